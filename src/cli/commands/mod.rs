@@ -1,0 +1,12 @@
+//! One module for each kind of command.
+
+pub mod change;
+pub mod env;
+pub mod manual;
+pub mod metrics;
+pub mod outcome;
+pub mod probe;
+mod request;
+pub mod require;
+pub mod run;
+pub mod status;

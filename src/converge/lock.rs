@@ -1,0 +1,42 @@
+//! Makes concurrent runs take turns. The kernel releases a lock however its holder ends.
+
+use crate::host::files;
+use anyhow::{Context, Result};
+use std::{
+    fs::{File, TryLockError},
+    path::Path,
+};
+
+pub struct Lock {
+    _held: File,
+}
+
+impl Lock {
+    /// The file is never replaced or removed, so every run locks the same inode.
+    pub fn take(path: &Path) -> Result<Self> {
+        let mut options = File::options();
+        // Whoever can open the file can hold the lock and stall root.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let opened =
+            files::make_parent(path).and_then(|_| options.create(true).append(true).read(true).open(path));
+        opened.and_then(Self::wait_for).with_context(|| format!("cannot lock {}", path.display()))
+    }
+
+    /// Locks a mounted system without writing to it. Windows cannot lock a folder.
+    pub fn on_folder(folder: &Path) -> Result<Option<Self>> {
+        let lock = cfg!(unix).then(|| File::open(folder).and_then(Self::wait_for));
+        lock.transpose().with_context(|| format!("cannot lock {}", folder.display()))
+    }
+
+    fn wait_for(file: File) -> std::io::Result<Self> {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                tracing::info!("waiting for another buildprep to finish");
+                file.lock()?;
+            }
+            other => other?,
+        }
+        Ok(Self { _held: file })
+    }
+}

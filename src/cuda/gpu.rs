@@ -1,0 +1,146 @@
+//! The GPUs that a build would see. Having none, or a broken driver, is a result like any other.
+
+use super::{Version, nvml, visible};
+use crate::host::{caller, command};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// A cold driver on a node with eight GPUs and no persistence daemon takes several seconds.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    /// The driver works and has no GPU.
+    NoGpu,
+    /// There are GPUs, and CUDA_VISIBLE_DEVICES hides them all.
+    Hidden,
+    /// NVML is not installed.
+    #[default]
+    NoLibrary,
+    /// NVML is installed and the kernel module is not loaded.
+    NoDriver,
+    /// The toolkit's link-time stub was loaded in place of the driver's library.
+    StubLibrary,
+    /// The library and the kernel module differ, as after an upgrade without a reboot.
+    VersionMismatch,
+    /// The GPUs are listed, and what they would not tell is null.
+    UnsupportedQuery,
+    NoPermission,
+    /// The driver hangs.
+    Timeout,
+    Error,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Gpu {
+    pub status: Status,
+    /// What went wrong, and what to do about it.
+    pub detail: Option<String>,
+    pub driver_version: Option<String>,
+    /// The newest CUDA that the driver supports.
+    pub cuda_driver_version: Option<String>,
+    /// Those that CUDA_VISIBLE_DEVICES shows, in its order.
+    pub devices: Vec<Device>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Device {
+    /// As nvidia-smi numbers it.
+    pub index: u32,
+    pub name: Option<String>,
+    pub uuid: Option<String>,
+    pub compute_capability: Option<String>,
+    pub memory_total_bytes: Option<u64>,
+    pub mig_uuids: Vec<String>,
+    /// Why this GPU cannot be used.
+    pub error: Option<String>,
+}
+
+impl Device {
+    pub fn capability(&self) -> Option<Version> {
+        self.compute_capability.as_ref()?.parse().ok()
+    }
+}
+
+impl Gpu {
+    pub(super) fn failed(status: Status, detail: impl Into<String>) -> Self {
+        Self { status, detail: Some(detail.into()), ..Self::default() }
+    }
+
+    pub fn detect() -> Self {
+        let mut gpu = ask_helper();
+        if gpu.devices.is_empty()
+            && let Some(device) =
+                std::fs::read("/proc/device-tree/compatible").ok().and_then(|names| jetson(&names))
+        {
+            gpu = Self {
+                devices: vec![device],
+                ..Self::failed(
+                    Status::UnsupportedQuery,
+                    "NVML is unavailable; this Jetson was recognised from its device tree",
+                )
+            };
+        }
+        if let Some(wanted) = caller::var_os("CUDA_VISIBLE_DEVICES").filter(|_| !gpu.devices.is_empty()) {
+            let by_bus = caller::var("CUDA_DEVICE_ORDER").as_deref() == Some("PCI_BUS_ID");
+            gpu.devices = visible::select(&gpu.devices, &wanted.to_string_lossy(), by_bus);
+            if gpu.devices.is_empty() {
+                (gpu.status, gpu.detail) =
+                    (Status::Hidden, Some("CUDA_VISIBLE_DEVICES hides every GPU".into()));
+            }
+        }
+        gpu
+    }
+}
+
+/// NVML's calls have no time limit, and its stub prints a banner, so it runs in another process.
+fn ask_helper() -> Gpu {
+    let patience =
+        caller::var("BUILDPREP_GPU_TIMEOUT").and_then(|text| text.parse::<crate::units::Age>().ok());
+    let program =
+        std::env::current_exe().ok().filter(|program| program.exists()).unwrap_or("/proc/self/exe".into());
+    match command::capture(
+        command::user(program).arg("nvml"),
+        Some(patience.map_or(DEFAULT_PATIENCE, |age| age.0)),
+    ) {
+        Ok(output) => nvml::read_report(&output),
+        Err(error) if error.is::<command::TimedOut>() => Gpu::failed(
+            Status::Timeout,
+            "the NVIDIA driver does not answer; see dmesg, or raise BUILDPREP_GPU_TIMEOUT",
+        ),
+        Err(error) => Gpu::failed(Status::Error, format!("asking NVML failed: {error:#}")),
+    }
+}
+
+fn jetson(compatible: &[u8]) -> Option<Device> {
+    let chips = [
+        ("tegra210", "5.3"),
+        ("tegra186", "6.2"),
+        ("tegra194", "7.2"),
+        ("tegra234", "8.7"),
+        ("tegra264", "11.0"),
+    ];
+    let names = String::from_utf8_lossy(compatible);
+    let (chip, capability) = chips.into_iter().find(|(chip, _)| names.contains(&format!("nvidia,{chip}")))?;
+    Some(Device {
+        name: Some(format!("NVIDIA {chip}")),
+        compute_capability: Some(capability.into()),
+        ..Device::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    /// vllm 9728: without NVML, a Jetson was taken to have no CUDA.
+    #[test]
+    fn a_jetson_is_known_by_its_chip() {
+        assert_eq!(
+            super::jetson(b"nvidia,p3737-0000\0nvidia,tegra234\0").unwrap().compute_capability.unwrap(),
+            "8.7"
+        );
+        assert_eq!(super::jetson(b"raspberrypi,5\0"), None);
+    }
+}

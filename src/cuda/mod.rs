@@ -1,0 +1,13 @@
+//! Facts about CUDA: the GPUs, the toolkit, torch, and what an architecture list means.
+
+pub mod arch;
+pub mod gpu;
+mod nvml;
+pub mod python;
+pub mod releases;
+pub mod toolkit;
+mod version;
+mod visible;
+
+pub use nvml::print_report as print_nvml_report;
+pub use version::Version;

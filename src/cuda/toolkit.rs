@@ -1,0 +1,97 @@
+//! The CUDA toolkit that a build would use, and the host compiler behind it.
+
+use super::{
+    Version,
+    arch::{Arch, Wish, normalise},
+    releases,
+};
+use crate::host::{self, caller, command};
+use anyhow::{Context, Result};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+/// Generous, for a toolkit on a cold network disk.
+const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
+
+#[derive(Debug, Clone)]
+pub struct Toolkit {
+    pub version: Version,
+    /// `None` for a toolkit that is only named, as one inside a container is.
+    pub home: Option<PathBuf>,
+    pub archs: Vec<Arch>,
+}
+
+impl Toolkit {
+    pub fn named(version: Version) -> Result<Self> {
+        match releases::cuda().archs(version).filter(|_| version.0 < 100) {
+            Some(archs) => Ok(Self { version, home: None, archs }),
+            None => crate::failure::usage!(
+                "there is no data on CUDA {version}; --cuda takes 11.0 or later, as in 12.8"
+            ),
+        }
+    }
+
+    /// Looks where torch looks, in the same order.
+    pub fn detect() -> Result<Option<Self>> {
+        let in_home = |home: PathBuf| home.join("bin").join(format!("nvcc{}", std::env::consts::EXE_SUFFIX));
+        let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(caller::path).map(in_home);
+        let mut places = named.chain(caller::which("nvcc")).chain([in_home("/usr/local/cuda".into())]);
+        places.find(|nvcc| host::is_program(nvcc)).map(|nvcc| Self::ask(&nvcc)).transpose()
+    }
+
+    fn ask(nvcc: &Path) -> Result<Self> {
+        let ask = |flag| command::capture(command::user(nvcc).arg(flag), PATIENCE);
+        let banner = ask("--version")?;
+        let release =
+            banner.split_once("release ").and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+        let version = release.with_context(|| format!("{} does not tell its version", nvcc.display()))?;
+        // The list leaves out the `a` and `f` targets, which only the help names.
+        let listed = ask("--list-gpu-code").unwrap_or_default().parse::<Wish>().unwrap_or_default().archs;
+        let help = ask("--help").unwrap_or_default();
+        let quoted = help.split('\'').filter(|word| word.starts_with("sm_") && word.ends_with(['a', 'f']));
+        let suffixed = quoted.filter_map(|word| word.parse::<Wish>().ok()).flat_map(|wish| wish.archs);
+        let archs = match listed.is_empty() {
+            true => releases::cuda().archs(version).unwrap_or_default(),
+            false => normalise(listed.into_iter().chain(suffixed)),
+        };
+        Ok(Self { version, home: nvcc.ancestors().nth(2).map(Path::to_owned), archs })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Gcc {
+    pub path: PathBuf,
+    pub major: u32,
+}
+
+/// The compiler that nvcc would call, if that is gcc and its version is enforced. `chosen_by`
+/// names the variable through which the project's build system picks one.
+pub fn host_gcc(chosen_by: &str) -> Option<Gcc> {
+    let flags = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFLAGS"]
+        .into_iter()
+        .filter_map(caller::var)
+        .collect::<Vec<_>>()
+        .join(" ");
+    if cfg!(windows) || flags.contains("allow-unsupported-compiler") {
+        return None;
+    }
+    let mut words =
+        flags.split([' ', '=']).skip_while(|word| !matches!(*word, "-ccbin" | "--compiler-bindir"));
+    let chosen = words
+        .nth(1)
+        .map(str::to_owned)
+        .or_else(|| caller::var(chosen_by))
+        .or_else(|| caller::var("NVCC_CCBIN"));
+    // `CC="ccache gcc"` names the compiler last.
+    let name = chosen
+        .as_deref()
+        .and_then(|command| command.split_whitespace().rfind(|word| !word.starts_with('-')))
+        .unwrap_or("gcc");
+    let path =
+        caller::which(name).or_else(|| Some(Path::new(name).join("gcc")).filter(|gcc| gcc.exists()))?;
+    let ask = |flag| command::capture(command::user(&path).arg(flag), PATIENCE).ok();
+    let major = ask("-dumpversion")?.parse::<Version>().ok()?.0;
+    ask("--version")?.contains("Free Software Foundation").then_some(Gcc { path, major })
+}

@@ -1,0 +1,48 @@
+//! Where the caller's Docker daemon listens.
+
+use crate::{
+    failure::refuse,
+    host::{caller, files},
+    units::MIB,
+};
+use anyhow::Result;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+pub const SYSTEM_SOCKET: &str = "/run/docker.sock";
+
+pub fn config_folder() -> Option<PathBuf> {
+    caller::path("DOCKER_CONFIG").or_else(|| Some(caller::home()?.join(".docker")))
+}
+
+/// The socket that the `docker` command would use; `None` if nothing is there.
+pub fn socket() -> Result<Option<PathBuf>> {
+    let address =
+        caller::var("DOCKER_HOST").or_else(context_address).unwrap_or(format!("unix://{SYSTEM_SOCKET}"));
+    let Some(path) = address.trim().strip_prefix("unix://") else {
+        refuse!(
+            "the Docker daemon at {address} is remote, and buildprep works only on this machine's; unset DOCKER_HOST, or use the default context"
+        );
+    };
+    Ok(files::absent_is_none(Path::new(path).canonicalize())?)
+}
+
+fn context_address() -> Option<String> {
+    let folder = config_folder()?;
+    let name = caller::var("DOCKER_CONTEXT")
+        .or_else(|| Some(read_json(&folder.join("config.json"))?["currentContext"].as_str()?.to_owned()))?;
+    let mut contexts = folder
+        .join("contexts/meta")
+        .read_dir()
+        .ok()?
+        .flatten()
+        .filter_map(|entry| read_json(&entry.path().join("meta.json")));
+    Some(
+        contexts.find(|context| context["Name"] == name)?["Endpoints"]["docker"]["Host"].as_str()?.to_owned(),
+    )
+}
+
+/// One of Docker's own small files. They are in users' homes, where a pipe could stall root.
+pub fn read_json(path: &Path) -> Option<Value> {
+    serde_json::from_str(&files::read_regular_text(path, MIB).ok()??).ok()
+}

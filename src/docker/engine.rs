@@ -1,0 +1,131 @@
+//! The Engine API over a local socket.
+//!
+//! Requests are HTTP/1.0, so a reply is never chunked and ends when the socket closes. That
+//! leaves less code than fitting a Unix socket under an HTTP client would take.
+
+use super::endpoint;
+use crate::{cuda::Version, failure::refuse};
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::Value;
+use std::{
+    io::{ErrorKind, Read, Write},
+    os::unix::net::UnixStream,
+    path::PathBuf,
+    time::Duration,
+};
+
+/// Below 1.42 the daemon cannot list its build cache alone. Above the newest, replies may differ.
+const OLDEST_API: Version = Version(1, 41);
+const NEWEST_API: Version = Version(1, 51);
+
+/// Deleting a builder's volume has been seen to take minutes, and giving up leaks it.
+pub const PATIENCE: Duration = Duration::from_secs(1800);
+const LARGEST_REPLY: u64 = 256 << 20;
+
+pub struct Engine {
+    pub socket: PathBuf,
+    api: Version,
+    patience: Duration,
+}
+
+/// The daemon's answer to a request that it did not carry out.
+#[derive(Debug, thiserror::Error)]
+#[error("Docker says: {message}")]
+pub struct Declined {
+    pub status: u16,
+    pub message: String,
+}
+
+pub fn status_of(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref().map(|declined: &Declined| declined.status)
+}
+
+impl Engine {
+    /// `None` where there is no Docker, or only the socket of a daemon that has stopped.
+    pub fn connect(patience: Duration) -> Result<Option<Self>> {
+        endpoint::socket()?.map_or(Ok(None), |socket| Self::at(socket, patience))
+    }
+
+    pub fn at(socket: PathBuf, patience: Duration) -> Result<Option<Self>> {
+        let mut engine = Self { socket, api: NEWEST_API, patience };
+        let about = match engine.exchange("GET", "/version") {
+            Err(error)
+                if error.downcast_ref().is_some_and(|io: &std::io::Error| {
+                    matches!(io.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
+                }) =>
+            {
+                return Ok(None);
+            }
+            about => about?,
+        };
+        let stated = |key: &str| about[key].as_str().and_then(|version| version.parse::<Version>().ok());
+        let newest = stated("ApiVersion").context("Docker does not tell its API version")?;
+        if newest < OLDEST_API {
+            refuse!(
+                "this Docker speaks API {newest}, and buildprep needs {OLDEST_API}; upgrade to Docker 20.10 or later"
+            );
+        }
+        engine.api = newest.min(NEWEST_API).max(stated("MinAPIVersion").unwrap_or(OLDEST_API));
+        Ok(Some(engine))
+    }
+
+    pub fn call(&self, method: &str, path: &str) -> Result<Value> {
+        self.exchange(method, &format!("/v{}{path}", self.api))
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        self.call("GET", path)
+    }
+
+    fn exchange(&self, method: &str, path: &str) -> Result<Value> {
+        tracing::debug!("asking Docker: {method} {path}");
+        let mut reply = Vec::new();
+        let mut talk = || {
+            let mut stream = UnixStream::connect(&self.socket)?;
+            stream.set_read_timeout(Some(self.patience))?;
+            stream.write_all(
+                format!("{method} {path} HTTP/1.0\r\nHost: docker\r\nContent-Length: 0\r\n\r\n").as_bytes(),
+            )?;
+            stream.take(LARGEST_REPLY).read_to_end(&mut reply)
+        };
+        talk().with_context(|| format!("cannot talk to Docker at {}", self.socket.display()))?;
+
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut head = httparse::Response::new(&mut headers);
+        let (Ok(httparse::Status::Complete(length)), Some(status)) = (head.parse(&reply), head.code) else {
+            bail!("what listens at {} does not answer as Docker does", self.socket.display());
+        };
+        let body = &reply[length..];
+        match serde_json::from_slice::<Value>(body) {
+            parsed if status >= 400 => {
+                let message = parsed.ok().and_then(|error| Some(error["message"].as_str()?.to_owned()));
+                Err(Declined {
+                    status,
+                    message: message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().into()),
+                }
+                .into())
+            }
+            _ if body.is_empty() => Ok(Value::Null),
+            parsed => {
+                parsed.map_err(|error| anyhow!("Docker's answer to {path} is cut short or not JSON: {error}"))
+            }
+        }
+    }
+}
+
+/// Makes text safe inside a request's path or query. Image names keep their `/` and `:`.
+pub fn escape(text: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._/:@".contains(&byte);
+    text.bytes()
+        .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
+}
+
+/// The items of a JSON list, which Docker writes as null when it is empty.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}

@@ -1,0 +1,63 @@
+//! Where a daemon keeps its data.
+
+use super::engine::{Engine, items, text};
+use crate::{host::files, units::MIB};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+pub struct Layout {
+    pub version: String,
+    pub driver: String,
+    pub root: PathBuf,
+    /// Whether image layers are in containerd's root rather than Docker's.
+    pub containerd_store: bool,
+    /// The root of the system's containerd. One that dockerd starts itself has none of its own.
+    pub containerd_root: Option<PathBuf>,
+    pub running_containers: u64,
+}
+
+impl Layout {
+    pub fn of(engine: &Engine) -> Result<Self> {
+        let info = engine.get("/info")?;
+        let root = PathBuf::from(text(&info["DockerRootDir"]));
+        let own_containerd = match info["Containerd"]["Address"].as_str() {
+            Some(address) => address.contains("/docker/containerd/"),
+            None => {
+                Path::new("/run/docker/containerd/containerd.toml").exists()
+                    || engine.socket != Path::new(super::endpoint::SYSTEM_SOCKET)
+            }
+        };
+        Ok(Self {
+            version: text(&info["ServerVersion"]).into(),
+            driver: text(&info["Driver"]).into(),
+            containerd_store: items(&info["DriverStatus"])
+                .any(|pair| pair[1] == "io.containerd.snapshotter.v1"),
+            containerd_root: (!own_containerd)
+                .then(containerd_root)
+                .filter(|other| other.is_dir() && !other.starts_with(&root)),
+            running_containers: ["ContainersRunning", "ContainersPaused"]
+                .iter()
+                .filter_map(|key| info[key].as_u64())
+                .sum(),
+            root,
+        })
+    }
+
+    pub fn roots(&self) -> Vec<PathBuf> {
+        [self.root.clone()].into_iter().chain(self.containerd_root.clone()).collect()
+    }
+
+    /// The folder that pulling an image fills.
+    pub fn layers(&self) -> &Path {
+        self.containerd_root.as_ref().filter(|_| self.containerd_store).unwrap_or(&self.root)
+    }
+}
+
+/// The API does not tell this.
+fn containerd_root() -> PathBuf {
+    let config = files::read_text(Path::new("/etc/containerd/config.toml"), MIB).ok().flatten();
+    let named =
+        config.and_then(|text| Some(text.parse::<toml::Table>().ok()?.get("root")?.as_str()?.to_owned()));
+    let root = PathBuf::from(named.unwrap_or("/var/lib/containerd".into()));
+    root.canonicalize().unwrap_or(root)
+}

@@ -1,0 +1,58 @@
+//! The environment of whoever asked for this run, which `sudo` would otherwise hide.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::OnceLock};
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+static RECOVERED: OnceLock<Environment> = OnceLock::new();
+
+/// Makes `environment` the caller's for the rest of the run. The first one given stays.
+#[cfg(target_os = "linux")]
+pub fn adopt(environment: Environment) {
+    RECOVERED.get_or_init(|| environment);
+}
+
+pub(super) fn recovered() -> Option<&'static Environment> {
+    RECOVERED.get()
+}
+
+/// Unlike `var`, this tells an empty variable from an absent one.
+pub fn var_os(name: &str) -> Option<OsString> {
+    match recovered() {
+        Some(environment) => environment.get(&OsString::from(name)).cloned(),
+        None => std::env::var_os(name),
+    }
+}
+
+/// An empty variable counts as unset: CI systems fill in missing inputs that way.
+pub fn var(name: &str) -> Option<String> {
+    let value = var_os(name)?.into_string().ok()?;
+    (!value.trim().is_empty()).then_some(value)
+}
+
+/// Every variable that `var` would return.
+pub fn variables() -> BTreeMap<String, String> {
+    let all = recovered().cloned().unwrap_or_else(|| std::env::vars_os().collect());
+    let texts = all
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    texts.filter(|(_, value)| !value.trim().is_empty()).collect()
+}
+
+pub fn path(name: &str) -> Option<PathBuf> {
+    var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+pub fn home() -> Option<PathBuf> {
+    path(if cfg!(windows) { "USERPROFILE" } else { "HOME" })
+}
+
+pub fn search_path() -> Vec<PathBuf> {
+    var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+}
+
+/// Finds a program as the caller's shell would.
+pub fn which(name: &str) -> Option<PathBuf> {
+    let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+    search_path().into_iter().map(|folder| folder.join(&file)).find(|path| super::is_program(path))
+}

@@ -1,0 +1,109 @@
+//! Small files, read within a limit and replaced whole.
+
+use anyhow::{Context, Result, bail};
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::Path,
+};
+
+/// The text of a file as an editor on any system may have saved it; `None` if there is no file.
+pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    read_opened(File::open(path), path, limit)
+}
+
+/// As `read_text`, for a file that somebody else controls: a pipe or a device is an error.
+#[cfg(target_os = "linux")]
+pub fn read_regular_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    use std::os::unix::fs::OpenOptionsExt;
+    // O_PATH opens nothing yet, so neither a pipe nor a device notices.
+    let opened = File::options().read(true).custom_flags(nix::libc::O_PATH).open(path).and_then(|found| {
+        match found.metadata()?.is_file() {
+            true => File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&found))),
+            false => Err(io::Error::other("it is not a regular file")),
+        }
+    });
+    read_opened(opened, path, limit)
+}
+
+fn read_opened(opened: io::Result<File>, path: &Path, limit: u64) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    let read = opened.and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    if absent_is_none(read).with_context(|| format!("cannot read {}", path.display()))?.is_none() {
+        return Ok(None);
+    }
+    if bytes.len() as u64 > limit {
+        bail!("{} is over the limit of {}; is it the right file?", path.display(), crate::units::Size(limit));
+    }
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes.as_slice() {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.map(Some).with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+}
+
+/// Replaces a file so that a kill or a power cut leaves the old text or the new, readable by all.
+pub fn write_durably(path: &Path, text: &str) -> Result<()> {
+    replace(path, text, true)
+}
+
+/// Replaces a file in one step, without waiting for the disk.
+pub fn write_atomically(path: &Path, text: &str) -> Result<()> {
+    replace(path, text, false)
+}
+
+fn replace(path: &Path, text: &str, durably: bool) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let folder = make_parent(path)?;
+        let mut staged = tempfile::Builder::new().prefix(".buildprep-").tempfile_in(folder)?;
+        staged.write_all(text.as_bytes())?;
+        #[cfg(unix)]
+        staged.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        if durably {
+            staged.as_file().sync_all()?;
+        }
+        staged.persist(path)?;
+        if durably && cfg!(unix) {
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Returns the folder of `path`, made if need be so that all can read it, whatever the umask.
+pub fn make_parent(path: &Path) -> io::Result<&Path> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    if !folder.is_dir() {
+        fs::create_dir_all(folder)?;
+        #[cfg(unix)]
+        fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    }
+    Ok(folder)
+}
+
+#[cfg(target_os = "linux")]
+pub fn remove_if_present(path: &Path) -> Result<()> {
+    absent_is_none(fs::remove_file(path))
+        .map(drop)
+        .with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// A missing file is an answer; any other failure stays one.
+pub fn absent_is_none<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
+    match result.map_err(Into::into) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// The path itself or, if it does not exist yet, the folder that it would be made under.
+pub fn nearest_existing(path: &Path) -> &Path {
+    path.ancestors().find(|place| place.exists()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,187 @@
+//! The limits of every cgroup above this process, in v1, v2 and hybrid layouts.
+
+use super::mounts::Mount;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// v1 spells "no limit" as a huge number, whose low bits depend on the page size.
+const UNLIMITED: u64 = 1 << 62;
+
+/// Folders from this process's own group up to the highest one that it can see.
+pub struct Groups(Vec<PathBuf>);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Limits {
+    pub limit: Option<u64>,
+    pub available: Option<u64>,
+    pub swap_available: Option<u64>,
+}
+
+impl Groups {
+    pub fn of_this_process(controller: &str) -> Self {
+        let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        Self::find(controller, &membership, &super::mounts::all().unwrap_or_default())
+    }
+
+    fn find(controller: &str, membership: &str, mounts: &[Mount]) -> Self {
+        let entries = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let names = |list: &str| list.split(',').any(|name| name == controller);
+        let v1 = entries().find(|(controllers, _)| names(controllers));
+        let Some((_, group)) = v1.or_else(|| entries().find(|(controllers, _)| controllers.is_empty()))
+        else {
+            return Self(Vec::new());
+        };
+        let serves = |mount: &&Mount| match v1 {
+            Some(_) => mount.filesystem == "cgroup" && names(&mount.super_options),
+            None => mount.filesystem == "cgroup2",
+        };
+        let Some(mount) = mounts.iter().rfind(serves) else { return Self(Vec::new()) };
+        // A container mounts its own group as the top, while its membership names the host's path.
+        let below = Path::new(group).strip_prefix(&mount.root).unwrap_or(Path::new(""));
+        Self(below.ancestors().map(|level| mount.point.join(level)).collect())
+    }
+
+    pub fn memory(&self) -> Limits {
+        let mut limits = Limits::default();
+        for group in &self.0 {
+            let number = |name| number(&group.join(name));
+            let mut tighten_swap = |room| limits.swap_available = least(limits.swap_available, Some(room));
+            if let Some(most) = number("memory.swap.max") {
+                tighten_swap(most.saturating_sub(number("memory.swap.current").unwrap_or(0)));
+            }
+            // Past memory.high the kernel throttles a build almost to a halt, so it is a limit too.
+            let v2 = least(number("memory.max"), number("memory.high"));
+            let Some(limit) = v2.or_else(|| number("memory.limit_in_bytes")) else { continue };
+            let Some(usage) = number("memory.current").or_else(|| number("memory.usage_in_bytes")) else {
+                continue;
+            };
+            if let Some(both) = number("memory.memsw.limit_in_bytes") {
+                let swapped = number("memory.memsw.usage_in_bytes").unwrap_or(0).saturating_sub(usage);
+                tighten_swap(both.saturating_sub(limit).saturating_sub(swapped));
+            }
+            // Shared memory and tmpfs count as cache but cannot be dropped; these lists omit them.
+            let reclaimable: &[&str] = match v2 {
+                Some(_) => &["active_file", "inactive_file", "slab_reclaimable"],
+                None => &["total_active_file", "total_inactive_file"],
+            };
+            let held = usage.saturating_sub(sum(&group.join("memory.stat"), reclaimable).unwrap_or(0));
+            limits.limit = least(limits.limit, Some(limit));
+            limits.available = least(limits.available, Some(limit.saturating_sub(held)));
+        }
+        limits
+    }
+
+    /// Whole CPUs, rounded up so that a quota of 1.5 is used in full.
+    pub fn cpu_quota(&self) -> Option<u64> {
+        let quota = |group: &PathBuf| {
+            let (quota, period): (u64, u64) = match fs::read_to_string(group.join("cpu.max")) {
+                Ok(text) => {
+                    text.trim().split_once(' ').and_then(|(q, p)| Some((q.parse().ok()?, p.parse().ok()?)))?
+                }
+                Err(_) => {
+                    (number(&group.join("cpu.cfs_quota_us"))?, number(&group.join("cpu.cfs_period_us"))?)
+                }
+            };
+            Some(quota.div_ceil(period.max(1)))
+        };
+        self.0.iter().filter_map(quota).min()
+    }
+
+    /// How many processes of this process's own group the kernel has killed for memory.
+    pub fn oom_kills(&self) -> Option<u64> {
+        let files = self
+            .0
+            .iter()
+            .flat_map(|group| ["memory.events", "memory.oom_control"].map(|name| group.join(name)));
+        files.into_iter().find_map(|file| sum(&file, &["oom_kill"]))
+    }
+}
+
+fn number(file: &Path) -> Option<u64> {
+    fs::read_to_string(file).ok()?.trim().parse().ok().filter(|value| *value < UNLIMITED)
+}
+
+/// Adds up the named lines of a `name value` file.
+pub fn sum(file: &Path, names: &[&str]) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let lines = text.lines().filter_map(|line| line.split_once(' '));
+    lines
+        .filter(|(name, _)| names.contains(name))
+        .filter_map(|(_, value)| value.parse().ok())
+        .reduce(u64::saturating_add)
+}
+
+fn least(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.into_iter().chain(b).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::folder_with;
+
+    fn mount(point: &Path, filesystem: &str, root: &str, options: &str) -> Mount {
+        Mount {
+            point: point.into(),
+            filesystem: filesystem.into(),
+            root: root.into(),
+            super_options: options.into(),
+            ..Mount::default()
+        }
+    }
+
+    /// Hyperloom 1461: the limit was on an ancestor, far below the host's memory.
+    #[test]
+    fn v2_takes_the_tightest_ancestor_and_counts_cache_as_available() {
+        let top = folder_with(&[
+            ("pod/memory.max", "1000\n"),
+            ("pod/memory.current", "900\n"),
+            ("pod/memory.stat", "file 700\nshmem 200\nactive_file 100\ninactive_file 400\n"),
+            ("pod/memory.swap.max", "0\n"),
+            ("pod/cpu.max", "150000 100000\n"),
+            ("pod/job/memory.max", "max\n"),
+            ("pod/job/memory.high", "800\n"),
+            ("pod/job/memory.current", "50\n"),
+            ("pod/job/cpu.max", "max 100000\n"),
+        ]);
+        let groups = Groups::find("memory", "0::/pod/job\n", &[mount(top.path(), "cgroup2", "/", "rw")]);
+        assert_eq!(
+            groups.memory(),
+            Limits { limit: Some(800), available: Some(600), swap_available: Some(0) }
+        );
+        assert_eq!(groups.cpu_quota(), Some(2));
+    }
+
+    /// bazel 3886: a container sized itself from its host.
+    #[test]
+    fn v1_in_a_container_reads_the_top_of_its_mount() {
+        let top = folder_with(&[
+            ("memory.limit_in_bytes", "4000\n"),
+            ("memory.usage_in_bytes", "3000\n"),
+            ("memory.stat", "total_inactive_file 2500\n"),
+            ("memory.memsw.limit_in_bytes", "4000\n"),
+            ("cpu.cfs_quota_us", "300000\n"),
+            ("cpu.cfs_period_us", "100000\n"),
+        ]);
+        let mounts = [
+            mount(top.path(), "cgroup", "/docker/a1", "rw,cpu,memory"),
+            mount(Path::new("/x"), "cgroup2", "/", ""),
+        ];
+        let groups = Groups::find("memory", "4:cpu,memory:/docker/a1\n0::/\n", &mounts);
+        assert_eq!(
+            groups.memory(),
+            Limits { limit: Some(4000), available: Some(3500), swap_available: Some(0) }
+        );
+        assert_eq!(groups.cpu_quota(), Some(3));
+    }
+
+    #[test]
+    fn no_limit_is_none() {
+        let top =
+            folder_with(&[("memory.limit_in_bytes", "9223372036854771712\n"), ("cpu.cfs_quota_us", "-1\n")]);
+        let groups = Groups::find("memory", "4:memory:/\n", &[mount(top.path(), "cgroup", "/", "memory")]);
+        assert_eq!((groups.memory(), groups.cpu_quota()), (Limits::default(), None));
+    }
+}

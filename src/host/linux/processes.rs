@@ -1,0 +1,62 @@
+//! Other processes: who they are and which files they hold.
+
+use procfs::process::{FDPermissions, FDTarget, MMapPath, Process};
+use std::path::PathBuf;
+
+/// Every process that can be seen, but this one.
+pub fn others() -> impl Iterator<Item = Process> {
+    let all = procfs::process::all_processes().into_iter().flatten().flatten();
+    all.filter(|process| process.pid as u32 != std::process::id())
+}
+
+pub fn name(process: &Process) -> String {
+    process.stat().map(|stat| stat.comm).unwrap_or_default()
+}
+
+/// Tells a live process from a later one with the same number.
+pub fn start_time(pid: u32) -> Option<u64> {
+    let stat = Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
+    (stat.state != 'Z').then_some(stat.starttime)
+}
+
+/// The program that each process is running.
+pub fn programs() -> impl Iterator<Item = PathBuf> {
+    others().filter_map(|process| process.exe().ok())
+}
+
+pub struct Held {
+    pub path: PathBuf,
+    pub for_writing: bool,
+    /// For messages: `node (pid 12)`.
+    pub holder: String,
+}
+
+/// Programs, working folders, mapped libraries and open files for which `wanted` holds.
+pub fn held_files(wanted: impl Fn(&std::path::Path) -> bool) -> Vec<Held> {
+    let mut held = Vec::new();
+    for process in others() {
+        // Kernel threads and, without privilege, other users' processes have nothing to read.
+        let Ok(program) = process.exe() else { continue };
+        // A background deletion holds what it is deleting.
+        if std::env::current_exe().is_ok_and(|own| own == program) {
+            continue;
+        }
+        let mapped = process.maps().into_iter().flatten().filter_map(|map| match map.pathname {
+            MMapPath::Path(path) => Some(path),
+            _ => None,
+        });
+        let open = process.fd().into_iter().flatten().flatten().filter_map(|fd| match fd.target {
+            FDTarget::Path(ref path) => Some((path.clone(), fd.mode().contains(FDPermissions::WRITE))),
+            _ => None,
+        });
+        let read = [program].into_iter().chain(process.cwd()).chain(mapped).map(|path| (path, false));
+        for (path, for_writing) in read.chain(open).filter(|(path, _)| wanted(path)) {
+            held.push(Held {
+                path,
+                for_writing,
+                holder: format!("{} (pid {})", name(&process), process.pid),
+            });
+        }
+    }
+    held
+}

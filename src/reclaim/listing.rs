@@ -1,0 +1,44 @@
+//! `free --list`: each group's size here, and what its removal breaks.
+
+use super::{Free, targets};
+use crate::tree::{self, Found};
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub name: String,
+    pub default: bool,
+    pub bytes: u64,
+    /// Those that exist here.
+    pub paths: Vec<String>,
+    /// Those that are installed here.
+    pub packages: Vec<String>,
+    pub breaks: String,
+}
+
+pub fn list(free: &Free) -> Result<Vec<Entry>> {
+    #[cfg(target_os = "linux")]
+    let database = super::packages::Database::read(&free.system)?;
+    let mut entries = Vec::new();
+    for (name, group) in free.catalogue.all() {
+        let mut paths = targets::paths_of(&free.system, group).unwrap_or_default();
+        paths.retain(|path| matches!(tree::find(path), Ok(Found::Folder | Found::Leaf)));
+        #[cfg(target_os = "linux")]
+        let packages: Vec<(String, u64)> =
+            database.matching(&group.packages).map(|package| (package.name.clone(), package.bytes)).collect();
+        #[cfg(windows)]
+        let packages: Vec<(String, u64)> = Vec::new();
+        entries.push(Entry {
+            name: name.into(),
+            default: group.default,
+            // Where a group has both, its packages installed its paths.
+            bytes: tree::measure(&paths)?.bytes.max(packages.iter().map(|(_, bytes)| bytes).sum()),
+            paths: paths.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
+            packages: packages.into_iter().map(|(name, _)| name).collect(),
+            breaks: group.breaks.clone(),
+        });
+    }
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.bytes));
+    Ok(entries)
+}

@@ -1,0 +1,164 @@
+//! Removes dpkg packages in one call, with no help from apt.
+
+mod database;
+mod plan;
+
+pub use database::Database;
+
+use super::{Free, Step, System, catalogue::Named};
+use crate::{
+    host::{self, command},
+    text::{count, join},
+    units::Size,
+};
+use anyhow::{Context, Result, bail};
+use database::Package;
+use plan::{Graph, Set};
+use rustix::{
+    fs::{FlockOperation, fcntl_lock},
+    io::Errno,
+};
+use std::{
+    collections::HashSet,
+    fmt,
+    fs::File,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+
+/// unattended-upgrades, which holds the lock after boot, is normally done well within this.
+const LOCK_PATIENCE: Duration = Duration::from_secs(600);
+
+pub struct Removal {
+    packages: Vec<Package>,
+    pub bytes: u64,
+}
+
+impl fmt::Display for Removal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let names = join(self.packages.iter().map(|package| &package.name), " ");
+        write!(f, "uninstall {}, {} ({names})", count(self.packages.len(), "package"), Size(self.bytes))
+    }
+}
+
+impl Free {
+    pub(super) fn uninstall(&self) -> Result<()> {
+        let _lock = lock(&self.system)?;
+        // Another package manager may have finished while we waited for it.
+        let groups = self.catalogue.select(&self.remove, self.disposable)?;
+        match self.plan_packages(&groups, &self.kept_paths()?, &mut Vec::new())? {
+            (Some(Step::Uninstall(removal)), _) => removal.carry_out(&self.system),
+            _ => Ok(()),
+        }
+    }
+
+    /// The step, and the groups that keep a package and so must keep their paths.
+    pub(super) fn plan_packages<'a>(
+        &self,
+        groups: &[Named<'a>],
+        kept_paths: &[PathBuf],
+        notes: &mut Vec<String>,
+    ) -> Result<(Option<Step>, Vec<&'a str>)> {
+        let patterns_of = |groups: &[Named]| {
+            groups.iter().flat_map(|(_, group)| group.packages.clone()).collect::<Vec<_>>()
+        };
+        let wanted_patterns = [patterns_of(groups), self.packages.clone()].concat();
+        if wanted_patterns.is_empty() {
+            return Ok((None, Vec::new()));
+        }
+        let packages = Database::read(&self.system)?.packages;
+        let those = |test: &dyn Fn(&Package) -> bool| -> Set {
+            (0..packages.len()).filter(|index| test(&packages[*index])).collect()
+        };
+        let wanted = those(&|package| package.matches(&wanted_patterns));
+
+        let mut kept = patterns_of(&self.kept_groups()?);
+        kept.extend(self.keep.iter().filter_map(|item| item.strip_prefix("package:")).map(str::to_owned));
+        kept.extend(self.catalogue.protected_packages.iter().cloned());
+        let needed = patterns_of(&self.catalogue.all().filter(|(_, group)| group.needed).collect::<Vec<_>>());
+        let mut protected = those(&|package| package.vital || package.matches(&kept));
+        // On a lasting machine, what somebody installed on purpose goes only if it is named.
+        protected.extend(
+            those(&|package| package.matches(&needed) || (!self.disposable && !package.automatic))
+                .difference(&wanted),
+        );
+
+        let graph = Graph::of(&packages);
+        let in_use: HashSet<PathBuf> = host::processes::programs().collect();
+        let must_stay =
+            |file: &PathBuf| in_use.contains(file) || kept_paths.iter().any(|kept| file.starts_with(kept));
+        let mut checked = Set::new();
+        let choice = loop {
+            let choice = graph.choose(&wanted, &protected);
+            let fresh: Vec<usize> = choice.remove.difference(&checked).copied().collect();
+            let holders: Vec<usize> = fresh
+                .iter()
+                .copied()
+                .filter(|index| packages[*index].files(&self.system).iter().any(must_stay))
+                .collect();
+            if holders.is_empty() {
+                break choice;
+            }
+            checked.extend(fresh);
+            protected.extend(holders);
+        };
+
+        for &(spared, keeper) in &choice.spared {
+            let reason = match spared == keeper {
+                true => "it is kept, protected or in use".to_owned(),
+                false => format!("{} needs it", packages[keeper].name),
+            };
+            notes.push(format!("spared the package {}: {reason}", packages[spared].name));
+        }
+        let holds_spared = |(_, group): &&Named| {
+            choice.spared.iter().any(|(spared, _)| packages[*spared].matches(&group.packages))
+        };
+        let held = groups.iter().filter(holds_spared).map(|(name, _)| *name).collect();
+        let packages: Vec<Package> = choice.remove.iter().map(|index| packages[*index].clone()).collect();
+        let bytes = packages.iter().map(|package| package.bytes).sum();
+        Ok(((!packages.is_empty()).then_some(Step::Uninstall(Removal { packages, bytes })), held))
+    }
+}
+
+/// Takes the lock that apt takes, waiting for whoever has it.
+fn lock(system: &System) -> Result<File> {
+    let path = system.root.join("var/lib/dpkg/lock-frontend");
+    let mut options = File::options();
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o640);
+    let file = options
+        .create(true)
+        .append(true)
+        .open(&path)
+        .with_context(|| format!("cannot open {}", path.display()))?;
+    let (started, mut announced) = (Instant::now(), false);
+    while let Err(error) = fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+        if !matches!(error, Errno::AGAIN | Errno::ACCESS) {
+            return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+        }
+        if started.elapsed() > LOCK_PATIENCE {
+            bail!(
+                "another package manager has held {} for 10 minutes; let it finish, and rerun",
+                path.display()
+            );
+        }
+        if !std::mem::replace(&mut announced, true) {
+            tracing::info!("waiting for another package manager to finish");
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+    Ok(file)
+}
+
+impl Removal {
+    /// The caller holds `lock`.
+    fn carry_out(&self, system: &System) -> Result<()> {
+        let mut dpkg = command::system("dpkg")?;
+        dpkg.env("DPKG_FRONTEND_LOCKED", "1").env("DEBIAN_FRONTEND", "noninteractive");
+        if system.is_foreign {
+            dpkg.arg("--root").arg(&system.root).args(["--force-not-root", "--log=/dev/null"]);
+        }
+        dpkg.args(["--remove", "--"]).args(self.packages.iter().map(Package::full_name));
+        command::capture(&mut dpkg, None).map(drop)
+    }
+}

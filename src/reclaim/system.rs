@@ -1,0 +1,262 @@
+//! The system being cleaned: this one, or one mounted somewhere, and the places in it that are
+//! never deleted.
+
+use crate::{
+    failure::{refuse, usage},
+    host::{self, caller, files::absent_is_none},
+    text,
+};
+use anyhow::{Context, Result};
+use std::path::{Component, Path, PathBuf};
+
+/// Refused themselves, as is every folder above them. What is inside can be named.
+#[cfg(not(windows))]
+const SYSTEM_FOLDERS: &[&str] = &[
+    "home",
+    "root",
+    "media",
+    "mnt",
+    "opt",
+    "srv",
+    "tmp",
+    "snap",
+    "usr/include",
+    "usr/lib",
+    "usr/share",
+    "usr/src",
+    "usr/local/bin",
+    "usr/local/sbin",
+    "usr/local/etc",
+    "usr/local/include",
+    "usr/local/lib",
+    "usr/local/share",
+    "var/cache",
+    "var/lib",
+    "var/log",
+    "var/tmp",
+    "var/spool",
+    "var/mail",
+    "var/backups",
+    "etc/skel",
+];
+#[cfg(windows)]
+const SYSTEM_FOLDERS: &[&str] = &["Users", "Program Files", "Program Files (x86)", "ProgramData"];
+
+/// Refused with all that is inside, up to any of the folders above.
+#[cfg(not(windows))]
+const SYSTEM_TREES: &[&str] = &[
+    "bin",
+    "boot",
+    "dev",
+    "efi",
+    "etc",
+    "lib",
+    "lib32",
+    "lib64",
+    "proc",
+    "run",
+    "sbin",
+    "sys",
+    "usr/bin",
+    "usr/sbin",
+    "usr/lib32",
+    "usr/lib64",
+    "usr/libexec",
+    "usr/lib/x86_64-linux-gnu",
+    "usr/lib/aarch64-linux-gnu",
+    "usr/lib/apt",
+    "usr/lib/dpkg",
+    "usr/lib/modules",
+    "usr/lib/systemd",
+    "usr/lib/udev",
+    "var/lib/buildprep",
+    "var/lib/dpkg",
+    "var/lib/rpm",
+    "var/lib/docker",
+    "var/lib/containerd",
+];
+#[cfg(windows)]
+const SYSTEM_TREES: &[&str] = &[
+    "Windows",
+    "Boot",
+    "Recovery",
+    "System Volume Information",
+    "ProgramData/Microsoft",
+    "ProgramData/buildprep",
+];
+
+#[derive(Debug, Clone)]
+pub struct System {
+    pub root: PathBuf,
+    /// Given by `--root`, so every path is taken to be inside it.
+    pub is_foreign: bool,
+}
+
+impl System {
+    pub fn at(root: Option<&Path>) -> Result<Self> {
+        let own = Self { root: host::system_root(), is_foreign: false };
+        let Some(root) = root else { return Ok(own) };
+        match real_path(root).filter(|root| root.is_dir()) {
+            Some(root) if root == own.root => Ok(own),
+            Some(root) => Ok(Self { root, is_foreign: true }),
+            None => usage!(
+                "--root {} is not a folder; name the folder where the system is mounted",
+                root.display()
+            ),
+        }
+    }
+
+    /// One of this machine's own folders, as it is found in the system.
+    pub fn own(&self, path: &Path) -> PathBuf {
+        self.root
+            .join(path.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>())
+    }
+
+    /// A path as the user or the catalogue wrote it, made absolute without following any link.
+    pub fn locate(&self, path: &Path) -> Result<PathBuf> {
+        if path.as_os_str().is_empty() {
+            usage!("a path is empty; is a variable unset?");
+        }
+        let path = match (path.strip_prefix("~"), caller::home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            (Ok(_), None) => {
+                usage!("cannot tell where {} is: HOME is not set; write the whole path", path.display())
+            }
+            (Err(_), _) => path.to_owned(),
+        };
+        let rooted = path.has_root() && !matches!(path.components().next(), Some(Component::Prefix(_)));
+        let path = if rooted || self.is_foreign { path } else { std::path::absolute(&path)? };
+        let mut plain = PathBuf::new();
+        for part in path.components() {
+            if part == Component::ParentDir {
+                plain.pop();
+            } else {
+                plain.push(part);
+            }
+        }
+        Ok(if self.is_foreign || rooted { self.own(&plain) } else { plain })
+    }
+
+    /// As `locate`, with a pattern in the last part standing for what it matches.
+    pub fn expand(&self, path: &Path) -> Result<Vec<PathBuf>> {
+        let path = self.locate(path)?;
+        let pattern =
+            path.file_name().and_then(|name| name.to_str()).filter(|name| name.contains(['*', '?', '[']));
+        let (Some(pattern), Some(folder), Err(_)) = (pattern, path.parent(), path.symlink_metadata()) else {
+            return Ok(vec![path]);
+        };
+        let matching = |child: &PathBuf| {
+            child.file_name().is_some_and(|name| text::matches(pattern, &name.to_string_lossy()))
+        };
+        Ok(children(folder)?.into_iter().filter(matching).collect())
+    }
+
+    /// Refuses the root, system folders and whole homes.
+    pub fn guard(&self, path: &Path) -> Result<()> {
+        let shown = path.display();
+        let below = |names: &'static [&str]| names.iter().map(|name| self.root.join(name));
+        let holds = |inner: &Path| is_within(inner, path);
+        let opened = below(SYSTEM_FOLDERS).filter(|folder| is_within(path, folder)).max();
+        let in_tree = below(SYSTEM_TREES).any(|tree| {
+            is_within(path, &tree) && opened.as_ref().is_none_or(|open| !open.starts_with(&tree))
+        });
+        if ["docker", "containerd"].iter().any(|name| path.starts_with(self.root.join("var/lib").join(name)))
+        {
+            refuse!(
+                "cannot delete {shown}: Docker's data breaks when files go behind its back; use `buildprep docker prune`"
+            );
+        }
+        if path.parent().is_none()
+            || in_tree
+            || below(SYSTEM_FOLDERS).chain(below(SYSTEM_TREES)).any(|folder| holds(&folder))
+        {
+            refuse!("cannot delete {shown}: the system needs it; name a toolchain or cache folder instead");
+        }
+        let homes = host::users::homes(&self.root)
+            .into_iter()
+            .chain(caller::home())
+            .filter_map(|home| self.locate(&home).ok());
+        let homes = homes.flat_map(|home| real_path(&home).into_iter().chain([home]));
+        let beside_homes = ["home", "Users"]
+            .iter()
+            .any(|name| path.parent().is_some_and(|parent| is_within(&self.root.join(name), parent)));
+        if (beside_homes && path.parent() != Some(&self.root)) || homes.into_iter().any(|home| holds(&home)) {
+            refuse!(
+                "cannot delete {shown}: it is, or holds, a whole home; name a folder inside the home instead"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Whether `path` is `folder` or inside it. Windows ignores case.
+pub fn is_within(path: &Path, folder: &Path) -> bool {
+    let fold = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+    if cfg!(windows) { fold(path).starts_with(fold(folder)) } else { path.starts_with(folder) }
+}
+
+/// With every link resolved, and on Windows every short name, in the everyday `C:\` spelling.
+pub fn real_path(path: &Path) -> Option<PathBuf> {
+    let real = path.canonicalize().ok()?;
+    let plain =
+        real.to_str().and_then(|text| text.strip_prefix(r"\\?\")).filter(|rest| rest.get(1..2) == Some(":"));
+    Some(plain.map(PathBuf::from).unwrap_or(real))
+}
+
+pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let list = || {
+        absent_is_none(folder.read_dir())?
+            .into_iter()
+            .flatten()
+            .map(|entry| Ok(entry?.path()))
+            .collect::<std::io::Result<_>>()
+    };
+    let mut children: Vec<PathBuf> = list().with_context(|| format!("cannot list {}", folder.display()))?;
+    children.sort();
+    Ok(children)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn guards_the_system_and_homes_but_not_what_is_inside_them() {
+        let root =
+            crate::testing::folder_with(&[("etc/passwd", "ci:x:1001:1001::/data/people/ci:/bin/sh\n")]);
+        let system = System::at(Some(root.path())).unwrap();
+        let allowed = |path: &str| system.guard(&system.locate(Path::new(path)).unwrap()).is_ok();
+        for path in [
+            "/",
+            "/usr",
+            "/usr/local/",
+            "/opt/x/..",
+            "/etc/ssh",
+            "/usr/bin/gcc",
+            "/var/lib/docker/overlay2",
+            "/home/a",
+            "/data",
+            "/data/people/ci",
+            "/etc/skel",
+        ] {
+            assert!(!allowed(path), "{path}");
+        }
+        for path in
+            ["/opt/ghc", "/usr/lib/jvm", "/home/a/.cache", "/data/cache", "/etc/skel/.cargo", "/scratch"]
+        {
+            assert!(allowed(path), "{path}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn no_spelling_leaves_a_foreign_root(path in "(/|\\.\\./|\\./|a/|\\.\\.|~/){1,12}") {
+            let system = System { root: "/mnt/other".into(), is_foreign: true };
+            let located = system.locate(Path::new(&path)).unwrap();
+            prop_assert!(located.starts_with("/mnt/other") && located.components().all(|part| part != Component::ParentDir));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Picks the architectures to build, and holds each one against the project, nvcc and torch.
+
+use super::{Facts, Findings, grammar::Grammar, project::Project};
+use crate::cuda::{
+    Version,
+    arch::{Arch, Variant, Wish, normalise, with_ptx_on_last},
+    releases,
+    toolkit::Toolkit,
+};
+use crate::text::join;
+
+pub struct Picker<'a> {
+    pub project: &'a Project,
+    pub facts: &'a Facts,
+    pub toolkit: Option<&'a Toolkit>,
+}
+
+impl Picker<'_> {
+    /// What the project builds for `wanted`, or why it cannot.
+    fn translate(&self, wanted: Arch) -> Result<Vec<Arch>, String> {
+        let (name, grammar) = (&self.project.name, self.project.grammar);
+        if let Some(lowest) = self.project.min_arch.filter(|lowest| wanted.capability < *lowest) {
+            return Err(format!("{name} needs architecture {lowest} or later, not {}", wanted.capability));
+        }
+        let mut arch = Arch { ptx: wanted.ptx && grammar.has_ptx(), ..wanted };
+        if let Some(targets) = &self.project.targets {
+            let target = targets.archs.iter().rfind(|target| target.runs_on(wanted.capability));
+            arch = *target.ok_or_else(|| {
+                format!(
+                    "{name} builds only {}, and none of those runs on {}",
+                    join(&targets.archs, " "),
+                    wanted.capability
+                )
+            })?;
+        }
+        let with = |variant| Arch { variant, ..arch };
+        match (grammar, arch.variant) {
+            (Grammar::Numbers, _) => arch = with(Variant::Plain),
+            // Its kernels need the suffixes, and only its newer releases add them by themselves.
+            (Grammar::Flashinfer, Variant::Plain) if arch.capability.0 >= 9 => {
+                let family =
+                    arch.capability == Version(12, 0) && self.objection(with(Variant::Family)).is_none();
+                arch = with(if family { Variant::Family } else { Variant::Exact });
+            }
+            // Where `f` cannot be written, each member's `a` has the same features and GPUs.
+            (_, Variant::Family) if grammar.objection(arch, self.facts.torch).is_some() => {
+                let members = (arch.capability.1..10)
+                    .map(|minor| Version(arch.capability.0, minor))
+                    .filter(|gpu| arch.runs_on(*gpu));
+                let exact = members
+                    .map(|capability| Arch { capability, ..with(Variant::Exact) })
+                    .filter(|member| self.objection(*member).is_none());
+                let members: Vec<Arch> = exact.collect();
+                if members.first().is_some_and(|first| first.capability == arch.capability) {
+                    return Ok(members);
+                }
+            }
+            _ => {}
+        }
+        self.objection(arch).map_or(Ok(vec![arch]), Err)
+    }
+
+    fn objection(&self, arch: Arch) -> Option<String> {
+        let bare = Arch { ptx: false, ..arch };
+        let by_nvcc = self.toolkit.filter(|toolkit| !toolkit.archs.contains(&bare)).map(|toolkit| {
+            let advice = releases::cuda()
+                .advice(bare, toolkit.version)
+                .map_or(String::new(), |advice| format!("; use CUDA {advice}"));
+            format!("CUDA {} cannot build {bare}{advice}", toolkit.version)
+        });
+        by_nvcc.or_else(|| self.project.grammar.objection(arch, self.facts.torch))
+    }
+
+    /// A list that somebody wrote. Each item that cannot be built is a conflict, unless the list
+    /// was written for another project and some of it suits this one.
+    pub fn given(&self, wish: &Wish, borrowed: bool, findings: &mut Findings) -> Vec<Arch> {
+        let (mut archs, mut objections) = (Vec::new(), Vec::new());
+        for wanted in &wish.archs {
+            match self.translate(*wanted) {
+                Ok(built) => archs.extend(built),
+                Err(objection) => objections.push(objection),
+            }
+        }
+        for (name, members) in &wish.named {
+            let mut built: Vec<Arch> =
+                members.iter().filter_map(|member| self.translate(*member).ok()).flatten().collect();
+            built.last_mut().into_iter().for_each(|last| {
+                last.ptx |= self.project.grammar.has_ptx() && members.iter().any(|member| member.ptx)
+            });
+            objections.extend(
+                self.translate(members[0])
+                    .err()
+                    .filter(|_| built.is_empty())
+                    .map(|objection| format!("for {name}, {objection}")),
+            );
+            archs.extend(built);
+        }
+        match borrowed && !archs.is_empty() {
+            true => findings
+                .warnings
+                .extend(objections.into_iter().map(|objection| format!("left out of the list: {objection}"))),
+            false => findings.conflicts.extend(
+                objections.into_iter().map(|objection| format!("{objection}, or take it out of the list")),
+            ),
+        }
+        if wish.native && self.facts.gpus.is_empty() {
+            findings.conflicts.push(
+                "the list asks for the native architecture, and no GPU is visible; name the architectures"
+                    .into(),
+            );
+        }
+        if wish.all && self.toolkit.is_none() {
+            findings
+                .conflicts
+                .push("the list asks for all architectures, and no toolkit is found; pass --cuda".into());
+        }
+        archs.extend(if wish.native { self.for_gpus(findings) } else { Vec::new() });
+        archs.extend(if wish.all { self.supported() } else { Vec::new() });
+        let archs = normalise(archs);
+        for family in archs.iter().filter(|arch| arch.variant == Variant::Family) {
+            if archs
+                .iter()
+                .any(|other| other.capability == family.capability && other.variant == Variant::Plain)
+            {
+                findings.conflicts.push(format!(
+                    "nvcc cannot build {0} and {0}f together; keep one of them",
+                    family.capability
+                ));
+            }
+        }
+        archs
+    }
+
+    pub fn for_gpus(&self, findings: &mut Findings) -> Vec<Arch> {
+        let (mut archs, mut objections) = (Vec::new(), Vec::new());
+        for gpu in normalise(self.facts.gpus.iter().copied().map(Arch::plain)) {
+            let objection = match self.translate(gpu) {
+                Ok(built) => {
+                    archs.extend(built);
+                    continue;
+                }
+                Err(objection) => objection,
+            };
+            // The tools are older than the GPU: the newest code that they make may still run on it.
+            match self.supported().into_iter().rfind(|arch| arch.serves(gpu.capability)) {
+                Some(older) => {
+                    findings
+                        .warnings
+                        .push(format!("building {older} for the {gpu} GPU, because {objection}"));
+                    archs.push(older);
+                }
+                None => objections.push(format!("nothing built would run on the {gpu} GPU: {objection}")),
+            }
+        }
+        match archs.is_empty() {
+            true => findings.conflicts.extend(
+                objections
+                    .into_iter()
+                    .map(|objection| format!("{objection}, or build for other GPUs with --arch")),
+            ),
+            false => findings.warnings.extend(objections),
+        }
+        self.finish(normalise(archs))
+    }
+
+    /// Every desktop and server GPU that the project, the toolkit and torch all know.
+    pub fn supported(&self) -> Vec<Arch> {
+        let known = self
+            .toolkit
+            .map(|toolkit| toolkit.archs.clone())
+            .or_else(|| releases::torch().archs(self.facts.torch?));
+        let plain =
+            known.into_iter().flatten().filter(|arch| arch.variant == Variant::Plain && !arch.is_tegra());
+        self.finish(normalise(plain.filter_map(|arch| self.translate(arch).ok()).flatten()))
+    }
+
+    pub fn finish(&self, archs: Vec<Arch>) -> Vec<Arch> {
+        match self.project.grammar.has_ptx() {
+            true => with_ptx_on_last(archs),
+            false => archs.into_iter().map(|arch| Arch { ptx: false, ..arch }).collect(),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Writes one choice of jobs and threads in a project's own variables.
+
+use super::{
+    Choices, Facts, Project, Sizing, Variable,
+    jobs::{self, Jobs, Shape},
+    project::{Flag, Name},
+};
+use crate::{
+    failure::usage,
+    text::count,
+    units::{GIB, MIB, Size},
+};
+use anyhow::Result;
+
+/// About what a job holds before the governor first sees and pauses it.
+const PAUSED_JOB: u64 = 384 * MIB;
+
+/// Assumed of a list that is not known: projects' own defaults run to about this many.
+const UNKNOWN_ARCHS: u32 = 8;
+
+pub fn size(
+    project: &Project,
+    facts: &Facts,
+    choices: &Choices,
+    archs: usize,
+    sizing: &mut Sizing,
+) -> Result<()> {
+    let cost = sizing.compile_memory;
+    let users_jobs = users_number(facts, &project.jobs, None)?;
+    let flag_words = project.threads_flag.as_ref().map(|flag| split_flag(flag, facts));
+    // To nvcc, 0 threads means one for each CPU.
+    let users_threads = users_number(facts, &project.threads, Some(facts.cpus))?
+        .or(flag_words.as_ref().and_then(|(_, threads)| *threads));
+    let builds = users_number(facts, project.builds_at_once.as_slice(), None)?.unwrap_or(1);
+
+    let default_threads = project.default_threads.unwrap_or(1);
+    let adjustable = !project.threads.is_empty() || project.threads_flag.is_some();
+    let shape = Shape {
+        archs: project.archs_per_file.unwrap_or(if archs == 0 { UNKNOWN_ARCHS } else { archs as u32 }),
+        threads: users_threads.or((!adjustable).then_some(default_threads)),
+        preferred_threads: if project.threads.is_empty() { default_threads } else { 1 },
+        files: project.files.unwrap_or(u32::MAX),
+    };
+    let fit = jobs::compiles_that_fit(facts.memory, cost);
+    let room = if choices.governed {
+        fit.max((facts.memory / PAUSED_JOB).try_into().unwrap_or(u32::MAX))
+    } else {
+        fit
+    };
+    let slots = facts.cpus.min(room) / builds;
+    let plan = match users_jobs {
+        None => shape.fill(slots),
+        Some(number) if project.divides_jobs_by_threads => {
+            let threads = shape.threads.unwrap_or(1);
+            Jobs { jobs: (number / threads).max(1), threads }
+        }
+        // The user's jobs may leave slots over, which threads can use.
+        Some(jobs) => {
+            Jobs { jobs, threads: shape.threads.unwrap_or((slots / jobs).clamp(1, shape.archs.max(1))) }
+        }
+    };
+
+    let (width, reserve) = (shape.width(plan.threads), jobs::reserve(facts.memory));
+    let compiles = shape.compiles(plan).saturating_mul(builds);
+    let source = if choices.job_memory.is_some() { "from --job-memory" } else { &project.memory_source };
+    let mut arithmetic = format!(
+        "({} available - {} reserve) / {} a compile ({source}) = {} at their peak; {}; {} of {} each",
+        Size(facts.memory),
+        Size(reserve),
+        Size(cost),
+        count(fit, "compile"),
+        count(facts.cpus, "CPU"),
+        count(plan.jobs, "job"),
+        count(width, "compile"),
+    );
+    if choices.governed {
+        arithmetic += "; the governor keeps their peaks apart";
+    }
+    let mut jobs_value = plan.jobs;
+    if project.divides_jobs_by_threads {
+        jobs_value = jobs_value.saturating_mul(plan.threads);
+        arithmetic += &format!("; {} divides this by its {}", project.name, count(plan.threads, "thread"));
+    }
+    let mut set = |names: &[Name], users: Option<u32>, picked: u32, reason: &str| {
+        sizing.variables.extend(names.iter().map(|Name(name)| match (facts.inherited.users(name), users) {
+            (Some(own), _) => Variable::stated(name, own.trim(), "your own value"),
+            (None, Some(number)) => Variable::picked(name, number, "follows your own value"),
+            (None, None) => Variable::picked(name, picked, reason),
+        }));
+    };
+    set(&project.jobs, users_jobs, jobs_value, &arithmetic);
+    let threads_reason = format!(
+        "a job is min({}, {}) compiles wide",
+        count(plan.threads, "thread"),
+        count(shape.archs, "architecture")
+    );
+    set(&project.threads, users_threads, plan.threads, &threads_reason);
+    set(project.builds_at_once.as_slice(), None, 1, "each build at once would multiply the jobs");
+    if let Some((Flag { variable: Name(name), text }, (others, None))) =
+        project.threads_flag.as_ref().zip(flag_words)
+        && (width != shape.width(default_threads) || facts.inherited.is_ours(name))
+    {
+        sizing.variables.push(Variable::picked(
+            name,
+            format!("{others} {text}{}", plan.threads).trim(),
+            threads_reason,
+        ));
+    }
+
+    let needed =
+        u64::from(if choices.governed { 1 } else { compiles }).saturating_mul(cost).saturating_add(reserve);
+    if needed > facts.memory {
+        let lacking = needed - facts.memory;
+        let remedy = if compiles > 1 && !choices.governed {
+            "lower your own job and thread counts, unset them, or build under `buildprep run`".to_owned()
+        } else if facts.swap >= lacking {
+            format!("the {} of free swap will have to take the rest", Size(facts.swap))
+        } else {
+            format!(
+                "{} more swap would do: see `buildprep swap`",
+                Size((lacking - facts.swap).next_multiple_of(GIB))
+            )
+        };
+        let what = count(if choices.governed { 1 } else { compiles }, "compile");
+        sizing.findings.warnings.push(format!(
+            "{what} may need {} with the reserve, and {} is available; {remedy}",
+            Size(needed),
+            Size(facts.memory)
+        ));
+    }
+    Ok(())
+}
+
+/// The first of `names` that the user has set. `zero` is what 0 stands for, where it is allowed.
+fn users_number(facts: &Facts, names: &[Name], zero: Option<u32>) -> Result<Option<u32>> {
+    let Some((name, text)) = names.iter().find_map(|Name(name)| Some((name, facts.inherited.users(name)?)))
+    else {
+        return Ok(None);
+    };
+    match (text.trim().parse::<u32>().ok().filter(|_| !text.contains('+')), zero) {
+        (Some(0), Some(meaning)) => Ok(Some(meaning)),
+        (Some(number @ 1..), _) => Ok(Some(number)),
+        _ => usage!(
+            "{name}={text:.40} is not a number from 1 up, so the build would run without a limit; correct it or unset it"
+        ),
+    }
+}
+
+/// The variable without a flag that we added, and the threads if the user's own flag is in it.
+fn split_flag(flag: &Flag, facts: &Facts) -> (String, Option<u32>) {
+    let value = facts.inherited.0.get(&flag.variable.0).map_or("", |value| value.trim());
+    let Some((before, after)) = value.rsplit_once(flag.text.trim_end_matches('=')) else {
+        return (value.into(), None);
+    };
+    if facts.inherited.is_ours(&flag.variable.0) {
+        return (before.trim().into(), None);
+    }
+    let threads = after.split([' ', '=']).find(|word| !word.is_empty()).and_then(|word| word.parse().ok());
+    (value.into(), threads.map(|threads| if threads == 0 { facts.cpus } else { threads }))
+}

@@ -1,0 +1,231 @@
+mod file;
+mod header;
+mod plan;
+mod zram;
+
+use super::Request;
+use crate::{
+    converge::{Change, Ledger, Plan, Resource, Run, checkpoint},
+    failure::{refuse, usage},
+    host::{self, SwapArea, files::nearest_existing, mounts, sys},
+    units::Size,
+};
+use anyhow::{Result, bail};
+use plan::{Facts, Record, Replaced, Step};
+use std::{
+    os::unix::fs::FileTypeExt,
+    path::{Path, PathBuf},
+};
+
+const FILE_NAME: &str = "buildprep.swap";
+
+pub fn add_to(run: &mut Run, request: Request) -> Result<()> {
+    if request.max.is_some() || request.persist {
+        usage!(
+            "--max and --persist are for Windows pagefiles; on Linux, buildprep.service brings swap back at boot"
+        );
+    }
+    if request.zram && (request.path.is_some() || request.replace) {
+        usage!("--zram uses no disk and leaves other swap alone; leave out --path and --replace");
+    }
+    if request.zram {
+        run.add(zram::Zram(request));
+    } else {
+        run.add(SwapFiles(Some(request)));
+    }
+    Ok(())
+}
+
+pub fn add_undo_to(run: &mut Run) {
+    run.add(zram::Zram(Request::default()));
+    run.add(SwapFiles(None));
+}
+
+pub fn changes(ledger: &Ledger) -> Result<Vec<Change>> {
+    let (record, areas): (Record, _) = (ledger.get(SwapFiles::NAME)?, host::swap_areas()?);
+    let ours = record.files.into_iter().chain(zram::devices(ledger)?).map(|path| {
+        match areas.iter().find(|area| area.path == path) {
+            Some(area) => Change::new("swap", &path, format!("{}, active", Size(area.size_bytes))),
+            None => Change::new("swap", &path, "not active"),
+        }
+    });
+    Ok(ours.chain(record.replaced.iter().map(|area| Change::new("swap", &area.path, "replaced"))).collect())
+}
+
+/// Without a request, it undoes.
+struct SwapFiles(Option<Request>);
+
+impl Resource for SwapFiles {
+    type Step = Step;
+    const NAME: &'static str = "swap";
+
+    fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
+        let mut facts = observe(ledger)?;
+        let Some(request) = &self.0 else { return plan::plan_undo(&facts) };
+        let wanted = request.path.as_deref().map(wanted_file).transpose()?;
+        let bases = match &wanted {
+            Some(file) => vec![(file.clone(), host::disk_of(file)?)],
+            None => host::disks()?
+                .into_iter()
+                .filter(|disk| disk.is_root() || disk.is_spare())
+                .map(|disk| (disk.mount.join(FILE_NAME), disk))
+                .collect(),
+        };
+        facts.places =
+            bases.into_iter().map(|(base, disk)| (unused_name(&base, &facts.record), disk)).collect();
+        let elsewhere = |file: &&PathBuf| {
+            wanted.as_ref().is_some_and(|wanted| **file != *wanted && file.with_extension("") != *wanted)
+        };
+        facts.misplaced = facts.record.files.iter().filter(elsewhere).cloned().collect();
+
+        let plan = plan::plan(request, &facts);
+        if !matches!(&plan, Ok(plan) if plan.steps.is_empty()) {
+            refuse_in_container(request)?;
+        }
+        let plan = plan?;
+        let known = |file: &PathBuf| {
+            facts.record.files.contains(file)
+                || facts.record.replaced.iter().any(|area| area.path == *file)
+                || facts.areas.iter().any(|area| area.path == *file)
+        };
+        if let Some(file) = wanted.filter(|file| file.symlink_metadata().is_ok() && !known(file))
+            && plan.steps.iter().any(|step| matches!(step, Step::Create { .. }))
+        {
+            refuse!(
+                "cannot create swap at {}: something that is not buildprep's is there; remove it, or name another path",
+                file.display()
+            );
+        }
+        Ok(plan)
+    }
+
+    fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
+        let mut record = |change: &dyn Fn(&mut Record)| ledger.update(Self::NAME, change);
+        match step {
+            Step::Create { path, size } => {
+                record(&|record| record.files.push(path.clone()))?;
+                let created = file::create(path, *size, header::OUR_LABEL, None);
+                if created.is_err() {
+                    record(&|record| record.files.retain(|file| file != path))?;
+                }
+                created
+            }
+            Step::Activate { path } => file::activate(path, None),
+            Step::Remove { path } => {
+                if file::open(path)?.is_some_and(|file| header::is_ours(&file)) {
+                    turn_off(path)?;
+                    file::delete(path)?;
+                    checkpoint();
+                }
+                record(&|record| record.files.retain(|file| file != path))
+            }
+            Step::Replace(area) => {
+                let note = |record: &mut Record, area: Replaced| {
+                    record.replaced.retain(|other| other.path != area.path);
+                    record.replaced.push(area);
+                };
+                record(&|record| note(record, area.clone()))?;
+                turn_off(&area.path)?;
+                if area.deleting && file::open(&area.path)?.is_some_and(|file| header::is_current(&file)) {
+                    file::delete(&area.path)?;
+                    checkpoint();
+                }
+                record(&|record| note(record, Replaced { deleting: false, ..area.clone() }))
+            }
+            Step::Restore(area) => {
+                restore(area)?;
+                record(&|record| record.replaced.retain(|other| other.path != area.path))
+            }
+        }
+    }
+}
+
+fn observe(ledger: &Ledger) -> Result<Facts> {
+    let (areas, record) = (host::swap_areas()?, ledger.get::<Record>(SwapFiles::NAME)?);
+    let mut dormant = Vec::new();
+    for path in record.files.iter().filter(|path| areas.iter().all(|area| area.path != **path)) {
+        // An ordinary user's dry run cannot read the header, and goes by the ledger.
+        let usable = !host::is_root()
+            || file::open(path)?.is_some_and(|file| header::is_ours(&file) && header::is_current(&file));
+        if let (true, Ok(found)) = (usable, path.metadata()) {
+            dormant.push((
+                path.clone(),
+                found.len().saturating_sub(header::page_size()),
+                host::disk_of(path)?.mount,
+            ));
+        }
+    }
+    let fstab = std::fs::read("/etc/fstab").unwrap_or_default();
+    let sources = fstab
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| line.trim_ascii().split(u8::is_ascii_whitespace).next());
+    let in_fstab = sources.map(mounts::unescape).collect();
+    Ok(Facts {
+        areas,
+        record,
+        dormant,
+        in_fstab,
+        available_memory: host::host_available_memory()?,
+        ..Facts::default()
+    })
+}
+
+/// Spelled as /proc/swaps will spell it.
+fn wanted_file(path: &Path) -> Result<PathBuf> {
+    let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let file = std::path::absolute(if is_folder { path.join(FILE_NAME) } else { path.into() })?;
+    let existing = nearest_existing(file.parent().unwrap_or(&file));
+    Ok(existing.canonicalize()?.join(file.strip_prefix(existing)?))
+}
+
+fn unused_name(base: &Path, record: &Record) -> PathBuf {
+    let numbered = (2..).map(|number| base.with_added_extension(number.to_string()));
+    let is_free = |path: &PathBuf| {
+        path.symlink_metadata().is_err() && record.replaced.iter().all(|area| area.path != *path)
+    };
+    [base.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
+}
+
+fn refuse_in_container(request: &Request) -> Result<()> {
+    if let Some(runtime) =
+        host::container().filter(|_| request.size > 0 || request.replace).filter(|_| !request.in_container)
+    {
+        refuse!(
+            "cannot change swap from inside a container ({runtime}): swap belongs to the whole host and would outlive it; run this on the host, or pass --in-container"
+        );
+    }
+    Ok(())
+}
+
+fn active(path: &Path) -> Result<Option<SwapArea>> {
+    Ok(host::swap_areas()?.into_iter().find(|area| area.path == path))
+}
+
+fn turn_off(path: &Path) -> Result<()> {
+    if active(path)?.is_some() {
+        sys::swapoff(path)?;
+        checkpoint();
+    }
+    Ok(())
+}
+
+fn restore(area: &Replaced) -> Result<()> {
+    // Negative priorities are the kernel's own numbering, and cannot be asked for.
+    let priority = area.priority.and_then(|priority| u16::try_from(priority).ok());
+    match area.path.symlink_metadata() {
+        _ if active(&area.path)?.is_some() => Ok(()),
+        Ok(found) if found.file_type().is_block_device() => file::swapon(&area.path, priority),
+        Ok(_) => file::activate(&area.path, priority),
+        Err(_) if area.path.starts_with("/dev") => bail!("the device is gone"),
+        Err(_) => file::create(&area.path, area.size_bytes, "", priority),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_its_record_from_a_version_1_ledger() {
+        let record: super::Record = crate::testing::ledger_v1().get("swap").unwrap();
+        assert_eq!((record.files.len(), record.replaced[0].priority), (1, Some(-2)));
+    }
+}

@@ -1,0 +1,354 @@
+//! Decides which swap files to make and drop. New swap always comes up before old swap goes.
+
+use crate::{
+    converge::Plan,
+    failure::{Failure, refuse},
+    host::{Disk, SwapArea, SwapKind},
+    swap::Request,
+    units::{MIB, Size},
+};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::{fmt, path::PathBuf};
+
+/// Each area loses a header page, and on btrfs some alignment, so sizes this close count as equal.
+pub const TOLERANCE: u64 = MIB;
+
+/// Memory that must still be available once an area's pages are back in it.
+const SWAPOFF_MARGIN: u64 = 128 * MIB;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub files: Vec<PathBuf>,
+    pub replaced: Vec<Replaced>,
+}
+
+/// Somebody else's area that `--replace` turned off.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Replaced {
+    pub path: PathBuf,
+    pub size_bytes: u64,
+    pub priority: Option<i32>,
+    /// Its file is yet to be deleted.
+    pub deleting: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Facts {
+    pub areas: Vec<SwapArea>,
+    pub record: Record,
+    /// Our files that are whole but not in use, as after a reboot, with their sizes and disks.
+    pub dormant: Vec<(PathBuf, u64, PathBuf)>,
+    /// Where a new file could go, under a name that is free.
+    pub places: Vec<(PathBuf, Disk)>,
+    /// Our files that are not where `--path` wants them.
+    pub misplaced: Vec<PathBuf>,
+    /// Others' files that the boot turns on, and so would miss.
+    pub in_fstab: Vec<PathBuf>,
+    pub available_memory: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Step {
+    Create {
+        path: PathBuf,
+        size: u64,
+    },
+    Activate {
+        path: PathBuf,
+    },
+    /// Turns off and deletes one of ours, as far as it still exists.
+    Remove {
+        path: PathBuf,
+    },
+    Replace(Replaced),
+    Restore(Replaced),
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Create { path, size } => write!(f, "create {} of swap at {}", Size(*size), path.display()),
+            Self::Activate { path } => write!(f, "turn on the swap at {}", path.display()),
+            Self::Remove { path } => write!(f, "remove the swap at {}", path.display()),
+            Self::Replace(area) if area.deleting => {
+                write!(f, "turn off and delete the swap at {}", area.path.display())
+            }
+            Self::Replace(area) => write!(f, "turn off the swap at {}", area.path.display()),
+            Self::Restore(area) => {
+                write!(f, "put back {} of swap at {}", Size(area.size_bytes), area.path.display())
+            }
+        }
+    }
+}
+
+impl Facts {
+    fn area(&self, path: &PathBuf) -> Option<&SwapArea> {
+        self.areas.iter().find(|area| area.path == *path)
+    }
+
+    fn others(&self) -> impl Iterator<Item = &SwapArea> {
+        self.areas
+            .iter()
+            .filter(|area| area.kind != SwapKind::Zram && !self.record.files.contains(&area.path))
+    }
+}
+
+pub fn plan(request: &Request, facts: &Facts) -> Result<Plan<Step>> {
+    let counted: u64 = if request.replace { 0 } else { facts.others().map(|area| area.size_bytes).sum() };
+    let mut missing = request.size.saturating_sub(counted);
+
+    // Growing adds a file, which spares a swapoff. Of ours, keep those that fit, active ones first.
+    let active = facts.record.files.iter().filter_map(|path| Some((path, facts.area(path)?.size_bytes)));
+    let mut kept = Vec::new();
+    for (path, size) in active.chain(facts.dormant.iter().map(|(path, size, _)| (path, *size))) {
+        if size <= missing + TOLERANCE && missing >= TOLERANCE && !facts.misplaced.contains(path) {
+            missing = missing.saturating_sub(size);
+            kept.push(path);
+        }
+    }
+    let dropped = facts.record.files.iter().filter(|path| !kept.contains(path));
+    let (dropped_active, dropped_idle): (Vec<_>, Vec<_>) =
+        dropped.partition(|path| facts.area(path).is_some());
+
+    let mut plan = Plan::of(dropped_idle.iter().map(|path| Step::Remove { path: (*path).clone() }));
+    let waking = facts.dormant.iter().filter(|(path, ..)| kept.contains(&path));
+    let mut arriving: u64 = waking.clone().map(|(_, size, _)| size).sum();
+    plan.steps.extend(waking.map(|(path, ..)| Step::Activate { path: path.clone() }));
+    if missing >= TOLERANCE {
+        let released = |disk: &Disk| {
+            facts
+                .dormant
+                .iter()
+                .filter(|(path, _, on)| *on == disk.mount && dropped_idle.contains(&path))
+                .map(|file| file.1)
+                .sum()
+        };
+        let path = place(request, facts, missing, released, !dropped_active.is_empty())?;
+        plan.steps.push(Step::Create { path, size: missing });
+        arriving += missing;
+    }
+
+    let replaced: Vec<&SwapArea> = facts.others().filter(|_| request.replace).collect();
+    let leaving: Vec<&SwapArea> =
+        dropped_active.iter().filter_map(|path| facts.area(path)).chain(replaced.iter().copied()).collect();
+    check_swapoff(&leaving, facts, arriving)?;
+    plan.steps.extend(dropped_active.into_iter().map(|path| Step::Remove { path: path.clone() }));
+    plan.steps.extend(replaced.into_iter().map(|area| {
+        let deleting =
+            area.kind == SwapKind::File && (request.disposable || !facts.in_fstab.contains(&area.path));
+        Step::Replace(Replaced {
+            path: area.path.clone(),
+            size_bytes: area.size_bytes,
+            priority: area.priority,
+            deleting,
+        })
+    }));
+    let unfinished = facts
+        .record
+        .replaced
+        .iter()
+        .filter(|area| request.replace && area.deleting && facts.area(&area.path).is_none());
+    plan.steps.extend(unfinished.cloned().map(Step::Replace));
+
+    if counted > request.size + TOLERANCE {
+        plan.notes
+            .push(format!("{} of swap is not buildprep's and stays; --replace takes it over", Size(counted)));
+    }
+    Ok(plan)
+}
+
+pub fn plan_undo(facts: &Facts) -> Result<Plan<Step>> {
+    let returning = facts.record.replaced.iter().filter(|area| facts.area(&area.path).is_none());
+    let leaving: Vec<&SwapArea> = facts.record.files.iter().filter_map(|path| facts.area(path)).collect();
+    check_swapoff(&leaving, facts, returning.map(|area| area.size_bytes).sum())?;
+    let restores = facts.record.replaced.iter().cloned().map(Step::Restore);
+    Ok(Plan::of(restores.chain(facts.record.files.iter().map(|path| Step::Remove { path: path.clone() }))))
+}
+
+/// A second disk if one has room, since the build needs the root disk; else the roomiest.
+fn place(
+    request: &Request,
+    facts: &Facts,
+    size: u64,
+    released: impl Fn(&Disk) -> u64,
+    shrinking: bool,
+) -> Result<PathBuf> {
+    let free = |disk: &Disk| disk.free_bytes + released(disk);
+    let room = |disk: &Disk| {
+        i128::from(free(disk)) - i128::from(request.floor_on(disk.is_root()) + size + TOLERANCE)
+    };
+    let fit = facts.places.iter().filter(|(_, disk)| unfit(disk).is_none());
+    let Some((path, disk)) = fit.max_by_key(|(_, disk)| (room(disk) >= 0 && !disk.is_root(), room(disk)))
+    else {
+        let (path, reason) = facts.places.first().map_or((PathBuf::new(), String::new()), |(path, disk)| {
+            (path.clone(), unfit(disk).unwrap_or_default())
+        });
+        refuse!(
+            "cannot create swap at {}: {reason}; name a folder on ext4, xfs or btrfs with --path, or use --zram",
+            path.display()
+        );
+    };
+    if room(disk) >= 0 {
+        return Ok(path.clone());
+    }
+    let remedy = match shrinking {
+        true => "the old swap stays on until the new is up, so run `buildprep swap 0` first",
+        false => "lower the size, name another disk with --path, or use --zram",
+    };
+    let (free, floor) = (Size(free(disk)), Size(request.floor_on(disk.is_root())));
+    let message = format!(
+        "cannot create {} of swap at {}: {free} is free and {floor} must stay so; {remedy}",
+        Size(size),
+        path.display()
+    );
+    Err(Failure::Shortage { message, disk: disk.mount.clone(), missing: room(disk).unsigned_abs() as u64 }
+        .into())
+}
+
+fn unfit(disk: &Disk) -> Option<String> {
+    let why = match disk.filesystem.as_str() {
+        _ if disk.read_only => "is read-only",
+        // Paging through a loop device needs memory to make progress, and can deadlock.
+        _ if disk.device.starts_with("/dev/loop") => "is itself a file on another disk",
+        "ext2" | "ext3" | "ext4" | "xfs" | "btrfs" | "f2fs" => return None,
+        "tmpfs" | "ramfs" => "is in memory",
+        _ => "cannot hold a swap file",
+    };
+    Some(format!("its filesystem, {}, {why}", disk.filesystem))
+}
+
+/// The kernel reads an area back into memory, from where pages can move on to other swap.
+pub fn check_swapoff(leaving: &[&SwapArea], facts: &Facts, arriving: u64) -> Result<()> {
+    let staying = facts.areas.iter().filter(|area| area.kind != SwapKind::Zram && !leaving.contains(area));
+    let other_swap =
+        arriving + staying.map(|area| area.size_bytes.saturating_sub(area.used_bytes)).sum::<u64>();
+    let (used, room) = (
+        leaving.iter().map(|area| area.used_bytes).sum::<u64>(),
+        (facts.available_memory + other_swap).saturating_sub(SWAPOFF_MARGIN),
+    );
+    if used > room {
+        refuse!(
+            "cannot turn off the swap at {}: it holds {}, and memory and other swap can take {}; stop what is using the memory, and rerun",
+            crate::text::join(leaving.iter().map(|area| area.path.display()), ", "),
+            Size(used),
+            Size(room)
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{host::disk_backed, units::GIB};
+    use proptest::prelude::*;
+
+    fn area(path: &str, size_bytes: u64, used_bytes: u64) -> SwapArea {
+        SwapArea { path: path.into(), kind: SwapKind::File, size_bytes, used_bytes, priority: None }
+    }
+
+    fn host(disks: &[(&str, &str, u64)]) -> Facts {
+        let place = |&(mount, filesystem, free): &(&str, &str, u64)| {
+            (
+                PathBuf::from(mount).join("new"),
+                Disk {
+                    mount: mount.into(),
+                    filesystem: filesystem.into(),
+                    free_bytes: free * GIB,
+                    ..Disk::default()
+                },
+            )
+        };
+        Facts { places: disks.iter().map(place).collect(), available_memory: GIB, ..Facts::default() }
+    }
+
+    fn wanting(gib: u64) -> Request {
+        Request { size: gib * GIB, ..Request::default() }
+    }
+
+    /// Jacquard 32: /swapfile was active, so it could not be made again.
+    #[test]
+    fn others_swap_is_counted_and_a_second_disk_preferred() {
+        let facts = Facts {
+            areas: vec![area("/swapfile", 4 * GIB, 0)],
+            ..host(&[("/", "ext4", 90), ("/mnt", "ext4", 66)])
+        };
+        assert_eq!(
+            plan(&wanting(32), &facts).unwrap().steps,
+            [Step::Create { path: "/mnt/new".into(), size: 28 * GIB }]
+        );
+    }
+
+    /// maximize-build-space 29 and ansible-swapfile 15: swap filled the root disk.
+    #[test]
+    fn the_root_disk_keeps_its_floor() {
+        let error = plan(&wanting(13), &host(&[("/", "ext4", 14)])).unwrap_err().to_string();
+        assert!(error.contains("14 GiB is free and 2 GiB must stay"), "{error}");
+    }
+
+    #[test]
+    fn filesystems_without_swap_are_named() {
+        for filesystem in ["tmpfs", "overlay", "zfs", "nfs4"] {
+            assert!(
+                plan(&wanting(1), &host(&[("/", filesystem, 50)]))
+                    .unwrap_err()
+                    .to_string()
+                    .contains(filesystem)
+            );
+        }
+    }
+
+    /// util-linux 3095: swapoff was killed for memory.
+    #[test]
+    fn a_swapoff_that_cannot_be_absorbed_is_refused() {
+        let facts = Facts { areas: vec![area("/old", 8 * GIB, 5 * GIB)], ..host(&[("/", "ext4", 50)]) };
+        let replace = |gib| plan(&Request { replace: true, ..wanting(gib) }, &facts);
+        assert!(replace(2).unwrap_err().to_string().contains("it holds 5 GiB"));
+        assert!(matches!(replace(6).unwrap().steps[..], [Step::Create { .. }, Step::Replace(_)]));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_plan_reaches_its_goal_without_a_dip_and_is_then_empty(
+            existing in prop::collection::vec((1..9u64, 0..3u8), 0..5), gib in 0..40u64, replace: bool,
+        ) {
+            let mut facts = host(&[("/", "ext4", 100)]);
+            for (index, (gib, kind)) in existing.into_iter().enumerate() {
+                let path = format!("/{index}");
+                facts.record.files.extend((kind > 0).then(|| PathBuf::from(&path)));
+                match kind {
+                    2 => facts.dormant.push((path.into(), gib * GIB, "/".into())),
+                    _ => facts.areas.push(area(&path, gib * GIB, 0)),
+                }
+            }
+            let request = Request { replace, ..wanting(gib) };
+            let goal = if replace { request.size } else { request.size.max(facts.others().map(|area| area.size_bytes).sum()) };
+            let lowest = goal.min(disk_backed(&facts.areas));
+            for step in plan(&request, &facts).unwrap().steps {
+                match step {
+                    Step::Create { path, size } => {
+                        facts.areas.push(area(path.to_str().unwrap(), size, 0));
+                        facts.record.files.push(path);
+                    }
+                    Step::Activate { path } => {
+                        let (_, size, _) = facts.dormant.remove(facts.dormant.iter().position(|file| file.0 == path).unwrap());
+                        facts.areas.push(area(path.to_str().unwrap(), size, 0));
+                    }
+                    Step::Remove { path } | Step::Replace(Replaced { path, .. }) => {
+                        facts.areas.retain(|area| area.path != path);
+                        facts.dormant.retain(|file| file.0 != path);
+                        facts.record.files.retain(|file| *file != path);
+                    }
+                    Step::Restore(_) => prop_assert!(false),
+                }
+                prop_assert!(disk_backed(&facts.areas) >= lowest);
+            }
+            prop_assert_eq!(disk_backed(&facts.areas), goal);
+            prop_assert_eq!(plan(&request, &facts).unwrap().steps, []);
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Measures, deletes and copies folder trees in parallel, without ever leaving them.
+//!
+//! Every path given here is absolute, and no symlink or junction in it is followed.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+pub use linux::*;
+
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+pub use windows::*;
+
+mod queue;
+
+use std::path::PathBuf;
+
+#[derive(Debug, PartialEq)]
+pub enum Found {
+    Nothing,
+    Folder,
+    /// A file, a link or anything else with nothing inside it.
+    Leaf,
+    /// One of the folders on the way is this link.
+    BehindLink(PathBuf),
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
+    /// Allocated bytes. A file with several names counts a share for each.
+    pub bytes: u64,
+    pub entries: u64,
+}
+
+/// When a file was last read or written, in seconds since 1970, and its allocated bytes.
+pub type FileUse = (i64, u64);

@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Sourced by the tests and the benchmarks. Each function installs one thing if it is missing;
+# everything but distribution packages goes under $cache.
+cache=${BUILDPREP_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/buildprep-tests}
+support=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+mkdir -p "$cache"
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+need_apt() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  as_root apt-get -qq update
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=600 \
+    install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# once NAME COMMAND..: runs COMMAND to fill $cache/NAME, unless that same command already did.
+once() {
+  local dir=$cache/$1
+  shift
+  [[ $(cat "$dir.made" 2>/dev/null) == "$*" ]] && return 0
+  as_root rm -rf "$dir" "$dir.made"
+  "$@" >&2
+  echo "$*" >"$dir.made"
+}
+
+# need_conda NAME SPEC..
+need_conda() {
+  command -v micromamba >/dev/null || {
+    echo "this suite takes nvcc and other tools from conda-forge: install micromamba, then rerun" >&2
+    return 1
+  }
+  once "$1" micromamba create -q -y -p "$cache/$1" -c conda-forge "${@:2}"
+}
+
+make_venv() { python3 -m venv "$1" && "$1/bin/pip" install -q --no-compile "${@:2}"; }
+
+# need_venv NAME REQUIREMENT..
+need_venv() {
+  python3 -c 'import ensurepip' 2>/dev/null || need_apt python3 python3-venv
+  once "$1" make_venv "$cache/$1" "${@:2}"
+}
+
+need_cuda_12() {
+  need_conda cuda-12.8 cuda-version=12.8 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cccl \
+    cuda-cuobjdump libcublas-dev libcusparse-dev libcusolver-dev
+}
+
+need_cuda_13() {
+  need_conda cuda-13.0 cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cccl
+}
+
+# The macOS wheels hold the same Python and CMake files as the Linux ones, at a tenth of the size.
+unpack_torch_parsers() {
+  local dir=$cache/torch-$1
+  need_venv pip pip
+  "$cache/pip/bin/pip" download -q --no-deps --only-binary=:all: --python-version "$2" \
+    --platform macosx_14_0_arm64 -d "$dir" "torch==$1" &&
+    unzip -q "$dir"/*.whl torch/version.py torch/utils/cpp_extension.py 'torch/share/cmake/*' -d "$dir" &&
+    rm "$dir"/*.whl
+}
+
+# need_torch_parsers VERSION PYTHON
+need_torch_parsers() { need_apt unzip && once "torch-$1" unpack_torch_parsers "$@"; }
+
+unpack_flash_attn() {
+  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE "$cache/torch/bin/pip" download -q --no-deps --no-build-isolation \
+    --no-binary flash-attn -d "$cache/flash-attn" "flash-attn==$1" &&
+    tar -xf "$cache"/flash-attn/*.tar.gz --strip-components=1 -C "$cache/flash-attn"
+}
+
+need_flash_attn() {
+  need_venv torch torch==2.8.0 numpy packaging psutil wheel setuptools
+  once flash-attn unpack_flash_attn 2.8.3.post2
+}
+
+need_guest() {
+  need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring
+  local recipe=$support/../guest/build-image
+  [[ $(cat "$cache/guest.made" 2>/dev/null) == "$(sha256sum <"$recipe")" ]] && return 0
+  as_root "$recipe" "$cache/guest" >&2
+  as_root chmod -R a+rX "$cache/guest"
+  sha256sum <"$recipe" >"$cache/guest.made"
+}
