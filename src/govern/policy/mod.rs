@@ -14,8 +14,9 @@ pub use profile::{Key, Profile};
 
 use crate::units::{GIB, MIB};
 
-/// Room is kept for one peak at a time for about this many stages; see the simulator's table.
-const STAGES_A_PEAK: f64 = 8.0;
+/// Room is kept for one peak at a time for about this many stages. In the simulator 8 suits
+/// eight CPUs best and 4 suits 96; with one peak for all, 96 CPUs lose to a fixed count.
+const STAGES_A_PEAK: f64 = 6.0;
 
 /// One process that can be paused.
 #[derive(Debug, Clone, Copy, Default)]
@@ -71,7 +72,7 @@ pub fn decide(stages: &[Stage], room: Room) -> Vec<Order> {
     let (mut spare, mut at_its_turn) = (free, free);
     // A wide build needs several stages to peak at once, so the room for a peak is handed down
     // the queue only bit by bit.
-    let lingers = (1.0 - std::env::var("K").map_or(STAGES_A_PEAK, |k| k.parse().unwrap()) / stages.len() as f64).max(0.0);
+    let lingers = (1.0 - STAGES_A_PEAK / stages.len() as f64).max(0.0);
     let mut lingering = 0;
     for &index in &queue {
         let stage = &stages[index];
