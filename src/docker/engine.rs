@@ -11,7 +11,7 @@ use std::{
     io::{ErrorKind, Read, Write},
     os::unix::net::UnixStream,
     path::PathBuf,
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 /// Below 1.42 the daemon cannot list its build cache alone. Above the newest, replies may differ.
@@ -128,4 +128,30 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or("")
+}
+
+/// Seconds since 1970, from a number or from RFC 3339 in any zone. 0 stands for "never".
+pub fn time(value: &Value) -> i64 {
+    let from_text = || {
+        let (local, zone) = text(value).split_at_checked(19)?;
+        let seconds = humantime::parse_rfc3339_weak(local).ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs();
+        let offset = zone.rsplit_once(['+', '-']).and_then(|(_, offset)| {
+            let (hours, minutes) = offset.split_once(':')?;
+            Some(i64::from(hours.parse::<u8>().ok()?) * 3600 + i64::from(minutes.parse::<u8>().ok()?) * 60)
+        });
+        Some(seconds as i64 - offset.unwrap_or(0) * if zone.contains('-') { -1 } else { 1 })
+    };
+    value.as_i64().or_else(from_text).unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_times_in_any_zone() {
+        let time = |text: &str| super::time(&text.into());
+        for text in ["1970-01-02T00:00:00.123456789Z", "1970-01-02T05:30:00+05:30", "1970-01-01T16:00:00.5-08:00"] {
+            assert_eq!(time(text), 86_400, "{text}");
+        }
+        assert_eq!(time("0001-01-01T00:00:00Z"), 0);
+    }
 }

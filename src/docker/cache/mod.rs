@@ -1,0 +1,207 @@
+//! `docker trim-cache`: collects a folder that buildx exports its cache to.
+
+mod graph;
+
+use crate::{
+    converge::{Gain, Ledger, Plan, Privilege, Resource},
+    failure::refuse,
+    host::{
+        self,
+        files::{absent_is_none, read_regular_text},
+    },
+    text::count,
+    tree::{self, Found},
+    units::{MIB, Size},
+};
+use anyhow::{Context, Result, ensure};
+use graph::Blob;
+use rustix::fs::{Access, access};
+use serde_json::Value;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    io::Write,
+    os::unix::fs::{MetadataExt, fchown},
+    path::{Path, PathBuf},
+};
+
+const LARGEST_MANIFEST: u64 = 16 * MIB;
+
+pub struct Trim {
+    folder: PathBuf,
+    /// An export writes its blobs before the index, so none newer than this is judged by it.
+    cutoff: i64,
+    max_size: Option<u64>,
+    freed: u64,
+}
+
+pub enum Step {
+    /// Replaces the index, if it is still `before`.
+    DropEntries { folder: PathBuf, number: usize, before: String, after: String },
+    Delete { folder: PathBuf, paths: Vec<PathBuf>, bytes: u64 },
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::DropEntries { folder, number, .. } => {
+                write!(f, "drop the oldest {} from {}", count(number, "tag"), folder.display())
+            }
+            Self::Delete { folder, paths, bytes } => {
+                let blobs = count(paths.len(), "unreachable blob");
+                write!(f, "remove {blobs} from {}, {}", folder.display(), Size(*bytes))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Stored {
+    bytes: u64,
+    written: i64,
+}
+
+impl Trim {
+    pub fn new(folder: &Path, grace: std::time::Duration, max_size: Option<u64>) -> Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        // Root follows no link that another user could have placed; see `tree::open_folder`.
+        let has_dots = folder.components().any(|part| part == std::path::Component::ParentDir);
+        let folder = if has_dots { folder.canonicalize().unwrap_or(folder) } else { folder };
+        Ok(Self { folder, cutoff: host::now() - grace.as_secs() as i64, max_size, freed: 0 })
+    }
+
+    fn read(&self, name: &str) -> Result<String> {
+        read_regular_text(&self.folder.join(name), LARGEST_MANIFEST)?.context("it is missing")
+    }
+
+    /// The entries of one of the cache's folders, by name.
+    fn list(&self, name: &str) -> Result<Vec<(String, std::fs::Metadata)>> {
+        let folder = self.folder.join(name);
+        if tree::find(&folder)? != Found::Folder {
+            return Ok(Vec::new());
+        }
+        let mut found = Vec::new();
+        for entry in folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))? {
+            let entry = entry?;
+            found.extend(entry.file_name().into_string().ok().zip(absent_is_none(entry.metadata())?));
+        }
+        Ok(found)
+    }
+
+    fn blobs(&self) -> Result<BTreeMap<Blob, Stored>> {
+        let mut blobs = BTreeMap::new();
+        for algorithm in ["sha256", "sha512"] {
+            for (name, file) in self.list(&format!("blobs/{algorithm}"))? {
+                if file.is_file() && name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                    let stored = Stored { bytes: file.blocks() * 512, written: file.mtime() };
+                    blobs.insert(format!("{algorithm}/{name}"), stored);
+                }
+            }
+        }
+        Ok(blobs)
+    }
+
+    /// The staged downloads of exports that were killed.
+    fn abandoned_uploads(&self) -> Result<Vec<PathBuf>> {
+        let mut abandoned = Vec::new();
+        for (name, folder) in self.list("ingest")? {
+            let name = format!("ingest/{name}");
+            let files = self.list(&name)?.into_iter().map(|(_, file)| file);
+            if files.chain([folder]).all(|entry| entry.mtime() <= self.cutoff) {
+                abandoned.push(self.folder.join(name));
+            }
+        }
+        Ok(abandoned)
+    }
+
+    fn replace_index(&self, before: &str, after: &str) -> Result<()> {
+        let handle = tree::open_folder(&self.folder)?;
+        let folder = tree::by_handle(&handle);
+        let (index, mut staged) = (folder.join("index.json"), tempfile::NamedTempFile::new_in(&folder)?);
+        let original = index.symlink_metadata()?;
+        ensure!(original.is_file(), "index.json is a link");
+        staged.write_all(after.as_bytes())?;
+        // The next export rewrites it in place, as its owner.
+        let _ = fchown(staged.as_file(), Some(original.uid()), Some(original.gid()));
+        staged.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(original.mode() & 0o666))?;
+        staged.as_file().sync_all()?;
+        ensure!(self.read("index.json")? == before, "an export has just changed the index; run this again");
+        Ok(staged.persist(index).map(drop)?)
+    }
+}
+
+impl Resource for Trim {
+    type Step = Step;
+    const NAME: &'static str = "docker trim-cache";
+
+    fn privilege(&self) -> Privilege {
+        let is_own = |name| access(self.folder.join(name), Access::WRITE_OK).is_ok();
+        if is_own(".") && is_own("blobs/sha256") { Privilege::Unneeded } else { Privilege::Preferred }
+    }
+
+    fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
+        let (folder, shown) = (self.folder.clone(), self.folder.display());
+        if tree::find(&folder)? == Found::Nothing || tree::by_handle(&tree::open_folder(&folder)?).read_dir()?.next().is_none() {
+            return Ok(Plan::nothing(format!("{shown} holds no cache yet")));
+        }
+        // Before the index, so that every blob seen is one that the index could have named.
+        let blobs = self.blobs()?;
+        let read = self.read("index.json").and_then(|index| {
+            Ok((graph::entries(&index, |blob| self.read(&format!("blobs/{blob}")))?, index))
+        });
+        let (entries, index) = match read {
+            Ok(read) => read,
+            Err(error) if error.downcast_ref().is_some_and(|io: &std::io::Error| io.kind() == std::io::ErrorKind::PermissionDenied) => {
+                return Err(error);
+            }
+            Err(error) => refuse!(
+                "cannot tell what {shown}/index.json still needs, so nothing is deleted: {error:#}; check that this is a buildx cache, or export to it again"
+            ),
+        };
+        let stored = |blob: &str| blobs.get(blob).copied().unwrap_or_default();
+        // BuildKit moves a tag to the end of the index each time that it exports it.
+        let newest_first = entries.iter().rev();
+        let fitting = graph::how_many_fit(newest_first, |blob| stored(blob).bytes, self.max_size.unwrap_or(u64::MAX));
+        let (dropped, kept) = entries.split_at(entries.len() - fitting);
+
+        let mut plan = Plan::default();
+        if !dropped.is_empty() {
+            let mut after: Value = serde_json::from_str(&index)?;
+            after["manifests"].as_array_mut().context("the index is not an object")?.drain(..dropped.len());
+            let (folder, number) = (folder.clone(), dropped.len());
+            plan.steps.push(Step::DropEntries { folder, number, before: index, after: after.to_string() });
+        }
+        let reached = |entries: &'_ [graph::Entry]| entries.iter().flat_map(|entry| entry.reaches.clone()).collect::<BTreeSet<_>>();
+        let (needed, released) = (reached(kept), reached(dropped));
+        let (doomed, young): (Vec<_>, Vec<_>) = blobs
+            .iter()
+            .filter(|(blob, _)| !needed.contains(*blob))
+            .partition(|(blob, stored)| stored.written <= self.cutoff || released.contains(*blob));
+        let mut paths: Vec<_> = doomed.iter().map(|(blob, _)| folder.join("blobs").join(blob)).collect();
+        paths.extend(self.abandoned_uploads()?);
+        if !paths.is_empty() {
+            plan.steps.push(Step::Delete { bytes: tree::measure(&paths)?.bytes, folder, paths });
+        }
+        if !young.is_empty() {
+            let blobs = count(young.len(), "unreachable blob");
+            plan.notes.push(format!("spared {blobs} in {shown} that a running export may need; see --grace"));
+        }
+        Ok(plan)
+    }
+
+    fn apply(&mut self, step: &Step, _: &mut Ledger) -> Result<()> {
+        match step {
+            Step::DropEntries { before, after, .. } => self.replace_index(before, after),
+            Step::Delete { paths, bytes, .. } => tree::remove(paths, &0.into()).map(|()| self.freed += bytes),
+        }
+    }
+
+    fn freed(&self) -> u64 {
+        self.freed
+    }
+
+    fn forecast(&self, plan: &mut Plan<Step>) -> Result<Vec<Gain>> {
+        let Some(Step::Delete { bytes, .. }) = plan.steps.last() else { return Ok(Vec::new()) };
+        Ok(vec![Gain { disk: host::disk_of(&self.folder)?.mount, bytes: *bytes }])
+    }
+}

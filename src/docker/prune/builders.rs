@@ -1,0 +1,69 @@
+//! Which buildx builders somebody still has a record of. Each user keeps records of their own.
+
+use crate::{
+    docker::{
+        endpoint,
+        engine::{items, text},
+    },
+    host::{caller, files::absent_is_none, users},
+};
+use std::{os::unix::fs::MetadataExt, path::Path};
+
+#[derive(Debug, Clone, Default)]
+pub struct Node {
+    pub name: String,
+    pub builder: String,
+    /// When buildx last used it, in seconds since 1970.
+    pub used: i64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Registry {
+    pub nodes: Vec<Node>,
+    /// Some user's records could not be read, so a builder that is not here may still be theirs.
+    pub is_partial: bool,
+}
+
+impl Registry {
+    pub fn read() -> Self {
+        let homes = users::homes(Path::new("/")).into_iter().chain(caller::home());
+        let configs = homes.map(|home| home.join(".docker")).chain(endpoint::config_folder());
+        let mut registry = Self::default();
+        for store in configs.map(|config| config.join("buildx")).chain(caller::path("BUILDX_CONFIG")) {
+            registry.add(&store);
+        }
+        registry
+    }
+
+    fn add(&mut self, store: &Path) {
+        let Ok(listing) = absent_is_none(store.join("instances").read_dir()) else {
+            return self.is_partial = true;
+        };
+        for entry in listing.into_iter().flatten().flatten() {
+            let Some(builder) = endpoint::read_json(&entry.path()) else {
+                self.is_partial |= !users::is_root();
+                continue;
+            };
+            let files = [entry.path(), store.join("activity").join(entry.file_name())];
+            let used = files.iter().filter_map(|file| Some(file.metadata().ok()?.mtime())).max();
+            self.nodes.extend(items(&builder["Nodes"]).map(|node| Node {
+                name: text(&node["Name"]).into(),
+                builder: text(&builder["Name"]).into(),
+                used: used.unwrap_or(0),
+            }));
+        }
+    }
+}
+
+/// The node that a container or a state volume belongs to.
+pub fn node_of(name: &str) -> Option<&str> {
+    let node = name.strip_prefix("buildx_buildkit_")?;
+    Some(node.strip_suffix("_state").unwrap_or(node))
+}
+
+/// setup-buildx-action names its builders `builder-<uuid>`, and they are meant to end with the job.
+pub fn is_for_one_job(builder: &str) -> bool {
+    builder.strip_prefix("builder-").is_some_and(|uuid| {
+        uuid.len() == 36 && uuid.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+    })
+}
