@@ -8,7 +8,11 @@ mod cuda;
 #[cfg(target_os = "linux")]
 mod docker;
 mod govern;
+#[cfg(target_os = "linux")]
+mod pool;
 mod reclaim;
+#[cfg(target_os = "linux")]
+mod relocate;
 mod sizing;
 mod swap;
 

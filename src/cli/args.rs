@@ -206,6 +206,9 @@ pub struct MaximizeArgs {
     /// Stop running containers if Docker's data has to move
     #[arg(long, help_heading = "Docker")]
     pub stop_containers: bool,
+    /// Docker waits for this run, as at boot: do not prune, and start it only to move it
+    #[arg(long, help_heading = "Docker")]
+    pub before_docker: bool,
     /// Prune as `docker prune` does; the next four imply it
     #[arg(long, help_heading = "Docker")]
     pub docker_prune: bool,

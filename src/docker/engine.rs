@@ -22,6 +22,8 @@ const NEWEST_API: Version = Version(1, 51);
 pub const PATIENCE: Duration = Duration::from_secs(1800);
 const LARGEST_REPLY: u64 = 256 << 20;
 
+pub const NOT_FOUND: u16 = 404;
+
 pub struct Engine {
     pub socket: PathBuf,
     api: Version,
@@ -149,7 +151,9 @@ mod tests {
     #[test]
     fn reads_times_in_any_zone() {
         let time = |text: &str| super::time(&text.into());
-        for text in ["1970-01-02T00:00:00.123456789Z", "1970-01-02T05:30:00+05:30", "1970-01-01T16:00:00.5-08:00"] {
+        for text in
+            ["1970-01-02T00:00:00.123456789Z", "1970-01-02T05:30:00+05:30", "1970-01-01T16:00:00.5-08:00"]
+        {
             assert_eq!(time(text), 86_400, "{text}");
         }
         assert_eq!(time("0001-01-01T00:00:00Z"), 0);

@@ -13,7 +13,6 @@ pub struct Layout {
     pub containerd_store: bool,
     /// The root of the system's containerd. One that dockerd starts itself has none of its own.
     pub containerd_root: Option<PathBuf>,
-    pub running_containers: u64,
 }
 
 impl Layout {
@@ -35,10 +34,6 @@ impl Layout {
             containerd_root: (!own_containerd)
                 .then(containerd_root)
                 .filter(|other| other.is_dir() && !other.starts_with(&root)),
-            running_containers: ["ContainersRunning", "ContainersPaused"]
-                .iter()
-                .filter_map(|key| info[key].as_u64())
-                .sum(),
             root,
         })
     }
@@ -51,6 +46,13 @@ impl Layout {
     pub fn layers(&self) -> &Path {
         self.containerd_root.as_ref().filter(|_| self.containerd_store).unwrap_or(&self.root)
     }
+}
+
+/// Docker's and containerd's, going by their settings, for when the daemon is not to be asked.
+pub fn configured_roots() -> [PathBuf; 2] {
+    let settings = super::endpoint::read_json(Path::new("/etc/docker/daemon.json")).unwrap_or_default();
+    let root = PathBuf::from(settings["data-root"].as_str().unwrap_or("/var/lib/docker"));
+    [root.canonicalize().unwrap_or(root), containerd_root()]
 }
 
 /// The API does not tell this.

@@ -1,13 +1,20 @@
-//! Docker's data: pruning it, trimming buildx caches, and moving all of it to another disk.
+//! Docker: where its data is, pruning it, trimming buildx caches, and stopping it for a move.
 
+mod cache;
+pub mod daemon;
 mod endpoint;
 mod engine;
 mod layout;
+pub mod movable;
+mod prune;
+
+pub use cache::Trim;
+pub use layout::{Layout, configured_roots};
+pub use prune::{Policy, Prune};
 
 use crate::host::{DockerFacts, systemd};
 use anyhow::{Context, Result};
 use engine::Engine;
-use layout::Layout;
 use std::{io::ErrorKind, path::Path, time::Duration};
 
 /// For `probe`, which neither fails over Docker nor waits long for it.

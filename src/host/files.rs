@@ -103,6 +103,21 @@ pub fn absent_is_none<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<
     }
 }
 
+/// Absolute, with the links in the folders above it resolved, as the mount table would spell it.
+#[cfg(target_os = "linux")]
+pub fn resolved(path: &Path) -> Result<std::path::PathBuf> {
+    let path = std::path::absolute(path).context("a path is empty; is a variable unset?")?;
+    let existing = nearest_existing(path.parent().filter(|_| path.file_name().is_some()).unwrap_or(&path));
+    let rest = path.strip_prefix(existing)?;
+    if rest.components().any(|part| part == std::path::Component::ParentDir) {
+        crate::failure::usage!(
+            "{} has `..` after a folder that does not exist; write it plainly",
+            path.display()
+        );
+    }
+    Ok(existing.canonicalize()?.join(rest).components().collect())
+}
+
 /// The path itself or, if it does not exist yet, the folder that it would be made under.
 pub fn nearest_existing(path: &Path) -> &Path {
     path.ancestors().find(|place| place.exists()).unwrap_or(Path::new("."))

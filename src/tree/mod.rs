@@ -31,6 +31,15 @@ pub struct Usage {
     /// Allocated bytes. A file with several names counts a share for each.
     pub bytes: u64,
     pub entries: u64,
+    /// The sum of the entries' change times, which any write, rename or chmod alters.
+    stamp: u64,
+}
+
+impl Usage {
+    #[cfg(target_os = "linux")]
+    pub fn is_same_tree(&self, other: &Self) -> bool {
+        (self.entries, self.stamp) == (other.entries, other.stamp)
+    }
 }
 
 /// When a file was last read or written, in seconds since 1970, and its allocated bytes.

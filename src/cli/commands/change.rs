@@ -36,7 +36,10 @@ pub fn main(command: Box<Change>, config_file: Option<&Path>, elevated: bool) ->
         env::check_names(options, &config)?;
     }
 
+    let working_folder = std::env::current_dir();
     let mut outcome = carry_out(&request, &config, source)?;
+    // A pool may have replaced it with another of the same name.
+    let _ = working_folder.and_then(std::env::set_current_dir);
     if elevated {
         return output::json(&outcome).map(|()| ExitCode::SUCCESS);
     }

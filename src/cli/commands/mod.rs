@@ -10,3 +10,5 @@ mod request;
 pub mod require;
 pub mod run;
 pub mod status;
+#[cfg_attr(windows, path = "storage_windows.rs")]
+mod storage;

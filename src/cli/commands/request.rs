@@ -1,5 +1,6 @@
 //! Turns a command that changes the host, and the config, into resources to converge.
 
+use super::storage;
 use crate::{
     cli::{
         args::{Change, Docker, MaximizeArgs, Mode},
@@ -29,6 +30,7 @@ pub struct Wanted {
     pub pool: Option<PoolOptions>,
     pub docker_to: Option<PathBuf>,
     pub stop_containers: bool,
+    pub before_docker: bool,
     pub undo: bool,
     pub env: Option<EnvOptions>,
 }
@@ -119,6 +121,7 @@ impl Request {
         if let Some(free) = self.free(config)? {
             run.add(free);
         }
+        storage::add_pruning(&mut run, self)?;
         if let Some(options) = &self.wanted.swap {
             let Some(Size(size)) = options.size else {
                 usage!("say how much swap, as in `buildprep swap 32G` or `maximize --swap 32G`")
@@ -136,6 +139,7 @@ impl Request {
             };
             swap::add_to(&mut run, request)?;
         }
+        storage::add_moves(&mut run, self)?;
         if self.wanted.undo {
             swap::add_undo_to(&mut run);
         }
@@ -162,7 +166,7 @@ impl Request {
             workspace,
             caches: options.caches.clone(),
             goal: options.free.map(|size| size.0),
-            background: options.background == Some(true),
+            background: options.background == Some(true) && !storage::takes_all_space(self)?,
             disposable: self.disposable,
             done: reclaim::Done::default(),
         }))
@@ -170,7 +174,7 @@ impl Request {
 }
 
 impl Wanted {
-    fn has_linux_parts(&self) -> bool {
+    pub fn has_linux_parts(&self) -> bool {
         self.prune.is_some() || !self.trim.is_empty() || self.pool.is_some() || self.docker_to.is_some()
     }
 }
@@ -188,17 +192,19 @@ fn maximize(args: &MaximizeArgs, config: &Config) -> Wanted {
         || args.docker_volumes
         || !prune.keep.is_empty()
         || prune.older_than.is_some();
+    let prune_file = config.docker.prune.clone().or(prunes.then(PruneOptions::default));
     let swap = SwapOptions { size: args.swap, path: args.swap_path.clone(), ..args.swap_options.clone() }
         .or(&config.swap);
     let pool = PoolOptions { path: args.pool.clone(), ..args.pool_options.clone() }.or(&config.pool);
     Wanted {
         free: Some(args.free.clone().or(&config.free)),
-        prune: config.docker.prune.clone().or(prunes.then(PruneOptions::default)).map(|file| prune.or(&file)),
+        prune: prune_file.filter(|_| !args.before_docker).map(|file| prune.or(&file)),
         trim: config.docker.caches.clone(),
         swap: (swap.size.is_some() || args.swap_path.is_some()).then_some(swap),
         pool: pool.path.is_some().then_some(pool),
         docker_to: args.docker_to.clone().or(config.docker.move_to.clone()),
         stop_containers: args.stop_containers,
+        before_docker: args.before_docker,
         undo: false,
         env: (!args.no_env).then(|| args.env.clone().or(&config.env)),
     }

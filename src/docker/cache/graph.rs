@@ -73,10 +73,15 @@ pub fn entries(index: &str, read: impl Fn(&str) -> Result<String>) -> Result<Vec
 }
 
 /// How many of `entries`, newest first, fit in `cap` together.
-pub fn how_many_fit<'a>(entries: impl Iterator<Item = &'a Entry>, size: impl Fn(&str) -> u64, cap: u64) -> usize {
+pub fn how_many_fit<'a>(
+    entries: impl Iterator<Item = &'a Entry>,
+    size: impl Fn(&str) -> u64,
+    cap: u64,
+) -> usize {
     let (mut counted, mut total) = (BTreeSet::new(), 0);
     let fits = |entry: &&'a Entry| {
-        total += entry.reaches.iter().filter(|blob| counted.insert(*blob)).map(|blob| size(blob)).sum::<u64>();
+        total +=
+            entry.reaches.iter().filter(|blob| counted.insert(*blob)).map(|blob| size(blob)).sum::<u64>();
         total <= cap
     };
     entries.take_while(fits).count()
@@ -97,7 +102,9 @@ mod tests {
     fn follows_both_manifest_lists_and_image_manifests() {
         let read = |blob: &str| match blob {
             "sha256/list" => Ok(list(&[("layer", "a"), ("layer", "b"), ("index", "list")])),
-            "sha256/image" => Ok(json!({"config": {"digest": "sha256:c"}, "layers": [{"digest": "sha256:a"}]}).to_string()),
+            "sha256/image" => {
+                Ok(json!({"config": {"digest": "sha256:c"}, "layers": [{"digest": "sha256:a"}]}).to_string())
+            }
             _ => bail!("missing"),
         };
         let found = entries(&list(&[("index", "list"), ("manifest", "image")]), read).unwrap();

@@ -37,8 +37,17 @@ pub struct Trim {
 
 pub enum Step {
     /// Replaces the index, if it is still `before`.
-    DropEntries { folder: PathBuf, number: usize, before: String, after: String },
-    Delete { folder: PathBuf, paths: Vec<PathBuf>, bytes: u64 },
+    DropEntries {
+        folder: PathBuf,
+        number: usize,
+        before: String,
+        after: String,
+    },
+    Delete {
+        folder: PathBuf,
+        paths: Vec<PathBuf>,
+        bytes: u64,
+    },
 }
 
 impl fmt::Display for Step {
@@ -123,7 +132,9 @@ impl Trim {
         staged.write_all(after.as_bytes())?;
         // The next export rewrites it in place, as its owner.
         let _ = fchown(staged.as_file(), Some(original.uid()), Some(original.gid()));
-        staged.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(original.mode() & 0o666))?;
+        staged
+            .as_file()
+            .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(original.mode() & 0o666))?;
         staged.as_file().sync_all()?;
         ensure!(self.read("index.json")? == before, "an export has just changed the index; run this again");
         Ok(staged.persist(index).map(drop)?)
@@ -141,7 +152,9 @@ impl Resource for Trim {
 
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
         let (folder, shown) = (self.folder.clone(), self.folder.display());
-        if tree::find(&folder)? == Found::Nothing || tree::by_handle(&tree::open_folder(&folder)?).read_dir()?.next().is_none() {
+        if tree::find(&folder)? == Found::Nothing
+            || tree::by_handle(&tree::open_folder(&folder)?).read_dir()?.next().is_none()
+        {
             return Ok(Plan::nothing(format!("{shown} holds no cache yet")));
         }
         // Before the index, so that every blob seen is one that the index could have named.
@@ -151,7 +164,11 @@ impl Resource for Trim {
         });
         let (entries, index) = match read {
             Ok(read) => read,
-            Err(error) if error.downcast_ref().is_some_and(|io: &std::io::Error| io.kind() == std::io::ErrorKind::PermissionDenied) => {
+            Err(error)
+                if error
+                    .downcast_ref()
+                    .is_some_and(|io: &std::io::Error| io.kind() == std::io::ErrorKind::PermissionDenied) =>
+            {
                 return Err(error);
             }
             Err(error) => refuse!(
@@ -161,7 +178,8 @@ impl Resource for Trim {
         let stored = |blob: &str| blobs.get(blob).copied().unwrap_or_default();
         // BuildKit moves a tag to the end of the index each time that it exports it.
         let newest_first = entries.iter().rev();
-        let fitting = graph::how_many_fit(newest_first, |blob| stored(blob).bytes, self.max_size.unwrap_or(u64::MAX));
+        let fitting =
+            graph::how_many_fit(newest_first, |blob| stored(blob).bytes, self.max_size.unwrap_or(u64::MAX));
         let (dropped, kept) = entries.split_at(entries.len() - fitting);
 
         let mut plan = Plan::default();
@@ -171,7 +189,9 @@ impl Resource for Trim {
             let (folder, number) = (folder.clone(), dropped.len());
             plan.steps.push(Step::DropEntries { folder, number, before: index, after: after.to_string() });
         }
-        let reached = |entries: &'_ [graph::Entry]| entries.iter().flat_map(|entry| entry.reaches.clone()).collect::<BTreeSet<_>>();
+        let reached = |entries: &'_ [graph::Entry]| {
+            entries.iter().flat_map(|entry| entry.reaches.clone()).collect::<BTreeSet<_>>()
+        };
         let (needed, released) = (reached(kept), reached(dropped));
         let (doomed, young): (Vec<_>, Vec<_>) = blobs
             .iter()

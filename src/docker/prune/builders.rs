@@ -63,7 +63,7 @@ pub fn node_of(name: &str) -> Option<&str> {
 
 /// setup-buildx-action names its builders `builder-<uuid>`, and they are meant to end with the job.
 pub fn is_for_one_job(builder: &str) -> bool {
-    builder.strip_prefix("builder-").is_some_and(|uuid| {
-        uuid.len() == 36 && uuid.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
-    })
+    builder
+        .strip_prefix("builder-")
+        .is_some_and(|uuid| uuid.len() == 36 && uuid.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))
 }

@@ -63,7 +63,8 @@ impl Inventory {
                 && items(&container["Mounts"]).next().is_none()
         };
         Ok(Self {
-            is_building: cache().any(|record| record["InUse"] == true) || items(&containers).any(is_build_step),
+            is_building: cache().any(|record| record["InUse"] == true)
+                || items(&containers).any(is_build_step),
             containers: items(&containers).map(|listed| container(engine, listed)).collect(),
             images: items(&images).filter_map(|listed| image(engine, listed)).collect(),
             volumes: listed("Volumes", "VolumeUsage")
@@ -106,7 +107,11 @@ fn container(engine: &Engine, listed: &Value) -> Container {
         stopped: stopped && !details.is_null(),
         is_service: !["", "no"].contains(&text(&details["HostConfig"]["RestartPolicy"]["Name"])),
         busy: details.is_null() || is_busy(&details),
-        holds: volumes.chain([text(&listed["ImageID"])]).map(str::to_owned).chain(networks.cloned()).collect(),
+        holds: volumes
+            .chain([text(&listed["ImageID"])])
+            .map(str::to_owned)
+            .chain(networks.cloned())
+            .collect(),
     }
 }
 

@@ -8,7 +8,7 @@ mod plan;
 pub use plan::Policy;
 
 use super::{
-    engine::{self, Engine, escape, status_of},
+    engine::{self, Engine, NOT_FOUND, escape, status_of},
     layout::Layout,
 };
 use crate::{
@@ -25,7 +25,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-const NOT_FOUND: u16 = 404;
 const CONFLICT: u16 = 409;
 /// How older daemons decline to remove a network that is in use.
 const FORBIDDEN: u16 = 403;

@@ -76,7 +76,11 @@ impl Policy {
     }
 
     fn is_orphan(&self, node: &str, registry: &Registry, now: i64) -> bool {
-        let names = [node, node.trim_end_matches(|c: char| c.is_ascii_digit()), node.strip_suffix('0').unwrap_or(node)];
+        let names = [
+            node,
+            node.trim_end_matches(|c: char| c.is_ascii_digit()),
+            node.strip_suffix('0').unwrap_or(node),
+        ];
         let mut records = registry.nodes.iter().filter(|record| record.name == node);
         !names.iter().any(|name| self.keeps(name) || self.keeps(&format!("buildx_buildkit_{name}")))
             && records.all(|record| {
@@ -98,7 +102,9 @@ pub fn plan(policy: &Policy, inventory: &Inventory, registry: &Registry, now: i6
     let mut held: Vec<&String> = Vec::new();
     for container in &inventory.containers {
         let kind = match node(&container.object) {
-            Some(node) => (!container.busy && policy.is_orphan(&node, registry, now)).then_some(Kind::Builder),
+            Some(node) => {
+                (!container.busy && policy.is_orphan(&node, registry, now)).then_some(Kind::Builder)
+            }
             None => (container.stopped && (policy.all || !container.is_service)).then_some(Kind::Container),
         };
         // A build's next step is created a moment before it is started.
@@ -168,7 +174,12 @@ mod tests {
         let (name, state) = (format!("buildx_buildkit_{node}"), format!("buildx_buildkit_{node}_state"));
         Inventory {
             volumes: vec![object(&state, 0)],
-            containers: vec![Container { object: object(&name, 0), busy, holds: vec![state], ..Default::default() }],
+            containers: vec![Container {
+                object: object(&name, 0),
+                busy,
+                holds: vec![state],
+                ..Default::default()
+            }],
             ..Default::default()
         }
     }

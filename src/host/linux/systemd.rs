@@ -1,6 +1,9 @@
 //! Talks to systemd and writes its unit files.
 
-use crate::{failure::refuse, host::command::run_system};
+use crate::{
+    failure::refuse,
+    host::{Disk, command::run_system, files},
+};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +20,69 @@ pub fn control(arguments: &[&str]) -> Result<String> {
 }
 
 pub fn property(unit: &str, name: &str) -> Result<String> {
-    Ok(control(&["show", "--value", "--property", name, unit])?.trim().to_owned())
+    Ok(control(&["show", "--value", "--property", name, "--", unit])?.trim().to_owned())
+}
+
+pub fn exists(unit: &str) -> Result<bool> {
+    Ok(property(unit, "LoadState")? == "loaded")
+}
+
+pub fn is_active(unit: &str) -> Result<bool> {
+    Ok(["active", "activating", "reloading"].contains(&property(unit, "ActiveState")?.as_str()))
+}
+
+/// Starts or stops that unit and no other. A runner's service may depend on Docker's, and at
+/// boot Docker's waits for buildprep's.
+pub fn alone(verb: &str, unit: &str) -> Result<()> {
+    control(&[verb, "--job-mode=ignore-dependencies", "--", unit]).map(drop)
+}
+
+pub fn reload() -> Result<()> {
+    control(&["daemon-reload"]).map(drop)
+}
+
+/// Returns whether the file had to change.
+pub fn write(file: &Path, text: &str) -> Result<bool> {
+    let text = format!("# Written by buildprep; `buildprep undo` removes it.\n{text}");
+    let differs = !std::fs::read(file).is_ok_and(|present| present == text.as_bytes());
+    if differs {
+        files::write_durably(file, &text)?;
+    }
+    Ok(differs)
+}
+
+fn boot_link(unit: &str) -> PathBuf {
+    unit_file("local-fs.target.wants").join(unit)
+}
+
+/// Writes a unit that starts with the local disks at each boot.
+pub fn install(unit: &str, text: &str) -> Result<()> {
+    write(&unit_file(unit), text)?;
+    let link = boot_link(unit);
+    if !link.is_symlink() {
+        let folder = files::make_parent(&link)?;
+        std::os::unix::fs::symlink(unit_file(unit), &link)?;
+        std::fs::File::open(folder)?.sync_all()?;
+    }
+    reload()
+}
+
+pub fn uninstall(unit: &str) -> Result<()> {
+    // The unit's file is what shows that it is installed, so it goes first.
+    [unit_file(unit), boot_link(unit)].iter().try_for_each(|file| files::remove_if_present(file))?;
+    std::fs::File::open(unit_file(""))?.sync_all()?;
+    reload()
+}
+
+/// A warning, if the disk was mounted by hand.
+pub fn unless_mounted_at_boot(disk: &Disk, consequence: &str) -> Result<Option<String>> {
+    let is_known = disk.is_root() || !property(&mount_unit_name(&disk.mount)?, "FragmentPath")?.is_empty();
+    Ok((!is_known).then(|| {
+        format!(
+            "{} is not in /etc/fstab; after a reboot {consequence} until it is mounted",
+            disk.mount.display()
+        )
+    }))
 }
 
 pub fn mount_unit_name(path: &Path) -> Result<String> {

@@ -7,7 +7,7 @@ use super::Request;
 use crate::{
     converge::{Change, Ledger, Plan, Resource, Run, checkpoint},
     failure::{refuse, usage},
-    host::{self, SwapArea, files::nearest_existing, mounts, sys},
+    host::{self, SwapArea, files, mounts, sys},
     units::Size,
 };
 use anyhow::{Result, bail};
@@ -173,9 +173,7 @@ fn observe(ledger: &Ledger) -> Result<Facts> {
 /// Spelled as /proc/swaps will spell it.
 fn wanted_file(path: &Path) -> Result<PathBuf> {
     let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
-    let file = std::path::absolute(if is_folder { path.join(FILE_NAME) } else { path.into() })?;
-    let existing = nearest_existing(file.parent().unwrap_or(&file));
-    Ok(existing.canonicalize()?.join(file.strip_prefix(existing)?))
+    files::resolved(&if is_folder { path.join(FILE_NAME) } else { path.into() })
 }
 
 fn unused_name(base: &Path, record: &Record) -> PathBuf {

@@ -27,13 +27,14 @@ pub fn measure_inside(folder: &Path) -> Result<Usage> {
 }
 
 fn total(tasks: Vec<Task<()>>) -> Result<Usage> {
-    let (bytes, entries) = (AtomicU64::new(0), AtomicU64::new(0));
+    let [bytes, entries, stamp] = [0; 3].map(AtomicU64::new);
     let count = |stat: &Stat| {
         bytes.fetch_add(allocated(stat), Relaxed);
         entries.fetch_add(1, Relaxed);
+        stamp.fetch_add((stat.st_ctime as u64) << 30 | stat.st_ctime_nsec, Relaxed);
     };
     walk::walk(tasks, &Surveyor(count))?;
-    Ok(Usage { bytes: bytes.into_inner(), entries: entries.into_inner() })
+    Ok(Usage { bytes: bytes.into_inner(), entries: entries.into_inner(), stamp: stamp.into_inner() })
 }
 
 pub fn file_uses(paths: &[PathBuf]) -> Result<Vec<FileUse>> {

@@ -1,0 +1,158 @@
+//! The pool's filesystem: ext4 on one LVM volume, over an image file on each disk.
+//!
+//! docs/benchmarks.md has the measurement that chose this over btrfs.
+
+use super::plan::Image;
+use crate::{
+    converge::checkpoint,
+    host::{
+        self,
+        command::{run_system, system},
+        files,
+        systemd::{self, path_value},
+    },
+    tree,
+};
+use anyhow::{Result, ensure};
+use rustix::fs::{self, FallocateFlags, Mode, OFlags};
+use serde::{Deserialize, Serialize};
+use std::{ffi::OsStr, path::PathBuf};
+
+pub const SERVICE: &str = "buildprep-pool.service";
+/// Without direct I/O every page would be cached twice.
+const ATTACH: [&str; 3] = ["--find", "--nooverlap", "--direct-io=on"];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Volume {
+    pub images: Vec<Image>,
+    pub group: String,
+    /// Until then it holds nothing, and can be made afresh.
+    pub is_formatted: bool,
+}
+
+pub fn mount_point() -> PathBuf {
+    host::state_folder().join("pool")
+}
+
+pub fn check_tools() -> Result<()> {
+    if system("lvm").is_err() {
+        crate::failure::refuse!("a pool needs LVM; install the lvm2 package");
+    }
+    ["losetup", "mkfs.ext4"].into_iter().try_for_each(|tool| system(tool).map(drop))
+}
+
+pub fn is_mounted() -> Result<bool> {
+    Ok(host::mount_points()?.contains(&mount_point()))
+}
+
+/// Gives the blocks that the filesystem does not use back to the disks.
+pub fn trim() -> Result<()> {
+    // ext4 trims only what a finished transaction has freed.
+    fs::syncfs(tree::open_folder(&mount_point())?)?;
+    run_system("fstrim", [mount_point()]).map(drop)
+}
+
+impl Volume {
+    pub fn of(images: Vec<Image>) -> Self {
+        Self { images, group: format!("buildprep{:x}", host::now()), is_formatted: false }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.images.iter().map(|image| image.bytes).sum()
+    }
+
+    fn device(&self) -> String {
+        format!("/dev/mapper/{}-pool", self.group)
+    }
+
+    /// The images are always new files, so LVM finds no old signature to ask about.
+    pub fn format(&self) -> Result<()> {
+        self.remove()?;
+        let mut devices = Vec::new();
+        for image in &self.images {
+            let (folder, name) = tree::open_parent(&image.path)?;
+            let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
+            let file = fs::openat(&folder, name, flags, Mode::RUSR | Mode::WUSR)?;
+            // On btrfs, rewriting a block would otherwise need room for a second one.
+            let _ =
+                fs::ioctl_getflags(&file).and_then(|set| fs::ioctl_setflags(&file, set | fs::IFlags::NOCOW));
+            fs::fallocate(&file, FallocateFlags::empty(), 0, image.bytes)?;
+            fs::fsync(&file)?;
+            let arguments = ATTACH.iter().chain(&["--show"]).map(OsStr::new).chain([image.path.as_os_str()]);
+            devices.push(run_system("losetup", arguments)?.trim().to_owned());
+            checkpoint();
+        }
+        let devices = || devices.iter().map(String::as_str);
+        run_system("lvm", ["vgcreate", "--yes", "--autobackup=n", &self.group].into_iter().chain(devices()))?;
+        let create =
+            ["lvcreate", "--yes", "--autobackup=n", "--extents=100%FREE", "--name=pool", &self.group];
+        run_system("lvm", create.into_iter().chain(devices()))?;
+        checkpoint();
+        // A discard would punch holes in the images, and give away the space just taken.
+        let extras = "nodiscard,lazy_itable_init=1,lazy_journal_init=1";
+        run_system("mkfs.ext4", ["-q", "-F", "-m0", "-E", extras, &self.device()]).map(drop)
+    }
+
+    /// The service runs only system tools, so the pool comes back even if buildprep is removed.
+    fn service(&self) -> Result<String> {
+        let tool = |name| anyhow::Ok(system(name)?.get_program().display().to_string());
+        let (losetup, lvm, point) = (tool("losetup")?, tool("lvm")?, mount_point());
+        let (mut needs, mut attach, mut detach) = (String::new(), String::new(), String::new());
+        for image in &self.images {
+            let path = path_value(&image.path)?;
+            needs += &format!("RequiresMountsFor=\"{path}\"\n");
+            attach += &format!("ExecStart={losetup} {} \"{path}\"\n", ATTACH.join(" "));
+            let script = "losetup -nO NAME -j \"$$0\" | xargs -r losetup -d";
+            detach += &format!("ExecStop=-/bin/sh -c '{script}' \"{path}\"\n");
+        }
+        let (group, device, point) = (&self.group, self.device(), path_value(&point)?);
+        Ok(format!(
+            "[Unit]\nDescription=buildprep's pool of disks\nDefaultDependencies=no\n\
+             After=systemd-udevd.service systemd-remount-fs.service\n\
+             Conflicts=umount.target\nBefore=umount.target\n{needs}RequiresMountsFor={state}\n\n\
+             [Service]\nType=oneshot\nRemainAfterExit=yes\n{attach}\
+             ExecStart={lvm} vgchange --activate y {group}\n\
+             ExecStart={mount} -o noinit_itable {device} {point}\n\
+             ExecStop=-{umount} {point}\nExecStop=-{lvm} vgchange --activate n {group}\n{detach}",
+            mount = tool("mount")?,
+            umount = tool("umount")?,
+            state = host::state_folder().display(),
+        ))
+    }
+
+    pub fn start(&self) -> Result<()> {
+        if !mount_point().exists() {
+            host::make_private_folder(&mount_point())?;
+        }
+        systemd::install(SERVICE, &self.service()?)?;
+        checkpoint();
+        systemd::control(&["start", SERVICE])?;
+        ensure!(is_mounted()?, "{SERVICE} is active and its filesystem is not mounted; restart that service");
+        Ok(())
+    }
+
+    /// Takes apart as much of it as exists.
+    pub fn remove(&self) -> Result<()> {
+        if systemd::unit_file(SERVICE).exists() {
+            systemd::alone("stop", SERVICE)?;
+            systemd::uninstall(SERVICE)?;
+            checkpoint();
+        }
+        if is_mounted()? {
+            run_system("umount", [mount_point()])?;
+        }
+        if std::path::Path::new(&self.device()).exists() {
+            run_system("dmsetup", ["remove", "--retry", &self.device()])?;
+        }
+        for image in self.images.iter().filter(|image| image.path.symlink_metadata().is_ok()) {
+            let attached =
+                run_system("losetup", [OsStr::new("-nONAME"), "-j".as_ref(), image.path.as_ref()])?;
+            attached.lines().try_for_each(|device| run_system("losetup", ["-d", device.trim()]).map(drop))?;
+            files::remove_if_present(&image.path)?;
+            tree::settle(&host::disk_of(&image.path)?);
+            checkpoint();
+        }
+        let _ = std::fs::remove_dir(mount_point());
+        Ok(())
+    }
+}

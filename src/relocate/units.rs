@@ -1,0 +1,87 @@
+//! The systemd units that keep a move in force across reboots.
+//!
+//! A bind mount leaves Docker's settings as they are, and moves containerd's root the same way.
+
+use super::plan::{Folder, Record};
+use crate::{
+    converge::checkpoint,
+    host::{
+        self,
+        command::run_system,
+        files,
+        systemd::{self, path_value},
+    },
+};
+use anyhow::{Context, Result, ensure};
+use std::path::PathBuf;
+
+/// Mounted now, and again at the next boot.
+pub fn is_mounted(folder: &Folder) -> Result<bool> {
+    Ok(host::mount_points()?.contains(&folder.path)
+        && systemd::unit_file(&systemd::mount_unit_name(&folder.path)?).exists())
+}
+
+/// `provider` is the service, if any, that makes the home's filesystem.
+pub fn mount(folder: &Folder, provider: Option<&str>) -> Result<()> {
+    let (path, home) = (path_value(&folder.path)?, path_value(&folder.home)?);
+    if !host::mount_points()?.contains(&folder.path) {
+        if !folder.path.exists() {
+            files::make_parent(&folder.path)?;
+            // While the disk is away, nobody can fill the empty folder by mistake.
+            host::make_private_folder(&folder.path)?;
+        }
+        ensure!(
+            folder.path.read_dir()?.next().is_none(),
+            "something new is in {path}; move it out, and rerun"
+        );
+    }
+    let needs = provider.map_or(format!("RequiresMountsFor=\"{home}\""), |service| {
+        format!("Requires={service}\nAfter={service}")
+    });
+    let unit = systemd::mount_unit_name(&folder.path)?;
+    systemd::install(
+        &unit,
+        &format!(
+            "[Unit]\nDescription={path}, moved by buildprep\n{needs}\nAssertPathIsDirectory={home}\n\n\
+             [Mount]\nWhat={home}\nWhere={path}\nType=none\nOptions=bind,nofail\n"
+        ),
+    )?;
+    checkpoint();
+    systemd::control(&["start", "--", &unit]).map(drop)
+}
+
+pub fn unmount(folder: &Folder) -> Result<()> {
+    systemd::uninstall(&systemd::mount_unit_name(&folder.path)?)?;
+    checkpoint();
+    if host::mount_points()?.contains(&folder.path) {
+        run_system("umount", [&folder.path]).context("stop whatever uses it, and rerun")?;
+    }
+    Ok(())
+}
+
+fn guard_file(service: &str, name: &str) -> PathBuf {
+    systemd::unit_file(&format!("{service}.d/buildprep-{}.conf", name.replace(' ', "-")))
+}
+
+/// Makes the services wait for the mounts, and fail rather than start on an empty folder.
+pub fn guard(record: &Record, name: &str) -> Result<()> {
+    let mut text = "[Unit]\n".to_owned();
+    for folder in &record.folders {
+        let path = path_value(&folder.path)?;
+        text += &format!("RequiresMountsFor=\"{path}\"\nAssertPathIsMountPoint={path}\n");
+    }
+    let mut changed = false;
+    for service in &record.services {
+        changed |= systemd::write(&guard_file(service, name), &text)?;
+    }
+    // An interrupted run may have written them and not told systemd.
+    if changed || record.stopped.is_some() { systemd::reload() } else { Ok(()) }
+}
+
+pub fn unguard(record: &Record, name: &str) -> Result<()> {
+    for file in record.services.iter().map(|service| guard_file(service, name)) {
+        files::remove_if_present(&file)?;
+        let _ = file.parent().map(std::fs::remove_dir);
+    }
+    systemd::reload()
+}
