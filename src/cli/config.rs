@@ -124,7 +124,7 @@ impl Config {
             .flatten()
             .chain(self.free.caches.iter().map(|rule| &rule.path))
             .chain(&self.swap.path)
-            .chain(&self.pool.path);
+            .chain(self.pool.path.iter().chain(self.pool.images.iter().flatten()));
         let group_paths = self.groups.values().flat_map(|group| &group.paths).map(Path::new);
         let mut paths = paths
             .chain(self.docker.caches.iter().map(|cache| &cache.path))

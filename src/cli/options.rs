@@ -116,8 +116,11 @@ pub struct PoolOptions {
     /// Who owns the pool's folder [default: its present owner, or else the caller]
     #[arg(long, value_name = "USER[:GROUP]")]
     pub owner: Option<String>,
+    /// Name a disk's image FILE [default: buildprep-pool.img at its top]. May be repeated
+    #[arg(long = "pool-image", value_name = "FILE")]
+    pub images: Option<Vec<PathBuf>>,
 }
-layered!(PoolOptions: path reserve reserve_other owner);
+layered!(PoolOptions: path reserve reserve_other owner images);
 
 #[derive(Args, Deserialize, Clone, Default)]
 #[serde(default, deny_unknown_fields)]

@@ -28,6 +28,8 @@ pub struct Request {
     pub path: PathBuf,
     pub reserves: Reserves,
     pub owner: Option<(u32, u32)>,
+    /// Each stands in for the usual image on its disk.
+    pub images: Vec<PathBuf>,
 }
 
 pub struct Pool {
@@ -122,18 +124,24 @@ impl Pool {
                 return Ok(Plan::nothing("this machine has one disk, so there is nothing to join"));
             }
             volume = Volume::of(plan::images(&disks, request.reserves)?);
-            let own = host::disk_of(&path)?.mount;
-            if volume.images.iter().all(|image| image.path.parent() == Some(&own)) {
+            let own = host::disk_of(&path)?;
+            if volume.images.iter().all(|image| is_on(&image.path, &own)) {
                 return Ok(Plan::nothing("no other disk has space to spare, so there is nothing to join"));
             }
             volume::check_tools()?;
-            for image in &volume.images {
+            for image in &mut volume.images {
+                let disk = host::disk_of(&image.path)?;
+                if let Some(named) = request.images.iter().find(|named| is_on(named, &disk)) {
+                    image.path = files::resolved(named)?;
+                }
+                if image.path.starts_with(&path) {
+                    refuse!("{} would be inside its own pool; pool a folder beside it", image.path.display());
+                }
                 systemd::path_value(&image.path)?;
                 users::require_trusted(&image.path, self.disposable)?;
                 if image.path.symlink_metadata().is_ok() {
                     refuse!("{} is in the way; remove or rename it", image.path.display());
                 }
-                let disk = host::disk_of(&image.path)?;
                 plan.notes.extend(systemd::unless_mounted_at_boot(&disk, "the pool will be missing")?);
             }
         }
@@ -176,7 +184,7 @@ impl Pool {
         let space = host::space(&volume::mount_point())?;
         let used = if plan.steps.is_empty() { space.total - space.free } else { 0 };
         let coming = |disk: &Disk| {
-            let own = volume.images.iter().filter(|image| image.path.parent() == Some(&disk.mount));
+            let own = volume.images.iter().filter(|image| is_on(&image.path, disk));
             let taken = tree::measure(&own.map(|image| image.path.clone()).collect::<Vec<_>>());
             taken.map_or(0, |taken| taken.bytes.saturating_sub(used))
         };
@@ -209,6 +217,10 @@ impl Pool {
             }
         }
     }
+}
+
+fn is_on(path: &Path, disk: &Disk) -> bool {
+    host::disk_of(path).is_ok_and(|holder| holder.mount == disk.mount)
 }
 
 fn bring_up(volume: &Volume) -> Result<Vec<Step>> {

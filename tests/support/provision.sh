@@ -79,10 +79,40 @@ need_flash_attn() {
 }
 
 need_guest() {
-  need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring
+  need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring python3-pip-whl
   local recipe=$support/../guest/build-image
   [[ $(cat "$cache/guest.made" 2>/dev/null) == "$(sha256sum <"$recipe")" ]] && return 0
   as_root "$recipe" "$cache/guest" >&2
   as_root chmod -R a+rX "$cache/guest"
   sha256sum <"$recipe" >"$cache/guest.made"
 }
+
+need_linters() {
+  need_apt shellcheck
+  need_venv lint ruff mypy pyyaml jsonschema
+  need_conda actionlint actionlint
+}
+
+# A private copy of the toolchain with the standard library's source, for targets that rustup lacks.
+copy_toolchain() {
+  local sysroot
+  sysroot=$(rustc --print sysroot)
+  need_conda rust-src --no-deps "rust-src=$1"
+  mkdir "$cache/toolchain"
+  cp -a "$sysroot/bin" "$sysroot/lib" "$cache/toolchain"
+  cp -a "$cache/rust-src/lib/rustlib/src" "$cache/toolchain/lib/rustlib/"
+}
+
+# need_rust_target TARGET: changes this shell's environment so that cargo can build for it.
+need_rust_target() {
+  [[ ! -d $(rustc --print target-libdir --target "$1") ]] || return 0
+  once toolchain copy_toolchain "$(rustc --version | cut -d' ' -f2)"
+  export PATH=$cache/toolchain/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_abort
+}
+
+# need_packages CPU: builds what a release ships, in target/dist.
+need_packages() (
+  need_venv maturin maturin ziglang
+  need_rust_target "$1-unknown-linux-gnu"
+  PATH=$cache/maturin/bin:$PATH "$support/../../packaging/build" "$1" "$support/../../target/dist" >&2
+)

@@ -46,8 +46,9 @@ pub fn add_moves(run: &mut Run, request: &Request) -> Result<()> {
             root: pool.reserve.map_or(Reserves::default().root, |size| size.0),
             other: pool.reserve_other.map_or(Reserves::default().other, |size| size.0),
         };
+        let images = pool.images.clone().unwrap_or_default();
         let owner = pool.owner.as_deref().map(users::parse_owner).transpose()?;
-        run.add(Pool::new(Some(pool::Request { path, reserves, owner }), options));
+        run.add(Pool::new(Some(pool::Request { path, reserves, owner, images }), options));
     }
     // Docker's data may be inside the pool, so it goes there last and leaves first.
     if wanted.docker_to.is_some() || wanted.undo {

@@ -1,0 +1,95 @@
+# shellcheck shell=bash
+# Sourced by each action. Inputs arrive only as INPUT_* variables, so no shell ever parses one.
+set -euo pipefail
+source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+arguments=()
+
+# annotate LEVEL TEXT, escaped so that an input cannot start a workflow command of its own.
+annotate() {
+  local text=${2//%/%25}
+  text=${text//$'\r'/%0D}
+  echo "::$1::${text//$'\n'/%0A}"
+}
+
+fail() {
+  annotate error "$1"
+  exit "${2:-1}"
+}
+
+# input NAME: its value, without the spaces and line ends around it.
+input() {
+  local variable=INPUT_${1//-/_}
+  variable=${variable^^}
+  local value=${!variable:-}
+  value=${value#"${value%%[![:space:]]*}"}
+  printf '%s' "${value%"${value##*[![:space:]]}"}"
+}
+
+is_on() {
+  local value
+  value=$(input "$1")
+  case ${value,,} in
+    true) return 0 ;;
+    false | '') return 1 ;;
+    *) annotate warning "$1 is neither true nor false, and counts as false: $value" && return 1 ;;
+  esac
+}
+
+# pass INPUT FLAG: one argument for each line of the input.
+pass() {
+  local line
+  while IFS=$' \t\r' read -r line; do
+    [[ -z $line ]] || arguments+=("$2=$line")
+  done <<<"$(input "$1")"
+}
+
+# switch INPUT ARGUMENT..
+switch() { if is_on "$1"; then arguments+=("${@:2}"); fi; }
+
+download() {
+  local name=$1 version release expected actual
+  version=$(sed -n 's/^version = "\(.*\)".*/\1/p' "$source_folder/Cargo.toml")
+  release=$GITHUB_SERVER_URL/$ACTION_REPOSITORY/releases/download/v$version
+  local curl=(curl --fail --silent --show-error --location --retry 3)
+  { expected=$("${curl[@]}" "$release/SHA256SUMS") && "${curl[@]}" --output "$2.part" "$release/$name"; } ||
+    fail "cannot download $release/$name; use a released tag, or set binary: build"
+  actual=$(sha256sum <"$2.part")
+  grep -qE "^${actual%% *} [ *]$name\$" <<<"$expected" ||
+    fail "$name does not match the release's checksum, and was not run; try again, or set binary: build"
+  mv -f "$2.part" "$2"
+}
+
+# Puts buildprep on PATH, for this step and the later ones.
+install_buildprep() {
+  local folder=$RUNNER_TEMP/buildprep/bin suffix='' name wanted
+  [[ $RUNNER_OS != Windows ]] || suffix=.exe
+  local program=$folder/buildprep$suffix
+  case $RUNNER_OS-$RUNNER_ARCH in
+    Linux-X64) name=buildprep-x86_64-linux ;;
+    Linux-ARM64) name=buildprep-aarch64-linux ;;
+    Windows-X64) name=buildprep-x86_64-windows.exe ;;
+    *) fail "buildprep runs on Linux and x64 Windows, not $RUNNER_OS $RUNNER_ARCH; guard this step with an if:" ;;
+  esac
+  wanted=$(input binary)
+  # An action that is used from a checkout belongs to no release.
+  [[ -n $wanted ]] || wanted=$([[ -n ${ACTION_REPOSITORY:-} ]] && echo release || echo build)
+  mkdir -p "$folder"
+  if [[ $(cat "$folder/../origin" 2>/dev/null) != "$source_folder $wanted" ]]; then
+    case $wanted in
+      release) download "$name" "$program" ;;
+      build) cargo install --quiet --locked --force --path "$source_folder" --root "$folder/.." ;;
+      *) cp -f -- "$wanted" "$program" || fail "binary names no file: $wanted; give a path, release or build" ;;
+    esac
+    chmod +x "$program"
+    echo "$source_folder $wanted" >"$folder/../origin"
+    echo "$folder" >>"$GITHUB_PATH"
+  fi
+  PATH=$(cd "$folder" && pwd):$PATH
+}
+
+# Runs a buildprep command with the arguments that were gathered.
+run_buildprep() {
+  switch disposable --disposable
+  install_buildprep
+  buildprep "$@" "${arguments[@]}"
+}

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# shellcheck source=actions/common.sh
+source "$(dirname "$0")/../common.sh"
+
+# Its defaults delete, and nobody named what they take.
+[[ ${RUNNER_ENVIRONMENT:-} == github-hosted ]] || is_on disposable ||
+  fail "this runner may outlive the job, so nothing was deleted; if it does not, set disposable: true" 3
+
+for group in android haskell tool-cache; do switch "$group" "--remove=$group"; done
+if is_on dotnet; then arguments+=(--remove=dotnet); else arguments+=(--keep=dotnet); fi
+switch large-packages '--package=aspnetcore-*,dotnet-*,llvm-*,php*,mongodb-*,mysql-*' \
+  --package=azure-cli,google-chrome-stable,firefox,powershell,mono-devel,libgl1-mesa-dri \
+  --package=google-cloud-sdk,google-cloud-cli
+switch docker-images --docker-all
+if is_on swap-storage; then
+  annotate warning "swap-storage removes all swap, and a build that runs short of memory then kills the runner"
+  arguments+=(--swap=0 --replace)
+fi
+run_buildprep maximize --no-env --remove=none

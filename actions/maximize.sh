@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# The step behind the action.yml at the top.
+# shellcheck source=actions/common.sh
+source "$(dirname "$0")/common.sh"
+
+for name in swap swap-path remove keep free pool reserve docker-to docker-keep cuda torch config; do
+  pass "$name" "--$name"
+done
+pass paths --path
+pass project --for
+architectures=$(input arch)
+[[ -z $architectures ]] || arguments+=("--arch=$architectures")
+for name in background docker-prune docker-all docker-volumes matrix dry-run; do
+  switch "$name" "--$name"
+done
+switch replace-swap --replace
+is_on variables || arguments+=(--no-env)
+run_buildprep maximize

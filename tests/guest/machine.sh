@@ -1,0 +1,125 @@
+# shellcheck shell=bash
+# Ways to shape the guest and to read its state.
+# shellcheck disable=SC2034 # the scenarios use these
+MIB=$((1 << 20)) GIB=$((1 << 30))
+workspace=/home/runner/work/project
+toolchains=(/usr/local/lib/android /usr/share/dotnet /usr/local/.ghcup /opt/hostedtoolcache/CodeQL)
+
+# The next test runs after the reboot.
+then_reboot() { touch /run/reboot-wanted; }
+
+one_disk() {
+  sed -i '\| /mnt |d' /etc/fstab
+  ! mountpoint -q /mnt || umount /mnt
+}
+
+# second_disk [FILESYSTEM]
+second_disk() {
+  one_disk
+  case ${1:-ext4} in
+    ext4) mkfs.ext4 -qF -E nodiscard,lazy_journal_init=1 /dev/vdc && mount -o noinit_itable /dev/vdc /mnt ;;
+    ext3) mkfs.ext3 -qF -E nodiscard,lazy_journal_init=1 -N 1000 /dev/vdc 1G && mount /dev/vdc /mnt ;;
+    *) "mkfs.$1" -qf -K /dev/vdc && mount -t "$1" /dev/vdc /mnt ;;
+  esac
+}
+
+mount_at_boot() {
+  echo '/dev/vdc /mnt ext4 nofail,noinit_itable 0 0' >>/etc/fstab
+  systemctl daemon-reload
+}
+
+# others_swap FILE SIZE
+others_swap() { fallocate -l "$2" "$1" && chmod 600 "$1" && mkswap -q "$1" && swapon "$1"; }
+
+swap_mib() { awk 'NR > 1 { kib += $3 } END { printf "%d", kib / 1024 + 0.5 }' /proc/swaps; }
+
+swap_files() { awk 'NR > 1 { print $1 }' /proc/swaps | sort | paste -sd ' '; }
+
+free_bytes() { df -B1 --output=avail "$1" | sed 1d; }
+
+device_of() { findmnt -nvo SOURCE -T "$1"; }
+
+install_toolchains() {
+  local folder
+  for folder in "${toolchains[@]}" /opt/hostedtoolcache/Python/3.12; do
+    mkdir -p "$folder/bin" && fallocate -l 64M "$folder/bin/tool"
+  done
+}
+
+# Runs a command as a step of a job on a hosted runner: an unprivileged sudoer in its workspace.
+as_runner() {
+  local temp=/home/runner/work/_temp
+  [[ -d $workspace ]] || runuser -u runner -- mkdir -p $workspace $temp
+  rm -f $temp/{env,output,summary,path}
+  runuser -u runner -- env -iC $workspace HOME=/home/runner PATH=/usr/local/bin:/usr/bin:/bin \
+    RUNNER_ENVIRONMENT=github-hosted RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP=$temp \
+    GITHUB_WORKSPACE=$workspace GITHUB_ENV=$temp/env GITHUB_OUTPUT=$temp/output GITHUB_PATH=$temp/path \
+    GITHUB_STEP_SUMMARY=$temp/summary GITHUB_SERVER_URL=file:///srv/hub ACTIONS=/payload/checkout "$@"
+}
+
+runner_file() { cat "/home/runner/work/_temp/$1"; }
+
+publish_release() {
+  local version
+  version=$(buildprep --version)
+  release=/srv/hub/example/buildprep/releases/download/v${version#* }
+  install -Dt "$release" /payload/dist/buildprep-x86_64-linux
+  (cd "$release" && sha256sum buildprep-* >SHA256SUMS)
+}
+
+# step ID: one of tests/fixtures/steps.yml.
+step() { as_runner bash "/payload/steps/$1.sh"; }
+
+# killed_at N ARGUMENT..: fails once N is past buildprep's last checkpoint.
+killed_at() {
+  local status=0
+  BUILDPREP_KILL_AT=$1 buildprep "${@:2}" || status=$?
+  [[ $status == 137 || $status == 0 ]] || fail "'${*:2}' exited $status on the way to checkpoint $1"
+  echo "-- '${*:2}' at checkpoint $1: $status"
+  ((status))
+}
+
+# Of the slow kill loops, a usual run tries only the points that are given.
+kill_points() { if [[ -n ${EXHAUSTIVE:-} ]]; then seq 99; else echo "$@"; fi; }
+
+is_pristine() {
+  is "$(buildprep status --json | jq -c .changes)" '[]'
+  is "$(grep -rls 'Written by buildprep' /etc/systemd/system)$(losetup -a)" ''
+  is "$(find / /mnt /var/lib /srv -maxdepth 1 \( -name '*buildprep[-.]*' -o -name '*pv.img' \))" ''
+}
+
+# Everything that a faithful copy keeps.
+describe_tree() (
+  cd "$1" || exit
+  find . ! -type d -printf '%p %y %m %U:%G %n %s %T@ %l\n' -o -printf '%p %m %U:%G\n' | sort
+  find . -type f -size -2048k -print0 | sort -z | xargs -0r md5sum
+  find . -print0 | sort -z | xargs -0 getfattr -h -d -m - -e hex
+)
+
+# import_image NAME: each is different.
+import_image() {
+  local root
+  root=$(mktemp -d)
+  mkdir "$root/bin" "$root/doomed" && cp /bin/busybox "$root/bin" && ln -s busybox "$root/bin/sh"
+  echo "$1 $RANDOM" >"$root/doomed/name"
+  tar -cC "$root" . | docker import - "$1"
+  rm -r "$root"
+}
+
+in_container() { docker run --rm --pull never --network none "$@"; }
+
+docker_inventory() {
+  local api=(curl -sf --unix-socket /run/docker.sock)
+  "${api[@]}" http://docker/images/json | jq -c '[.[] | .Id, .RepoTags] | flatten | sort'
+  "${api[@]}" http://docker/volumes | jq -c '[.Volumes[].Name] | sort'
+}
+
+# The bridge and its firewall rules take most of an emulated start, and nothing here uses them.
+configure_docker() {
+  systemctl stop docker.socket docker containerd
+  rm -rf /var/lib/docker /var/lib/containerd
+  mkdir -p /etc/docker
+  echo "{\"bridge\": \"none\", \"iptables\": false, \"features\": {\"containerd-snapshotter\": $1}}" >/etc/docker/daemon.json
+  systemctl reset-failed
+  systemctl start docker
+}

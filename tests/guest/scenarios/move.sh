@@ -1,0 +1,121 @@
+# shellcheck shell=bash disable=SC2154
+# Runs after overlay2.sh or containerd.sh has set Docker up.
+
+is_intact() {
+  is "$(docker_inventory)" "$(cat /srv/inventory)"
+  is "$(cat /var/lib/docker/volumes/data/_data/file)" kept
+}
+
+# The image's second layer deletes a folder of the first.
+image_works() {
+  is "$(in_container -v data:/data layered sh -c 'busybox cat /data/file /added; test ! -e /doomed')" $'kept\nadded'
+}
+
+is_on() { is "$(device_of /var/lib/docker) $(device_of /var/lib/containerd)" "$1 $1"; }
+
+test_docker_has_an_image_with_a_whiteout_and_a_volume() {
+  import_image base
+  docker run --name maker --network none -v data:/data base \
+    sh -c 'busybox rm -r /doomed; echo added >/added; echo kept >/data/file'
+  docker commit maker layered && docker rm maker
+  docker_inventory >/srv/inventory
+  cp /etc/docker/daemon.json /srv/daemon.json
+}
+
+test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
+  one_disk
+  exits 0 'same filesystem' buildprep docker move /mnt
+  exits 0 'no other disk' buildprep docker move auto
+  second_disk && mount_at_boot
+  exits 3 'cannot hold image layers' buildprep docker move /run/elsewhere
+  exits 3 'remote' env DOCKER_HOST=tcp://docker.invalid:2375 buildprep docker move /mnt
+  fallocate -l "$(($(free_bytes /mnt) - 50 * MIB))" /mnt/filler
+  exits 3 'name a larger disk' buildprep docker move /mnt
+  rm /mnt/filler
+  ctr -n k8s.io containers create --rootfs /srv pod
+  exits 3 'also holds containers for k8s.io' buildprep docker move /mnt
+  ctr -n k8s.io containers rm pod
+  is_pristine
+}
+
+test_a_target_that_fills_during_the_copy_puts_everything_back() {
+  killed_at 2 docker move /mnt
+  fallocate -l 64G /mnt/filler || true
+  dd if=/dev/zero of=/mnt/filler2 bs=64k status=none || true
+  exits 1 'everything was put back' buildprep docker move /mnt
+  rm /mnt/filler*
+  is_on /dev/vda
+  is_intact
+  is_pristine
+}
+
+test_both_roots_move_and_running_containers_come_back() {
+  docker run -d --name service --network none --stop-timeout 1 base /bin/busybox sleep 9999
+  exits 3 '1 running container (service)' as_runner buildprep docker move auto
+  as_runner buildprep docker move auto --stop-containers
+  is_on /dev/vdc
+  is "$(docker ps --format '{{.Names}}')" service
+  docker rm -f service
+  is_intact
+  cmp /etc/docker/daemon.json /srv/daemon.json
+  exits 0 'nothing to do' buildprep docker move /mnt
+  # The disk will be late.
+  sed -i '\| /mnt |d' /etc/fstab
+  then_reboot
+}
+
+test_after_a_reboot_docker_waits_for_its_disk() {
+  exits 1 '' systemctl start docker
+  is "$(find /var/lib/docker /var/lib/containerd -mindepth 1)" ''
+  exits 3 'mount its disk' buildprep docker move /mnt
+  mount_at_boot
+  systemctl start docker
+  is_on /dev/vdc
+  is_intact
+  image_works
+}
+
+test_undo_moves_it_back() {
+  buildprep undo
+  is_on /dev/vda
+  is_intact
+  is_pristine
+}
+
+test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
+  for point in $(kill_points 10); do
+    killed_at "$point" docker move /mnt || break
+    buildprep docker move /mnt
+    is_on /dev/vdc
+    is_intact
+    killed_at "$point" undo || true
+    buildprep undo
+    is_intact
+    if [[ -n ${EXHAUSTIVE:-} ]]; then
+      killed_at "$point" docker move /mnt
+      buildprep undo
+      is_intact
+    fi
+    is_pristine
+  done
+  buildprep undo
+  image_works
+}
+
+test_pooling_dockers_root_takes_containerds_too() {
+  as_runner buildprep maximize --swap 10G --pool /var/lib/docker --reserve 5G
+  is_on "$(device_of /var/lib/buildprep/pool)"
+  holds "$(free_bytes /var/lib/docker) > 80 * GIB && $(swap_mib) == 10240"
+  is_intact
+  for point in $(kill_points); do
+    killed_at "$point" undo || break
+    buildprep undo
+    is_intact
+    killed_at $((point + 8)) pool /var/lib/docker || true
+    buildprep pool /var/lib/docker
+    is_intact
+  done
+  buildprep undo
+  is_intact
+  is_pristine
+}

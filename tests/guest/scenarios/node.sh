@@ -1,0 +1,52 @@
+# shellcheck shell=bash disable=SC2154
+# A self-hosted node, set up from the .deb and the example config.
+
+test_the_deb_installs_without_enabling_or_deleting_anything() {
+  install_toolchains && second_disk && mount_at_boot
+  rm /usr/local/bin/buildprep
+  dpkg -i /payload/dist/*_amd64.deb
+  is "$(systemctl is-enabled buildprep.service buildprep-{prune,metrics}.timer | sort -u)" disabled
+  present /usr/share/man/man1/buildprep-docker-move.1.gz /usr/share/bash-completion/completions/buildprep
+  exits 0 'nothing to do' buildprep maximize
+  present "${toolchains[@]}"
+
+  install -m 644 /payload/examples/node.toml /etc/buildprep.toml
+  systemctl enable buildprep.service docker.service buildprep-{prune,metrics}.timer
+  import_image before-the-move
+  # An interrupted background deletion, for the next run to find.
+  mkdir -m 700 /.buildprep-trash && mkdir /.buildprep-trash/1-000000
+  then_reboot
+}
+
+has_converged() {
+  systemctl start buildprep.service docker.service || fail "$(journalctl -b -u buildprep.service)"
+  is "$(swap_mib) $(swap_files) $(device_of /var/lib/docker)" '32768 /mnt/buildprep.swap /dev/vdc'
+  docker image inspect before-the-move >/dev/null
+}
+
+test_the_service_applies_the_config_at_boot() {
+  has_converged
+  absent /.buildprep-trash
+  then_reboot
+}
+
+test_the_next_boot_turns_the_same_swap_on_before_docker_starts() {
+  has_converged
+  has "$(journalctl -b -u buildprep.service)" 'turn on the swap'
+  at() { systemctl show --value -p "$1" "$2"; }
+  holds "$(at ActiveEnterTimestampMonotonic buildprep) <= $(at InactiveExitTimestampMonotonic docker)"
+}
+
+test_the_prune_service_the_hook_and_the_metrics_work() {
+  mkdir -p /var/cache/ccache
+  touch /var/cache/ccache/fresh && touch -d '90 days ago' /var/cache/ccache/stale
+  systemctl start buildprep-prune.service
+  is "$(ls /var/cache/ccache)" fresh
+  as_runner touch .leftover
+  as_runner env RUNNER_ENVIRONMENT=self-hosted /usr/share/buildprep/job-started.sh
+  absent "$workspace/.leftover"
+  systemctl start buildprep-metrics.service
+  metrics=$(cat /var/lib/prometheus/node-exporter/buildprep.prom)
+  has "$metrics" 'buildprep_disk_free_bytes{mount="/mnt"}'
+  has "$metrics" 'buildprep_last_run_success{command="free"} 1'
+}

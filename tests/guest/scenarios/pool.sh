@@ -1,0 +1,81 @@
+# shellcheck shell=bash disable=SC2154
+
+# A small pool is quicker to format.
+small=(pool /srv/build --reserve 42G --reserve-other 58G)
+
+fill_folder() {
+  rm -rf /srv/build && mkdir -p /srv/build/{folder,.hidden} && cd /srv/build || return
+  echo text >folder/file && ln folder/file second-name && ln -s folder/file link
+  truncate -s 1G sparse && echo end >>sparse
+  mknod whiteout c 0 0 && mkfifo pipe
+  cp /bin/true able && chown 1234:5678 able && chmod 4755 able && setcap cap_net_raw+ep able
+  setfattr -n trusted.overlay.opaque -v y folder && setfacl -m u:visitor:rx -dm u:visitor:r folder
+  chown runner: . && cd / && describe_tree /srv/build >/srv/expected
+}
+
+is_intact() { describe_tree /srv/build | diff /srv/expected -; }
+
+test_one_disk_means_nothing_to_join() {
+  one_disk
+  exits 0 'one disk' buildprep pool /srv/build
+  absent /srv/build
+}
+
+test_what_cannot_work_is_refused_before_any_change() {
+  second_disk && mount_at_boot && fill_folder
+  exits 3 'lower --reserve' buildprep pool /srv/build --reserve 100G
+  exits 3 'system folder' buildprep pool /usr
+  exits 3 'pool all of /var/lib/docker' buildprep pool /var/lib/docker/overlay2
+  exits 3 'another user could redirect' buildprep pool /home/visitor/build
+  exits 3 'is using /srv/build/log' bash -c 'buildprep pool /srv/build 3>&- ; exit' 3>/srv/build/log
+  rm /srv/build/log
+  is_pristine
+}
+
+test_a_pool_spans_both_disks_and_keeps_the_content() {
+  fill_folder
+  as_runner buildprep pool /srv/build --reserve 5G
+  is_intact
+  holds "$(free_bytes /srv/build) > 90 * GIB && $(free_bytes /) >= 5 * GIB && $(free_bytes /) < 6 * GIB"
+  holds "$(du -k /srv/build/sparse | cut -f1) < 100"
+  exits 0 'nothing to do' buildprep pool /srv/build
+  exits 3 'already serves' buildprep pool /srv/other
+  then_reboot
+}
+
+test_the_pool_is_back_after_a_reboot_and_undo_returns_more_than_the_reserve() {
+  eventually mountpoint -q /srv/build
+  is_intact
+  exits 3 'leave that folder' bash -c 'cd /srv/build; buildprep undo; exit'
+  buildprep undo
+  is_intact
+  is_pristine
+  holds "$(free_bytes /) > 40 * GIB"
+}
+
+test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
+  fill_folder
+  for point in $(kill_points 4 15); do
+    killed_at "$point" "${small[@]}" || break
+    buildprep "${small[@]}"
+    mountpoint /srv/build
+    is_intact
+    killed_at "$point" undo || true
+    buildprep undo
+    is_intact
+    killed_at "$point" "${small[@]}"
+    buildprep undo
+    is_intact
+    is_pristine
+  done
+  buildprep undo
+}
+
+test_a_disk_that_fills_while_the_pool_is_made_leaves_no_trace() {
+  killed_at 2 "${small[@]}"
+  fallocate -l "$(($(free_bytes /mnt) + 2 * GIB))" /mnt/filler
+  exits 1 'No space left' buildprep "${small[@]}"
+  rm /mnt/filler
+  is_intact
+  is_pristine
+}

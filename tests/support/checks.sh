@@ -1,0 +1,79 @@
+# shellcheck shell=bash
+# Assertions for the suites that are written in shell. Each ends the test when it does not hold.
+
+fail() {
+  echo "assertion failed: $*" >&2
+  local frame=0
+  while caller $((frame++)) >&2; do :; done
+  exit 1
+}
+
+# is ACTUAL EXPECTED
+is() { [[ $1 == "$2" ]] || fail "expected '$2', got '$1'"; }
+
+# has TEXT PART
+has() { [[ $1 == *"$2"* ]] || fail "expected '$2' in: $1"; }
+
+lacks() { [[ $1 != *"$2"* ]] || fail "did not expect '$2' in: $1"; }
+
+# holds 'ARITHMETIC'
+holds() { (($1)) || fail "$1"; }
+
+present() { for path; do [[ -e $path ]] || fail "$path is missing"; done; }
+
+absent() { for path; do [[ ! -e $path && ! -L $path ]] || fail "$path is there"; done; }
+
+# exits STATUS PART COMMAND..: the command ends so, and says PART. Its output is left in $output.
+exits() {
+  local status=0
+  output=$("${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" ]] || fail "'${*:3}' exited $status, not $1: $output"
+  has "$output" "$2"
+}
+
+# eventually COMMAND..
+eventually() {
+  for _ in {1..600}; do
+    "$@" && return
+    sleep 0.2
+  done
+  fail "never came true: $*"
+}
+
+# The test_* functions of a file, in order. ONLY=REGEX narrows them.
+tests_in() { sed -n 's/^\(test_[a-z0-9_]*\)() {.*/\1/p' "$1" | grep -E "${ONLY:-.}" || true; }
+
+# run_test NAME: shows its output only if it fails. Call it where errexit applies, not in a condition.
+run_test() {
+  local log status started=$SECONDS
+  log=$(mktemp)
+  set +e
+  (
+    set -eEo pipefail
+    trap 'echo "line $LINENO: $BASH_COMMAND exited $?" >&2' ERR
+    "$1"
+  ) >"$log" 2>&1 </dev/null
+  status=$?
+  set -e
+  if ((status)); then
+    echo "FAILED $1"
+    tail -n 60 "$log" | sed 's/^/    /'
+    failures=$((${failures:-0} + 1))
+  else
+    echo "ok     $1 ($((SECONDS - started)) s)"
+  fi
+  rm -f "$log"
+}
+
+# run_tests FILE: each in a temporary folder of its own.
+run_tests() {
+  local name folder
+  for name in $(tests_in "$1"); do
+    folder=$(mktemp -d)
+    pushd "$folder" >/dev/null || return
+    run_test "$name"
+    popd >/dev/null || return
+    rm -rf "$folder"
+  done
+  ((${failures:-0} == 0))
+}
