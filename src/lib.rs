@@ -8,6 +8,8 @@ mod cuda;
 #[cfg(target_os = "linux")]
 mod docker;
 mod govern;
+#[cfg(windows)]
+mod linker;
 #[cfg(target_os = "linux")]
 mod pool;
 mod reclaim;

@@ -23,3 +23,9 @@ pub fn ledger_v1() -> crate::converge::Ledger {
     let folder = folder_with(&[("ledger.json", include_str!("../tests/fixtures/formats/ledger-v1.json"))]);
     crate::converge::Ledger::load(folder.path()).unwrap()
 }
+
+/// Swap that adds to memory: zram lives in it.
+#[cfg(target_os = "linux")]
+pub fn disk_backed(areas: &[crate::host::SwapArea]) -> u64 {
+    areas.iter().filter(|area| area.kind != crate::host::SwapKind::Zram).map(|area| area.size_bytes).sum()
+}

@@ -90,11 +90,6 @@ pub struct SwapArea {
     pub priority: Option<i32>,
 }
 
-/// Swap that adds to memory: zram lives in it.
-pub fn disk_backed(areas: &[SwapArea]) -> u64 {
-    areas.iter().filter(|area| area.kind != SwapKind::Zram).map(|area| area.size_bytes).sum()
-}
-
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Space {
     pub total: u64,

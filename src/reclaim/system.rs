@@ -82,7 +82,7 @@ const SYSTEM_TREES: &[&str] = &[
     "Recovery",
     "System Volume Information",
     "ProgramData/Microsoft",
-    "ProgramData/buildprep",
+    "Program Files/buildprep",
 ];
 
 #[derive(Debug, Clone)]

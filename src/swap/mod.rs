@@ -5,10 +5,10 @@ mod linux;
 #[cfg(target_os = "linux")]
 pub use linux::{add_to, add_undo_to, changes};
 
-#[cfg(windows)]
+#[cfg(any(windows, test))]
 mod pagefile;
 #[cfg(windows)]
-pub use pagefile::{add_to, add_undo_to, changes};
+pub use pagefile::windows::{add_to, add_undo_to, changes};
 
 use crate::units::{GIB, MIB};
 use std::path::PathBuf;

@@ -32,6 +32,7 @@ pub struct Usage {
     pub bytes: u64,
     pub entries: u64,
     /// The sum of the entries' change times, which any write, rename or chmod alters.
+    #[cfg(target_os = "linux")]
     stamp: u64,
 }
 

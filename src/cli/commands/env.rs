@@ -103,6 +103,8 @@ pub fn pick(options: &EnvOptions, config: &Config, build: &[OsString], governed:
     }
     let sizing::Findings { warnings, conflicts } = sizing.findings;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    #[cfg(windows)]
+    crate::linker::warning().inspect(|warning| tracing::warn!("{warning}"));
     if !conflicts.is_empty() && options.no_check != Some(true) {
         refuse!("{}\n(--no-check goes ahead anyway)", conflicts.join("\n"));
     }

@@ -143,6 +143,10 @@ impl Request {
         if self.wanted.undo {
             swap::add_undo_to(&mut run);
         }
+        #[cfg(windows)]
+        if self.wanted.undo || (self.name == "maximize" && self.disposable && !self.system.is_foreign) {
+            run.add(crate::linker::GitLink { hidden: !self.wanted.undo });
+        }
         Ok(run)
     }
 

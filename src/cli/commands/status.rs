@@ -14,7 +14,13 @@ use std::path::Path;
 pub fn main(json: bool, root: Option<&Path>) -> Result<()> {
     let system = System::at(root)?;
     let ledger = if system.is_foreign { Ledger::default() } else { Ledger::load(&host::state_folder())? };
-    let changes: Vec<Change> = [swap::changes(&ledger)?, super::storage::changes(&ledger)?].concat();
+    let changes: Vec<Change> = [
+        swap::changes(&ledger)?,
+        super::storage::changes(&ledger)?,
+        #[cfg(windows)]
+        crate::linker::changes(&ledger)?,
+    ]
+    .concat();
     let (background, pending) = (trash::progress(&system), trash::exists(&system)?);
     let last_run = LastRun::read().filter(|_| !system.is_foreign);
     if json {

@@ -99,6 +99,6 @@ mod tests {
         let areas = parse_swaps(table.as_bytes());
         assert_eq!((areas[0].path.to_str(), areas[0].used_bytes), (Some("/mnt/my swap"), 12 * KIB));
         assert_eq!(areas[1].kind, SwapKind::Zram);
-        assert_eq!(crate::host::disk_backed(&areas), 4_194_300 * KIB);
+        assert_eq!(crate::testing::disk_backed(&areas), 4_194_300 * KIB);
     }
 }

@@ -1,1 +1,39 @@
+mod drives;
+pub mod job;
+mod memory;
+pub mod paging;
+pub mod processes;
+mod registry;
+mod security;
+pub mod sys;
+pub mod users;
 
+pub use drives::{disk_of, disks, local_mount_points, mount_points, space, system_root};
+pub use memory::{cpu, memory};
+pub use paging::swap_areas;
+pub use security::{is_private_folder, is_root, make_private_folder, only_admin_can_write};
+
+use std::path::{Path, PathBuf};
+
+pub fn config_file() -> PathBuf {
+    state_folder().join("buildprep.toml")
+}
+
+/// Holds the ledger. Not under ProgramData, where any user could make the folder first.
+pub fn state_folder() -> PathBuf {
+    system_root().join(r"Program Files\buildprep")
+}
+
+/// Holds locks and progress.
+pub fn runtime_folder() -> PathBuf {
+    state_folder().join("run")
+}
+
+pub fn is_program(path: &Path) -> bool {
+    path.is_file()
+}
+
+/// Windows containers do not say which runtime made them.
+pub fn container() -> Option<String> {
+    registry::has_value(r"SYSTEM\CurrentControlSet\Control", "ContainerType").then(|| "unknown".to_owned())
+}

@@ -242,7 +242,7 @@ pub fn check_swapoff(leaving: &[&SwapArea], facts: &Facts, arriving: u64) -> Res
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{host::disk_backed, units::GIB};
+    use crate::{testing::disk_backed, units::GIB};
     use proptest::prelude::*;
 
     fn area(path: &str, size_bytes: u64, used_bytes: u64) -> SwapArea {
