@@ -4,6 +4,8 @@
 mod builders;
 mod inventory;
 mod plan;
+#[cfg(test)]
+mod tests;
 
 pub use plan::Policy;
 

@@ -1,0 +1,52 @@
+use crate::sandbox::{Sandbox, ran};
+use serde_json::json;
+
+const MACHINE: &str = "--cuda 12.8 --torch 2.8 --cpus 16 --memory 64G";
+
+#[test]
+fn one_list_becomes_each_projects_own_variable() {
+    let sandbox = Sandbox::with(&[]);
+    for (project, variable, value) in [
+        ("torch", "TORCH_CUDA_ARCH_LIST", "8.0;9.0+PTX"),
+        ("Flash_Attn", "FLASH_ATTN_CUDA_ARCHS", "80;90"),
+        ("flashinfer", "FLASHINFER_CUDA_ARCH_LIST", "8.0 9.0a"),
+        ("cmake", "CUDAARCHS", "80-real;90"),
+    ] {
+        let variables =
+            sandbox.run(&format!("env --json {MACHINE} --for {project} --arch ' sm_80, 90+ptx'")).json();
+        assert_eq!(variables[variable], value, "{variables}");
+    }
+}
+
+#[test]
+fn the_project_is_recognised_and_each_value_explained() {
+    let sandbox = Sandbox::with(&["vllm/envs.py"]);
+    sandbox.run(&format!("env {MACHINE} --explain")).exits(0, "project vllm").exits(0, "64 GiB");
+}
+
+#[test]
+fn a_conflict_fails_at_once_with_its_fix() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.run("env --cuda 12.4 --arch 12.0").exits(3, "12.8");
+    sandbox.run("env --cuda 13.0 --torch 2.8.0+cu128").exits(3, "--no-check");
+}
+
+#[test]
+fn the_matrix_names_a_wheel() {
+    let variables = Sandbox::with(&[]).run("env --json --matrix --cuda 12.9.1 --torch 2.8.0").json();
+    let picked =
+        ["MATRIX_CUDA_VERSION", "WHEEL_CUDA_VERSION", "MATRIX_TORCH_VERSION"].map(|name| &variables[name]);
+    assert_eq!(json!(picked), json!(["129", "12", "2.8"]));
+}
+
+#[test]
+fn a_container_is_told_its_memory() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.run(&format!("env {MACHINE} --format docker-run")).exits(0, "--shm-size=32768m -e MAX_JOBS=");
+    sandbox
+        .run(&format!("env {MACHINE} --format docker-build"))
+        .exits(0, "--build-arg BUILDPREP_MEMORY=65536M");
+    let capped =
+        ran(sandbox.command("env --json --cuda 12.8 --cpus 8 --job-memory 1G").env("BUILDPREP_MEMORY", "1G"));
+    assert_eq!(capped.json()["MAX_JOBS"], "1");
+}

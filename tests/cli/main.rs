@@ -1,0 +1,16 @@
+//! The binary as a user runs it, needing no privilege and only a C compiler. Whatever deletes is
+//! confined by `--root` to a temporary folder.
+
+mod background;
+mod config;
+mod env;
+mod free;
+#[cfg(target_os = "linux")]
+mod governor;
+#[cfg(target_os = "linux")]
+mod gpu;
+#[cfg(target_os = "linux")]
+mod hostile_trees;
+mod probe;
+mod run;
+mod sandbox;
