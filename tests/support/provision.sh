@@ -116,3 +116,26 @@ need_packages() (
   need_rust_target "$1-unknown-linux-gnu"
   PATH=$cache/maturin/bin:$PATH "$support/../../packaging/build" "$1" "$support/../../target/dist" >&2
 )
+
+# Puts the binary that a release ships first on PATH.
+need_release() {
+  local dist=$support/../../target/dist
+  need_packages x86_64
+  mkdir -p "$dist/bin"
+  ln -sf ../buildprep-x86_64-linux "$dist/bin/buildprep"
+  PATH=$dist/bin:$PATH
+}
+
+make_wine_prefix() {
+  wine wineboot -i
+  x86_64-w64-mingw32-gcc -shared -o "$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll" \
+    "$support/process_prng.c" -ladvapi32
+  wineserver -w
+}
+
+need_wine() {
+  need_apt wine wine64 gcc-mingw-w64-x86-64-win32
+  export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' LANG=C.UTF-8
+  export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
+  once wine make_wine_prefix
+}

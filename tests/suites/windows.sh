@@ -1,0 +1,85 @@
+# shellcheck shell=bash disable=SC2154
+# What changes a Windows system, in Wine's throwaway one.
+
+need_apt jq procps
+c=$WINEPREFIX/drive_c
+key='HKLM\SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management'
+exe=$repository/target/x86_64-pc-windows-gnu/debug/buildprep.exe
+buildprep() { wine "$exe" "$@"; }
+rm -rf "$c/Program Files"/{buildprep,Git}
+wineserver -p30 || true
+
+test_a_pagefile_call_that_does_nothing_is_caught_by_the_read_back() {
+  exits 0 'would bring C:\pagefile.sys to 64 MiB, with leave to grow to 1 GiB' \
+    buildprep swap 64M --max 1G --path c: --dry-run
+  exits 1 'reported success, yet the pagefile holds 0 B' buildprep swap 64M --path C: --persist
+  is "$(buildprep status --json | jq -c .changes)" '[]'
+  lacks "$(wine reg query "$key" /v PagingFiles)" ' 64 64'
+}
+
+test_a_pagefile_that_cannot_be_is_refused_first() {
+  exits 3 'free, and the pagefile needs 15 TiB more' buildprep swap 15T
+  exits 3 'no fixed NTFS drive Q:' buildprep swap 1G --path Q:
+  exits 3 'only on Linux' buildprep swap 1G --zram
+}
+
+test_undo_puts_the_boot_setting_back_and_says_that_it_takes_a_reboot() {
+  wine reg add "$key" /v PagingFiles /t REG_SZ /d 'D:\pagefile.sys 8192 8192' /f
+  install -D "$repository/tests/fixtures/formats/ledger-v1.json" "$c/Program Files/buildprep/ledger.json"
+  exits 0 'set for the next boot' buildprep status
+  exits 0 'takes a reboot' buildprep undo
+  has "$(wine reg query "$key" /v PagingFiles)" 'REG_MULTI_SZ    ?:\pagefile.sys'
+  exits 0 'nothing to do' buildprep undo
+  rm -r "$c/Program Files/buildprep"
+}
+
+test_gits_link_is_noticed_renamed_on_a_disposable_runner_and_put_back() {
+  bin="$c/Program Files/Git/usr/bin"
+  mkdir -p "$bin" && touch "$bin"/{link.exe,msys-2.0.dll}
+  export WINEPATH='C:\Program Files\Git\usr\bin' VCToolsInstallDir='C:\VC' VSCMD_ARG_TGT_ARCH=x64
+  exits 0 "shadows MSVC's linker" buildprep maximize --remove none
+  has "$output" DISTUTILS_USE_SDK=1
+  present "$bin/link.exe"
+  buildprep maximize --remove none --disposable
+  absent "$bin/link.exe"
+  buildprep undo
+  is "$(cd "$bin" && echo link*)" link.exe
+}
+
+test_a_link_inside_a_tree_is_not_entered() {
+  mkdir -p root/data precious && touch precious/file root/data/file
+  ln -s ../../precious root/data/link
+  # Wine shows a symlink as a reparse point, and cannot delete one.
+  buildprep free --root root --path /data || true
+  present precious/file
+  absent root/data/file
+}
+
+test_linux_commands_say_so() {
+  exits 3 'only on Linux' buildprep pool 'C:\pool'
+  exits 3 'only on Linux' buildprep docker prune
+}
+
+test_the_whole_build_ends_with_buildprep() {
+  wine "$exe" run --cuda 12.8 -- cmd /c 'ping -n 599 127.0.0.1' &
+  eventually pgrep -if '^[^ ]*ping[^ ]* +-n 599'
+  wine taskkill /f /im buildprep.exe
+  is_over() { ! pgrep -if 'ping[^ ]* +-n 599'; }
+  eventually is_over
+}
+
+test_cmd_reads_the_variables_back() {
+  { buildprep env --format cmd --cuda 12.8 --arch 8.0,9.0+ptx && echo 'set TORCH_'; } >variables.bat
+  has "$(wine cmd /c variables.bat | tail -n 1)" 'TORCH_CUDA_ARCH_LIST=8.0;9.0+PTX'
+}
+
+test_the_drop_in_action_passes_its_inputs_on() {
+  printf '#!/bin/sh\nexec wine %q "$@"\n' "$exe" | install /dev/stdin buildprep
+  need_linters
+  "$cache/lint/bin/python" "$support/render_action.py" "$repository/tests/fixtures/steps.yml" .
+  export ACTIONS=$repository RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path RUNNER_ARCH=X64
+  # al-cheb/configure-pagefile-action, report 12.
+  exits 0 'nothing to do' env RUNNER_OS=Linux bash pagefile.sh
+  exits 1 'pagefile.sys to 2 GiB' env RUNNER_OS=Windows bash pagefile.sh
+  has "$output" 'this runner has no D:'
+}
