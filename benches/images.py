@@ -1,6 +1,7 @@
 """Filesystems on image files of the benchmark's own, and timing on them. Needs root."""
 
 import os
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator
@@ -26,6 +27,14 @@ def forget(file: Path) -> None:
     with file.open("rb") as opened:
         os.fsync(opened.fileno())
         os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def blank(image: Path, size: str, *options: str | Path | int) -> Path:
+    """A sparse ext4 image."""
+    image.unlink(missing_ok=True)
+    sh("truncate", "-s", size, image)
+    sh(*MKFS_EXT4, *options, image)
+    return image
 
 
 @contextmanager
@@ -68,4 +77,29 @@ def cold(image: Path, latency_ms: int = 0) -> Iterator[Path]:
     """Mounts the image with nothing of it in memory."""
     with ExitStack() as stack:
         file = stack.enter_context(slowed(image, latency_ms)) if latency_ms else image
-        yield stack.enter_context(mounted(stack.enter_context(attached(file)), image.with_suffix(".mnt")))
+        device = stack.enter_context(attached(file))
+        yield stack.enter_context(mounted(device, image.with_suffix(".mnt"), "noinit_itable"))
+
+
+def race(image: Path, latency_ms: int, rounds: int, commands: dict[str, str], check: str) -> dict[str, float]:
+    """Median seconds of each shell command, in turns, on a cold copy of the image mounted at $0.
+
+    `check` runs afterwards, untimed, and must succeed.
+    """
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    trial = image.with_suffix(".trial")
+    for _ in range(rounds):
+        for name, command in commands.items():
+            sh("cp", "--sparse=always", image, trial)
+            forget(trial)
+            with cold(trial, latency_ms) as root:
+                times[name].append(seconds("sh", "-ec", command, root))
+                sh("sh", "-ec", check, root)
+    return {name: statistics.median(taken) for name, taken in times.items()}
+
+
+def show(title: str, medians: dict[str, float]) -> None:
+    """The first is ours, and each peer's figure is given as a multiple of it."""
+    ours = next(iter(medians.values()))
+    figures = [f"{name} {taken:.3f} s ({taken / ours:.2f}x)" for name, taken in medians.items()]
+    print(f"{title}: {', '.join(figures)}", flush=True)

@@ -74,12 +74,16 @@ test_cmd_reads_the_variables_back() {
 }
 
 test_the_drop_in_action_passes_its_inputs_on() {
-  printf '#!/bin/sh\nexec wine %q "$@"\n' "$exe" | install /dev/stdin buildprep
+  # The action installs this as it would the program, and calls the function above.
+  printf '#!/bin/sh\n' >program
+  sed 's/^          minimum-size.*/&\n          binary: program/' "$repository/tests/fixtures/steps.yml" >steps.yml
+  export -f buildprep
+  export exe
   need_linters
-  "$cache/lint/bin/python" "$support/render_action.py" "$repository/tests/fixtures/steps.yml" .
+  "$cache/lint/bin/python" "$support/render_action.py" steps.yml .
   export ACTIONS=$repository RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path RUNNER_ARCH=X64
   # al-cheb/configure-pagefile-action, report 12.
-  exits 0 'nothing to do' env RUNNER_OS=Linux bash pagefile.sh
-  exits 1 'pagefile.sys to 2 GiB' env RUNNER_OS=Windows bash pagefile.sh
+  exits 0 'nothing to do' env RUNNER_OS=Linux bash configure-pagefile.sh
+  exits 1 'pagefile.sys to 2 GiB' env RUNNER_OS=Windows bash configure-pagefile.sh
   has "$output" 'this runner has no D:'
 }

@@ -25,7 +25,7 @@ pub fn create(path: &Path, size: u64, label: &str, priority: Option<u16>) -> Res
         activate(path, priority).inspect_err(|_| drop(delete(path)))
     };
     let errno = |error: &anyhow::Error| error.downcast_ref().and_then(Errno::from_io_error);
-    match attempt(&|file| Ok(fs::fallocate(file, FallocateFlags::empty(), 0, length)?)) {
+    match attempt(&|file| allocate(file, length)) {
         // ext2 and ext3 have no fallocate. Old xfs and f2fs have it, and swapon rejects the result.
         Err(error) if matches!(errno(&error), Some(Errno::NOTSUP | Errno::INVAL)) => attempt(&|file| write_zeros(file, length)),
         result => result,
@@ -61,6 +61,10 @@ fn make(path: &Path, length: u64, label: &str, fill: &dyn Fn(&File) -> std::io::
     checkpoint();
     header::write(&file, length, label)?;
     Ok(fs::linkat(CWD, tree::by_handle(&file), &folder, name, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+fn allocate(file: &File, length: u64) -> std::io::Result<()> {
+    Ok(fs::fallocate(file, FallocateFlags::empty(), 0, length)?)
 }
 
 fn write_zeros(mut file: &File, length: u64) -> std::io::Result<()> {
@@ -106,4 +110,17 @@ pub fn delete(path: &Path) -> Result<()> {
     fs::fsync(folder)?;
     tree::settle(&crate::host::disk_of(path)?);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "`benches/run swap-file` runs this, since the whole command turns swap on"]
+    fn benchmarked_swap_file() {
+        let (path, length) = (std::env::var("TO").unwrap(), header::length_for(32 * crate::units::GIB));
+        make(path.as_ref(), length, "bench", &|file| allocate(file, length)).unwrap();
+        assert_eq!(std::fs::metadata(path).unwrap().len(), length);
+    }
 }

@@ -215,3 +215,18 @@ fn times(stat: &Stat) -> Timestamps {
         last_modification: Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec as _ },
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::PathBuf;
+
+    #[test]
+    #[ignore = "`benches/run copy` runs this, since the whole command needs Docker"]
+    fn benchmarked_copy() {
+        let paths = ["FROM", "TO"].map(|name| PathBuf::from(std::env::var_os(name).unwrap()));
+        let [from, to] = paths.each_ref().map(|path| crate::tree::open_folder(path).unwrap());
+        let done = 0.into();
+        super::copy(&from, &to, &paths[0], &done).unwrap();
+        assert!(done.into_inner() > 0);
+    }
+}
