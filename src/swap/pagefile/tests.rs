@@ -72,7 +72,7 @@ impl Model {
                 match line.split(' ').skip(1).map(|mib| mib.parse::<u64>().unwrap() * MIB).collect::<Vec<_>>()
                     [..]
                 {
-                    [minimum @ 1.., maximum] => Pagefile { size: minimum, minimum, maximum },
+                    [minimum, maximum] if minimum > 0 => Pagefile { size: minimum, minimum, maximum },
                     _ => MANAGED,
                 }
             });

@@ -1,0 +1,52 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup toolchain install 1.95 -c clippy,rustfmt -t x86_64-pc-windows-gnu,aarch64-unknown-linux-gnu
+      - run: sudo chmod a+rw /dev/kvm
+      - run: .ci/run
+        env:
+          RUSTUP_TOOLCHAIN: "1.95"
+
+  hosted-runner:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable && cargo test --locked
+      - uses: ./
+        with:
+          swap: 16G
+      - run: buildprep probe --require swap=15.9G && test ! -e /usr/share/dotnet
+
+  windows:
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable
+      - run: cargo test --locked
+      - uses: ./
+        with:
+          swap: 8G
+          remove: none
+      - name: Windows itself sees the pagefile, and a junction is not followed
+        run: |
+          $mib = (Get-CimInstance Win32_PageFileUsage | Measure-Object AllocatedBaseSize -Sum).Sum
+          if ($mib -lt 8192) { throw "the pagefiles hold $mib MiB" }
+          if ((buildprep swap 8G --json | ConvertFrom-Json).changed) { throw "a second run changed something" }
+          buildprep undo
+          New-Item -Force -ItemType File precious/file, doomed/file
+          New-Item -ItemType Junction doomed/link -Target "$PWD/precious"
+          buildprep free --path doomed
+          if ((Test-Path doomed) -or !(Test-Path precious/file)) { throw "the junction was mishandled" }

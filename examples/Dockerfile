@@ -1,0 +1,16 @@
+# Governs a build inside a RUN step. With the buildprep binary beside this file:
+#   buildprep env --cuda 12.8 --arch 9.0 --format docker-build | xargs docker build --output out .
+ARG BASE=pytorch/pytorch:2.8.0-cuda12.8-cudnn9-devel
+FROM $BASE AS build
+COPY buildprep /usr/local/bin/
+WORKDIR /src
+COPY . .
+# A step sees neither its memory limit nor a GPU.
+ARG BUILDPREP_MEMORY
+ARG TORCH_CUDA_ARCH_LIST
+# The cache keeps the peaks that were learned.
+RUN --mount=type=cache,target=/root/.cache/buildprep \
+    buildprep run --report /out/build.html -- pip wheel --no-build-isolation --no-deps -w /out .
+
+FROM scratch AS wheels
+COPY --from=build /out /

@@ -1,0 +1,23 @@
+# An image built at low priority on a node that others use, with the build's metrics kept.
+name: Image on a shared node
+on: push
+jobs:
+  image:
+    runs-on: self-hosted
+    steps:
+      - uses: actions/checkout@v4
+      - uses: docker/setup-buildx-action@v3
+        with:
+          driver-opts: cpu-shares=100
+      - name: Build
+        # The daemon compiles out of buildprep's reach, so it gets a fixed count that is safe.
+        # `--build-arg NAME` takes the value that `run` has put in the environment.
+        run: |
+          buildprep docker prune --all --older-than 24h --keep 'deps:*'
+          buildprep run --for vllm --cuda 12.9 --nice --label framework=vllm --image vllm:ci --report metrics.json -- \
+            docker buildx build --load -t vllm:ci --build-arg MAX_JOBS --build-arg NVCC_THREADS .
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: metrics
+          path: metrics.json

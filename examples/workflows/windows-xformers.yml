@@ -1,0 +1,30 @@
+# xformers on a hosted Windows runner: a pagefile, MSVC's own linker, and jobs that fit the commit limit.
+name: xformers on Windows
+on: workflow_dispatch
+jobs:
+  wheel:
+    runs-on: windows-2022
+    steps:
+      - uses: OWNER/buildprep@v0.1.0
+        with:
+          swap: 16G
+          remove: none
+          variables: false
+      - uses: actions/checkout@v4
+        with:
+          repository: facebookresearch/xformers
+          submodules: recursive
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: Jimver/cuda-toolkit@v0.2.23
+        with:
+          cuda: 12.8.1
+      - uses: ilammy/msvc-dev-cmd@v1
+      - name: Build
+        shell: bash
+        env:
+          TORCH_INDEX: ${{ vars.TORCH_INDEX }} # Where torch's builds for CUDA 12.8 are.
+        run: |
+          pip install ninja wheel torch==2.8.0 --extra-index-url "$TORCH_INDEX"
+          buildprep run --arch "7.5 8.0 8.6 8.9" -- pip wheel --no-build-isolation --no-deps -w dist .
