@@ -1,0 +1,73 @@
+# shellcheck shell=bash disable=SC2154
+# Keeps the README, the docs and the examples true.
+
+need_apt jq
+need_linters
+need_release
+export XDG_CACHE_HOME=. CUDA_VISIBLE_DEVICES='' DOCKER_HOST=unix:///nonexistent
+examples() { "$cache/lint/bin/python" "$support/examples.py" "$@"; }
+
+# Read-only commands run as written. A change becomes its dry run, which this machine may refuse,
+# and a build becomes `true`.
+try() {
+  local words=("$@") status=0
+  case " $* " in
+    ' run '*)
+      for at in "${!words[@]}"; do [[ ${words[at]} != -- ]] || break; done
+      buildprep "${words[@]:0:at}" -- true
+      ;;
+    ' '@(probe|env|status|metrics|completions)' '* | *' --list '*) buildprep "$@" ;;
+    *)
+      [[ $* == *--dry-run* ]] || words+=(--dry-run)
+      buildprep "${words[@]}" || status=$?
+      holds "status == 0 || status == 3"
+      ;;
+  esac
+}
+
+test_every_buildprep_command_in_the_docs_and_examples_works() {
+  export GITHUB_WORKSPACE=$PWD
+  examples commands "$repository"/{README.md,docs/*.md,examples/{Dockerfile,*.yml,workflows/*}} >commands
+  holds "$(wc -l <commands) > 30"
+  while read -r command; do
+    echo "$command"
+    eval "try $command"
+  done <commands
+}
+
+test_every_config_in_them_is_valid() {
+  examples configs "$repository"/docs/*.md
+  for config in ./*.toml "$repository/examples/node.toml"; do buildprep --config "$config" env; done
+}
+
+test_links_lead_somewhere() {
+  for page in "$repository"/{README.md,docs/*.md}; do
+    while read -r target; do present "$(dirname "$page")/$target"; done < <(grep -oP '\]\(\K[^)#:]+(?=[)#])' "$page")
+  done
+}
+
+test_actionlint_accepts_the_workflows_and_their_use_of_each_action() {
+  git init -q
+  cp -r "$repository"/{.github,action.yml,actions} .
+  for workflow in "$repository"/{examples/workflows/*,tests/fixtures/steps.yml}; do
+    sed -E 's|uses: OWNER/buildprep@.*|uses: ./\n        id: prepare|' "$workflow" >".github/workflows/${workflow##*/}"
+  done
+  "$cache/actionlint/bin/actionlint"
+}
+
+test_the_examples_action_steps_are_understood() {
+  export ACTIONS=$repository RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path
+  for workflow in $(grep -l OWNER/buildprep "$repository"/examples/workflows/*); do
+    examples step "$workflow" "$(command -v buildprep)" >step.yml
+    "$cache/lint/bin/python" "$support/render_action.py" step.yml .
+    has "$(cat prepare.sh)" INPUT_DRY_RUN=true
+    status=0
+    bash prepare.sh || status=$?
+    holds "status == 0 || status == 3"
+  done
+}
+
+test_probe_fits_its_schema() {
+  buildprep probe --json >probe.json
+  "$cache/lint/bin/python" -W ignore -m jsonschema -i probe.json "$repository/docs/probe.schema.json"
+}
