@@ -60,10 +60,10 @@ pub fn fit_for_docker(place: &Path) -> Result<()> {
     let filesystem = mounts::holding(&table, place).map_or("", |mount| &mount.filesystem);
     let flags = rustix::fs::statvfs(host::files::nearest_existing(place))?.f_flag;
     let why = match filesystem {
+        _ if !["ext4", "xfs", "btrfs"].contains(&filesystem) => "cannot hold image layers for good",
         _ if flags.contains(Flags::RDONLY) => "is read-only",
         _ if flags.intersects(Flags::NOEXEC) => "is mounted noexec",
-        "ext4" | "xfs" | "btrfs" => return Ok(()),
-        _ => "cannot hold image layers for good",
+        _ => return Ok(()),
     };
     refuse!(
         "cannot move Docker to {}: its filesystem, {filesystem}, {why}; name a folder on ext4, xfs or btrfs",

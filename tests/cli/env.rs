@@ -1,5 +1,4 @@
 use crate::sandbox::{Sandbox, ran};
-use serde_json::json;
 
 const MACHINE: &str = "--cuda 12.8 --torch 2.8 --cpus 16 --memory 64G";
 
@@ -29,14 +28,6 @@ fn a_conflict_fails_at_once_with_its_fix() {
     let sandbox = Sandbox::with(&[]);
     sandbox.run("env --cuda 12.4 --arch 12.0").exits(3, "12.8");
     sandbox.run("env --cuda 13.0 --torch 2.8.0+cu128").exits(3, "--no-check");
-}
-
-#[test]
-fn the_matrix_names_a_wheel() {
-    let variables = Sandbox::with(&[]).run("env --json --matrix --cuda 12.9.1 --torch 2.8.0").json();
-    let picked =
-        ["MATRIX_CUDA_VERSION", "WHEEL_CUDA_VERSION", "MATRIX_TORCH_VERSION"].map(|name| &variables[name]);
-    assert_eq!(json!(picked), json!(["129", "12", "2.8"]));
 }
 
 #[test]

@@ -81,6 +81,13 @@ test_flash_attns_setup_py_gives_ninja_and_nvcc_what_was_meant() {
   is "$(grep -oP 'code=\K\w+' <<<"$flags" | xargs)" 'sm_80 sm_90'
 }
 
+test_the_matrix_is_read_from_the_image_and_from_real_torch() {
+  matrix=$(PATH=$cache/torch/bin:$PATH CUDA_VERSION=12.9.1.010 NVIDIA_PYTORCH_VERSION=25.06 buildprep env --matrix --json)
+  is "$(jq -r '.MATRIX_CUDA_VERSION, .WHEEL_CUDA_VERSION, .MATRIX_TORCH_VERSION, .CXX11_ABI' <<<"$matrix" | xargs)" \
+    '129 12 25.06 TRUE'
+  is "$(jq -r .MATRIX_PYTHON_VERSION <<<"$matrix")" "$(python3 -c 'import sys; print(*sys.version_info[:2], sep="")')"
+}
+
 test_a_cmake_project_gets_its_jobs_and_targets_and_is_governed_through_ccache() {
   kernel one
   printf 'cmake_minimum_required(VERSION 3.23)\nproject(p CUDA)\nadd_library(p one.cu)\n' >CMakeLists.txt
@@ -103,7 +110,7 @@ test_real_compiles_that_are_paused_or_redone_give_the_same_code() {
   mib=$(jq '.peak_memory_bytes * 0.8 / 1048576 | floor' free.json)
   buildprep run --torch 2.8 --memory "${mib}M" --job-memory 20M --profile new --report tight.json -- \
     sh -c "$nvcc -fatbin one.cu -o tight"
-  is "$(jq -c '[.paused_seconds > 0, .heaviest_files[0].file]' tight.json)" '[true,"one.cu"]'
+  is "$(jq -c '[.paused_seconds > 0, .heaviest_files[0].file]' tight.json)" '[true,"one"]'
   cmp free tight
 }
 

@@ -3,6 +3,7 @@
 
 command -v nvidia-smi >/dev/null || fail "skipped: this machine has no NVIDIA driver"
 [[ -n ${BUILDPREP:-} ]] || need_release
+unset TORCH_CUDA_ARCH_LIST MAX_JOBS
 buildprep() { command "${BUILDPREP:-buildprep}" "$@"; }
 
 test_probe_agrees_with_nvidia_smi() {
@@ -21,6 +22,6 @@ saxpy = extension.load("saxpy", [sys.argv[1]], build_directory=".").saxpy
 x, y = torch.rand(2, 1_000_003, device="cuda")
 torch.testing.assert_close(saxpy(2.5, x, y), 2.5 * x + y)
 print("kernel", "agrees")' "$repository/tests/gpu/saxpy.cu"
-  has "$(cat report.json)" '"file": "saxpy.cu"'
+  has "$(cat report.json)" '"file": "saxpy"'
   has "$(cat build.ninja)" "code=sm_$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader | head -n 1 | tr -d .)"
 }

@@ -4,6 +4,7 @@
 need_apt jq
 need_linters
 need_release
+need_flash_attn
 export XDG_CACHE_HOME=. CUDA_VISIBLE_DEVICES='' DOCKER_HOST=unix:///nonexistent
 examples() { "$cache/lint/bin/python" "$support/examples.py" "$@"; }
 
@@ -16,6 +17,7 @@ try() {
       for at in "${!words[@]}"; do [[ ${words[at]} != -- ]] || break; done
       buildprep "${words[@]:0:at}" -- true
       ;;
+    *' --matrix '*) PATH=$cache/torch/bin:$PATH buildprep "$@" ;;
     ' '@(probe|env|status|metrics|completions)' '* | *' --list '*) buildprep "$@" ;;
     *)
       [[ $* == *--dry-run* ]] || words+=(--dry-run)

@@ -17,7 +17,7 @@ MAKE
 }
 
 governed() {
-  limited "$1" buildprep run --job-memory "$2" --profile /tmp/profile --report /dev/stdout -q -- make -s -j4 -f /srv/Makefile
+  limited "$1" sh -c "buildprep run --job-memory $2 --profile profile --report report -- make -s -j4 -f /srv/Makefile; cat report"
 }
 
 test_probe_sees_every_cgroup_above_it_and_counts_cache_as_available() {
