@@ -77,6 +77,7 @@ pub enum SwapKind {
     File,
     #[cfg_attr(windows, allow(dead_code))]
     Partition,
+    #[cfg_attr(windows, allow(dead_code))]
     Zram,
 }
 

@@ -15,6 +15,7 @@ const BAR_WIDTH: u64 = 24;
 pub enum Unit {
     Entries,
     /// Bytes, out of this many.
+    #[cfg_attr(windows, allow(dead_code))]
     Bytes(u64),
 }
 

@@ -32,6 +32,7 @@ pub struct Group {
 #[derive(Debug, Deserialize)]
 pub struct Catalogue {
     #[serde(default)]
+    #[cfg_attr(windows, allow(dead_code))]
     pub protected_packages: Vec<String>,
     pub groups: BTreeMap<String, Group>,
 }

@@ -30,6 +30,7 @@ pub enum Found {
 pub struct Usage {
     /// Allocated bytes. A file with several names counts a share for each.
     pub bytes: u64,
+    #[cfg_attr(windows, allow(dead_code))]
     pub entries: u64,
     /// The sum of the entries' change times, which any write, rename or chmod alters.
     #[cfg(target_os = "linux")]

@@ -63,6 +63,9 @@ fn the_visible_gpus_make_the_list() {
         driver.ask("env --json --cuda 12.8 --memory 64G --cpus 2", "0", visible)["TORCH_CUDA_ARCH_LIST"]
             .clone()
     };
-    assert_eq!([None, Some("1"), Some("GPU-1"), Some("0,7,1")].map(list), ["8.0;9.0+PTX", "9.0+PTX", "8.0+PTX", "8.0+PTX"]);
+    assert_eq!(
+        [None, Some("1"), Some("GPU-1"), Some("0,7,1")].map(list),
+        ["8.0;9.0+PTX", "9.0+PTX", "8.0+PTX", "8.0+PTX"]
+    );
     assert_eq!(driver.ask("probe --json", "0", Some("-1"))["gpu"]["status"], "hidden");
 }

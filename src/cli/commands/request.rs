@@ -30,6 +30,7 @@ pub struct Wanted {
     pub pool: Option<PoolOptions>,
     pub docker_to: Option<PathBuf>,
     pub stop_containers: bool,
+    #[cfg_attr(windows, allow(dead_code))]
     pub before_docker: bool,
     pub undo: bool,
     pub env: Option<EnvOptions>,

@@ -114,7 +114,14 @@ fn remove_image(engine: &Engine, image: &Object) -> Result<()> {
         let path = format!("/images/{}", escape(name));
         // A tag may have moved to a newer image since it was listed.
         if engine.get(&format!("{path}/json")).is_ok_and(|named| named["Id"] == image.id) {
-            engine.call("DELETE", &path)?;
+            match engine.call("DELETE", &path) {
+                // Another image is built on it. Having lost its names, it goes when that one does.
+                Err(error)
+                    if *name == image.id
+                        && !image.names.is_empty()
+                        && status_of(&error) == Some(CONFLICT) => {}
+                result => drop(result?),
+            }
         }
     }
     Ok(())

@@ -104,11 +104,14 @@ impl Governor {
         if matches!(self.reach, Reach::None(_)) || self.last_look < self.hands_off_until {
             return Duration::from_secs_f64(interval.max(0.2));
         }
-        let squeezed = budget < self.largest_budget / 10 * 9;
+        if self.last_progress.elapsed() >= PATIENCE {
+            // The memory is not coming back, so it is waited for only once.
+            self.largest_budget = budget;
+        }
         let room = Room {
             memory: allowed.saturating_sub(unpausable),
             swap: self.memory.swap_available_bytes,
-            worth_waiting: squeezed && self.last_progress.elapsed() < PATIENCE,
+            worth_waiting: budget < self.largest_budget / 10 * 9,
         };
         Duration::from_secs_f64(if self.govern(room, interval) { 0.0 } else { interval })
     }

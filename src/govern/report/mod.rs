@@ -84,6 +84,7 @@ struct Sample {
 
 /// One process of one compile. Times are seconds since the build began.
 #[derive(Debug, Clone, Default)]
+#[cfg_attr(windows, allow(dead_code))]
 pub struct StageRecord {
     pub file: String,
     pub stage: String,

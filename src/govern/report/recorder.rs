@@ -14,6 +14,7 @@ use std::{
 /// About one for each pixel of the chart. When there are more, neighbours merge.
 const MOST_SAMPLES: usize = 2000;
 /// When there are more, the shorter half is dropped.
+#[cfg(target_os = "linux")]
 const MOST_STAGES: usize = 10_000;
 
 struct WatchedDisk {

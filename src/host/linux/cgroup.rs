@@ -61,12 +61,7 @@ impl Groups {
                 let swapped = number("memory.memsw.usage_in_bytes").unwrap_or(0).saturating_sub(usage);
                 tighten_swap(both.saturating_sub(limit).saturating_sub(swapped));
             }
-            // Shared memory and tmpfs count as cache but cannot be dropped; these lists omit them.
-            let reclaimable: &[&str] = match v2 {
-                Some(_) => &["active_file", "inactive_file", "slab_reclaimable"],
-                None => &["total_active_file", "total_inactive_file"],
-            };
-            let held = usage.saturating_sub(sum(&group.join("memory.stat"), reclaimable).unwrap_or(0));
+            let held = usage.saturating_sub(reclaimable(&read(&group.join("memory.stat")), v2.is_some()));
             limits.limit = least(limits.limit, Some(limit));
             limits.available = least(limits.available, Some(limit.saturating_sub(held)));
         }
@@ -95,7 +90,7 @@ impl Groups {
             .0
             .iter()
             .flat_map(|group| ["memory.events", "memory.oom_control"].map(|name| group.join(name)));
-        files.into_iter().find_map(|file| sum(&file, &["oom_kill"]))
+        files.into_iter().find_map(|file| sum(&read(&file), &["oom_kill"]))
     }
 }
 
@@ -103,9 +98,31 @@ fn number(file: &Path) -> Option<u64> {
     fs::read_to_string(file).ok()?.trim().parse().ok().filter(|value| *value < UNLIMITED)
 }
 
+fn read(file: &Path) -> String {
+    fs::read_to_string(file).unwrap_or_default()
+}
+
+/// What the kernel can drop. Shared memory and tmpfs count as cache and cannot be, so it is left
+/// out. Pages that were sent to swap stay charged, mapped by nobody, until something needs the room.
+fn reclaimable(stat: &str, is_v2: bool) -> u64 {
+    let [cache, anonymous, in_use]: [&[&str]; 3] = match is_v2 {
+        true => [
+            &["active_file", "inactive_file", "slab_reclaimable"],
+            &["active_anon", "inactive_anon"],
+            &["anon", "shmem"],
+        ],
+        false => [
+            &["total_active_file", "total_inactive_file"],
+            &["total_active_anon", "total_inactive_anon"],
+            &["total_rss", "total_shmem"],
+        ],
+    };
+    let total = |names| sum(stat, names).unwrap_or(0);
+    total(cache).saturating_add(total(anonymous).saturating_sub(total(in_use)))
+}
+
 /// Adds up the named lines of a `name value` file.
-pub fn sum(file: &Path, names: &[&str]) -> Option<u64> {
-    let text = fs::read_to_string(file).ok()?;
+pub fn sum(text: &str, names: &[&str]) -> Option<u64> {
     let lines = text.lines().filter_map(|line| line.split_once(' '));
     lines
         .filter(|(name, _)| names.contains(name))
@@ -152,6 +169,14 @@ mod tests {
             Limits { limit: Some(800), available: Some(600), swap_available: Some(0) }
         );
         assert_eq!(groups.cpu_quota(), Some(2));
+    }
+
+    #[test]
+    fn what_is_already_in_swap_is_reclaimable_and_what_came_back_is_not() {
+        assert_eq!(
+            reclaimable("anon 120\nshmem 10\nswapcached 250\nactive_anon 130\ninactive_anon 214\n", true),
+            214
+        );
     }
 
     /// bazel 3886: a container sized itself from its host.

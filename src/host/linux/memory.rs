@@ -8,7 +8,6 @@ use crate::{
 use anyhow::{Context, Result};
 use nix::{sched, unistd::Pid};
 use procfs::{Current, Meminfo};
-use std::path::Path;
 
 /// Finds the cgroups once, for callers that ask again and again.
 pub struct MemoryGauge(Groups);
@@ -31,7 +30,8 @@ impl MemoryGauge {
 
     /// A counter of processes killed for memory: this cgroup's if it has one, else the host's.
     pub fn oom_kills(&self) -> u64 {
-        self.0.oom_kills().or_else(|| cgroup::sum(Path::new("/proc/vmstat"), &["oom_kill"])).unwrap_or(0)
+        let of_host = || cgroup::sum(&std::fs::read_to_string("/proc/vmstat").ok()?, &["oom_kill"]);
+        self.0.oom_kills().or_else(of_host).unwrap_or(0)
     }
 }
 
@@ -39,8 +39,12 @@ fn meminfo() -> Result<Meminfo> {
     Meminfo::current().context("cannot read /proc/meminfo; is /proc mounted?")
 }
 
+/// MemAvailable leaves out pages that are already in swap and that nobody maps.
 fn available(host: &Meminfo) -> u64 {
-    host.mem_available.unwrap_or(host.mem_free + host.cached)
+    let total = |figures: [Option<u64>; 2]| figures.into_iter().flatten().sum::<u64>();
+    let unmapped =
+        total([host.active_anon, host.inactive_anon]).saturating_sub(total([host.anon_pages, host.shmem]));
+    host.mem_available.unwrap_or(host.mem_free + host.cached) + unmapped.min(host.swap_cached)
 }
 
 pub fn memory() -> Result<Memory> {

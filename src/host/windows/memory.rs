@@ -9,10 +9,10 @@ pub fn cpu() -> Cpu {
     let (mut own, mut system) = (0_usize, 0);
     // SAFETY: both pointers are to numbers of the right size.
     unsafe { GetProcessAffinityMask(GetCurrentProcess(), &mut own, &mut system) };
-    // A mask covers one group of up to 64 CPUs, so it counts only where it narrows them.
     // SAFETY: no pointers are involved.
-    let usable =
-        if own != system { own.count_ones() } else { unsafe { GetActiveProcessorCount(ALL_GROUPS) } };
+    let all = unsafe { GetActiveProcessorCount(ALL_GROUPS) };
+    // A mask covers one group of up to 64 CPUs, so it counts only where it narrows them.
+    let usable = if own != system { own.count_ones() } else { all };
     Cpu { usable: usable.max(1) }
 }
 

@@ -24,22 +24,19 @@ fn token(access: u32) -> io::Result<OwnedHandle> {
     unsafe { check(OpenProcessToken(GetCurrentProcess(), access, &mut token)).and_then(|()| owned(token)) }
 }
 
+/// Fills `answer`, which may then hold pointers into itself.
+fn ask_token<T: Copy + Into<u64>>(class: TOKEN_INFORMATION_CLASS, answer: &mut [T]) -> io::Result<()> {
+    let (token, size) = (token(TOKEN_QUERY)?, size_of_val(answer) as u32);
+    // SAFETY: the buffer has the size given.
+    check(unsafe {
+        GetTokenInformation(token.as_raw_handle(), class, answer.as_mut_ptr().cast(), size, &mut 0)
+    })
+}
+
 /// Whether this process is elevated.
 pub fn is_root() -> bool {
-    let (mut elevated, mut size) = (0_u32, 0);
-    let read = token(TOKEN_QUERY).and_then(|token| {
-        // SAFETY: the answer for this class is one 32-bit number.
-        check(unsafe {
-            GetTokenInformation(
-                token.as_raw_handle(),
-                TokenElevation,
-                (&raw mut elevated).cast(),
-                4,
-                &mut size,
-            )
-        })
-    });
-    read.is_ok() && elevated != 0
+    let mut elevated = [0_u32];
+    ask_token(TokenElevation, &mut elevated).is_ok() && elevated != [0]
 }
 
 pub(super) fn enable_privilege(name: &str) -> io::Result<()> {
@@ -57,9 +54,11 @@ pub(super) fn enable_privilege(name: &str) -> io::Result<()> {
 
 /// Whether a file belongs to Administrators, SYSTEM or this user, which no other user can arrange.
 fn has_trusted_owner(path: &Path) -> bool {
-    let (path, mut owner, mut descriptor, mut is_member) = (wide(path), null_mut(), null_mut(), 0);
+    let (path, mut owner, mut descriptor, mut user) = (wide(path), null_mut(), null_mut(), [0_u64; 32]);
+    let knows_user = ask_token(TokenUser, &mut user).is_ok();
     let (kind, part, none) = (SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION, null_mut());
-    // SAFETY: the name ends in NUL; `owner` points into `descriptor`, which is freed after its use.
+    // SAFETY: the name ends in NUL; `owner` points into `descriptor`, which is freed after its use;
+    // and `user` begins with a TOKEN_USER if it was filled.
     unsafe {
         let status = GetNamedSecurityInfoW(
             path.as_ptr(),
@@ -75,7 +74,7 @@ fn has_trusted_owner(path: &Path) -> bool {
         let trusted = status == 0
             && !owner.is_null()
             && (admins.iter().any(|sid| IsWellKnownSid(owner, *sid) != 0)
-                || (CheckTokenMembership(null_mut(), owner, &mut is_member) != 0 && is_member != 0));
+                || (knows_user && EqualSid(owner, (*user.as_ptr().cast::<TOKEN_USER>()).User.Sid) != 0));
         LocalFree(descriptor);
         trusted
     }

@@ -44,7 +44,7 @@ pub fn settle(_: &crate::host::Disk) {}
 
 /// Deletes each entry with all that is inside it, counting entries in `done`.
 pub fn remove(paths: &[PathBuf], done: &AtomicU64) -> Result<()> {
-    walk(paths, Purpose::Delete, &|file, _| sys::delete(file).map(|()| drop(done.fetch_add(1, Relaxed))))
+    walk(paths, Purpose::Delete, &|file, _| sys::delete(file).map(|()| _ = done.fetch_add(1, Relaxed)))
 }
 
 /// Deletes the files last used at or before `cutoff`. Folders stay.

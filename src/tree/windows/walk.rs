@@ -25,8 +25,8 @@ pub enum Purpose {
 /// Called for every entry; for a folder, after all that is inside it.
 type Visit<'a> = &'a (dyn Fn(&File, &Metadata) -> io::Result<()> + Sync);
 
+/// It is not held open: a handle that may delete would stop the folder from being listed.
 struct Folder {
-    handle: File,
     path: PathBuf,
     /// `None` for a folder that the walk starts in, which is not visited.
     parent: Option<Arc<Folder>>,
@@ -79,7 +79,7 @@ pub fn walk(paths: &[PathBuf], purpose: Purpose, visit: Visit) -> Result<()> {
     for neighbours in paths.chunk_by(|a, b| a.parent() == b.parent()) {
         let mut pinned = pin_folders_above(&neighbours[0])?;
         let handle = pinned.pop().with_context(|| format!("{} has no parent", neighbours[0].display()))?;
-        let parent = Arc::new(Folder { path: final_path(&handle)?, handle, parent: None });
+        let parent = Arc::new(Folder { path: final_path(&handle)?, parent: None });
         entries.extend(neighbours.iter().filter_map(|path| {
             Some(Entry { parent: parent.clone(), name: path.file_name()?.into(), was_link: is_link(path) })
         }));
@@ -106,7 +106,8 @@ impl Walk<'_> {
         let path = parent.path.join(name);
         let visited = match self.open_in(&parent, &path) {
             Ok((handle, found)) if is_folder(&found) && !was_link => {
-                let folder = Arc::new(Folder { handle, path, parent: Some(parent) });
+                drop(handle);
+                let folder = Arc::new(Folder { path, parent: Some(parent) });
                 self.check(list(&folder, queue), &folder.path);
                 return self.release(folder);
             }
@@ -131,8 +132,11 @@ impl Walk<'_> {
 
     /// Whoever lets go of a folder last visits it. A loop, since trees can be deeper than stacks.
     fn release(&self, mut folder: Arc<Folder>) {
-        while let Some(Folder { handle, path, parent: Some(parent) }) = Arc::into_inner(folder) {
-            self.check(handle.metadata().and_then(|found| (self.visit)(&handle, &found)), &path);
+        while let Some(Folder { path, parent: Some(parent) }) = Arc::into_inner(folder) {
+            self.check(
+                self.open_in(&parent, &path).and_then(|(handle, found)| (self.visit)(&handle, &found)),
+                &path,
+            );
             folder = parent;
         }
     }

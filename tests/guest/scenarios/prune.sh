@@ -17,8 +17,8 @@ test_the_default_prune_takes_only_old_leftovers_and_orphaned_builders() {
   docker create --name leftover deps:1 sh
   for name in orphan own busy; do builder $name; done
   docker exec -d buildx_buildkit_busy0 /bin/busybox sleep 9999
-  echo '{"Name": "own", "Nodes": [{"Name": "own0"}]}' |
-    runuser -u runner -- install -D /dev/stdin /home/runner/.docker/buildx/instances/own
+  as_runner mkdir -p ~runner/.docker/buildx/instances
+  echo '{"Name": "own", "Nodes": [{"Name": "own0"}]}' >~runner/.docker/buildx/instances/own
 
   exits 0 'nothing to do' buildprep docker prune
   exits 0 'would remove stopped container leftover' buildprep docker prune --older-than 0 --dry-run
