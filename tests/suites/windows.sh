@@ -7,7 +7,9 @@ key='HKLM\SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management'
 exe=$repository/target/x86_64-pc-windows-gnu/debug/buildprep.exe
 buildprep() { wine "$exe" "$@"; }
 rm -rf "$c/Program Files"/{buildprep,Git}
-wineserver -p30 || true
+# Started now, so that its services do not hold the pipes of the first test.
+wineserver -p10 || true
+wine wineboot &>/dev/null
 
 test_a_pagefile_call_that_does_nothing_is_caught_by_the_read_back() {
   exits 0 'would bring C:\pagefile.sys to 64 MiB, with leave to grow to 1 GiB' \

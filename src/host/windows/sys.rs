@@ -13,8 +13,12 @@ use std::{
     path::PathBuf,
     process::Command,
 };
+use windows_sys::Wdk::{Foundation::OBJECT_ATTRIBUTES, Storage::FileSystem as native};
 use windows_sys::Win32::{
-    Foundation::{HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation},
+    Foundation::{
+        HANDLE, HANDLE_FLAG_INHERIT, OBJ_CASE_INSENSITIVE, RtlNtStatusToDosError, SetHandleInformation,
+        UNICODE_STRING,
+    },
     Storage::FileSystem::*,
     System::Threading::*,
 };
@@ -54,6 +58,39 @@ pub fn final_path(file: &File) -> io::Result<PathBuf> {
     // SAFETY: the handle is open, and the buffer has the length given.
     text_from(|text, length| unsafe { GetFinalPathNameByHandleW(file.as_raw_handle(), text, length, 0) })
         .map(PathBuf::from)
+}
+
+/// Opens an entry of an open folder, and never what it links to. Win32 can only open by path.
+pub fn open_in(folder: &File, name: &OsStr, access: u32) -> io::Result<File> {
+    let mut units: Vec<u16> = name.encode_wide().collect();
+    let bytes = u16::try_from(units.len() * 2).map_err(|_| io::ErrorKind::InvalidFilename)?;
+    let name = UNICODE_STRING { Length: bytes, MaximumLength: bytes, Buffer: units.as_mut_ptr() };
+    let object = OBJECT_ATTRIBUTES {
+        Length: size_of::<OBJECT_ATTRIBUTES>() as u32,
+        RootDirectory: folder.as_raw_handle(),
+        ObjectName: &name,
+        Attributes: OBJ_CASE_INSENSITIVE,
+        ..Default::default()
+    };
+    let (mut handle, sharing) =
+        (std::ptr::null_mut(), FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE);
+    let options = native::FILE_OPEN_REPARSE_POINT
+        | native::FILE_OPEN_FOR_BACKUP_INTENT
+        | native::FILE_SYNCHRONOUS_IO_NONALERT;
+    // SAFETY: all that `object` points to outlives the call, and a success gives a new handle.
+    unsafe {
+        match native::NtOpenFile(
+            &mut handle,
+            access | SYNCHRONIZE,
+            &object,
+            &mut Default::default(),
+            sharing,
+            options,
+        ) {
+            0.. => owned(handle).map(File::from),
+            status => Err(io::Error::from_raw_os_error(RtlNtStatusToDosError(status) as i32)),
+        }
+    }
 }
 
 /// Deletes the very file that is open, read-only or not, when it is closed.

@@ -1,5 +1,4 @@
-//! Every entry is opened without following a link, checked to be where it was listed, and then
-//! used through that handle.
+//! Every entry is opened from its open folder, following no link, and used through that handle.
 
 mod walk;
 

@@ -2,7 +2,7 @@
 
 use crate::{
     failure::refuse,
-    host::sys::final_path,
+    host::sys,
     tree::queue::{self, Queue},
 };
 use anyhow::{Context, Result, anyhow};
@@ -25,8 +25,9 @@ pub enum Purpose {
 /// Called for every entry; for a folder, after all that is inside it.
 type Visit<'a> = &'a (dyn Fn(&File, &Metadata) -> io::Result<()> + Sync);
 
-/// It is not held open: a handle that may delete would stop the folder from being listed.
 struct Folder {
+    handle: File,
+    /// For messages and for listing: a wrong list would only name entries that are not there.
     path: PathBuf,
     /// `None` for a folder that the walk starts in, which is not visited.
     parent: Option<Arc<Folder>>,
@@ -35,7 +36,8 @@ struct Folder {
 struct Entry {
     parent: Arc<Folder>,
     name: OsString,
-    was_link: bool,
+    /// Worth trying to enter.
+    is_folder: bool,
 }
 
 /// Any reparse point counts as a link: junctions, symlinks, mounted volumes and cloud folders.
@@ -51,20 +53,13 @@ pub fn is_folder(found: &Metadata) -> bool {
     found.is_dir() && !has_reparse_point(found)
 }
 
-fn open(path: &Path, access: u32, sharing: u32) -> io::Result<File> {
-    let mut options = File::options();
-    options
-        .access_mode(access | FILE_READ_ATTRIBUTES)
-        .share_mode(FILE_SHARE_READ | FILE_SHARE_WRITE | sharing);
-    options.custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT).open(path)
-}
-
 /// Opens each folder on the way to `path`, top first, so that none can be renamed meanwhile.
 pub fn pin_folders_above(path: &Path) -> Result<Vec<File>> {
-    let mut pinned = Vec::new();
+    let (mut pinned, mut options) = (Vec::new(), File::options());
+    options.access_mode(FILE_TRAVERSE | FILE_READ_ATTRIBUTES).share_mode(FILE_SHARE_READ | FILE_SHARE_WRITE);
+    options.custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT);
     for folder in path.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {
-        let handle =
-            open(folder, FILE_TRAVERSE, 0).with_context(|| format!("cannot open {}", folder.display()))?;
+        let handle = options.open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
         if folder.parent().is_some() && has_reparse_point(&handle.metadata()?) {
             refuse!("{} is behind a link; name the real path", path.display());
         }
@@ -74,19 +69,19 @@ pub fn pin_folders_above(path: &Path) -> Result<Vec<File>> {
 }
 
 /// Visits everything, carrying on past errors; the first one is then returned.
-pub fn walk(paths: &[PathBuf], purpose: Purpose, visit: Visit) -> Result<()> {
+pub fn walk(paths: &[PathBuf], purpose: Purpose, visitor: Visit) -> Result<()> {
     let mut entries = Vec::new();
     for neighbours in paths.chunk_by(|a, b| a.parent() == b.parent()) {
         let mut pinned = pin_folders_above(&neighbours[0])?;
         let handle = pinned.pop().with_context(|| format!("{} has no parent", neighbours[0].display()))?;
-        let parent = Arc::new(Folder { path: final_path(&handle)?, parent: None });
+        let parent = Arc::new(Folder { path: sys::final_path(&handle)?, handle, parent: None });
         entries.extend(neighbours.iter().filter_map(|path| {
-            Some(Entry { parent: parent.clone(), name: path.file_name()?.into(), was_link: is_link(path) })
+            Some(Entry { parent: parent.clone(), name: path.file_name()?.into(), is_folder: !is_link(path) })
         }));
     }
     // The queue takes its last task first.
     entries.reverse();
-    let walk = Walk { purpose, visit, failures: Mutex::default() };
+    let walk = Walk { purpose, visitor, failures: Mutex::default() };
     queue::run(entries, queue::THREADS, |entry, queue| walk.perform(entry, queue));
     match walk.failures.into_inner().unwrap() {
         (None, _) => Ok(()),
@@ -97,46 +92,41 @@ pub fn walk(paths: &[PathBuf], purpose: Purpose, visit: Visit) -> Result<()> {
 
 struct Walk<'a> {
     purpose: Purpose,
-    visit: Visit<'a>,
+    visitor: Visit<'a>,
     failures: Mutex<(Option<anyhow::Error>, u64)>,
 }
 
 impl Walk<'_> {
-    fn perform(&self, Entry { parent, name, was_link }: Entry, queue: &Queue<Entry>) {
-        let path = parent.path.join(name);
-        let visited = match self.open_in(&parent, &path) {
-            Ok((handle, found)) if is_folder(&found) && !was_link => {
-                drop(handle);
-                let folder = Arc::new(Folder { path, parent: Some(parent) });
+    fn perform(&self, Entry { parent, name, is_folder }: Entry, queue: &Queue<Entry>) {
+        let path = parent.path.join(&name);
+        // With the right to delete it, this handle would stop the folder from being listed.
+        let opened =
+            is_folder.then(|| sys::open_in(&parent.handle, &name, FILE_READ_ATTRIBUTES).ok()).flatten();
+        match opened.filter(|handle| handle.metadata().is_ok_and(|found| self::is_folder(&found))) {
+            Some(handle) => {
+                let folder = Arc::new(Folder { handle, path, parent: Some(parent) });
                 self.check(list(&folder, queue), &folder.path);
-                return self.release(folder);
+                self.release(folder);
             }
-            opened => opened.and_then(|(handle, found)| (self.visit)(&handle, &found)),
-        };
-        self.check(visited, &path);
-        self.release(parent);
+            None => {
+                self.visit(&parent, &path);
+                self.release(parent);
+            }
+        }
     }
 
-    fn open_in(&self, parent: &Folder, path: &Path) -> io::Result<(File, Metadata)> {
-        let handle = match self.purpose {
-            Purpose::Measure => open(path, 0, FILE_SHARE_DELETE),
-            Purpose::Delete => open(path, DELETE | FILE_WRITE_ATTRIBUTES, FILE_SHARE_DELETE),
-        }?;
-        // It was opened by its path, any part of which may have become a junction since.
-        if final_path(&handle)?.parent() != Some(&parent.path) {
-            return Err(io::Error::other("a folder above it was moved or replaced meanwhile"));
-        }
-        let found = handle.metadata()?;
-        Ok((handle, found))
+    fn visit(&self, parent: &Folder, path: &Path) {
+        let access = if self.purpose == Purpose::Delete { DELETE | FILE_WRITE_ATTRIBUTES } else { 0 };
+        let opened =
+            sys::open_in(&parent.handle, path.file_name().unwrap_or_default(), access | FILE_READ_ATTRIBUTES);
+        self.check(opened.and_then(|handle| (self.visitor)(&handle, &handle.metadata()?)), path);
     }
 
     /// Whoever lets go of a folder last visits it. A loop, since trees can be deeper than stacks.
     fn release(&self, mut folder: Arc<Folder>) {
-        while let Some(Folder { path, parent: Some(parent) }) = Arc::into_inner(folder) {
-            self.check(
-                self.open_in(&parent, &path).and_then(|(handle, found)| (self.visit)(&handle, &found)),
-                &path,
-            );
+        while let Some(Folder { handle, path, parent: Some(parent) }) = Arc::into_inner(folder) {
+            drop(handle);
+            self.visit(&parent, &path);
             folder = parent;
         }
     }
@@ -157,8 +147,8 @@ impl Walk<'_> {
 fn list(folder: &Arc<Folder>, queue: &Queue<Entry>) -> io::Result<()> {
     for entry in folder.path.read_dir()? {
         let entry = entry?;
-        let was_link = has_reparse_point(&entry.metadata()?);
-        queue.add(Entry { parent: folder.clone(), name: entry.file_name(), was_link });
+        let is_folder = is_folder(&entry.metadata()?);
+        queue.add(Entry { parent: folder.clone(), name: entry.file_name(), is_folder });
     }
     Ok(())
 }
