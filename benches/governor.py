@@ -125,7 +125,7 @@ def device_code(folder: Path, prefix: str) -> list[str]:
     digests = []
     for kernel in REAL_KERNELS:
         with tempfile.TemporaryDirectory() as out:
-            extract = [CUDA / "bin/cuobjdump", "-xelf", "all", folder / f"{prefix}{kernel}.o"]
+            extract: list[str | Path] = [CUDA / "bin/cuobjdump", "-xelf", "all", folder / f"{prefix}{kernel}.o"]
             subprocess.run(extract, cwd=out, check=True, capture_output=True)
             cubin = next(Path(out).glob("*.cubin"))
             listing = subprocess.run(["readelf", "-SW", cubin], capture_output=True, text=True)

@@ -34,7 +34,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         recover_caller();
     }
     match cli.command {
-        Command::Change(command) => return change::main(command, cli.config.as_deref(), cli.elevated),
+        Command::Change(command) => return change::main(*command, cli.config.as_deref(), cli.elevated),
         Command::Run(args) => return run::main(args, &config()?.parse()?),
         Command::Probe(args) => leave_root().and_then(|()| probe::main(&args)),
         Command::Env(args) => {

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016
+# shellcheck shell=bash disable=SC2154,SC2016,SC2317
 # What reads buildprep's variables, and what it governs: the real parsers, compilers and builders.
 
 need_apt jq g++ make ninja-build cmake ccache fish tmux
@@ -76,9 +76,9 @@ test_flash_attns_setup_py_gives_ninja_and_nvcc_what_was_meant() {
   jobs=$(grep -oP 'MAX_JOBS=\K\d+' <<<"$output") threads=$(grep -oP 'NVCC_THREADS=\K\d+' <<<"$output")
   holds "jobs * threads == 8"
   is "$(cat call)" "-v -j $jobs"
-  flags=$(grep '^cuda_post_cflags' build.ninja)
-  has "$flags" "--threads $threads"
-  is "$(grep -oP 'code=\K\w+' <<<"$flags" | xargs)" 'sm_80 sm_90'
+  for_nvcc=$(grep '^cuda_post_cflags' build.ninja)
+  has "$for_nvcc" "--threads $threads"
+  is "$(grep -oP 'code=\K\w+' <<<"$for_nvcc" | xargs)" 'sm_80 sm_90'
 }
 
 test_the_matrix_is_read_from_the_image_and_from_real_torch() {
@@ -92,6 +92,8 @@ test_a_cmake_project_gets_its_jobs_and_targets_and_is_governed_through_ccache() 
   kernel one
   printf 'cmake_minimum_required(VERSION 3.23)\nproject(p CUDA)\nadd_library(p one.cu)\n' >CMakeLists.txt
   export CUDACXX=$CUDA_HOME/bin/nvcc CMAKE_CUDA_COMPILER_LAUNCHER=ccache CUDAFLAGS=-L$CUDA_HOME/lib
+  printf '#!/bin/sh\necho "ninja $*" >&2\nexec /usr/bin/ninja "$@"\n' | install -D /dev/stdin bin/ninja
+  PATH=$PWD/bin:$PATH
   exits 0 'building cmake' buildprep run --cpus 3 --job-memory 200M --arch 8.0,9.0a --report r.json -- \
     sh -c 'cmake -GNinja -B out && cmake --build out -v'
   has "$output" '-j 3'
@@ -104,21 +106,22 @@ heavy_kernel() { printf '#include <thrust/device_vector.h>\n#include <thrust/sca
 
 test_real_compiles_that_are_paused_or_redone_give_the_same_code() {
   heavy_kernel one
-  nvcc="$CUDA_HOME/bin/nvcc -w --threads 2 -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90"
-  buildprep run --torch 2.8 --no-govern --report free.json -- sh -c "$nvcc -fatbin one.cu -o free"
-  # Room for one of its two compiles, and an estimate that lets both start.
-  mib=$(jq '.peak_memory_bytes * 0.8 / 1048576 | floor' free.json)
+  nvcc="$CUDA_HOME/bin/nvcc -w --threads 2 -gencode arch=compute_80,code=sm_80 -fatbin one.cu"
+  buildprep run --torch 2.8 --no-govern --report free.json -- sh -c "$nvcc -o free"
+  # Room for one compile and a third, and an estimate that lets both start.
+  mib=$(jq '.peak_memory_bytes * 1.33 / 1048576 + 48 | floor' free.json)
   buildprep run --torch 2.8 --memory "${mib}M" --job-memory 20M --profile new --report tight.json -- \
-    sh -c "$nvcc -fatbin one.cu -o tight"
+    sh -c "$nvcc -o first & $nvcc -o second; wait"
   is "$(jq -c '[.paused_seconds > 0, .heaviest_files[0].file]' tight.json)" '[true,"one"]'
-  cmp free tight
+  cmp free first
+  cmp free second
 }
 
 test_peaks_are_kept_apart_under_ninja_and_pip() {
   printf 'rule cc\n command = %s $out.cu -o $out 200 60 120 180 180 30\nbuild a: cc\nbuild b: cc\nbuild c: cc\n' \
     "$cache/cicc" >build.ninja
-  printf 'import os, setuptools\nassert os.system("ninja -j$MAX_JOBS") == 0\nsetuptools.setup(name="p")\n' >setup.py
-  buildprep run --cpus 3 --arch 8.0 --memory 400M --job-memory 200M --report r.json -- \
+  printf 'import os, setuptools\nassert os.system("ninja -j3") == 0\nsetuptools.setup(name="p")\n' >setup.py
+  buildprep run --arch 8.0 --memory 400M --job-memory 200M --report r.json -- \
     "$cache/torch/bin/pip" wheel -q --no-index --no-build-isolation --no-deps .
   is "$(jq '.peak_memory_bytes <= 400 * 1048576 and .paused_seconds > 0' r.json) $(tail -qn1 a b c | xargs)" \
     'true done done done'
@@ -126,6 +129,7 @@ test_peaks_are_kept_apart_under_ninja_and_pip() {
 
 test_sccache_is_governed_unless_its_server_was_already_up() {
   export PATH=$cache/sccache/bin:$PATH SCCACHE_DIR=$PWD/sccache SCCACHE_SERVER_PORT=$((20000 + $$ % 9000))
+  unset CARGO_INCREMENTAL
   trap 'sccache --stop-server || true' EXIT
   echo '#include <regex>
 bool f(const char *text) { return std::regex_match(text, std::regex("a+")); }' >one.cpp

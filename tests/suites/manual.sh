@@ -18,23 +18,23 @@ try() {
       buildprep "${words[@]:0:at}" -- true
       ;;
     *' --matrix '*) PATH=$cache/torch/bin:$PATH buildprep "$@" ;;
-    ' '@(probe|env|status|metrics|completions)' '* | *' --list '*) buildprep "$@" ;;
+    ' probe '* | ' env '* | ' status '* | ' metrics '* | *' --list '*) buildprep "$@" ;;
     *)
       [[ $* == *--dry-run* ]] || words+=(--dry-run)
       buildprep "${words[@]}" || status=$?
-      holds "status == 0 || status == 3"
+      holds "$status == 0 || $status == 3"
       ;;
   esac
 }
 
 test_every_buildprep_command_in_the_docs_and_examples_works() {
   export GITHUB_WORKSPACE=$PWD
-  examples commands "$repository"/{README.md,docs/*.md,examples/{Dockerfile,*.yml,workflows/*}} >commands
-  holds "$(wc -l <commands) > 30"
+  examples commands "$repository"/{README.md,docs/*.md,examples/{Dockerfile,*.yml,workflows/*}} >found
+  holds "$(wc -l <found) > 30"
   while read -r command; do
     echo "$command"
     eval "try $command"
-  done <commands
+  done <found
 }
 
 test_every_config_in_them_is_valid() {
@@ -59,13 +59,14 @@ test_actionlint_accepts_the_workflows_and_their_use_of_each_action() {
 
 test_the_examples_action_steps_are_understood() {
   export ACTIONS=$repository RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path
-  for workflow in $(grep -l OWNER/buildprep "$repository"/examples/workflows/*); do
+  for workflow in "$repository"/examples/workflows/*; do
+    grep -q OWNER/buildprep "$workflow" || continue
     examples step "$workflow" "$(command -v buildprep)" >step.yml
     "$cache/lint/bin/python" "$support/render_action.py" step.yml .
     has "$(cat prepare.sh)" INPUT_DRY_RUN=true
     status=0
     bash prepare.sh || status=$?
-    holds "status == 0 || status == 3"
+    holds "$status == 0 || $status == 3"
   done
 }
 

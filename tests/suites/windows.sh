@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2317
 # What changes a Windows system, in Wine's throwaway one.
 
 need_apt jq procps

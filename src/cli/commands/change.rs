@@ -20,15 +20,15 @@ use crate::{
 use anyhow::Result;
 use std::{path::Path, process::ExitCode};
 
-pub fn main(command: Box<Change>, config_file: Option<&Path>, elevated: bool) -> Result<ExitCode> {
+pub fn main(command: Change, config_file: Option<&Path>, elevated: bool) -> Result<ExitCode> {
     let source = match elevated {
         #[cfg(target_os = "linux")]
         true => crate::cli::elevate::receive()?,
         _ => Source::read(config_file)?,
     };
     let config = source.parse()?;
-    let lists = matches!(*command, Change::Free { list: true, .. });
-    let request = Request::new(*command, &config)?;
+    let lists = matches!(command, Change::Free { list: true, .. });
+    let request = Request::new(command, &config)?;
     if lists {
         return list(&request, &config).map(|()| ExitCode::SUCCESS);
     }

@@ -228,6 +228,8 @@ impl Governor {
 
     pub fn pause_all(&mut self) {
         if !matches!(self.reach, Reach::None(_)) {
+            // For the stages that have started since the last look.
+            self.look();
             self.set_all_paused(true);
             // The shell's `fg` will continue every process of its group.
             self.tree
