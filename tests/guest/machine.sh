@@ -75,12 +75,9 @@ killed_at() {
   local status=0
   BUILDPREP_KILL_AT=$1 buildprep "${@:2}" || status=$?
   [[ $status == 137 || $status == 0 ]] || fail "'${*:2}' exited $status on the way to checkpoint $1"
-  echo "-- '${*:2}' at checkpoint $1: $status"
+  echo "-- '${*:2}' at checkpoint $1: $status" | tee ${LONG:+/dev/ttyS1}
   ((status))
 }
-
-# Of the slow kill loops, a usual run tries only the points that are given.
-kill_points() { if [[ -n ${EXHAUSTIVE:-} ]]; then seq 99; else echo "$@"; fi; }
 
 is_pristine() {
   is "$(buildprep status --json | jq -c .changes)" '[]'

@@ -40,8 +40,8 @@ eventually() {
   fail "never came true: $*"
 }
 
-# The test_* functions of a file, in order. ONLY=REGEX narrows them.
-tests_in() { sed -n 's/^\(test_[a-z0-9_]*\)() {.*/\1/p' "$1" | grep -E "${ONLY:-.}" || true; }
+# The test_* functions of a file, in order, and with LONG=1 its long_test_* too. ONLY=REGEX narrows them.
+tests_in() { sed -En "s/^((${LONG:+long_})?test_[a-z0-9_]*)\(\) \{.*/\1/p" "$1" | grep -E "${ONLY:-.}" || true; }
 
 # run_test NAME: shows its output only if it fails. Call it where errexit applies, not in a condition.
 run_test() {

@@ -194,7 +194,8 @@ fn copy_attributes(
     get: impl Fn(&[u8], &mut [u8]) -> rustix::io::Result<usize>,
     set: impl Fn(&[u8], &[u8]) -> rustix::io::Result<()>,
 ) -> io::Result<()> {
-    if matches!(list(&mut []), Ok(0) | Err(Errno::NOTSUP)) {
+    // Most files have none. Any name overflows one byte, whereas rustix answers 0 for no room at all.
+    if matches!(list(&mut [0]), Ok(0) | Err(Errno::NOTSUP)) {
         return Ok(());
     }
     let (mut names, mut value) = (vec![0; LARGEST_ATTRIBUTE], vec![0; LARGEST_ATTRIBUTE]);
@@ -218,7 +219,30 @@ fn times(stat: &Stat) -> Timestamps {
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
+    use super::*;
+    use std::{os::unix::fs::MetadataExt, path::PathBuf};
+
+    #[test]
+    fn keeps_attributes_links_and_holes() {
+        let top = crate::testing::folder_with(&[("from/folder/file", "text")]);
+        let path = |name: &str| top.path().canonicalize().unwrap().join(name);
+        std::fs::create_dir(path("to")).unwrap();
+        std::fs::hard_link(path("from/folder/file"), path("from/twin")).unwrap();
+        File::create(path("from/sparse")).unwrap().set_len(1 << 30).unwrap();
+        let marked = ["", "folder", "folder/file"];
+        for name in marked {
+            fs::setxattr(path("from").join(name), "user.mark", b"y", XattrFlags::empty()).unwrap();
+        }
+
+        let [from, to] = ["from", "to"].map(|name| crate::tree::open_folder(&path(name)).unwrap());
+        copy(&from, &to, Path::new("from"), &0.into()).unwrap();
+        for name in marked {
+            assert_eq!(fs::getxattr(path("to").join(name), "user.mark", &mut [0; 8]), Ok(1), "{name}");
+        }
+        let found = |name| path(name).metadata().unwrap();
+        assert_eq!((found("to/twin").ino(), found("to/twin").nlink()), (found("to/folder/file").ino(), 2));
+        assert_eq!((found("to/sparse").len(), found("to/sparse").blocks()), (1 << 30, 0));
+    }
 
     #[test]
     #[ignore = "`benches/run copy` runs this, since the whole command needs Docker"]
@@ -226,7 +250,7 @@ mod tests {
         let paths = ["FROM", "TO"].map(|name| PathBuf::from(std::env::var_os(name).unwrap()));
         let [from, to] = paths.each_ref().map(|path| crate::tree::open_folder(path).unwrap());
         let done = 0.into();
-        super::copy(&from, &to, &paths[0], &done).unwrap();
+        copy(&from, &to, &paths[0], &done).unwrap();
         assert!(done.into_inner() > 0);
     }
 }

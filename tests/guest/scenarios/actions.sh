@@ -50,7 +50,7 @@ test_set_swap_space_replaces_the_swap_and_the_defaults_remove_it() {
   exits 0 'only Windows' step configure-pagefile
 }
 
-test_a_workflow_that_carries_dockers_folder_across_the_step_works_on_one_disk_and_on_two() {
+long_test_a_workflow_that_carries_dockers_folder_across_the_step_works_on_one_disk_and_on_two() {
   import_image carried
   for disks in one_disk second_disk; do
     fresh_runner $disks
@@ -66,7 +66,7 @@ test_a_workflow_that_carries_dockers_folder_across_the_step_works_on_one_disk_an
   present /pv.img /mnt/tmp-pv.img
 }
 
-test_the_workspace_is_pooled_by_default_with_its_content() {
+long_test_the_workspace_is_pooled_by_default_with_its_content() {
   fresh_runner second_disk
   as_runner touch checked-out
   step maximize-workspace

@@ -38,7 +38,7 @@ test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
   is_pristine
 }
 
-test_a_target_that_fills_during_the_copy_puts_everything_back() {
+long_test_a_target_that_fills_during_the_copy_puts_everything_back() {
   killed_at 2 docker move /mnt
   fallocate -l 64G /mnt/filler || true
   dd if=/dev/zero of=/mnt/filler2 bs=64k status=none || true
@@ -82,8 +82,8 @@ test_undo_moves_it_back() {
   is_pristine
 }
 
-test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
-  for point in $(kill_points 10); do
+long_test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
+  for point in {1..99}; do
     killed_at "$point" docker move /mnt || break
     buildprep docker move /mnt
     is_on /dev/vdc
@@ -91,23 +91,21 @@ test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
     killed_at "$point" undo || true
     buildprep undo
     is_intact
-    if [[ -n ${EXHAUSTIVE:-} ]]; then
-      killed_at "$point" docker move /mnt
-      buildprep undo
-      is_intact
-    fi
+    killed_at "$point" docker move /mnt
+    buildprep undo
+    is_intact
     is_pristine
   done
   buildprep undo
   image_works
 }
 
-test_pooling_dockers_root_takes_containerds_too() {
+long_test_pooling_dockers_root_takes_containerds_too() {
   as_runner buildprep maximize --swap 10G --pool /var/lib/docker --reserve 5G
   is_on "$(device_of /var/lib/buildprep/pool)"
   holds "$(free_bytes /var/lib/docker) > 80 * GIB && $(swap_mib) == 10240"
   is_intact
-  for point in $(kill_points); do
+  for point in {1..99..3}; do
     killed_at "$point" undo || break
     buildprep undo
     is_intact

@@ -53,9 +53,9 @@ test_the_pool_is_back_after_a_reboot_and_undo_returns_more_than_the_reserve() {
   holds "$(free_bytes /) > 40 * GIB"
 }
 
-test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
+long_test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
   fill_folder
-  for point in $(kill_points 4 15); do
+  for point in {1..99}; do
     killed_at "$point" "${small[@]}" || break
     buildprep "${small[@]}"
     mountpoint /srv/build
@@ -72,6 +72,7 @@ test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
 }
 
 test_a_disk_that_fills_while_the_pool_is_made_leaves_no_trace() {
+  fill_folder
   killed_at 2 "${small[@]}"
   fallocate -l "$(($(free_bytes /mnt) + 2 * GIB))" /mnt/filler
   exits 1 'No space left' buildprep "${small[@]}"
