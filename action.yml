@@ -52,7 +52,7 @@ inputs:
   torch:
     description: torch's version, likewise.
   matrix:
-    description: Also export the variables that name a wheel.
+    description: Also export the variables that name a wheel. torch must be installed by then.
     default: "false"
   config:
     description: A config file.

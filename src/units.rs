@@ -27,6 +27,7 @@ pub struct Age(pub Duration);
 pub enum Scalar {
     Text(String),
     Whole(i64),
+    Words(Vec<String>),
 }
 
 impl fmt::Display for Scalar {
@@ -34,6 +35,7 @@ impl fmt::Display for Scalar {
         match self {
             Self::Text(text) => f.write_str(text),
             Self::Whole(number) => write!(f, "{number}"),
+            Self::Words(words) => f.write_str(&words.join(" ")),
         }
     }
 }

@@ -17,10 +17,10 @@ jobs:
         with:
           submodules: recursive
       - name: Build
-        # BuildKit hides its limits from a step, so the memory goes in as an argument.
+        # For a Dockerfile like ../Dockerfile, which takes the memory and the list as arguments.
         run: |
           cp "$(command -v buildprep)" .
-          buildprep env --cuda 12.8 --torch 2.8 --arch 9.0 --format docker-build >arguments
+          buildprep env --for torch --cuda 12.8 --torch 2.8 --arch 9.0 --format docker-build >arguments
           xargs -a arguments docker build --target wheels --output out .
       - uses: actions/upload-artifact@v4
         with:

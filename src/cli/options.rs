@@ -28,12 +28,13 @@ impl Switch for Arg {
 
 /// Defines `or`. Lists after `add` are joined, since what is kept anywhere must stay.
 macro_rules! layered {
-    ($options:ty: $($field:ident)* $(; add $($list:ident)*)?) => {
+    ($options:ty: $($field:ident)* $(; add $($list:ident)*)? $(, but $own:ident)?) => {
         impl $options {
             pub fn or(self, file: &Self) -> Self {
                 Self {
                     $($field: self.$field.or_else(|| file.$field.clone()),)*
                     $($($list: [self.$list, file.$list.clone()].concat(),)*)?
+                    $($own: self.$own,)?
                 }
             }
         }
@@ -161,7 +162,7 @@ pub struct TrimOptions {
 pub struct EnvOptions {
     /// torch, flash-attn, flash-attn-3, vllm, sgl-kernel, xformers, flashinfer,
     /// transformer-engine, apex, deepgemm, cmake or torch-cmake [default: recognised, else torch]
-    #[arg(long = "for", value_name = "PROJECT")]
+    #[arg(long = "for", alias = "project", value_name = "PROJECT")]
     #[serde(alias = "for")]
     pub project: Option<String>,
     /// The architectures, as in "8.0 9.0a" [default: the visible GPUs, else all that the tools know]
@@ -195,7 +196,8 @@ pub struct EnvOptions {
     #[arg(long, switch())]
     pub explain: Option<bool>,
 }
-layered!(EnvOptions: project arch arch_policy cuda torch memory cpus job_memory matrix no_check explain);
+// The config's `arch` is no flag's equal: it yields to the user's own variable.
+layered!(EnvOptions: project arch_policy cuda torch memory cpus job_memory matrix no_check explain, but arch);
 
 /// The items of a list, however they were separated.
 pub fn words(items: &[String]) -> Vec<String> {

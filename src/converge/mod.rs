@@ -264,7 +264,7 @@ impl Run {
         (0..self.tasks.len()).try_for_each(|index| self.converge(index, ledger, more_space))
     }
 
-    /// Carries on past failures, to put back as much as can be, and reports them all.
+    /// Carries on past failures, and reports them all.
     pub fn apply_each(&mut self, ledger: &mut Ledger, more_space: MoreSpace) -> Result<()> {
         let mut errors: Vec<_> = (0..self.tasks.len())
             .filter_map(|index| self.converge(index, ledger, more_space).err())

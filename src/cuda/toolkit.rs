@@ -37,6 +37,12 @@ impl Toolkit {
     pub fn detect() -> Result<Option<Self>> {
         let in_home = |home: PathBuf| home.join("bin").join(format!("nvcc{}", std::env::consts::EXE_SUFFIX));
         let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(caller::path).map(in_home);
+        if let Some(nvcc) = named.clone().next().filter(|nvcc| !host::is_program(nvcc)) {
+            tracing::warn!(
+                "there is no {}, where builds will look; correct CUDA_HOME or CUDA_PATH",
+                nvcc.display()
+            );
+        }
         let mut places = named.chain(caller::which("nvcc")).chain([in_home("/usr/local/cuda".into())]);
         places.find(|nvcc| host::is_program(nvcc)).map(|nvcc| Self::ask(&nvcc)).transpose()
     }

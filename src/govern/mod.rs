@@ -34,7 +34,9 @@ pub struct Build {
 
 /// The command could not be started. Shells exit 127 for one that is missing, and 126 otherwise.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot run {program}: {cause}; check its name, PATH and permissions")]
+#[error(
+    "cannot run {program}: {cause}; check its name, PATH and permissions, and give a shell line as `sh -c LINE`"
+)]
 pub struct NotStarted {
     program: String,
     cause: std::io::Error,

@@ -12,6 +12,10 @@ pub fn adopt(environment: Environment) {
     RECOVERED.get_or_init(|| environment);
 }
 
+pub fn is_recovered() -> bool {
+    RECOVERED.get().is_some()
+}
+
 pub(super) fn recovered() -> Option<&'static Environment> {
     RECOVERED.get()
 }

@@ -17,16 +17,20 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
 pub fn read_regular_text(path: &Path, limit: u64) -> Result<Option<String>> {
     use std::os::unix::fs::OpenOptionsExt;
     // O_PATH opens nothing yet, so neither a pipe nor a device notices.
-    let opened = File::options().read(true).custom_flags(nix::libc::O_PATH).open(path).and_then(|found| {
-        match found.metadata()?.is_file() {
-            true => File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&found))),
-            false => Err(io::Error::other("it is not a regular file")),
+    let open = |path: &Path, flags| File::options().read(true).custom_flags(flags).open(path);
+    let opened = open(path, nix::libc::O_PATH).and_then(|found| {
+        let (about, by_handle) =
+            (found.metadata()?, format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&found)));
+        if !about.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
         }
+        // /proc/kmsg is a regular file too, of size 0, and reading it never ends.
+        Ok(open(by_handle.as_ref(), nix::libc::O_NONBLOCK)?.take(about.len()))
     });
     read_opened(opened, path, limit)
 }
 
-fn read_opened(opened: io::Result<File>, path: &Path, limit: u64) -> Result<Option<String>> {
+fn read_opened(opened: io::Result<impl Read>, path: &Path, limit: u64) -> Result<Option<String>> {
     let mut bytes = Vec::new();
     let read = opened.and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
     if absent_is_none(read).with_context(|| format!("cannot read {}", path.display()))?.is_none() {
@@ -80,8 +84,15 @@ pub fn make_parent(path: &Path) -> io::Result<&Path> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     if !folder.is_dir() {
         fs::create_dir_all(folder)?;
-        #[cfg(unix)]
-        fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        // Not by name: whoever owns the folder above could have put a link there by now.
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{Mode, OFlags, fchmod, open};
+            fchmod(
+                open(folder, OFlags::DIRECTORY | OFlags::NOFOLLOW, Mode::empty())?,
+                Mode::from_raw_mode(0o755),
+            )?;
+        }
     }
     Ok(folder)
 }
@@ -121,4 +132,11 @@ pub fn resolved(path: &Path) -> Result<std::path::PathBuf> {
 /// The path itself or, if it does not exist yet, the folder that it would be made under.
 pub fn nearest_existing(path: &Path) -> &Path {
     path.ancestors().find(|place| place.exists()).unwrap_or(Path::new("."))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+#[test]
+fn a_file_that_the_kernel_makes_up_is_not_read() {
+    assert_eq!(read_regular_text(Path::new("/proc/self/status"), 1 << 20).unwrap().unwrap(), "");
+    assert!(read_regular_text(Path::new("/dev/zero"), 1 << 20).is_err());
 }

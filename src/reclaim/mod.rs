@@ -52,6 +52,7 @@ pub struct Done {
     /// Caches keep ageing and a worker keeps deleting, so these two are planned only once.
     caches: bool,
     sweep: bool,
+    anything: bool,
     freed: u64,
 }
 
@@ -117,9 +118,31 @@ impl Free {
         )
     }
 
+    /// Under `--root`, a path may be copied from a plan, which shows the whole of it.
+    fn kept_by(&self, path: &str) -> Result<Vec<PathBuf>> {
+        let inside = Path::new(path).strip_prefix(&self.system.root).ok().filter(|_| self.system.is_foreign);
+        let spellings = inside.into_iter().chain([Path::new(path)]);
+        Ok(spellings.map(|path| self.system.expand(path)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// A name that was mistyped looks like one that is gone already, so it gets a note.
+    fn unmatched(&self) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        let none_exist = |paths: Vec<PathBuf>| paths.iter().all(|path| path.symlink_metadata().is_err());
+        for path in self.keep.iter().filter(|item| is_path(item)) {
+            notes.extend(none_exist(self.kept_by(path)?).then(|| format!("there is no {path} to keep")));
+        }
+        for path in self.paths.iter().filter(|_| !self.done.anything) {
+            notes.extend(
+                none_exist(self.system.expand(path)?)
+                    .then(|| format!("there is no {} to remove", path.display())),
+            );
+        }
+        Ok(notes)
+    }
+
     fn kept_paths(&self) -> Result<Vec<PathBuf>> {
-        let named =
-            self.keep.iter().filter(|item| is_path(item)).map(|path| self.system.expand(Path::new(path)));
+        let named = self.keep.iter().filter(|item| is_path(item)).map(|path| self.kept_by(path));
         let grouped =
             self.kept_groups()?.into_iter().map(|(_, group)| targets::paths_of(&self.system, group));
         Ok(named.chain(grouped).collect::<Result<Vec<_>>>()?.concat())
@@ -249,11 +272,13 @@ impl Resource for Free {
                     .into(),
             );
         }
+        survey.notes.extend(self.unmatched()?);
         survey.notes.dedup();
         Ok(Plan { steps, notes: survey.notes })
     }
 
     fn apply(&mut self, step: &Step, _: &mut Ledger) -> Result<()> {
+        self.done.anything = true;
         let disk = host::disk_of(self.place_of(step))?;
         let counted = |work: &dyn Fn(&_) -> Result<()>| {
             progress::show(&step.to_string(), progress::Unit::Entries, work)

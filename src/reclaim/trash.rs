@@ -82,13 +82,13 @@ fn tops(system: &System) -> Result<Vec<PathBuf>> {
     Ok(tops)
 }
 
-/// A folder of that name that someone else made is not ours to empty.
+/// One that somebody else could have made, or given that name, is not ours to empty.
+fn is_ours(trash: &Path) -> bool {
+    trash.parent().is_some_and(host::keeps_its_names) && host::is_private_folder(trash)
+}
+
 fn folders(system: &System) -> Result<Vec<PathBuf>> {
-    Ok(tops(system)?
-        .into_iter()
-        .map(|top| top.join(NAME))
-        .filter(|folder| host::is_private_folder(folder))
-        .collect())
+    Ok(tops(system)?.into_iter().map(|top| top.join(NAME)).filter(|folder| is_ours(folder)).collect())
 }
 
 pub fn exists(system: &System) -> Result<bool> {
@@ -106,11 +106,14 @@ pub fn move_aside(system: &System, entries: Vec<PathBuf>) -> Result<Vec<PathBuf>
     let stamp = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?.as_micros();
     let mut unmoved = Vec::new();
     for (number, entry) in entries.into_iter().enumerate() {
-        let trash = tops.iter().rfind(|top| is_within(&entry, top)).unwrap_or(&system.root).join(NAME);
-        let _ = host::make_private_folder(&trash);
+        let top = tops.iter().rfind(|top| is_within(&entry, top)).unwrap_or(&system.root);
+        let trash = top.join(NAME);
+        if host::keeps_its_names(top) {
+            let _ = host::make_private_folder(&trash);
+        }
         // The names sort in the order of the plan, which puts the most bytes a second first.
-        let moved = host::is_private_folder(&trash)
-            && tree::rename(&entry, &trash.join(format!("{stamp}-{number:06}"))).is_ok();
+        let moved =
+            is_ours(&trash) && tree::rename(&entry, &trash.join(format!("{stamp}-{number:06}"))).is_ok();
         if !moved {
             unmoved.push(entry);
         }

@@ -29,7 +29,7 @@ impl DockerMove {
 
     fn plan_new(&self, named: Option<PathBuf>) -> Result<Plan<Step>> {
         let Some(layout) = self.relocation.docker_layout()? else {
-            return Ok(Plan::nothing("there is no Docker here"));
+            return Ok(Plan::nothing("Docker is not running"));
         };
         let present = host::disk_of(layout.layers())?;
         let Some(target) = named.map_or_else(|| roomier_than(&present), |named| Ok(Some(named)))? else {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::{
     fs,
     os::unix::fs::{MetadataExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 impl Relocation {
@@ -23,7 +23,7 @@ impl Relocation {
         // An original that an earlier run set aside may be older than what is at home by now.
         let is_intact = |seen: &super::Seen| {
             seen.folder.phase == Phase::Moving
-                && (!seen.has_aside || self.copied.contains_key(&seen.folder.path))
+                && (!seen.lives_at_home() || self.copied.contains_key(&seen.folder.path))
         };
         let is_live = matches!(step, Step::DropOld(_));
         if record.folders.is_empty() || is_live || !observe(&record)?.iter().all(is_intact) {
@@ -83,8 +83,14 @@ impl Relocation {
             }
             Step::StartDocker => self.start_moved_docker(&record, ledger),
             Step::DropOld(folder) => {
-                let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino()));
-                ensure!(identity(&folder.path)? == identity(&folder.home)?, "the new copy is not mounted");
+                ensure!(is_same_folder(&folder.path, &folder.home)?, "the new copy is not mounted");
+                if !self.is_unchanged(&folder.path, &folder.aside())? {
+                    let kept = self.keep_aside(folder, ledger)?;
+                    bail!(
+                        "something wrote to it after it was copied; take what you need from {}, and delete that",
+                        kept.display()
+                    );
+                }
                 self.set_phase(folder, Phase::Moved, ledger)?;
                 remove(&folder.aside())
             }
@@ -122,6 +128,7 @@ impl Relocation {
     }
 
     fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
+        ensure!(!is_same_folder(from, to)?, "one is mounted on the other; unmount it, and rerun");
         let (source, target) = (tree::open_folder(from)?, tree::open_folder(to)?);
         tree::empty(&target, to, &0.into())?;
         let usage = tree::measure_inside(from)?;
@@ -133,9 +140,21 @@ impl Relocation {
         Ok(())
     }
 
+    /// Whether what this run copied from `source` is still just that, at `place`.
+    fn is_unchanged(&self, source: &Path, place: &Path) -> Result<bool> {
+        let unchanged = |before: &Usage| Ok(tree::measure_inside(place)?.is_same_tree(before));
+        self.copied.get(source).map_or(Ok(true), unchanged)
+    }
+
+    /// Finishes a folder's move, and leaves its old copy to the user.
+    fn keep_aside(&self, folder: &Folder, ledger: &mut Ledger) -> Result<PathBuf> {
+        let kept = folder.path.with_added_extension(format!("buildprep-kept-{}", host::now()));
+        self.set_phase(folder, Phase::Moved, ledger)?;
+        rename_durably(&folder.aside(), &kept).map(|()| kept)
+    }
+
     fn check_unchanged(&self, source: &Path) -> Result<()> {
-        let unchanged = |before: &Usage| Ok(tree::measure_inside(source)?.is_same_tree(before));
-        if !self.copied.get(source).map_or(anyhow::Ok(true), unchanged)? {
+        if !self.is_unchanged(source, source)? {
             bail!("{} changed while it was copied; stop whatever writes there, and rerun", source.display());
         }
         Ok(())
@@ -174,14 +193,17 @@ impl Relocation {
         // Docker may have run since an interrupted move, so neither copy can be given up.
         let mut kept = Vec::new();
         for folder in record.folders.iter().filter(|folder| folder.aside().exists()) {
-            self.set_phase(folder, Phase::Moved, ledger)?;
-            kept.push(folder.path.with_added_extension(format!("buildprep-kept-{}", host::now())));
-            rename_durably(&folder.aside(), &kept[kept.len() - 1])?;
+            kept.push(self.keep_aside(folder, ledger)?);
         }
         self.start_docker(ledger)?;
         let kept = join(kept.iter().map(|path| path.display()), " and ");
         bail!("{}; if that is as it should be, delete the old data in {kept}", lacks(&missing))
     }
+}
+
+fn is_same_folder(a: &Path, b: &Path) -> Result<bool> {
+    let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino()));
+    Ok(identity(a)? == identity(b)?)
 }
 
 fn lacks(missing: &[String]) -> String {

@@ -144,7 +144,9 @@ impl Relocation {
 fn observe(record: &Record) -> Result<Vec<Seen>> {
     let see = |folder: &Folder| {
         let has_aside = tree::find(&folder.aside())? != Found::Nothing;
-        Ok(Seen { folder: folder.clone(), has_aside, is_mounted: units::is_mounted(folder)? })
+        let has_unit = units::is_installed(folder)?;
+        let is_mounted = has_unit && host::mount_points()?.contains(&folder.path);
+        Ok(Seen { folder: folder.clone(), has_aside, has_unit, is_mounted })
     };
     record.folders.iter().map(see).collect()
 }

@@ -47,12 +47,16 @@ impl Folder {
 pub struct Seen {
     pub folder: Folder,
     pub has_aside: bool,
+    /// Its mount has been set up, which happens only once the original is aside.
+    pub has_unit: bool,
     pub is_mounted: bool,
 }
 
 impl Seen {
+    /// Somebody may delete the aside by hand, once the mount is seen to work.
     pub fn lives_at_home(&self) -> bool {
-        self.folder.phase == Phase::Moved || (self.folder.phase == Phase::Moving && self.has_aside)
+        self.folder.phase == Phase::Moved
+            || (self.folder.phase == Phase::Moving && (self.has_aside || self.has_unit))
     }
 }
 
@@ -151,7 +155,12 @@ mod tests {
     impl Model {
         fn seen(&self) -> Vec<Seen> {
             let folder = Folder { path: "/a".into(), home: "/b".into(), phase: self.phase };
-            vec![Seen { folder, has_aside: self.aside.is_some(), is_mounted: self.mounted }]
+            vec![Seen {
+                folder,
+                has_aside: self.aside.is_some(),
+                has_unit: self.mounted,
+                is_mounted: self.mounted,
+            }]
         }
 
         fn visible(&mut self) -> Option<&mut u32> {
@@ -183,17 +192,20 @@ mod tests {
 
         #[test]
         fn no_run_of_kills_and_edits_loses_the_newest_content(
-            runs in prop::collection::vec((any::<bool>(), 0..8usize), 0..8),
+            runs in prop::collection::vec((any::<bool>(), 0..8usize, any::<bool>()), 0..8),
             undo_last: bool,
         ) {
             let mut model = Model { phase: Phase::Moving, path: Some(1), aside: None, home: 0, mounted: false };
             let mut newest = 1;
-            for (undo, killed_at) in runs.into_iter().chain([(undo_last, usize::MAX)]) {
+            for (undo, killed_at, tidies_up) in runs.into_iter().chain([(undo_last, usize::MAX, false)]) {
                 let plan = if undo || model.phase == Phase::Returned { backward } else { forward };
                 for (index, step) in plan(&Record::default(), &model.seen()).iter().enumerate() {
                     if index <= killed_at {
                         model.take(step, index < killed_at);
                     }
+                }
+                if tidies_up && model.mounted {
+                    model.aside = None;
                 }
                 if let Some(content) = model.visible() {
                     prop_assert_eq!(*content, newest);
@@ -212,6 +224,7 @@ mod tests {
         let fresh = |folder: &Folder| Seen {
             folder: Folder { phase: Phase::Moving, ..folder.clone() },
             has_aside: false,
+            has_unit: false,
             is_mounted: false,
         };
         let steps = forward(&record, &record.folders.iter().map(fresh).collect::<Vec<_>>());

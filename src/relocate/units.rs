@@ -11,14 +11,15 @@ use crate::{
         files,
         systemd::{self, path_value},
     },
+    units::MIB,
 };
 use anyhow::{Context, Result, ensure};
 use std::path::PathBuf;
 
-/// Mounted now, and again at the next boot.
-pub fn is_mounted(folder: &Folder) -> Result<bool> {
-    Ok(host::mount_points()?.contains(&folder.path)
-        && systemd::unit_file(&systemd::mount_unit_name(&folder.path)?).exists())
+pub fn is_installed(folder: &Folder) -> Result<bool> {
+    let unit = files::read_text(&systemd::unit_file(&systemd::mount_unit_name(&folder.path)?), MIB)?;
+    let ours = format!("What={}\n", path_value(&folder.home)?);
+    Ok(unit.is_some_and(|text| text.contains(&ours)))
 }
 
 /// `provider` is the service, if any, that makes the home's filesystem.

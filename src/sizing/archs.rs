@@ -100,7 +100,7 @@ impl Picker<'_> {
                 .warnings
                 .extend(objections.into_iter().map(|objection| format!("left out of the list: {objection}"))),
             false => findings.conflicts.extend(
-                objections.into_iter().map(|objection| format!("{objection}, or take it out of the list")),
+                objections.into_iter().map(|objection| with_remedy(&objection, "take it out of the list")),
             ),
         }
         if wish.native && self.facts.gpus.is_empty() {
@@ -156,7 +156,7 @@ impl Picker<'_> {
             true => findings.conflicts.extend(
                 objections
                     .into_iter()
-                    .map(|objection| format!("{objection}, or build for other GPUs with --arch")),
+                    .map(|objection| with_remedy(&objection, "build for other GPUs with --arch")),
             ),
             false => findings.warnings.extend(objections),
         }
@@ -180,4 +180,9 @@ impl Picker<'_> {
             false => archs.into_iter().map(|arch| Arch { ptx: false, ..arch }).collect(),
         }
     }
+}
+
+/// An objection may end in a remedy of its own.
+fn with_remedy(objection: &str, remedy: &str) -> String {
+    format!("{objection}{} {remedy}", if objection.contains("; ") { ", or" } else { ";" })
 }

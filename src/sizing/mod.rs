@@ -44,6 +44,7 @@ pub enum ArchPolicy {
 #[derive(Debug, Clone, Default)]
 pub struct Choices {
     pub arch: Option<Wish>,
+    pub configured_arch: Option<Wish>,
     pub arch_policy: ArchPolicy,
     pub job_memory: Option<u64>,
     /// A governor will keep the peaks apart, so only CPUs limit the jobs.
@@ -96,11 +97,14 @@ pub fn size(project: &Project, facts: &Facts, choices: &Choices) -> Result<Sizin
             sizing.variables.push(Variable::picked(name, value, reason));
         }
     };
-    if let (Some(name), [only]) = (&project.single_arch_variable, archs.as_slice()) {
+    // One that an earlier step exported cannot be unset, and must not stay as it was.
+    if let (Some(name), Some(lowest)) = (&project.single_arch_variable, archs.first())
+        && (archs.len() == 1 || facts.inherited.is_ours(&name.0))
+    {
         default(
             &name.0,
-            only.capability.packed(),
-            "the one architecture, for Rust build scripts that would run nvidia-smi",
+            lowest.capability.packed(),
+            "the first architecture, for Rust build scripts that would run nvidia-smi",
         );
     }
     if project.force_cuda && facts.gpus.is_empty() && !archs.is_empty() {
@@ -135,13 +139,16 @@ fn size_archs(
         .chain([GENERIC_ARCH_VARIABLE])
         .find_map(|name| Some((name, facts.inherited.users(name)?)));
 
-    let given = choices.arch.is_some() || inherited.is_some();
+    let given = choices.arch.is_some() || inherited.is_some() || choices.configured_arch.is_some();
     let (mut archs, mut reason) = match (&choices.arch, inherited) {
         (Some(wish), _) => (picker.given(wish, false, findings), "from --arch".to_owned()),
         (None, Some((name, text))) => match text.parse() {
             Ok(wish) => (picker.given(&wish, Some(name) != own_name, findings), format!("from your {name}")),
             Err(error) => usage!("{name}: {error}"),
         },
+        _ if let Some(wish) = &choices.configured_arch => {
+            (picker.given(wish, true, findings), "from the config".into())
+        }
         _ if !facts.gpus.is_empty() => (picker.for_gpus(findings), "the visible GPUs".into()),
         _ => match picker.toolkit {
             Some(toolkit) => {
@@ -157,7 +164,7 @@ fn size_archs(
             None => {
                 let unset = |name| {
                     format!(
-                        "{name} is left unset: no GPU is visible and no CUDA toolkit is found; pass --arch, or --cuda for a toolkit in a container"
+                        "{name} is left unset: no GPU is visible and no CUDA toolkit is found; install one or set CUDA_HOME, or pass --cuda if it is in a container"
                     )
                 };
                 findings.warnings.extend(own_name.map(unset));
@@ -165,6 +172,15 @@ fn size_archs(
             }
         },
     };
+    if let Some((name, _)) =
+        inherited.filter(|(name, _)| *name != GENERIC_ARCH_VARIABLE && choices.arch.is_none())
+        && let Some(Ok(wish)) = facts.inherited.users(GENERIC_ARCH_VARIABLE).map(str::parse)
+        && picker.given(&wish, true, &mut Findings::default()) != archs
+    {
+        findings.warnings.push(format!(
+            "{name} wins over {GENERIC_ARCH_VARIABLE}, which differs; unset {name} to use that"
+        ));
+    }
     findings.warnings.extend(
         facts
             .gpu_trouble

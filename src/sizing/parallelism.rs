@@ -63,8 +63,10 @@ pub fn size(
     let (width, reserve) = (shape.width(plan.threads), jobs::reserve(facts.memory));
     let compiles = shape.compiles(plan).saturating_mul(builds);
     let source = if choices.job_memory.is_some() { "from --job-memory" } else { &project.memory_source };
+    let overlap =
+        if choices.governed { ", and more between their peaks, which the governor keeps apart" } else { "" };
     let mut arithmetic = format!(
-        "({} available - {} reserve) / {} a compile ({source}) = {} at their peak; {}; {} of {} each",
+        "({} available - {} reserve) / {} a compile ({source}) = {} at their peak{overlap}; {}; {} of {} each",
         Size(facts.memory),
         Size(reserve),
         Size(cost),
@@ -73,9 +75,6 @@ pub fn size(
         count(plan.jobs, "job"),
         count(width, "compile"),
     );
-    if choices.governed {
-        arithmetic += "; the governor keeps their peaks apart";
-    }
     let mut jobs_value = plan.jobs;
     if project.divides_jobs_by_threads {
         jobs_value = jobs_value.saturating_mul(plan.threads);

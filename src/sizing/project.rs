@@ -119,8 +119,14 @@ impl Projects {
         }
     }
 
-    /// The project that `build` names or points to, else the one in `folder`, and how that is known.
-    pub fn recognise(&self, build: &[OsString], folder: &Path) -> (&Project, &'static str) {
+    /// The project that `build` names or points to, else the one in `folder`, else the one that an
+    /// earlier step was told; and how that is known.
+    pub fn recognise(
+        &self,
+        build: &[OsString],
+        folder: &Path,
+        earlier: Option<&str>,
+    ) -> (&Project, &'static str) {
         let best = |test: &dyn Fn(&Project) -> bool| {
             self.0.values().filter(|project| test(project)).max_by_key(|project| project.priority)
         };
@@ -146,6 +152,7 @@ impl Projects {
             best(&|project| project.is_in(folder))
                 .map(|project| (project, "recognised from the source folder"))
         })
+        .or_else(|| Some((self.0.get(earlier?)?, "named in an earlier step")))
         .unwrap_or((&self.0[DEFAULT], "the default"))
     }
 }
@@ -210,9 +217,9 @@ mod tests {
             ("cmake -S app", "torch-cmake"),
         ] {
             let build: Vec<OsString> = command.split(' ').map(Into::into).collect();
-            assert_eq!(projects.recognise(&build, source.path()).0.name, expected, "{command}");
+            assert_eq!(projects.recognise(&build, source.path(), None).0.name, expected, "{command}");
         }
-        assert_eq!(projects.recognise(&[], &source.path().join("vllm")).0.name, "torch");
+        assert_eq!(projects.recognise(&[], &source.path().join("vllm"), None).0.name, "torch");
         assert!(projects.0.values().all(|project| !project.memory_source.is_empty()));
     }
 }

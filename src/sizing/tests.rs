@@ -146,7 +146,7 @@ fn training_690_without_a_gpu_the_list_comes_from_the_tools_or_is_explained() {
     );
     assert_eq!(case("torch", 8, 8).tools("13.0", "2.9").get(LIST), "7.5;8.0;9.0;10.0;12.0+PTX");
     assert_eq!(case("torch", 2, 64).get(LIST), "unset");
-    case("torch", 2, 64).warns("pass --arch");
+    case("torch", 2, 64).warns("pass --cuda");
 }
 
 #[test]

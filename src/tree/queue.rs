@@ -14,6 +14,8 @@ pub const THREADS: usize = 64;
 
 /// Past this, a worker does a task itself, so that a folder of a million folders is not all held.
 const MOST_WAITING: usize = 8192;
+/// But only this deep, since trees can be deeper than stacks.
+const MOST_NESTED: usize = 32;
 
 struct State<T> {
     /// Last in, first out: going deep first keeps few folders open.
@@ -52,7 +54,7 @@ impl<T: Send> Shared<'_, T> {
             if let Some(task) = state.waiting.pop() {
                 self.recruit(&mut state, scope);
                 drop(state);
-                self.perform(task, scope);
+                self.perform(task, scope, 0);
                 state = self.state.lock().unwrap();
                 continue;
             }
@@ -67,12 +69,12 @@ impl<T: Send> Shared<'_, T> {
         }
     }
 
-    fn perform<'scope>(&'scope self, task: T, scope: &'scope Scope<'scope, '_>) {
+    fn perform<'scope>(&'scope self, task: T, scope: &'scope Scope<'scope, '_>, nested: usize) {
         let add = |task| {
             let mut state = self.state.lock().unwrap();
-            if state.waiting.len() >= MOST_WAITING {
+            if state.waiting.len() >= MOST_WAITING && nested < MOST_NESTED {
                 drop(state);
-                return self.perform(task, scope);
+                return self.perform(task, scope, nested + 1);
             }
             state.waiting.push(task);
             self.recruit(&mut state, scope);

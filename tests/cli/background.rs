@@ -48,4 +48,14 @@ fn a_trash_that_somebody_else_could_fill_is_left_alone() {
     sandbox.run("free --path /data --background").ok();
     sandbox.run("wait").ok();
     assert!(sandbox.has("precious/file") && !sandbox.has("data"));
+
+    // Whoever can write at the top could give somebody's private folder that name.
+    let chmod = |name, mode| {
+        std::fs::set_permissions(sandbox.path(name), std::os::unix::fs::PermissionsExt::from_mode(mode))
+    };
+    std::fs::remove_file(sandbox.path(".buildprep-trash")).unwrap();
+    sandbox.write(".buildprep-trash/backup", "");
+    chmod(".buildprep-trash", 0o700).and(chmod("", 0o770)).unwrap();
+    sandbox.run("wait").ok();
+    assert!(sandbox.has(".buildprep-trash/backup"));
 }

@@ -41,3 +41,28 @@ fn a_container_is_told_its_memory() {
         ran(sandbox.command("env --json --cuda 12.8 --cpus 8 --job-memory 1G").env("BUILDPREP_MEMORY", "1G"));
     assert_eq!(capped.json()["MAX_JOBS"], "1");
 }
+
+#[test]
+fn a_later_step_remembers_the_project_and_renews_what_was_picked() {
+    let sandbox = Sandbox::with(&[]);
+    let after = |first: &str, second: &str| {
+        let exported = sandbox.run(&format!("env --json {MACHINE} {first}")).json();
+        let pairs = exported.as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap()));
+        ran(sandbox.command(&format!("env --json {MACHINE} {second}")).envs(pairs)).json()
+    };
+    assert_eq!(after("--for flash-attn", "--arch 9.0")["FLASH_ATTN_CUDA_ARCHS"], "90");
+    assert_eq!(after("--arch 9.0", "--arch 8.0,8.6")["CUDA_COMPUTE_CAP"], "80");
+}
+
+#[test]
+fn the_users_list_beats_the_configs_and_one_that_loses_is_pointed_out() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("config.toml", "[env]\narch = ['8.0', '9.0']");
+    let with = |list| {
+        ran(sandbox.command(&format!("env --json {MACHINE}")).env("TORCH_CUDA_ARCH_LIST", list)).json()
+    };
+    assert_eq!(["", "8.6"].map(|list| with(list)["TORCH_CUDA_ARCH_LIST"].clone()), ["8.0;9.0", "8.6"]);
+    let both = [("TORCH_CUDA_ARCH_LIST", "9.0"), ("FLASH_ATTN_CUDA_ARCHS", "80")];
+    ran(sandbox.command(&format!("env {MACHINE} --for flash-attn")).envs(both)).exits(0, "wins over");
+    ran(sandbox.command("env").env("CUDA_HOME", sandbox.root())).exits(0, "correct CUDA_HOME");
+}

@@ -110,3 +110,18 @@ fn maximize_exports_variables_outputs_and_a_summary_in_which_text_stays_text() {
     assert!(sandbox.read("GITHUB_OUTPUT").contains("freed_bytes="));
     assert!(sandbox.read("GITHUB_STEP_SUMMARY").contains(r"\[x\](y)"));
 }
+
+#[test]
+fn a_conflict_between_the_tools_is_found_before_anything_goes() {
+    let sandbox = Sandbox::with(&["data/file"]);
+    sandbox.run("maximize --path /data --cuda 12.4 --arch 12.0").exits(3, "cannot build 12.0");
+    assert!(sandbox.has("data/file"));
+}
+
+#[test]
+fn a_path_that_matches_nothing_is_pointed_out_and_a_keep_may_be_copied_from_a_plan() {
+    let sandbox = Sandbox::with(&["data/file", "data/other"]);
+    sandbox.run("free --path /dta --keep /kpt").exits(0, "no /dta to remove").exits(0, "no /kpt to keep");
+    let out = ran(sandbox.command("free --path /data").arg("--keep").arg(sandbox.path("data/file"))).ok().out;
+    assert!(sandbox.has("data/file") && !sandbox.has("data/other") && !out.contains("there is no"), "{out}");
+}

@@ -79,7 +79,9 @@ need_flash_attn() {
 }
 
 need_guest() {
-  need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring python3-pip-whl
+  need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring
+  need_venv pip pip
+  once pip-wheel "$cache/pip/bin/pip" download -q -d "$cache/pip-wheel" pip
   local recipe=$support/../guest/build-image
   [[ $(cat "$cache/guest.made" 2>/dev/null) == "$(sha256sum <"$recipe")" ]] && return 0
   as_root "$recipe" "$cache/guest" >&2
@@ -120,10 +122,12 @@ need_packages() (
 # Puts the binary that a release ships first on PATH.
 need_release() {
   local dist=$support/../../target/dist
-  need_packages x86_64
-  mkdir -p "$dist/bin"
-  ln -sf ../buildprep-x86_64-linux "$dist/bin/buildprep"
-  PATH=$dist/bin:$PATH
+  if [[ -z ${RELEASE_IS_BUILT:-} ]]; then
+    need_packages x86_64
+    mkdir -p "$dist/bin"
+    ln -sf ../buildprep-x86_64-linux "$dist/bin/buildprep"
+  fi
+  RELEASE_IS_BUILT=1 PATH=$dist/bin:$PATH
 }
 
 make_wine_prefix() {

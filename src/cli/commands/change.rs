@@ -33,7 +33,7 @@ pub fn main(command: Change, config_file: Option<&Path>, elevated: bool) -> Resu
         return list(&request, &config).map(|()| ExitCode::SUCCESS);
     }
     if let Some(options) = &request.wanted.env {
-        env::check_names(options, &config)?;
+        env::check_ahead(options, &config)?;
     }
 
     let working_folder = std::env::current_dir();
@@ -111,7 +111,8 @@ fn apply(request: &Request, run: &mut Run, ledger: impl Fn() -> Result<Ledger>) 
     // Only now, so that it holds what the previous holder of the lock did.
     let mut ledger = ledger()?;
     let more_space = |disk: &Path, missing| trash::wait_for_space(&request.system, disk, missing);
-    if request.wanted.undo {
+    // At boot and from a timer, one user's busy folder or broken cache must not cancel the rest.
+    if request.wanted.undo || request.wanted.before_docker || request.name == "docker prune" {
         run.apply_each(&mut ledger, &more_space)
     } else {
         run.apply(&mut ledger, &more_space)
@@ -120,7 +121,10 @@ fn apply(request: &Request, run: &mut Run, ledger: impl Fn() -> Result<Ledger>) 
 
 fn export(request: &Request, config: &Config, outcome: &mut Outcome) -> Result<()> {
     if let Some(options) = request.wanted.env.as_ref().filter(|_| outcome.error.is_none()) {
-        outcome.variables = crate::cli::formats::object(&env::for_later_steps(options, config)?);
+        // What was done is reported, even if this fails.
+        let picked = env::for_later_steps(options, config)
+            .map(|pairs| outcome.variables = crate::cli::formats::object(&pairs));
+        outcome.fail_with(picked);
     }
     if !request.mode.dry_run {
         github::export(&outcome.variable_pairs())?;

@@ -9,11 +9,15 @@ use crate::{
         output,
     },
     failure::{refuse, usage},
-    sizing::{self, Choices, Facts, MEMORY_VARIABLE, Projects, Stated},
+    host::caller,
+    sizing::{self, Choices, Facts, MEMORY_VARIABLE, Projects, Stated, Variable},
     units::{GIB, MIB},
 };
 use anyhow::Result;
 use std::{ffi::OsString, path::Path};
+use tracing::subscriber::NoSubscriber;
+
+const PROJECT_VARIABLE: &str = "BUILDPREP_PROJECT";
 
 pub struct Picked {
     pub project: String,
@@ -43,7 +47,26 @@ pub fn main(args: EnvArgs, config: &Config) -> Result<()> {
 }
 
 /// What can be found wrong before anything on the host is changed.
-pub fn check_names(options: &EnvOptions, config: &Config) -> Result<()> {
+pub fn check_ahead(options: &EnvOptions, config: &Config) -> Result<()> {
+    check_names(options, config)?;
+    // Under sudo the caller's nvcc and Python can be asked only later, when root has been given up.
+    if is_told(options, config) && !caller::is_recovered() {
+        tracing::subscriber::with_default(NoSubscriber::new(), || pick(options, config, &[], false))?;
+    }
+    Ok(())
+}
+
+fn is_told(options: &EnvOptions, config: &Config) -> bool {
+    let EnvOptions { project, arch, cuda, torch, matrix, .. } = options;
+    project.is_some()
+        || arch.is_some()
+        || config.env.arch.is_some()
+        || cuda.is_some()
+        || torch.is_some()
+        || *matrix == Some(true)
+}
+
+fn check_names(options: &EnvOptions, config: &Config) -> Result<()> {
     if options.job_memory.is_some_and(|size| size.0 < MIB) || options.memory.is_some_and(|size| size.0 < MIB)
     {
         usage!("--memory and --job-memory are at least 1M");
@@ -55,17 +78,8 @@ pub fn check_names(options: &EnvOptions, config: &Config) -> Result<()> {
 /// A first step that was told nothing about the build must not fail over tools that the build may
 /// never use.
 pub fn for_later_steps(options: &EnvOptions, config: &Config) -> Result<Pairs> {
-    let told = options.project.is_some()
-        || options.arch.is_some()
-        || options.cuda.is_some()
-        || options.torch.is_some();
-    Ok(pick(
-        &EnvOptions { no_check: options.no_check.or(Some(!told)), ..options.clone() },
-        config,
-        &[],
-        false,
-    )?
-    .variables)
+    let no_check = options.no_check.or(Some(!is_told(options, config)));
+    Ok(pick(&EnvOptions { no_check, ..options.clone() }, config, &[], false)?.variables)
 }
 
 /// `build` is the command that will use the variables, where that is known.
@@ -74,7 +88,7 @@ pub fn pick(options: &EnvOptions, config: &Config, build: &[OsString], governed:
     let projects = Projects::with(&config.projects);
     let (project, known_by) = match &options.project {
         Some(name) => (projects.named(name)?, "as asked"),
-        None => projects.recognise(build, Path::new(".")),
+        None => projects.recognise(build, Path::new("."), caller::var(PROJECT_VARIABLE).as_deref()),
     };
     let stated = Stated {
         cuda: options.cuda,
@@ -85,11 +99,16 @@ pub fn pick(options: &EnvOptions, config: &Config, build: &[OsString], governed:
     let facts = Facts::gather(&stated, project, build)?;
     let choices = Choices {
         arch: options.arch.clone(),
+        configured_arch: config.env.arch.clone(),
         arch_policy: options.arch_policy.unwrap_or_default(),
         job_memory: options.job_memory.map(|size| size.0),
         governed,
     };
     let mut sizing = sizing::size(project, &facts, &choices)?;
+    if options.project.is_some() {
+        let reason = "for a later step that cannot recognise the project";
+        sizing.variables.push(Variable::stated(PROJECT_VARIABLE, &project.name, reason));
+    }
     if options.matrix == Some(true) {
         sizing.variables.extend(sizing::matrix(&stated, &facts)?);
     }

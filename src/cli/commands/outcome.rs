@@ -194,6 +194,7 @@ impl Outcome {
         );
         match steps {
             0 if self.error.is_some() => {}
+            0 if self.background.is_some() => output::line(&state)?,
             0 => output::line(&format!("nothing to do; {state}"))?,
             _ if self.dry_run => {
                 output::line(&format!("dry run: {}{freed}; nothing was changed", count(steps, "step")))?

@@ -9,6 +9,9 @@ use crate::{
 };
 use std::{os::unix::fs::MetadataExt, path::Path};
 
+/// Builders for a user, nodes for a builder, and letters in a name: any user can write these records.
+const MOST: usize = 255;
+
 #[derive(Debug, Clone, Default)]
 pub struct Node {
     pub name: String,
@@ -39,16 +42,16 @@ impl Registry {
         let Ok(listing) = absent_is_none(store.join("instances").read_dir()) else {
             return self.is_partial = true;
         };
-        for entry in listing.into_iter().flatten().flatten() {
+        for entry in listing.into_iter().flatten().flatten().take(MOST) {
             let Some(builder) = endpoint::read_json(&entry.path()) else {
                 self.is_partial |= !users::is_root();
                 continue;
             };
             let files = [entry.path(), store.join("activity").join(entry.file_name())];
             let used = files.iter().filter_map(|file| Some(file.metadata().ok()?.mtime())).max();
-            self.nodes.extend(items(&builder["Nodes"]).map(|node| Node {
-                name: text(&node["Name"]).into(),
-                builder: text(&builder["Name"]).into(),
+            self.nodes.extend(items(&builder["Nodes"]).take(MOST).map(|node| Node {
+                name: format!("{:.MOST$}", text(&node["Name"])),
+                builder: format!("{:.MOST$}", text(&builder["Name"])),
                 used: used.unwrap_or(0),
             }));
         }

@@ -55,6 +55,14 @@ pub fn is_private_folder(path: &Path) -> bool {
         .is_ok_and(|found| found.is_dir() && owners.contains(&found.uid()) && found.mode() & 0o077 == 0)
 }
 
+/// Whether other users are unable to rename what root, or this user, has in the folder.
+pub fn keeps_its_names(folder: &Path) -> bool {
+    let owners = [0, nix::unistd::geteuid().as_raw()];
+    fs::metadata(folder).is_ok_and(|found| {
+        owners.contains(&found.uid()) && (found.mode() & 0o022 == 0 || found.mode() & 0o1000 != 0)
+    })
+}
+
 /// Names the container runtime around this process.
 pub fn container() -> Option<String> {
     let named = |path| fs::read_to_string(path).ok().map(|name| name.trim().to_owned());

@@ -88,7 +88,10 @@ pub fn local_mount_points() -> Result<Vec<PathBuf>> {
 
 impl Mount {
     fn is_local_disk(&self) -> bool {
-        (self.source.starts_with("/dev/") && self.filesystem != "squashfs") || self.filesystem == "zfs"
+        // Any user can give a FUSE mount a device's name.
+        let kind = self.filesystem.split('.').next();
+        (self.source.starts_with("/dev/") && !matches!(kind, Some("squashfs" | "fuse")))
+            || self.filesystem == "zfs"
     }
 }
 

@@ -1,7 +1,7 @@
 //! Other processes: who they are and which files they hold.
 
-use procfs::process::{FDPermissions, FDTarget, MMapPath, Process};
-use std::path::PathBuf;
+use procfs::process::{FDPermissions, FDTarget, Process};
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
 /// Every process that can be seen, but this one.
 pub fn others() -> impl Iterator<Item = Process> {
@@ -41,9 +41,10 @@ pub fn held_files(wanted: impl Fn(&std::path::Path) -> bool) -> Vec<Held> {
         if std::env::current_exe().is_ok_and(|own| own == program) {
             continue;
         }
-        let mapped = process.maps().into_iter().flatten().filter_map(|map| match map.pathname {
-            MMapPath::Path(path) => Some(path),
-            _ => None,
+        // procfs panics on some names here, which any user can give a file.
+        let maps = std::fs::read(format!("/proc/{}/maps", process.pid)).unwrap_or_default();
+        let mapped = maps.split(|byte| *byte == b'\n').filter_map(|line| {
+            Some(PathBuf::from(OsStr::from_bytes(&line[line.iter().position(|byte| *byte == b'/')?..])))
         });
         let open = process.fd().into_iter().flatten().flatten().filter_map(|fd| match fd.target {
             FDTarget::Path(ref path) => Some((path.clone(), fd.mode().contains(FDPermissions::WRITE))),

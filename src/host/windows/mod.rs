@@ -33,6 +33,11 @@ pub fn is_program(path: &Path) -> bool {
     path.is_file()
 }
 
+/// Here a rename takes a right on the entry itself, which a private folder gives to no other user.
+pub fn keeps_its_names(_: &Path) -> bool {
+    true
+}
+
 /// Windows containers do not say which runtime made them.
 pub fn container() -> Option<String> {
     registry::has_value(r"SYSTEM\CurrentControlSet\Control", "ContainerType").then(|| "unknown".to_owned())

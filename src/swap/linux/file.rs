@@ -82,7 +82,7 @@ fn write_zeros(mut file: &File, length: u64) -> std::io::Result<()> {
 pub fn open(path: &Path) -> Result<Option<File>> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let opened = match fs::openat2(CWD, path, flags, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS) {
-        Err(Errno::LOOP) => return Ok(None),
+        Err(Errno::LOOP | Errno::NXIO) => return Ok(None),
         opened => absent_is_none(opened).with_context(|| format!("cannot open {}", path.display()))?,
     };
     let private = |found: std::fs::Metadata| found.is_file() && found.uid() == 0 && found.mode() & 0o077 == 0;

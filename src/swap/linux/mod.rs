@@ -7,7 +7,7 @@ use super::Request;
 use crate::{
     converge::{Change, Ledger, Plan, Resource, Run, checkpoint},
     failure::{refuse, usage},
-    host::{self, SwapArea, files, mounts, sys},
+    host::{self, SwapArea, files, mounts, sys, users},
     units::Size,
 };
 use anyhow::{Result, bail};
@@ -63,11 +63,12 @@ impl Resource for SwapFiles {
         let mut facts = observe(ledger)?;
         let Some(request) = &self.0 else { return plan::plan_undo(&facts) };
         let wanted = request.path.as_deref().map(wanted_file).transpose()?;
+        let trusted = |path: &Path| users::require_trusted(&std::path::absolute(path)?, request.disposable);
         let bases = match &wanted {
             Some(file) => vec![(file.clone(), host::disk_of(file)?)],
             None => host::disks()?
                 .into_iter()
-                .filter(|disk| disk.is_root() || disk.is_spare())
+                .filter(|disk| disk.is_root() || (disk.is_spare() && trusted(&disk.mount).is_ok()))
                 .map(|disk| (disk.mount.join(FILE_NAME), disk))
                 .collect(),
         };
@@ -88,9 +89,11 @@ impl Resource for SwapFiles {
                 || facts.record.replaced.iter().any(|area| area.path == *file)
                 || facts.areas.iter().any(|area| area.path == *file)
         };
-        if let Some(file) = wanted.filter(|file| file.symlink_metadata().is_ok() && !known(file))
-            && plan.steps.iter().any(|step| matches!(step, Step::Create { .. }))
-        {
+        if !plan.steps.iter().any(|step| matches!(step, Step::Create { .. })) {
+            return Ok(plan);
+        }
+        request.path.as_deref().map_or(Ok(()), trusted)?;
+        if let Some(file) = wanted.filter(|file| file.symlink_metadata().is_ok() && !known(file)) {
             refuse!(
                 "cannot create swap at {}: something that is not buildprep's is there; remove it, or name another path",
                 file.display()

@@ -23,10 +23,6 @@ use std::{
     },
 };
 
-/// Holds one more name for each file that has several, so that the others can be linked to it
-/// from any depth.
-const LINKS: &str = ".buildprep-links";
-
 /// Linux's limit on one attribute, and on the list of their names.
 const LARGEST_ATTRIBUTE: usize = 64 << 10;
 
@@ -38,14 +34,17 @@ pub fn copy(from: &OwnedFd, to: &OwnedFd, path: &Path, done: &AtomicU64) -> Resu
         let _ = fs::fremovexattr(to, acl);
     }
     fs::fchmod(to, Mode::RWXU)?;
-    fs::mkdirat(to, LINKS, Mode::RWXU)?;
+    // Holds one more name for each file that has several, so that the others can be linked to it
+    // from any depth. The original has no entry of this name.
+    let links = &format!(".buildprep-links-{}", std::time::UNIX_EPOCH.elapsed()?.as_nanos());
+    fs::mkdirat(to, links, Mode::RWXU)?;
 
     let original = fs::fstat(from)?;
-    let copier = Copier { links: open_child(to, LINKS)?, linked: Mutex::default(), done };
+    let copier = Copier { links: open_child(to, links)?, linked: Mutex::default(), done };
     let top = Folder::start(open_child(from, ".")?, path, (to.try_clone()?, original));
     walk::walk(vec![Task::Contents(top)], &copier)?;
-    super::empty(&copier.links, Path::new(LINKS), &AtomicU64::new(0))?;
-    fs::unlinkat(to, LINKS, AtFlags::REMOVEDIR)?;
+    super::empty(&copier.links, Path::new(links), &AtomicU64::new(0))?;
+    fs::unlinkat(to, links, AtFlags::REMOVEDIR)?;
     copy_metadata(from, to, &original)
         .with_context(|| format!("cannot copy the attributes of {}", path.display()))
 }

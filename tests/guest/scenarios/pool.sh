@@ -44,7 +44,8 @@ test_a_pool_spans_both_disks_and_keeps_the_content() {
 }
 
 test_the_pool_is_back_after_a_reboot_and_undo_returns_more_than_the_reserve() {
-  eventually mountpoint -q /srv/build
+  systemctl is-system-running --wait || true
+  mountpoint /srv/build
   is_intact
   exits 3 'leave that folder' bash -c 'cd /srv/build; buildprep undo; exit'
   buildprep undo

@@ -42,7 +42,7 @@ test_run_reports_an_images_size_and_says_that_docker_is_out_of_reach() {
   holds "$(jq .image_size_bytes /srv/report.json) > MIB"
 }
 
-test_the_wheel_installs_and_runs_in_a_container() {
+long_test_the_wheel_installs_and_runs_in_a_container() {
   mounts=(-v /usr:/usr:ro -v /usr/lib:/lib:ro -v /usr/lib64:/lib64:ro -v /payload:/payload:ro)
   # shellcheck disable=SC2016
   facts=$(in_container --memory 300m --cap-drop ALL "${mounts[@]}" deps:1 sh -c '

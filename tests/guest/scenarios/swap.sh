@@ -32,6 +32,8 @@ test_unfit_places_and_containers_are_refused() {
   umount /srv/overlay/merged
   echo precious >/srv/file
   exits 3 "not buildprep's" buildprep swap 64M --path /srv/file
+  install -d -m 775 -g visitor /srv/shared
+  exits 3 'another user could redirect' buildprep swap 64M --path /srv/shared
   exits 3 'inside a container' env KUBERNETES_SERVICE_HOST=x buildprep swap 64M
   is "$(swap_mib) $(cat /srv/file)" '0 precious'
 }
