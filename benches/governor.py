@@ -117,6 +117,8 @@ def replay(buildprep: str, folder: Path, sets: str, seed: int) -> None:
         )
     build_replay(folder, {stage["stage"] for _, stages in traces for stage in stages})
     write_makefile(folder, recipes)
+    # A virtual machine is slow to touch memory for the first time, which the first run would pay for.
+    subprocess.run(["./replay", "warm.cu", "-o", "log", "100", "16000"], cwd=folder, check=True)
     compare(buildprep, folder, 8, 15, f"replay-{sets}-{seed}")
 
 

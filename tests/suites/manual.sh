@@ -44,7 +44,7 @@ test_every_config_in_them_is_valid() {
 
 test_links_lead_somewhere() {
   for page in "$repository"/{README.md,docs/*.md}; do
-    while read -r target; do present "$(dirname "$page")/$target"; done < <(grep -oP '\]\(\K[^)#:]+(?=[)#])' "$page")
+    while read -r target; do present "$(dirname "$page")/$target"; done < <(grep -oP '\]\(\K[^)#:]+(?=[)#])' "$page" || true)
   done
 }
 

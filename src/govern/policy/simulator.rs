@@ -1,6 +1,6 @@
 //! Runs the policy against recorded compiles, on machines of any size.
 //!
-//! `cargo test --release --lib simulator -- --nocapture` prints the table in docs/benchmarks.md.
+//! `benches/run simulator` prints the table in docs/benchmarks.md.
 
 use super::*;
 use serde_json::Value;
