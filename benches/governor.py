@@ -119,6 +119,7 @@ def replay(buildprep: str, folder: Path, sets: str, seed: int) -> None:
     write_makefile(folder, recipes)
     # A virtual machine is slow to touch memory for the first time, which the first run would pay for.
     subprocess.run(["./replay", "warm.cu", "-o", "log", "100", "16000"], cwd=folder, check=True)
+    os.environ["REPLAY_ON_TIME"] = "1"
     compare(buildprep, folder, 8, 15, f"replay-{sets}-{seed}")
 
 

@@ -3,8 +3,12 @@
  *     cicc FILE.cu -o OUTPUT MILLISECONDS MIB..
  *
  * to move through the sizes, taking MILLISECONDS over each. Time advances only while it runs,
- * so a pause really pauses it. It appends "start" and "done" to OUTPUT. */
+ * so a pause really pauses it. It appends "start" and "done" to OUTPUT.
+ *
+ * With REPLAY_ON_TIME set it makes up for slow page faults, which would otherwise stretch a run
+ * the more, the more jobs it has. */
 #define _GNU_SOURCE
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +22,10 @@ static void note(const char *path, const char *word) {
   FILE *file = fopen(path, "a");
   if (!file || fprintf(file, "%s\n", word) < 0 || fclose(file)) exit(1);
 }
+
+static volatile sig_atomic_t was_paused;
+
+static void note_pause(int signal) { was_paused = signal; }
 
 static int64_t now_ns(void) {
   struct timespec now;
@@ -35,6 +43,8 @@ int main(int argc, char **argv) {
   memory += -(uintptr_t)memory % HUGE_PAGE;
   /* Without huge pages, page faults take longer than a sped-up trace does. */
   madvise(memory, room - HUGE_PAGE, MADV_HUGEPAGE);
+  int on_time = getenv("REPLAY_ON_TIME") != NULL;
+  signal(SIGCONT, note_pause);
   note(argv[3], "start");
 
   double from = 0;
@@ -45,8 +55,10 @@ int main(int argc, char **argv) {
       if (wanted < held) madvise(memory + wanted, held - wanted, MADV_DONTNEED);
       for (size_t at = held; at < wanted; at += 4096) memory[at] = 1;
       held = wanted;
-      /* Lost time is made up only within one tick, so that none is made up after a pause. */
-      due = (now_ns() - due > 2 * tick_ns ? now_ns() - tick_ns : due) + tick_ns;
+      /* Time lost to a pause is never made up. */
+      int forgives = was_paused || !on_time;
+      if (was_paused) was_paused = 0;
+      due = forgives && now_ns() - due > 2 * tick_ns ? now_ns() : due + tick_ns;
       struct timespec until = {due / 1000000000, due % 1000000000};
       while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL)) {}
     }
