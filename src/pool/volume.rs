@@ -13,14 +13,21 @@ use crate::{
     },
     tree,
 };
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rustix::fs::{self, FallocateFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
-use std::{ffi::OsStr, path::PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
 
 pub const SERVICE: &str = "buildprep-pool.service";
 /// Without direct I/O every page would be cached twice.
 const ATTACH: [&str; 3] = ["--find", "--nooverlap", "--direct-io=on"];
+/// The volume comes up only with this, so that udev cannot bring it back while it is taken apart.
+const ACTIVATE: &str = "--ignoreactivationskip";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Volume {
@@ -86,7 +93,7 @@ impl Volume {
         run_system("lvm", ["vgcreate", "--yes", "--autobackup=n", &self.group].into_iter().chain(devices()))?;
         let create =
             ["lvcreate", "--yes", "--autobackup=n", "--extents=100%FREE", "--name=pool", &self.group];
-        run_system("lvm", create.into_iter().chain(devices()))?;
+        run_system("lvm", create.into_iter().chain(["--setactivationskip=y", ACTIVATE]).chain(devices()))?;
         checkpoint();
         // A discard would punch holes in the images, and give away the space just taken.
         let extras = "nodiscard,lazy_itable_init=1,lazy_journal_init=1";
@@ -111,7 +118,7 @@ impl Volume {
              After=systemd-udevd.service systemd-remount-fs.service\n\
              Conflicts=umount.target\nBefore=umount.target\n{needs}RequiresMountsFor={state}\n\n\
              [Service]\nType=oneshot\nRemainAfterExit=yes\n{attach}\
-             ExecStart={lvm} vgchange --activate y {group}\n\
+             ExecStart={lvm} vgchange --activate y {ACTIVATE} {group}\n\
              ExecStart={mount} -o noinit_itable {device} {point}\n\
              ExecStop=-{umount} {point}\nExecStop=-{lvm} vgchange --activate n {group}\n{detach}",
             mount = tool("mount")?,
@@ -141,13 +148,11 @@ impl Volume {
         if is_mounted()? {
             run_system("umount", [mount_point()])?;
         }
-        if std::path::Path::new(&self.device()).exists() {
+        if Path::new(&self.device()).exists() {
             run_system("dmsetup", ["remove", "--retry", &self.device()])?;
         }
         for image in self.images.iter().filter(|image| image.path.symlink_metadata().is_ok()) {
-            let attached =
-                run_system("losetup", [OsStr::new("-nONAME"), "-j".as_ref(), image.path.as_ref()])?;
-            attached.lines().try_for_each(|device| run_system("losetup", ["-d", device.trim()]).map(drop))?;
+            detach(&image.path)?;
             files::remove_if_present(&image.path)?;
             tree::settle(&host::disk_of(&image.path)?);
             checkpoint();
@@ -155,4 +160,17 @@ impl Volume {
         let _ = std::fs::remove_dir(mount_point());
         Ok(())
     }
+}
+
+/// A loop device that is in use goes only later, and would keep a deleted image's space until then.
+fn detach(image: &Path) -> Result<()> {
+    for _ in 0..50 {
+        let attached = run_system("losetup", [OsStr::new("-nONAME"), "-j".as_ref(), image.as_ref()])?;
+        if attached.trim().is_empty() {
+            return Ok(());
+        }
+        attached.lines().for_each(|device| drop(run_system("losetup", ["-d", device.trim()])));
+        thread::sleep(Duration::from_millis(100));
+    }
+    bail!("something still uses the loop device of {}; see `lsblk`, and rerun", image.display())
 }

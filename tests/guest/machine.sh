@@ -81,7 +81,7 @@ killed_at() {
 
 is_pristine() {
   is "$(buildprep status --json | jq -c .changes)" '[]'
-  is "$(grep -rls 'Written by buildprep' /etc/systemd/system)$(losetup -a)" ''
+  is "$(grep -rls 'Written by buildprep' /etc/systemd/system || true)$(losetup -a)" ''
   is "$(find / /mnt /var/lib /srv -maxdepth 1 \( -name '*buildprep[-.]*' -o -name '*pv.img' \))" ''
 }
 
