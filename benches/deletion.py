@@ -66,11 +66,13 @@ def main() -> None:
             return two_million(buildprep, image)
         size = toolchains(image, times, [Path(tree) for tree in sys.argv[4:]])
         commands = {"buildprep": free(buildprep), "rmz": 'rmz "$0/data"', "rm -rf": 'rm -rf "$0/data"'}
+        if times > 1:
+            del commands["rm -rf"]
         if which == "background":
             commands = {"buildprep --background": f"{free(buildprep)} --background", "rmz": commands["rmz"]}
         check = f'test ! -e "$0/data"; {buildprep} wait -q --root "$0"; sleep 0.2'
         for latency in (0, SLOW_MS):
-            rounds = (5 if times == 1 else 3) if latency == 0 else (3 if times == 1 else 1)
+            rounds = 3 if times == 1 and latency == 0 else 1
             show(f"{size}, {latency} ms added, median of {rounds}", race(image, latency, rounds, commands, check))
 
 

@@ -1,14 +1,19 @@
 """Filesystems on image files of the benchmark's own, and timing on them. Needs root."""
 
 import os
+import signal
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 MKFS_EXT4 = ["mkfs.ext4", "-q", "-F", "-m0", "-E", "nodiscard,lazy_journal_init=1"]
+
+# Unwinding is what unmounts the images.
+signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
 
 
 def sh(*command: str | Path | int) -> str:
@@ -63,7 +68,7 @@ def slowed(image: Path, milliseconds: int) -> Iterator[Path]:
     file.touch()
     delays = [f"rdelay={milliseconds}ms", f"wdelay={milliseconds}ms"]
     server = ["nbdkit", "-s", "-t", "64", "--filter=delay", "file", str(image), *delays]
-    with subprocess.Popen(["nbdfuse", file, "--command", *server]):
+    with subprocess.Popen(["nbdfuse", file, "--command", *server], start_new_session=True):
         while file.stat().st_size == 0:
             time.sleep(0.05)
         try:

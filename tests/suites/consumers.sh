@@ -2,13 +2,13 @@
 # What reads buildprep's variables, and what it governs: the real parsers, compilers and builders.
 
 need_apt jq g++ make ninja-build cmake ccache fish tmux
-need_release
 need_cuda_12
 need_cuda_13
 need_flash_attn
 need_conda sccache sccache
 need_torch_parsers 1.13.1 3.10
 for version in 2.1.2 2.6.0 2.9.1 2.16.0; do need_torch_parsers $version 3.11; done
+need_release
 cc -O2 -o "$cache/cicc" "$support/replay.c"
 export CUDA_HOME=$cache/cuda-12.8 CUDA_VISIBLE_DEVICES='' NVCC_CCBIN=g++
 export XDG_CACHE_HOME=. CCACHE_DIR=ccache

@@ -7,7 +7,11 @@ mkdir -p "$cache"
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
-need_apt() {
+# take_turn NAME: holds a lock until this subshell ends, since suites run side by side.
+take_turn() { exec 9>"$cache/$1.lock" && flock 9; }
+
+need_apt() (
+  take_turn apt
   local package missing=()
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
@@ -16,17 +20,18 @@ need_apt() {
   as_root apt-get -qq update
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=600 \
     install --no-install-recommends "${missing[@]}" >/dev/null
-}
+)
 
 # once NAME COMMAND..: runs COMMAND to fill $cache/NAME, unless that same command already did.
-once() {
+once() (
+  take_turn "$1"
   local dir=$cache/$1
   shift
   [[ $(cat "$dir.made" 2>/dev/null) == "$*" ]] && return 0
   as_root rm -rf "$dir" "$dir.made"
-  "$@" >&2
+  "$@" >&2 9>&-
   echo "$*" >"$dir.made"
-}
+)
 
 # need_conda NAME SPEC..
 need_conda() {
@@ -122,12 +127,10 @@ need_packages() (
 # Puts the binary that a release ships first on PATH.
 need_release() {
   local dist=$support/../../target/dist
-  if [[ -z ${RELEASE_IS_BUILT:-} ]]; then
-    need_packages x86_64
-    mkdir -p "$dist/bin"
-    ln -sf ../buildprep-x86_64-linux "$dist/bin/buildprep"
-  fi
-  RELEASE_IS_BUILT=1 PATH=$dist/bin:$PATH
+  need_packages x86_64
+  mkdir -p "$dist/bin"
+  ln -sf ../buildprep-x86_64-linux "$dist/bin/buildprep"
+  PATH=$dist/bin:$PATH
 }
 
 make_wine_prefix() {

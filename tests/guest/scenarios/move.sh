@@ -83,7 +83,7 @@ test_undo_moves_it_back() {
 }
 
 long_test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
-  for point in {1..99}; do
+  for point in ${POINTS:-$(seq 99)}; do
     killed_at "$point" docker move /mnt || break
     buildprep docker move /mnt
     is_on /dev/vdc

@@ -2,7 +2,9 @@
 # A self-hosted node, set up from the .deb and the example config.
 
 test_the_deb_installs_without_enabling_or_deleting_anything() {
-  install_toolchains && second_disk && mount_at_boot
+  install_toolchains
+  second_disk
+  mount_at_boot
   rm /usr/local/bin/buildprep
   dpkg -i /payload/dist/*_amd64.deb
   is "$(systemctl is-enabled buildprep.service buildprep-{prune,metrics}.timer | sort -u)" disabled

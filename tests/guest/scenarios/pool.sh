@@ -56,7 +56,7 @@ test_the_pool_is_back_after_a_reboot_and_undo_returns_more_than_the_reserve() {
 
 long_test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
   fill_folder
-  for point in {1..99}; do
+  for point in ${POINTS:-$(seq 99)}; do
     killed_at "$point" "${small[@]}" || break
     buildprep "${small[@]}"
     mountpoint /srv/build
