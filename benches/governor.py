@@ -155,7 +155,7 @@ def overhead(buildprep: str, folder: Path) -> None:
     for name, options in [("roomy", "--job-memory 20M"), ("tight", "--job-memory 200M --memory 2200M")]:
         stages = "for i in $(seq 200); do ./cicc $i.cu -o log 5000 8 8 8 8 8 8 & done; wait"
         command = [buildprep, "run", "-q", "--profile", name, *options.split(), "--", "sh", "-c", stages]
-        run = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
+        run = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True)
         readings = []
         for wait in (3, 25):
             time.sleep(wait)
@@ -165,6 +165,7 @@ def overhead(buildprep: str, folder: Path) -> None:
         watched = len(descendants(run.pid))
         share = (readings[1] - readings[0]) / 25e9
         print(f"{name}: {watched} processes, {share:.2%} of a CPU, {peak:.1f} MiB", flush=True)
+        os.killpg(run.pid, signal.SIGKILL)
         run.wait()
 
 

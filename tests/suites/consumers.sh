@@ -4,7 +4,8 @@
 need_apt jq g++ make ninja-build cmake ccache fish tmux
 need_cuda_12
 need_cuda_13
-need_flash_attn
+need_venv builder setuptools wheel
+[[ -z ${LONG:-} ]] || need_flash_attn
 need_conda sccache sccache
 need_torch_parsers 1.13.1 3.10
 for version in 2.1.2 2.6.0 2.9.1 2.16.0; do need_torch_parsers $version 3.11; done
@@ -67,7 +68,7 @@ test_the_toolkits_stub_nvml_is_named() {
   is "$(LD_LIBRARY_PATH=$PWD buildprep probe --json | jq -r .gpu.status)" stub_library
 }
 
-test_flash_attns_setup_py_gives_ninja_and_nvcc_what_was_meant() {
+long_test_flash_attns_setup_py_gives_ninja_and_nvcc_what_was_meant() {
   printf '#!/bin/sh\n[ "$1" = --version ] && exec /usr/bin/ninja "$1"\necho "$@" >%q/call\ncp build.ninja %q\nexit 1\n' \
     "$PWD" "$PWD" | install -D /dev/stdin bin/ninja
   build=("$cache/torch/bin/python" -B setup.py -q build_ext --build-temp "$PWD/temp" --build-lib "$PWD/lib")
@@ -81,7 +82,7 @@ test_flash_attns_setup_py_gives_ninja_and_nvcc_what_was_meant() {
   is "$(grep -oP 'code=\K\w+' <<<"$for_nvcc" | xargs)" 'sm_80 sm_90'
 }
 
-test_the_matrix_is_read_from_the_image_and_from_real_torch() {
+long_test_the_matrix_is_read_from_the_image_and_from_real_torch() {
   matrix=$(PATH=$cache/torch/bin:$PATH CUDA_VERSION=12.9.1.010 NVIDIA_PYTORCH_VERSION=25.06 buildprep env --matrix --json)
   is "$(jq -r '.MATRIX_CUDA_VERSION, .WHEEL_CUDA_VERSION, .MATRIX_TORCH_VERSION, .CXX11_ABI' <<<"$matrix" | xargs)" \
     '129 12 25.06 TRUE'
@@ -122,7 +123,7 @@ test_peaks_are_kept_apart_under_ninja_and_pip() {
     "$cache/cicc" >build.ninja
   printf 'import os, setuptools\nassert os.system("ninja -j3") == 0\nsetuptools.setup(name="p")\n' >setup.py
   buildprep run --arch 8.0 --memory 400M --job-memory 200M --report r.json -- \
-    "$cache/torch/bin/pip" wheel -q --no-index --no-build-isolation --no-deps .
+    "$cache/builder/bin/pip" wheel -q --no-index --no-build-isolation --no-deps .
   is "$(jq '.peak_memory_bytes <= 400 * 1048576 and .paused_seconds > 0' r.json) $(tail -qn1 a b c | xargs)" \
     'true done done done'
 }

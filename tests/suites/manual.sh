@@ -4,7 +4,6 @@
 need_apt jq
 need_linters
 need_release
-need_flash_attn
 export XDG_CACHE_HOME=. CUDA_VISIBLE_DEVICES='' DOCKER_HOST=unix:///nonexistent
 examples() { "$cache/lint/bin/python" "$support/examples.py" "$@"; }
 
@@ -17,7 +16,7 @@ try() {
       for at in "${!words[@]}"; do [[ ${words[at]} != -- ]] || break; done
       buildprep "${words[@]:0:at}" -- true
       ;;
-    *' --matrix '*) PATH=$cache/torch/bin:$PATH buildprep "$@" ;;
+    *' --matrix '*) exits 3 "needs the build's Python with torch" env CUDA_VERSION=12.8 PATH= "$(command -v buildprep)" "$@" ;;
     ' probe '* | ' env '* | ' status '* | ' metrics '* | *' --list '*) buildprep "$@" ;;
     *)
       [[ $* == *--dry-run* ]] || words+=(--dry-run)

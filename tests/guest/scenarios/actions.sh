@@ -29,7 +29,7 @@ test_the_drop_ins_defaults_refuse_a_lasting_runner() {
   present "${toolchains[@]}"
 }
 
-test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
+long_test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
   for disks in one_disk second_disk; do
     fresh_runner $disks
     step free-disk-space
@@ -43,6 +43,7 @@ test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
 }
 
 test_set_swap_space_replaces_the_swap_and_the_defaults_remove_it() {
+  fresh_runner one_disk
   step set-swap-space
   is "$(swap_mib)" 10240
   exits 0 '::warning::swap-storage' step free-disk-space-defaults

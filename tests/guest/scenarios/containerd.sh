@@ -7,7 +7,7 @@ test_docker_runs_with_the_containerd_store() {
     '[true,["/var/lib/docker","/var/lib/containerd"]]'
 }
 
-test_a_trimmed_buildx_cache_still_hits() {
+long_test_a_trimmed_buildx_cache_still_hits() {
   mkdir -p /srv/context && cd /srv/context || return
   printf 'FROM scratch\nCOPY stable /\nCOPY changing /\n' >Dockerfile
   echo stable >stable

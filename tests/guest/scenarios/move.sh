@@ -22,7 +22,7 @@ test_docker_has_an_image_with_a_whiteout_and_a_volume() {
   cp /etc/docker/daemon.json /srv/daemon.json
 }
 
-test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
+long_test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
   one_disk
   exits 0 'same filesystem' buildprep docker move /mnt
   exits 0 'no other disk' buildprep docker move auto
@@ -50,6 +50,8 @@ long_test_a_target_that_fills_during_the_copy_puts_everything_back() {
 }
 
 test_both_roots_move_and_running_containers_come_back() {
+  second_disk
+  mount_at_boot
   docker run -d --name service --network none --stop-timeout 1 base /bin/busybox sleep 9999
   exits 3 '1 running container (service)' as_runner buildprep docker move auto
   as_runner buildprep docker move auto --stop-containers
@@ -59,12 +61,15 @@ test_both_roots_move_and_running_containers_come_back() {
   is_intact
   cmp /etc/docker/daemon.json /srv/daemon.json
   exits 0 'nothing to do' buildprep docker move /mnt
-  # The disk will be late.
+}
+
+long_test_the_disk_will_be_late() {
+  is_on /dev/vdc
   sed -i '\| /mnt |d' /etc/fstab
   then_reboot
 }
 
-test_after_a_reboot_docker_waits_for_its_disk() {
+long_test_after_a_reboot_docker_waits_for_its_disk() {
   exits 1 '' systemctl start docker
   is "$(find /var/lib/docker /var/lib/containerd -mindepth 1)" ''
   exits 3 'mount its disk' buildprep docker move /mnt

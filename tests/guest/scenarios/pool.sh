@@ -21,7 +21,7 @@ test_one_disk_means_nothing_to_join() {
   absent /srv/build
 }
 
-test_what_cannot_work_is_refused_before_any_change() {
+long_test_what_cannot_work_is_refused_before_any_change() {
   second_disk && mount_at_boot && fill_folder
   exits 3 'lower --reserve' buildprep pool /srv/build --reserve 100G
   exits 3 'system folder' buildprep pool /usr
@@ -33,6 +33,8 @@ test_what_cannot_work_is_refused_before_any_change() {
 }
 
 test_a_pool_spans_both_disks_and_keeps_the_content() {
+  second_disk
+  mount_at_boot
   fill_folder
   as_runner buildprep pool /srv/build --reserve 5G
   is_intact
@@ -40,13 +42,16 @@ test_a_pool_spans_both_disks_and_keeps_the_content() {
   holds "$(du -k /srv/build/sparse | cut -f1) < 100"
   exits 0 'nothing to do' buildprep pool /srv/build
   exits 3 'already serves' buildprep pool /srv/other
-  then_reboot
+  [[ -z ${LONG:-} ]] || then_reboot
 }
 
-test_the_pool_is_back_after_a_reboot_and_undo_returns_more_than_the_reserve() {
+long_test_the_pool_is_back_after_a_reboot() {
   systemctl is-system-running --wait || true
   mountpoint /srv/build
   is_intact
+}
+
+test_undo_returns_the_content_and_the_space() {
   exits 3 'leave that folder' bash -c 'cd /srv/build; buildprep undo; exit'
   buildprep undo
   is_intact
