@@ -2,6 +2,7 @@
 
 pub mod catalogue;
 mod expiry;
+mod keep;
 pub mod listing;
 #[cfg(target_os = "linux")]
 mod packages;
@@ -21,7 +22,7 @@ use crate::{
     units::Size,
 };
 use anyhow::{Result, bail};
-use catalogue::{Catalogue, Named};
+use catalogue::Catalogue;
 use std::{
     fmt,
     path::{Path, PathBuf},
@@ -108,46 +109,6 @@ impl fmt::Display for Step {
 }
 
 impl Free {
-    fn kept_groups(&self) -> Result<Vec<Named<'_>>> {
-        self.catalogue.with_parts(
-            &self
-                .keep
-                .iter()
-                .filter(|item| !is_path(item) && !item.starts_with("package:"))
-                .collect::<Vec<_>>(),
-        )
-    }
-
-    /// Under `--root`, a path may be copied from a plan, which shows the whole of it.
-    fn kept_by(&self, path: &str) -> Result<Vec<PathBuf>> {
-        let inside = Path::new(path).strip_prefix(&self.system.root).ok().filter(|_| self.system.is_foreign);
-        let spellings = inside.into_iter().chain([Path::new(path)]);
-        Ok(spellings.map(|path| self.system.expand(path)).collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// A name that was mistyped looks like one that is gone already, so it gets a note.
-    fn unmatched(&self) -> Result<Vec<String>> {
-        let mut notes = Vec::new();
-        let none_exist = |paths: Vec<PathBuf>| paths.iter().all(|path| path.symlink_metadata().is_err());
-        for path in self.keep.iter().filter(|item| is_path(item)) {
-            notes.extend(none_exist(self.kept_by(path)?).then(|| format!("there is no {path} to keep")));
-        }
-        for path in self.paths.iter().filter(|_| !self.done.anything) {
-            notes.extend(
-                none_exist(self.system.expand(path)?)
-                    .then(|| format!("there is no {} to remove", path.display())),
-            );
-        }
-        Ok(notes)
-    }
-
-    fn kept_paths(&self) -> Result<Vec<PathBuf>> {
-        let named = self.keep.iter().filter(|item| is_path(item)).map(|path| self.kept_by(path));
-        let grouped =
-            self.kept_groups()?.into_iter().map(|(_, group)| targets::paths_of(&self.system, group));
-        Ok(named.chain(grouped).collect::<Result<Vec<_>>>()?.concat())
-    }
-
     /// Space that is only on its way cannot show that a goal is met, so a goal wins.
     fn defers(&self) -> bool {
         self.background && self.goal.is_none()
@@ -188,10 +149,6 @@ impl Free {
             Size(goal - free)
         )
     }
-}
-
-fn is_path(item: &str) -> bool {
-    item.contains(['/', '\\']) || item.starts_with(['.', '~'])
 }
 
 impl Resource for Free {
@@ -365,7 +322,7 @@ impl Resource for Free {
 impl Free {
     fn plan_packages<'a>(
         &self,
-        _: &[Named<'a>],
+        _: &[catalogue::Named<'a>],
         _: &[PathBuf],
         _: &mut Vec<String>,
     ) -> Result<(Option<Step>, Vec<&'a str>)> {

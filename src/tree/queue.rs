@@ -8,8 +8,7 @@ use std::{
     thread::{self, Scope},
 };
 
-/// Requests to keep in flight. A runner's disk is slow to answer and takes many at once; the
-/// deletion benchmark's slow disk stops gaining at about this many.
+/// Requests to keep in flight. A runner's disk is slow to answer and takes many at once.
 pub const THREADS: usize = 64;
 
 /// Past this, a worker does a task itself, so that a folder of a million folders is not all held.
