@@ -5,6 +5,8 @@ test_the_deb_installs_without_enabling_or_deleting_anything() {
   install_toolchains
   second_disk
   mount_at_boot
+  # So that the second disk has the more room, even with the swap on it.
+  fallocate -l 25G /srv/filler
   rm /usr/local/bin/buildprep
   dpkg -i /payload/dist/*_amd64.deb
   is "$(systemctl is-enabled buildprep.service buildprep-{prune,metrics}.timer | sort -u)" disabled
