@@ -74,7 +74,7 @@ test_a_kill_at_every_step_is_mended_by_a_rerun_and_by_an_undo() {
   is_pristine
 }
 
-test_a_swapoff_that_memory_cannot_absorb_is_refused() {
+long_test_a_swapoff_that_memory_cannot_absorb_is_refused() {
   buildprep swap 2G
   mkdir -p /srv/memory && mount -t tmpfs -o size=3G none /srv/memory
   dd if=/dev/zero of=/srv/memory/held bs=1M count=2000 status=none
