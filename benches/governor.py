@@ -21,6 +21,7 @@ from process_tree import descendants
 ROOT = Path(__file__).resolve().parent.parent
 GIB = 1 << 30
 MILLISECONDS_A_SAMPLE = 100  # Ten times as fast as recorded.
+COMPILES = 72  # As many as flash-attention has kernels.
 REAL_KERNELS = [
     "bwd_hdim128_bf16_causal",
     "bwd_hdim32_bf16",
@@ -101,7 +102,7 @@ def replay(buildprep: str, folder: Path, sets: str, seed: int) -> None:
     """Seed 0 takes the traces in turn, as recorded. Any other shuffles and resizes them."""
     files = [ROOT / f"tests/fixtures/traces/{name}.json" for name in sets.split("+")]
     traces = [trace for file in files for trace in json.loads(file.read_text())["traces"].items()]
-    order = [traces[index % len(traces)] for index in range(48)]
+    order = [traces[index % len(traces)] for index in range(COMPILES)]
     chance = random.Random(seed)
     if seed:
         chance.shuffle(order)

@@ -120,3 +120,19 @@ configure_docker() {
   systemctl reset-failed
   systemctl start docker
 }
+
+# fill FOLDER: takes every last block of its filesystem, until `rm FOLDER/filler*`.
+fill() {
+  fallocate -l 64G "$1/filler" 2>/dev/null || true
+  dd if=/dev/zero of="$1/filler2" bs=4k status=none 2>/dev/null || true
+}
+
+# on_a_full_target ARGUMENT..: whether buildprep gets through, fails or refuses depends on how far it was.
+on_a_full_target() {
+  local status=0
+  fill /mnt
+  buildprep "$@" || status=$?
+  echo "-- on a full target: $status" | tee ${LONG:+/dev/ttyS1}
+  [[ $status == [013] ]] || fail "'$*' exited $status on a full target"
+  rm /mnt/filler*
+}

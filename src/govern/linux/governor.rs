@@ -161,7 +161,8 @@ impl Governor {
             .filter_map(|(pid, process)| Some((*pid, process.stage.as_mut()?)))
             .collect();
         let view = |(_, stage): &(i32, &mut Stage)| {
-            let estimate = self.profile.estimate(&stage.identity.key).max(self.least_estimate);
+            let mut estimate = self.profile.estimate(&stage.identity.key);
+            estimate.most = estimate.most.max(self.least_estimate);
             stage.forecast.stage(estimate, interval, stage.identity.repeatable && self.reach == Reach::Full)
         };
         let views: Vec<policy::Stage> = stages.iter().map(view).collect();

@@ -3,14 +3,14 @@
 //! The shape that matters is cicc's: a steady climb, a sudden fall to a quarter, a smaller second
 //! climb, and a long slow decline. A stage that only climbs is the same shape cut short.
 
-use super::Stage;
+use super::{Estimate, Stage};
 use crate::units::MIB;
 
 /// Below this share of its highest size, a stage is past its peak.
 const FALLEN: f64 = 0.6;
 /// The second climb, as a share of the first, is 0.23 to 0.51 in the recorded kernels. In the
-/// simulator it pays to assume the most before the fall, and the median after it.
-const REST: f64 = 0.5;
+/// simulator it pays to assume even more before the fall, and the median after it.
+const REST: f64 = 0.65;
 const SECOND_CLIMB: f64 = 0.3;
 /// When the second climb is over, as a multiple of the time that the first took.
 const SECOND_CLIMB_ENDS: f64 = 1.6;
@@ -77,27 +77,29 @@ impl Forecast {
         }
     }
 
-    /// `estimate` is the peak that the profile expects; `interval` the seconds to the next look.
-    pub fn stage(&self, estimate: u64, interval: f64, can_redo: bool) -> Stage {
+    /// `interval` is the seconds to the next look.
+    pub fn stage(&self, estimate: Estimate, interval: f64, can_redo: bool) -> Stage {
         let share = |bytes: u64, share: f64| (bytes as f64 * share) as u64;
         let size = self.size();
-        let (peak, rest) = match self.fell_at {
+        let (peak, likely_peak, rest) = match self.fell_at {
             None => {
+                let ahead = |estimate: u64| Some(estimate.max(self.known_peak)).filter(|peak| size < *peak);
                 // One that has outgrown its estimate gets a quarter more, again and again.
-                let estimate = estimate.max(self.known_peak);
-                let peak = if size < estimate { estimate } else { share(size, 1.25) };
-                (peak, share(peak, REST))
+                let peak = ahead(estimate.most).unwrap_or(share(size, 1.25));
+                let likely_peak = ahead(estimate.likely).unwrap_or(peak);
+                (peak, likely_peak, share(likely_peak, REST))
             }
             Some(fell_at) if self.worked < fell_at * SECOND_CLIMB_ENDS => {
                 let peak = share(self.highest, SECOND_CLIMB).max(size);
-                (peak, peak)
+                (peak, peak, peak)
             }
-            Some(_) => (size, size),
+            Some(_) => (size, size, size),
         };
         let growth = self.rate * interval * 2.0 + (self.swapped as f64).min(SWAP_IN_RATE * interval * 2.0);
         Stage {
             resident: self.resident,
             peak,
+            likely_peak,
             rest,
             stride: SHORTEST_STRIDE.max(growth as u64),
             worked: self.worked,

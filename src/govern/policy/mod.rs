@@ -10,13 +10,16 @@ mod profile;
 mod simulator;
 
 pub use forecast::Forecast;
-pub use profile::{Key, Profile};
+pub use profile::{Estimate, Key, Profile};
 
 use crate::units::{GIB, MIB};
 
-/// Room is kept for one peak at a time for about this many stages. In the simulator 8 suits
-/// eight CPUs best and 4 suits 96; with one peak for all, 96 CPUs lose to a fixed count.
-const STAGES_A_PEAK: f64 = 6.0;
+/// Room is kept for one peak at a time for about this many stages. With one peak for all, 96 CPUs
+/// lose to a fixed count in the simulator.
+const STAGES_A_PEAK: f64 = 5.0;
+/// The share of a climb for which room is kept clear. Others shrink and end while it lasts, which
+/// mostly frees the remainder in time.
+const KEPT_CLEAR: f64 = 0.75;
 
 /// One process that can be paused.
 #[derive(Debug, Clone, Copy, Default)]
@@ -24,6 +27,8 @@ pub struct Stage {
     pub resident: u64,
     /// The most that it is expected to hold from now on.
     pub peak: u64,
+    /// No more than `peak`. Being wrong about this one costs only time.
+    pub likely_peak: u64,
     /// What it is expected to go on holding for long after that peak.
     pub rest: u64,
     /// How far it could grow before the next decision.
@@ -67,9 +72,9 @@ pub fn decide(stages: &[Stage], room: Room) -> Vec<Order> {
     let free = room.memory as i64 - stages.iter().map(|stage| stage.resident as i64).sum::<i64>();
     let queue = queue(stages, free);
     let mut orders = vec![Order::Pause; stages.len()];
-    // Counting on the stages ahead to end, rather than just to come to rest, would be as safe. In
-    // the simulator it is a quarter slower: stages then wait near their peaks, holding the most.
-    let (mut spare, mut at_its_turn) = (free, free);
+    // Safety counts on the stages ahead to end. Alone it is a quarter slower in the simulator, since
+    // stages then wait near their peaks, holding the most. So pace counts on them only to come to rest.
+    let (mut spare, mut once_ended, mut once_at_rest) = (free, free, free);
     // A wide build needs several stages to peak at once, so the room for a peak is handed down
     // the queue only bit by bit.
     let lingers = (1.0 - STAGES_A_PEAK / stages.len() as f64).max(0.0);
@@ -81,10 +86,13 @@ pub fn decide(stages: &[Stage], room: Room) -> Vec<Order> {
             orders[index] = Order::Run;
             spare -= stride;
         }
-        spare = spare.min(at_its_turn - lingering - stage.need() - stride);
-        at_its_turn += stage.resident as i64 - stage.rest as i64;
-        if stage.peak > stage.rest {
-            lingering = ((lingering + (stage.peak - stage.rest) as i64) as f64 * lingers) as i64;
+        let for_safety = once_ended - stage.need();
+        let for_pace = once_at_rest - lingering - stage.room_for_pace();
+        spare = spare.min(for_safety.min(for_pace) - stride);
+        once_ended += stage.resident as i64;
+        once_at_rest += stage.resident as i64 - stage.rest as i64;
+        if stage.likely_peak > stage.rest {
+            lingering = ((lingering + (stage.likely_peak - stage.rest) as i64) as f64 * lingers) as i64;
         }
     }
     if !stages.is_empty() && !orders.contains(&Order::Run) {
@@ -96,6 +104,10 @@ pub fn decide(stages: &[Stage], room: Room) -> Vec<Order> {
 impl Stage {
     fn need(&self) -> i64 {
         self.peak.saturating_sub(self.resident) as i64
+    }
+
+    fn room_for_pace(&self) -> i64 {
+        (self.likely_peak.saturating_sub(self.resident) as f64 * KEPT_CLEAR) as i64
     }
 }
 
@@ -164,6 +176,7 @@ mod tests {
         Stage {
             resident: resident * MIB,
             peak: peak * MIB,
+            likely_peak: peak * MIB,
             rest: peak / 3 * MIB,
             stride: 50 * MIB,
             worked: resident as f64,

@@ -22,6 +22,13 @@ pub struct Key {
     pub file: String,
 }
 
+/// The peak that is expected of a stage, in bytes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Estimate {
+    pub likely: u64,
+    pub most: u64,
+}
+
 /// Peaks in MiB, by stage and then by file.
 type Peaks = BTreeMap<String, BTreeMap<String, u32>>;
 
@@ -103,10 +110,14 @@ impl Profile {
 
     /// This file's own peak if it is known; else the stage's highest, with the prior fading as
     /// files are seen. Peaks are sampled and vary a little, hence the 4% on top.
-    pub fn estimate(&self, key: &Key) -> u64 {
+    pub fn estimate(&self, key: &Key) -> Estimate {
         let padded = |peak: u64| peak + peak / 25;
         let (highest, files) = self.stages.get(&key.stage).copied().unwrap_or_default();
-        self.known(key).map_or_else(|| padded(highest).max(self.prior / (8 + files) * 8), padded)
+        // The prior weighs as much as `weight` files do.
+        let peak = |weight: u64| {
+            self.known(key).map_or(padded(highest).max(self.prior / (weight + files) * weight), padded)
+        };
+        Estimate { likely: peak(1), most: peak(8) }
     }
 }
 
@@ -140,8 +151,8 @@ mod tests {
         other.save(&path, "vllm", true).unwrap();
         let mut profile = Profile::new(0);
         profile.load(&path, "flash-attn").unwrap();
-        assert_eq!(profile.estimate(&key("flash_fwd_hdim32_bf16_sm80 80")) / MIB, 3316);
-        assert_eq!(profile.estimate(&key("unseen")) / MIB, 5659);
+        assert_eq!(profile.estimate(&key("flash_fwd_hdim32_bf16_sm80 80")).most / MIB, 3316);
+        assert_eq!(profile.estimate(&key("unseen")).most / MIB, 5659);
     }
 
     #[test]

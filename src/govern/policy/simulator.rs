@@ -215,8 +215,8 @@ fn eight_slots_in_15_gib_gain_whatever_the_kernels_and_their_order() {
                 gains[0],
                 gains[gains.len() - 1]
             );
-            // Nearly six of the eight slots are at work on average, ramp and tail included.
-            assert!(gains[0] * jobs as f64 > 5.8);
+            // Over six of the eight slots are at work on average, ramp and tail included.
+            assert!(gains[0] * jobs as f64 > 6.2);
         }
     }
 }

@@ -40,8 +40,7 @@ long_test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
 
 long_test_a_target_that_fills_during_the_copy_puts_everything_back() {
   killed_at 2 docker move /mnt
-  fallocate -l 64G /mnt/filler || true
-  dd if=/dev/zero of=/mnt/filler2 bs=64k status=none || true
+  fill /mnt
   exits 1 'everything was put back' buildprep docker move /mnt
   rm /mnt/filler*
   is_on /dev/vda
@@ -97,6 +96,18 @@ long_test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
     buildprep undo
     is_intact
     killed_at "$point" docker move /mnt
+    buildprep undo
+    is_intact
+    is_pristine
+  done
+  buildprep undo
+  image_works
+}
+
+long_test_a_full_target_at_a_step_of_a_move_loses_nothing() {
+  for point in ${POINTS:-$(seq 99)}; do
+    killed_at "$point" docker move /mnt || break
+    on_a_full_target docker move /mnt
     buildprep undo
     is_intact
     is_pristine

@@ -77,6 +77,18 @@ long_test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
   buildprep undo
 }
 
+long_test_a_full_disk_at_a_step_of_a_pool_loses_no_file() {
+  fill_folder
+  for point in ${POINTS:-$(seq 99)}; do
+    killed_at "$point" "${small[@]}" || break
+    on_a_full_target "${small[@]}"
+    buildprep undo
+    is_intact
+    is_pristine
+  done
+  buildprep undo
+}
+
 test_a_disk_that_fills_while_the_pool_is_made_leaves_no_trace() {
   fill_folder
   killed_at 2 "${small[@]}"
