@@ -12,6 +12,7 @@ mod windows;
 #[cfg(windows)]
 pub use windows::*;
 
+mod failures;
 mod queue;
 
 use std::path::PathBuf;

@@ -1,34 +1,21 @@
 //! Removes dpkg packages in one call, with no help from apt.
 
 mod database;
+mod dpkg;
 mod plan;
 
 pub use database::Database;
 
-use super::{Free, Step, System, catalogue::Named};
+use super::{Free, Step, catalogue::Named};
 use crate::{
-    host::{self, command},
+    host,
     text::{count, join},
     units::Size,
 };
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use database::Package;
 use plan::{Graph, Set};
-use rustix::{
-    fs::{FlockOperation, fcntl_lock},
-    io::Errno,
-};
-use std::{
-    collections::HashSet,
-    fmt,
-    fs::File,
-    path::PathBuf,
-    thread,
-    time::{Duration, Instant},
-};
-
-/// unattended-upgrades, which holds the lock after boot, is normally done well within this.
-const LOCK_PATIENCE: Duration = Duration::from_secs(600);
+use std::{collections::HashSet, fmt, path::PathBuf};
 
 pub struct Removal {
     packages: Vec<Package>,
@@ -44,11 +31,13 @@ impl fmt::Display for Removal {
 
 impl Free {
     pub(super) fn uninstall(&self) -> Result<()> {
-        let _lock = lock(&self.system)?;
+        let _lock = dpkg::lock(&self.system)?;
         // Another package manager may have finished while we waited for it.
         let groups = self.catalogue.select(&self.remove, self.disposable)?;
         match self.plan_packages(&groups, &self.kept_paths()?, &mut Vec::new())? {
-            (Some(Step::Uninstall(removal)), _) => removal.carry_out(&self.system),
+            (Some(Step::Uninstall(removal)), _) => {
+                dpkg::remove(&self.system, &removal.packages, self.disposable)
+            }
             _ => Ok(()),
         }
     }
@@ -118,47 +107,5 @@ impl Free {
         let packages: Vec<Package> = choice.remove.iter().map(|index| packages[*index].clone()).collect();
         let bytes = packages.iter().map(|package| package.bytes).sum();
         Ok(((!packages.is_empty()).then_some(Step::Uninstall(Removal { packages, bytes })), held))
-    }
-}
-
-/// Takes the lock that apt takes, waiting for whoever has it.
-fn lock(system: &System) -> Result<File> {
-    let path = system.root.join("var/lib/dpkg/lock-frontend");
-    let mut options = File::options();
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o640);
-    let file = options
-        .create(true)
-        .append(true)
-        .open(&path)
-        .with_context(|| format!("cannot open {}", path.display()))?;
-    let (started, mut announced) = (Instant::now(), false);
-    while let Err(error) = fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-        if !matches!(error, Errno::AGAIN | Errno::ACCESS) {
-            return Err(error).with_context(|| format!("cannot lock {}", path.display()));
-        }
-        if started.elapsed() > LOCK_PATIENCE {
-            bail!(
-                "another package manager has held {} for 10 minutes; let it finish, and rerun",
-                path.display()
-            );
-        }
-        if !std::mem::replace(&mut announced, true) {
-            tracing::info!("waiting for another package manager to finish");
-        }
-        thread::sleep(Duration::from_millis(100));
-    }
-    Ok(file)
-}
-
-impl Removal {
-    /// The caller holds `lock`.
-    fn carry_out(&self, system: &System) -> Result<()> {
-        let mut dpkg = command::system("dpkg")?;
-        dpkg.env("DPKG_FRONTEND_LOCKED", "1").env("DEBIAN_FRONTEND", "noninteractive");
-        if system.is_foreign {
-            dpkg.arg("--root").arg(&system.root).args(["--force-not-root", "--log=/dev/null"]);
-        }
-        dpkg.args(["--remove", "--"]).args(self.packages.iter().map(Package::full_name));
-        command::capture(&mut dpkg, None).map(drop)
     }
 }

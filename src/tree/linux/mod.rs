@@ -2,6 +2,7 @@
 
 mod copy;
 mod measure;
+mod read_ahead;
 mod remove;
 mod walk;
 
@@ -70,6 +71,11 @@ pub fn find(path: &Path) -> Result<Found> {
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
     let ((source, old), (target, new)) = (open_parent(from)?, open_parent(to)?);
     Ok(fs::renameat_with(source, old, target, new, fs::RenameFlags::NOREPLACE)?)
+}
+
+/// For work that mostly waits for the disk.
+pub fn each_at_once<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
+    super::queue::run(items.iter().collect(), walk::threads(), |item, _| work(item));
 }
 
 /// Waits until freed blocks show as free, which xfs and btrfs put off.

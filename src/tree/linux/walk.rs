@@ -1,6 +1,10 @@
 //! The parallel walk that measuring, deleting and copying share.
 
-use crate::tree::queue::{self, Queue};
+use super::read_ahead::ReadAhead;
+use crate::tree::{
+    failures::Failures,
+    queue::{self, Queue},
+};
 use anyhow::{Result, anyhow};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustix::{
@@ -13,7 +17,7 @@ use std::{
     mem::MaybeUninit,
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 /// Names taken from a folder at a time: enough to sort usefully, few enough to hold 64 times over.
@@ -102,18 +106,17 @@ pub fn threads() -> usize {
 
 /// Visits everything, carrying on past errors; the first one is then returned.
 pub fn walk<V: Visitor>(tasks: Vec<Task<V::Data>>, visitor: &V) -> Result<()> {
-    let walk = Walk { visitor, failures: Mutex::default() };
+    let Some(Task::Entry(first, _) | Task::Contents(first)) = tasks.last() else { return Ok(()) };
+    let walk =
+        Walk { visitor, read_ahead: ReadAhead::for_disk_of(&first.handle), failures: Failures::default() };
     queue::run(tasks, threads(), |task, queue| walk.perform(task, queue));
-    match walk.failures.into_inner().unwrap() {
-        (None, _) => Ok(()),
-        (Some(first), 1) => Err(first),
-        (Some(first), count) => Err(anyhow!("{first} (and {} more)", count - 1)),
-    }
+    walk.failures.into_result()
 }
 
 struct Walk<'a, V> {
     visitor: &'a V,
-    failures: Mutex<(Option<anyhow::Error>, u64)>,
+    read_ahead: Option<ReadAhead>,
+    failures: Failures,
 }
 
 impl<V: Visitor> Walk<'_, V> {
@@ -130,6 +133,7 @@ impl<V: Visitor> Walk<'_, V> {
                 }
             },
         };
+        self.read_ahead.iter().for_each(|disk| disk.before_listing(&folder.handle));
         self.check(self.list(&folder, queue), &folder, c"");
         self.release(folder);
     }
@@ -196,10 +200,6 @@ impl<V: Visitor> Walk<'_, V> {
             }
             _ => error.to_string(),
         };
-        let mut failures = self.failures.lock().unwrap();
-        failures.0.get_or_insert_with(|| {
-            anyhow!("cannot {} {}: {reason}", V::ACTION, folder.path_of(name).display())
-        });
-        failures.1 += 1;
+        self.failures.add(|| anyhow!("cannot {} {}: {reason}", V::ACTION, folder.path_of(name).display()));
     }
 }

@@ -3,7 +3,10 @@
 use crate::{
     failure::refuse,
     host::sys,
-    tree::queue::{self, Queue},
+    tree::{
+        failures::Failures,
+        queue::{self, Queue},
+    },
 };
 use anyhow::{Context, Result, anyhow};
 use std::{
@@ -12,7 +15,7 @@ use std::{
     io::{self, ErrorKind},
     os::windows::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 use windows_sys::Win32::Storage::FileSystem::*;
 
@@ -81,19 +84,15 @@ pub fn walk(paths: &[PathBuf], purpose: Purpose, visitor: Visit) -> Result<()> {
     }
     // The queue takes its last task first.
     entries.reverse();
-    let walk = Walk { purpose, visitor, failures: Mutex::default() };
+    let walk = Walk { purpose, visitor, failures: Failures::default() };
     queue::run(entries, queue::THREADS, |entry, queue| walk.perform(entry, queue));
-    match walk.failures.into_inner().unwrap() {
-        (None, _) => Ok(()),
-        (Some(first), 1) => Err(first),
-        (Some(first), count) => Err(anyhow!("{first} (and {} more)", count - 1)),
-    }
+    walk.failures.into_result()
 }
 
 struct Walk<'a> {
     purpose: Purpose,
     visitor: Visit<'a>,
-    failures: Mutex<(Option<anyhow::Error>, u64)>,
+    failures: Failures,
 }
 
 impl Walk<'_> {
@@ -135,11 +134,7 @@ impl Walk<'_> {
         let Err(error) = result else { return };
         if self.purpose == Purpose::Delete && error.kind() != ErrorKind::NotFound {
             let path = path.to_string_lossy();
-            let mut failures = self.failures.lock().unwrap();
-            failures.0.get_or_insert_with(|| {
-                anyhow!("cannot delete {}: {error}", path.trim_start_matches(r"\\?\"))
-            });
-            failures.1 += 1;
+            self.failures.add(|| anyhow!("cannot delete {}: {error}", path.trim_start_matches(r"\\?\")));
         }
     }
 }
