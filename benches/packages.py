@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from images import blank, race, sh, show
+from images import blank, cold, race, sh, show
 
 # Debian's counterparts of what that action removes, and some of what a runner keeps.
 DOOMED = "llvm-dev clang php php-cli php-xml default-mysql-client azure-cli firefox-esr mono-devel libgl1-mesa-dri"
@@ -49,7 +49,9 @@ def main() -> None:
         root = Path(sys.argv[2]) if sys.argv[2:] else Path(scratch) / "root"
         if not root.exists():
             install(root)
-        image = blank(Path(scratch) / "disk.img", "12G", "-d", root)
+        image = blank(Path(scratch) / "disk.img", "12G")
+        with cold(image) as mounted:
+            sh("cp", "-a", f"{root}/.", mounted)
         size = sh("du", "-sh", root).split()[0]
         for latency in (0, 2):
             show(f"a system of {size}, {latency} ms added", race(image, latency, 1, commands, check))

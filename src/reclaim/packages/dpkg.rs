@@ -1,6 +1,6 @@
-//! Runs dpkg, under apt's lock, and spares it the two things that it mostly waits for.
+//! Runs dpkg, under apt's lock, and spares it most of its waiting.
 
-use super::{Database, database::Package};
+use super::{Database, bytecode, database::Package};
 use crate::{
     host::{command, sys},
     reclaim::System,
@@ -68,6 +68,9 @@ pub fn remove(system: &System, packages: &[Package], disposable: bool) -> Result
         // dpkg reads one entry at a time. Looking at them in parallel puts them in the cache first.
         let read_ahead = || own_trees(system, packages).and_then(|trees| tree::measure(&trees));
         let _ = thread::Builder::new().spawn_scoped(scope, read_ahead);
+        if disposable {
+            bytecode::remove_ahead(system, packages);
+        }
         command::capture(&mut dpkg, None).map(drop)
     })
 }

@@ -1,5 +1,6 @@
 //! Removes dpkg packages in one call, with no help from apt.
 
+mod bytecode;
 mod database;
 mod dpkg;
 mod plan;

@@ -16,8 +16,10 @@ use std::{
 };
 
 const EXT4_MAGIC: fs::FsWord = 0xEF53;
-/// Cloud disks count a request of up to this size as one.
 const WINDOW: u64 = 256 * KIB;
+/// A window's bytes take about as long as this many small requests. Waiting for that many folders
+/// in it keeps the waste small where they are scattered.
+const VISITS_WORTH_A_WINDOW: u64 = 8;
 
 pub struct ReadAhead {
     disk: Dev,
@@ -39,7 +41,7 @@ impl ReadAhead {
             return;
         }
         if let Some(window) = sys::place_on_disk(folder.as_fd()).map(|place| place / WINDOW)
-            && self.windows.is_second_visit(window)
+            && self.windows.visit(window)
             && let Some(device) = self.device.get_or_init(|| open_device(self.disk))
         {
             let _ = fs::fadvise(device, window * WINDOW, NonZero::new(WINDOW), Advice::WillNeed);
@@ -58,19 +60,22 @@ fn open_device(disk: Dev) -> Option<OwnedFd> {
     fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()
 }
 
-/// The windows visited lately. One that holds a single folder is not worth its bytes.
+/// The windows visited lately: in each slot a window's number, and in the lowest byte its visits.
 struct Windows(Vec<AtomicU64>);
 
 impl Windows {
     fn new() -> Self {
         // A prime, since ext4 starts its runs of folders at multiples of a power of two.
-        Self((0..1021).map(|_| AtomicU64::new(u64::MAX)).collect())
+        Self((0..1021).map(|_| AtomicU64::new(0)).collect())
     }
 
-    fn is_second_visit(&self, window: u64) -> bool {
-        let (once, often) = (window << 1, window << 1 | 1);
-        let visit = |slot| Some(if slot == once || slot == often { often } else { once });
-        self.0[window as usize % self.0.len()].fetch_update(Relaxed, Relaxed, visit) == Ok(once)
+    /// Counts a visit, and says whether it is the one that shows the window to be worth fetching.
+    fn visit(&self, window: u64) -> bool {
+        let unvisited = window << 8;
+        let worthwhile = unvisited + VISITS_WORTH_A_WINDOW;
+        let count =
+            |slot: u64| Some((if slot >> 8 == window { slot } else { unvisited } + 1).min(worthwhile));
+        self.0[window as usize % self.0.len()].fetch_update(Relaxed, Relaxed, count) == Ok(worthwhile - 1)
     }
 }
 
@@ -79,12 +84,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_window_is_fetched_once_and_only_if_it_holds_two_folders() {
+    fn a_window_is_fetched_once_and_only_if_it_holds_many_folders() {
         let windows = Windows::new();
-        let fetched: Vec<u64> = [0, 7, 9, 7, 7, 0, 9 + 1021, 7]
-            .into_iter()
-            .filter(|window| windows.is_second_visit(*window))
-            .collect();
-        assert_eq!(fetched, [7, 0]);
+        let visits =
+            [[0, 7].repeat(300), vec![9; VISITS_WORTH_A_WINDOW as usize - 1], vec![9 + 1021]].concat();
+        assert_eq!(Vec::from_iter(visits.into_iter().filter(|window| windows.visit(*window))), [0, 7]);
     }
 }
