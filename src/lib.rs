@@ -27,5 +27,6 @@ mod failure;
 mod testing;
 mod text;
 mod units;
+mod version;
 
 pub use cli::main;

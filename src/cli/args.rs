@@ -3,7 +3,7 @@
 use super::{
     commands::require::Requirement,
     formats::Format,
-    options::{EnvOptions, FreeOptions, PoolOptions, PruneOptions, SwapOptions, TrimOptions},
+    options::{EnvOptions, FreeOptions, PoolOptions, PruneOptions, SwapOptions, Switch, TrimOptions},
 };
 use crate::units::{Age, Size};
 use clap::{Args, Parser, Subcommand};
@@ -176,7 +176,7 @@ pub struct Mode {
     #[arg(long)]
     pub json: bool,
     /// This machine ends with the job, as a GitHub-hosted runner does
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    #[arg(long, switch())]
     pub disposable: Option<bool>,
 }
 

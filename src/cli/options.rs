@@ -1,17 +1,18 @@
 //! Settings that are both flags and config keys. `or` puts the flags over the file.
 
 use crate::{
-    cuda::{Version, arch::Wish},
+    cuda::arch::Wish,
     reclaim::CacheRule,
     sizing::{ArchPolicy, TorchBuild},
     units::{Age, Size},
+    version::Version,
 };
 use clap::{Arg, Args};
 use serde::Deserialize;
 use std::{num::NonZeroU16, path::PathBuf};
 
 /// Lets `--flag=false` turn off what the config turns on.
-trait Switch {
+pub trait Switch {
     fn switch(self) -> Self;
 }
 

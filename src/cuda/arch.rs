@@ -1,6 +1,6 @@
 //! Architecture lists: how people write them, and which GPUs the result runs on.
 
-use super::Version;
+use crate::version::Version;
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 const LONGEST_LIST: usize = 1024;

@@ -1,7 +1,10 @@
 //! The GPUs that a build would see. Having none, or a broken driver, is a result like any other.
 
-use super::{Version, nvml, visible};
-use crate::host::{caller, command};
+use super::{nvml, visible};
+use crate::{
+    host::{caller, command},
+    version::Version,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;

@@ -6,8 +6,6 @@ mod nvml;
 pub mod python;
 pub mod releases;
 pub mod toolkit;
-mod version;
 mod visible;
 
 pub use nvml::print_report as print_nvml_report;
-pub use version::Version;

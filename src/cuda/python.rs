@@ -1,7 +1,9 @@
 //! The build's Python, and the torch in it.
 
-use super::Version;
-use crate::host::{caller, command};
+use crate::{
+    host::{caller, command},
+    version::Version,
+};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use std::{

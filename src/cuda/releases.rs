@@ -1,9 +1,7 @@
 //! What is known of each toolkit and torch release, for when they cannot be asked.
 
-use super::{
-    Version,
-    arch::{Arch, Variant, Wish, normalise},
-};
+use super::arch::{Arch, Variant, Wish, normalise};
+use crate::version::Version;
 use serde::Deserialize;
 use std::sync::LazyLock;
 

@@ -1,11 +1,13 @@
 //! The CUDA toolkit that a build would use, and the host compiler behind it.
 
 use super::{
-    Version,
     arch::{Arch, Wish, normalise},
     releases,
 };
-use crate::host::{self, caller, command};
+use crate::{
+    host::{self, caller, command},
+    version::Version,
+};
 use anyhow::{Context, Result};
 use std::{
     path::{Path, PathBuf},

@@ -4,7 +4,7 @@
 //! leaves less code than fitting a Unix socket under an HTTP client would take.
 
 use super::endpoint;
-use crate::{cuda::Version, failure::refuse};
+use crate::{failure::refuse, version::Version};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 use std::{

@@ -19,15 +19,20 @@ pub fn read_regular_text(path: &Path, limit: u64) -> Result<Option<String>> {
     // O_PATH opens nothing yet, so neither a pipe nor a device notices.
     let open = |path: &Path, flags| File::options().read(true).custom_flags(flags).open(path);
     let opened = open(path, nix::libc::O_PATH).and_then(|found| {
-        let (about, by_handle) =
-            (found.metadata()?, format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&found)));
+        let about = found.metadata()?;
         if !about.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
         // /proc/kmsg is a regular file too, of size 0, and reading it never ends.
-        Ok(open(by_handle.as_ref(), nix::libc::O_NONBLOCK)?.take(about.len()))
+        Ok(open(&by_handle(&found), nix::libc::O_NONBLOCK)?.take(about.len()))
     });
     read_opened(opened, path, limit)
+}
+
+/// A name for an open file that nobody can point elsewhere.
+#[cfg(target_os = "linux")]
+pub fn by_handle(file: &impl std::os::fd::AsRawFd) -> std::path::PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 fn read_opened(opened: io::Result<impl Read>, path: &Path, limit: u64) -> Result<Option<String>> {

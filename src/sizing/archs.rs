@@ -2,12 +2,11 @@
 
 use super::{Facts, Findings, grammar::Grammar, project::Project};
 use crate::cuda::{
-    Version,
     arch::{Arch, Variant, Wish, normalise, with_ptx_on_last},
     releases,
     toolkit::Toolkit,
 };
-use crate::text::join;
+use crate::{text::join, version::Version};
 
 pub struct Picker<'a> {
     pub project: &'a Project,

@@ -3,7 +3,6 @@
 use super::{inherited::Inherited, project::Project};
 use crate::{
     cuda::{
-        Version,
         gpu::{Gpu, Status},
         python::Python,
         toolkit::{self, Gcc, Toolkit},
@@ -11,6 +10,7 @@ use crate::{
     failure::usage,
     host::{self, caller},
     units::Size,
+    version::Version,
 };
 use anyhow::Result;
 use std::{ffi::OsString, str::FromStr, thread};

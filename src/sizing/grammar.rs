@@ -2,11 +2,11 @@
 
 use crate::{
     cuda::{
-        Version,
         arch::{Arch, Variant, Wish, normalise},
         releases,
     },
     text::join,
+    version::Version,
 };
 use serde::Deserialize;
 

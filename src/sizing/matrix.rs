@@ -1,10 +1,7 @@
 //! The variables that name a wheel in a build matrix.
 
 use super::{Facts, Stated, Variable};
-use crate::{
-    cuda::{Version, python::Python},
-    failure::refuse,
-};
+use crate::{cuda::python::Python, failure::refuse, version::Version};
 use anyhow::Result;
 
 /// NVIDIA's images state their versions in the environment, and those name the wheel.

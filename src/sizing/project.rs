@@ -2,11 +2,12 @@
 
 use super::grammar::Grammar;
 use crate::{
-    cuda::{Version, arch::Wish},
+    cuda::arch::Wish,
     failure::usage,
     host::files,
     text::join,
     units::{MIB, Size},
+    version::Version,
 };
 use anyhow::Result;
 use serde::Deserialize;

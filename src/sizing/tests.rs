@@ -2,8 +2,12 @@
 
 use super::*;
 use crate::{
-    cuda::{Version, toolkit::Gcc},
+    cuda::{
+        arch,
+        toolkit::{Gcc, Toolkit},
+    },
     units::GIB,
+    version::Version,
 };
 use proptest::prelude::*;
 use std::collections::BTreeMap;

@@ -4,7 +4,8 @@
 need_apt jq g++ make ninja-build cmake ccache fish tmux
 need_cuda_12
 need_cuda_13
-need_venv builder setuptools wheel
+need_venv builder setuptools wheel python-dotenv
+need_conda powershell powershell
 [[ -z ${LONG:-} ]] || need_flash_attn
 need_conda sccache sccache
 need_torch_parsers 1.13.1 3.10
@@ -139,10 +140,26 @@ bool f(const char *text) { return std::regex_match(text, std::regex("a+")); }' >
   exits 0 'safe fixed job count' buildprep run --torch 2.8 -- sccache g++ -O1 -c one.cpp
 }
 
-test_ctrl_z_fg_and_ctrl_c_work_at_a_terminal() {
-  terminal() { tmux -S "$PWD/socket" "$@"; }
+terminal() { tmux -S "$PWD/socket" "$@"; }
+
+shows() { terminal capture-pane -p | grep -q "$1"; }
+
+test_a_terminal_gets_a_progress_bar_that_is_wiped_afterwards() {
   trap 'terminal kill-server' EXIT
-  shows() { terminal capture-pane -p | grep -q "$1"; }
+  terminal new-session -d -x 200 'bash --norc'
+  mkdir -p root/{data,run/buildprep}
+  # The worker cannot begin while this is held.
+  exec 8>root/run/buildprep/background.lock && flock 8
+  buildprep free --root root --path /data --background
+  terminal send-keys 'buildprep wait --root root' Enter
+  eventually shows '^\[.*====.*\] 0 entries'
+  flock -u 8
+  eventually shows 'is free on the root disk'
+  lacks "$(terminal capture-pane -p)" ====
+}
+
+test_ctrl_z_fg_and_ctrl_c_work_at_a_terminal() {
+  trap 'terminal kill-server' EXIT
   state_is() { [[ $(cut -d' ' -f3 "/proc/$(cat pid)/stat" 2>/dev/null || true) == "$1" ]]; }
   printf 'rule cc\n command = echo $$$$ >pid; exec %s a.cu -o a 600000 10\nbuild a: cc\n' "$cache/cicc" >build.ninja
   terminal new-session -d -x 200 'bash --norc'
@@ -167,5 +184,16 @@ test_a_users_text_survives_each_shell() {
   has "$wanted" "$NVCC_APPEND_FLAGS --threads="
   is "$(sh -c "eval \"\$(buildprep env $options)\"; printenv NVCC_APPEND_FLAGS")" "$wanted"
   is "$(fish -c "buildprep env $options --format fish | source; printenv NVCC_APPEND_FLAGS")" "$wanted"
+  is "$(HOME=$PWD DOTNET_ROOT=$cache/powershell/lib/dotnet DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 \
+    POWERSHELL_TELEMETRY_OPTOUT=1 POWERSHELL_UPDATECHECK=Off "$cache/powershell/bin/pwsh" -NoProfile -Command \
+    "buildprep env ${options/8.0,9.0/\'8.0,9.0\'} --format powershell | Out-String | Invoke-Expression; printenv NVCC_APPEND_FLAGS")" "$wanted"
   absent bad
+}
+
+test_python_dotenv_reads_the_dotenv_format() {
+  export NVCC_APPEND_FLAGS='-DA="$HOME #b" `c`'
+  options=(--for xformers --cuda 12.8 --cpus 2 --memory 8G --arch '8.0,9.0')
+  buildprep env "${options[@]}" --format dotenv >.env
+  is "$("$cache/builder/bin/python" -c 'import dotenv, json; print(json.dumps(dotenv.dotenv_values(".env")))' | jq -S .)" \
+    "$(buildprep env "${options[@]}" --json | jq -S .)"
 }

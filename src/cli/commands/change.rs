@@ -83,7 +83,7 @@ fn carry_out(request: &Request, config: &Config, source: Source) -> Result<Outco
     };
     outcome.finish(run, result, request)?;
     if host::is_root() && !request.mode.dry_run && !request.system.is_foreign {
-        super::metrics::note_run(request.name, &outcome);
+        super::last_run::note(request.name, &outcome);
     }
     Ok(outcome)
 }

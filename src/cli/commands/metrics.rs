@@ -1,68 +1,14 @@
 //! `metrics`: Prometheus's text format, for a fleet's existing monitoring.
 
-use super::outcome::Outcome;
+use super::last_run::LastRun;
 use crate::{
     cli::{config::Config, output},
     cuda::gpu::{Gpu, Status},
     host::{self, files},
     text::name_of,
-    units::{KIB, Size},
 };
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use std::{
-    fmt,
-    path::PathBuf,
-    time::{Duration, UNIX_EPOCH},
-};
-
-/// The last change that root made or tried since boot.
-#[derive(Serialize, Deserialize)]
-pub struct LastRun {
-    command: String,
-    time: i64,
-    success: bool,
-    freed_bytes: u64,
-}
-
-fn last_run_file() -> PathBuf {
-    host::runtime_folder().join("last-run.json")
-}
-
-pub fn note_run(command: &str, outcome: &Outcome) {
-    let run = LastRun {
-        command: command.into(),
-        time: host::now(),
-        success: outcome.error.is_none(),
-        freed_bytes: outcome.freed_bytes,
-    };
-    if let Err(error) = serde_json::to_string(&run)
-        .map_err(Into::into)
-        .and_then(|text| files::write_atomically(&last_run_file(), &text))
-    {
-        tracing::debug!("{error:#}");
-    }
-}
-
-impl LastRun {
-    pub fn read() -> Option<Self> {
-        serde_json::from_str(&files::read_text(&last_run_file(), KIB).ok()??).ok()
-    }
-}
-
-impl fmt::Display for LastRun {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let time =
-            humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(self.time.unsigned_abs()));
-        write!(
-            f,
-            "{} {} at {time}, freeing {}",
-            self.command,
-            if self.success { "succeeded" } else { "failed" },
-            Size(self.freed_bytes)
-        )
-    }
-}
+use std::path::PathBuf;
 
 pub fn main(file: Option<PathBuf>, config: &Config) -> Result<()> {
     // Before the caller's libraries are loaded, and before a path of theirs is written.

@@ -2,6 +2,7 @@
 
 pub mod change;
 pub mod env;
+mod last_run;
 pub mod manual;
 pub mod metrics;
 pub mod outcome;

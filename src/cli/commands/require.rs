@@ -1,7 +1,7 @@
 //! `probe --require`: lets a script assert what it needs.
 
 use super::probe::Probe;
-use crate::{cuda::Version, host, units::Size};
+use crate::{host, units::Size, version::Version};
 use std::{fmt::Display, path::PathBuf, str::FromStr};
 
 #[derive(Debug, Clone, PartialEq)]

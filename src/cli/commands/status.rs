@@ -1,6 +1,6 @@
 //! `status`: what the ledger says is ours, and whether it is in force now.
 
-use super::metrics::LastRun;
+use super::last_run::LastRun;
 use crate::{
     cli::output,
     converge::{Change, Ledger},

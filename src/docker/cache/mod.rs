@@ -7,7 +7,7 @@ use crate::{
     failure::refuse,
     host::{
         self,
-        files::{absent_is_none, read_regular_text},
+        files::{absent_is_none, by_handle, read_regular_text},
     },
     text::count,
     tree::{self, Found},
@@ -125,7 +125,7 @@ impl Trim {
 
     fn replace_index(&self, before: &str, after: &str) -> Result<()> {
         let handle = tree::open_folder(&self.folder)?;
-        let folder = tree::by_handle(&handle);
+        let folder = by_handle(&handle);
         let (index, mut staged) = (folder.join("index.json"), tempfile::NamedTempFile::new_in(&folder)?);
         let original = index.symlink_metadata()?;
         ensure!(original.is_file(), "index.json is a link");
@@ -153,7 +153,7 @@ impl Resource for Trim {
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
         let (folder, shown) = (self.folder.clone(), self.folder.display());
         if tree::find(&folder)? == Found::Nothing
-            || tree::by_handle(&tree::open_folder(&folder)?).read_dir()?.next().is_none()
+            || by_handle(&tree::open_folder(&folder)?).read_dir()?.next().is_none()
         {
             return Ok(Plan::nothing(format!("{shown} holds no cache yet")));
         }

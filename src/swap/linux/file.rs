@@ -6,7 +6,10 @@
 use super::header;
 use crate::{
     converge::checkpoint,
-    host::{files::absent_is_none, progress, sys},
+    host::{
+        files::{absent_is_none, by_handle},
+        progress, sys,
+    },
     tree,
     units::MIB,
 };
@@ -60,7 +63,7 @@ fn make(path: &Path, length: u64, label: &str, fill: &dyn Fn(&File) -> std::io::
     fill(&file)?;
     checkpoint();
     header::write(&file, length, label)?;
-    Ok(fs::linkat(CWD, tree::by_handle(&file), &folder, name, AtFlags::SYMLINK_FOLLOW)?)
+    Ok(fs::linkat(CWD, by_handle(&file), &folder, name, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 fn allocate(file: &File, length: u64) -> std::io::Result<()> {
@@ -91,7 +94,7 @@ pub fn open(path: &Path) -> Result<Option<File>> {
 
 pub fn activate(path: &Path, priority: Option<u16>) -> Result<()> {
     let Some(file) = open(path)? else { bail!("it is not a file that only root can read") };
-    swapon(&tree::by_handle(&file), priority)
+    swapon(&by_handle(&file), priority)
 }
 
 pub fn swapon(path: &Path, priority: Option<u16>) -> Result<()> {

@@ -2,9 +2,10 @@
 //! capabilities and overlay marks), whiteout devices, hard links and holes.
 
 use super::{
-    by_handle, open_child,
+    open_child,
     walk::{self, Folder, Task, Visitor},
 };
+use crate::host::files::by_handle;
 use anyhow::{Context, Result};
 use rustix::{
     fs::{self, AtFlags, FileType, Gid, Mode, OFlags, SeekFrom, Stat, Timespec, Timestamps, Uid, XattrFlags},

@@ -20,7 +20,7 @@ use rustix::{
 use std::{
     ffi::OsStr,
     os::fd::{AsFd, OwnedFd},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
@@ -48,11 +48,6 @@ pub fn open_parent(path: &Path) -> Result<(OwnedFd, &OsStr)> {
     let (parent, name) =
         path.parent().zip(path.file_name()).with_context(|| format!("{} has no parent", path.display()))?;
     Ok((open_folder(parent)?, name))
-}
-
-/// A name for an open file that nobody can point elsewhere.
-pub fn by_handle(file: impl AsFd) -> PathBuf {
-    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file.as_fd())).into()
 }
 
 pub fn find(path: &Path) -> Result<Found> {

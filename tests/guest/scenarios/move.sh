@@ -28,6 +28,11 @@ long_test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
   exits 0 'no other disk' buildprep docker move auto
   second_disk && mount_at_boot
   exits 3 'cannot hold image layers' buildprep docker move /run/elsewhere
+  mkdir -p /var/lib/docker/layers && mount --bind /srv /var/lib/docker/layers
+  exits 3 'something is mounted at /var/lib/docker/layers' buildprep docker move /mnt
+  umount /var/lib/docker/layers && rmdir /var/lib/docker/layers
+  install -d -m 775 -g visitor /mnt/shared
+  exits 3 'another user could redirect' buildprep docker move /mnt/shared
   exits 3 'remote' env DOCKER_HOST=tcp://docker.invalid:2375 buildprep docker move /mnt
   fallocate -l "$(($(free_bytes /mnt) - 50 * MIB))" /mnt/filler
   exits 3 'name a larger disk' buildprep docker move /mnt
@@ -86,9 +91,12 @@ test_undo_moves_it_back() {
   is_pristine
 }
 
-long_test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
+long_test_a_kill_and_a_full_target_at_a_step_of_a_move_or_of_its_undo_lose_nothing() {
+  second_disk
+  mount_at_boot
   for point in ${POINTS:-$(seq 99)}; do
     killed_at "$point" docker move /mnt || break
+    on_a_full_target docker move /mnt
     buildprep docker move /mnt
     is_on /dev/vdc
     is_intact
@@ -96,18 +104,6 @@ long_test_a_kill_at_a_step_of_a_move_or_of_its_undo_loses_nothing() {
     buildprep undo
     is_intact
     killed_at "$point" docker move /mnt
-    buildprep undo
-    is_intact
-    is_pristine
-  done
-  buildprep undo
-  image_works
-}
-
-long_test_a_full_target_at_a_step_of_a_move_loses_nothing() {
-  for point in ${POINTS:-$(seq 99)}; do
-    killed_at "$point" docker move /mnt || break
-    on_a_full_target docker move /mnt
     buildprep undo
     is_intact
     is_pristine

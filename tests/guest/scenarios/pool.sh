@@ -59,10 +59,13 @@ test_undo_returns_the_content_and_the_space() {
   holds "$(free_bytes /) > 40 * GIB"
 }
 
-long_test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
+long_test_a_kill_and_a_full_target_at_a_step_of_a_pool_or_of_its_undo_lose_no_file() {
+  second_disk
+  mount_at_boot
   fill_folder
   for point in ${POINTS:-$(seq 99)}; do
     killed_at "$point" "${small[@]}" || break
+    on_a_full_target "${small[@]}"
     buildprep "${small[@]}"
     mountpoint /srv/build
     is_intact
@@ -77,16 +80,27 @@ long_test_a_kill_at_a_step_of_a_pool_or_of_its_undo_loses_no_file() {
   buildprep undo
 }
 
-long_test_a_full_disk_at_a_step_of_a_pool_loses_no_file() {
+test_a_write_to_the_old_copy_during_the_switch_is_kept() {
   fill_folder
-  for point in ${POINTS:-$(seq 99)}; do
-    killed_at "$point" "${small[@]}" || break
-    on_a_full_target "${small[@]}"
-    buildprep undo
-    is_intact
-    is_pristine
-  done
+  (until touch /srv/build.buildprep-old/late 2>/dev/null; do sleep 0.05; done) &
+  exits 1 'something wrote to it after it was copied' buildprep "${small[@]}"
+  is_intact
+  present /srv/build.buildprep-kept-*/late
+  rm -r /srv/build.buildprep-kept-*
   buildprep undo
+}
+
+long_test_the_pool_counts_once_the_old_copy_was_deleted_by_hand() {
+  fill_folder
+  for point in {10..99}; do
+    killed_at "$point" "${small[@]}"
+    ! mountpoint /srv/build || break
+    buildprep undo
+  done
+  rm -r /srv/build.buildprep-old
+  buildprep undo
+  is_intact
+  is_pristine
 }
 
 test_a_disk_that_fills_while_the_pool_is_made_leaves_no_trace() {

@@ -9,7 +9,7 @@ timed() {
 
 with_dd() { dd if=/dev/zero of=/mnt/swap bs=1G count=32 && chmod 600 /mnt/swap && mkswap /mnt/swap && swapon /mnt/swap; }
 
-test_time_swap_beside_dd() {
+test_time_buildprep() {
   second_disk && install_toolchains
   timed 'buildprep --version' buildprep --version
   timed 'buildprep swap 32G' buildprep swap 32G
@@ -17,6 +17,10 @@ test_time_swap_beside_dd() {
   buildprep undo
   timed 'buildprep maximize --swap 32G --background' buildprep maximize --disposable --swap 32G --background
   buildprep undo
+}
+
+test_time_dd() {
+  second_disk
   timed 'dd, mkswap and swapon' with_dd
   is "$(swap_mib)" 32768
 }

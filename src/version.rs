@@ -1,7 +1,9 @@
+//! Version numbers, as people and tools write them.
+
 use serde::Deserialize;
 use std::{fmt, str::FromStr};
 
-/// The major and minor number of a toolkit, of torch, of a driver or of a compute capability.
+/// The major and minor number of a toolkit, of torch, of a driver, of an API or of a compute capability.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "crate::units::Scalar")]
 pub struct Version(pub u32, pub u32);
