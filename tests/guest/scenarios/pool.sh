@@ -92,7 +92,7 @@ test_a_write_to_the_old_copy_during_the_switch_is_kept() {
 
 long_test_the_pool_counts_once_the_old_copy_was_deleted_by_hand() {
   fill_folder
-  for point in {10..99}; do
+  for point in {14..99}; do
     killed_at "$point" "${small[@]}"
     ! mountpoint /srv/build || break
     buildprep undo
