@@ -4,7 +4,8 @@
 need_apt jq binutils
 need_release
 if [[ -n ${LONG:-} ]]; then
-  need_apt qemu-user libc6-arm64-cross libgcc-s1-arm64-cross
+  # Deletion needs openat2, which QEMU emulates from 9.2.
+  need_conda qemu 'qemu-execve-aarch64>=10'
   need_packages aarch64
 fi
 need_conda glibc-2.17 --no-deps sysroot_linux-64=2.17
@@ -26,7 +27,7 @@ test_it_runs_and_loads_nvml_on_glibc_2_17() {
 }
 
 long_test_the_arm_binary_probes_deletes_and_hands_off_under_emulation() {
-  arm=(qemu-aarch64 -L /usr/aarch64-linux-gnu "$dist/buildprep-aarch64-linux")
+  arm=("$cache/qemu/bin/qemu-execve-aarch64" -L "$cache/qemu/aarch64-conda-linux-gnu/sysroot" "$dist/buildprep-aarch64-linux")
   is "$("${arm[@]}" probe --json | jq -r .host.arch)" aarch64
   mkdir -p root/usr/share/dotnet/sdk
   "${arm[@]}" free --root root --remove dotnet
