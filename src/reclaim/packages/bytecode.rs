@@ -4,7 +4,12 @@
 //! cloud CLI brings a hundred such packages.
 
 use super::database::Package;
-use crate::{host::files, reclaim::System, tree, units::KIB};
+use crate::{
+    host::files,
+    reclaim::{System, system::children},
+    tree,
+    units::KIB,
+};
 use anyhow::Result;
 use std::{
     collections::{HashMap, HashSet},
@@ -41,8 +46,10 @@ pub fn remove_ahead(system: &System, packages: &[Package]) {
 }
 
 fn clean(cache: &Path, modules: &HashSet<OsString>) -> Result<()> {
-    let Some(listing) = files::absent_is_none(cache.read_dir())? else { return Ok(()) };
-    let all = listing.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let all = children(cache)?;
+    if all.is_empty() && !cache.is_dir() {
+        return Ok(());
+    }
     let (own, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|file| {
         file.extension() == Some("pyc".as_ref())
             && file.file_prefix().is_some_and(|name| modules.contains(name))
