@@ -1,28 +1,27 @@
 //! buildprep's interface is its command line; see `buildprep --help`.
 //!
-//! Imports point down only: `cli`, then the subjects, then `converge`, `tree` and `host`.
+//! Imports point down only: `cli`, then `node`, then the subjects, then `converge`, `tree` and `host`.
 
 mod cli;
+mod node;
 
 mod cuda;
-#[cfg(target_os = "linux")]
 mod docker;
 mod govern;
 #[cfg(windows)]
 mod linker;
-#[cfg(target_os = "linux")]
 mod pool;
 mod reclaim;
-#[cfg(target_os = "linux")]
-mod relocate;
 mod sizing;
 mod swap;
 
 mod converge;
 mod host;
+mod permissions;
 mod tree;
 
 mod failure;
+mod flags;
 #[cfg(test)]
 mod testing;
 mod text;

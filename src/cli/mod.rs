@@ -1,76 +1,141 @@
-//! Arguments, config, sudo and output. Nothing else writes to stdout.
+//! The command line. Each file here is one command: its flags, a call down, and its output.
+//! Nothing else writes to stdout.
 
-mod args;
-mod commands;
-mod config;
-#[cfg(target_os = "linux")]
-mod elevate;
-mod formats;
-mod github;
-mod options;
-mod output;
+mod docker_move;
+mod docker_prune;
+mod docker_trim_cache;
+mod env;
+mod free;
+mod manual;
+mod maximize;
+mod metrics;
+mod pool;
+mod probe;
+mod run;
+mod status;
+mod support;
+mod swap;
+mod undo;
+mod wait;
 
-use crate::{failure::Failure, govern::NotStarted};
+use crate::node::config::Source;
 use anyhow::Result;
-use args::{Cli, Command};
-use clap::Parser;
-use std::process::ExitCode;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::{path::PathBuf, process::ExitCode};
+use support::{exit, invocation::Global, output, sudo};
+
+/// Prepares a machine for CUDA builds, and runs them inside the memory there is.
+#[derive(Parser)]
+#[command(name = "buildprep", version, max_term_width = 100)]
+#[command(after_help = "Sizes are binary: 32G, 32GB and \"32 GiB\" are the same.\n\
+Exit status: 0 done; 1 failed, or a goal was missed; 2 bad usage or config; 3 refused, with nothing changed.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// The first CI step: free disk, prune, add swap, pool, move Docker, export the variables
+    Maximize(Box<maximize::MaximizeArgs>),
+    /// Remove toolchains by group, or named paths
+    Free(free::FreeArgs),
+    /// Block until background deletion ends, and report it
+    Wait(wait::WaitArgs),
+    /// Bring the total of disk-backed swap (Windows: pagefiles) to SIZE
+    Swap(swap::SwapArgs),
+    /// Join the spare space of several disks into one filesystem at PATH
+    Pool(pool::PoolArgs),
+    /// Move and prune Docker's data
+    #[command(subcommand)]
+    Docker(Docker),
+    /// Put back all that can be put back: Docker's data, the pool and swap
+    Undo(undo::UndoArgs),
+    /// Show what this machine has: CPUs, memory, swap, disks, GPUs, CUDA and Docker
+    Probe(probe::ProbeArgs),
+    /// Pick the build variables: eval "$(buildprep env)"
+    Env(env::EnvArgs),
+    /// Run a build with those variables, inside the memory that there is
+    Run(run::RunArgs),
+    /// Show what buildprep has changed here
+    Status(status::StatusArgs),
+    /// Print Prometheus metrics: free space, swap, GPU health and the last run
+    Metrics(metrics::MetricsArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Man { folder: PathBuf },
+    #[command(hide = true)]
+    Nvml,
+    #[command(hide = true)]
+    Sweep {
+        #[arg(long)]
+        root: PathBuf,
+    },
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Idle,
+}
+
+#[derive(Subcommand)]
+enum Docker {
+    /// Relocate all of Docker's data, containerd's included
+    Move(docker_move::MoveArgs),
+    /// Remove old stopped containers, dangling images, build cache and orphaned builders
+    Prune(docker_prune::PruneArgs),
+    /// Delete what a local buildx cache's index no longer reaches
+    TrimCache(docker_trim_cache::TrimArgs),
+}
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    output::start_logging(cli.quiet, cli.verbose);
-    dispatch(cli).unwrap_or_else(|error| {
+    let Cli { command, global } = Cli::parse();
+    output::start_logging(global.quiet, global.verbose);
+    dispatch(command, &global).unwrap_or_else(|error| {
         tracing::error!("{error:#}");
-        ExitCode::from(exit_code(&error))
+        ExitCode::from(exit::code_for(&error))
     })
 }
 
-fn dispatch(cli: Cli) -> Result<ExitCode> {
-    use commands::{change, env, manual, metrics, probe, run, status};
-    let config = || config::Source::read(cli.config.as_deref());
+fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
+    let config = || Source::read(global.config.as_deref())?.parse();
+    let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
     // `run` keeps whatever it was called with, and the helpers have no use for a caller.
-    if !matches!(cli.command, Command::Run(_) | Command::Nvml | Command::Sweep { .. }) && !cli.elevated {
-        recover_caller();
+    if !matches!(command, Command::Run(_) | Command::Nvml | Command::Sweep { .. }) && !global.elevated {
+        sudo::recover_caller();
     }
-    match cli.command {
-        Command::Change(command) => return change::main(*command, cli.config.as_deref(), cli.elevated),
-        Command::Run(args) => return run::main(args, &config()?.parse()?),
-        Command::Probe(args) => leave_root().and_then(|()| probe::main(&args)),
-        Command::Env(args) => {
-            let config = config()?.parse()?;
-            leave_root().and_then(|()| env::main(args, &config))
+    match command {
+        Command::Maximize(args) => maximize::main(*args, global),
+        Command::Free(args) => free::main(args, global),
+        Command::Wait(args) => wait::main(args, global),
+        Command::Swap(args) => swap::main(args, global),
+        Command::Pool(args) => pool::main(args, global),
+        Command::Docker(Docker::Move(args)) => docker_move::main(args, global),
+        Command::Docker(Docker::Prune(args)) => docker_prune::main(args, global),
+        Command::Docker(Docker::TrimCache(args)) => docker_trim_cache::main(args, global),
+        Command::Undo(args) => undo::main(args, global),
+        Command::Probe(args) => done(probe::main(&args)),
+        Command::Env(args) => done(env::main(args, config()?)),
+        Command::Run(args) => run::main(args, config()?),
+        Command::Status(args) => done(status::main(args)),
+        Command::Metrics(args) => done(metrics::main(args, config()?)),
+        Command::Completions { shell } => done(manual::completions(Cli::command(), shell)),
+        Command::Man { folder } => done(manual::man_pages(Cli::command(), &folder)),
+        Command::Nvml => done(crate::cuda::print_nvml_report(&mut std::io::stdout())),
+        Command::Sweep { root } => {
+            done(crate::reclaim::trash::work(&crate::reclaim::System::at(Some(&root))?))
         }
-        Command::Status { json, root } => status::main(json, root.as_deref()),
-        Command::Metrics { output } => metrics::main(output, &config()?.parse()?),
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man { folder } => manual::man_pages(&folder),
-        Command::Nvml => crate::cuda::print_nvml_report(&mut std::io::stdout()),
-        Command::Sweep { root } => crate::reclaim::trash::work(&crate::reclaim::System::at(Some(&root))?),
         #[cfg(target_os = "linux")]
-        Command::Idle => crate::govern::idle(),
-    }
-    .map(|()| ExitCode::SUCCESS)
-}
-
-fn exit_code(error: &anyhow::Error) -> u8 {
-    match error.downcast_ref() {
-        Some(Failure::Usage(_)) => 2,
-        Some(Failure::Refused(_) | Failure::Shortage { .. }) => 3,
-        None => error.downcast_ref().map_or(1, NotStarted::exit_code),
+        Command::Idle => done(crate::govern::idle()),
     }
 }
 
-fn recover_caller() {
-    #[cfg(target_os = "linux")]
-    if let Some(environment) = crate::host::users::environment_before_sudo() {
-        crate::host::caller::adopt(environment);
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
     }
-}
-
-/// From here on, a run under sudo has only its caller's rights.
-fn leave_root() -> Result<()> {
-    #[cfg(target_os = "linux")]
-    crate::host::users::become_caller()?;
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! How much of each disk goes into a pool. Pure.
 
+use super::settings::PoolSettings;
 use crate::{
     failure::Failure,
     host::Disk,
@@ -21,12 +22,6 @@ pub struct Reserves {
     pub other: u64,
 }
 
-impl Default for Reserves {
-    fn default() -> Self {
-        Self { root: 5 * GIB, other: 128 * MIB }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     pub path: PathBuf,
@@ -34,6 +29,13 @@ pub struct Image {
 }
 
 impl Reserves {
+    pub fn of(settings: &PoolSettings) -> Self {
+        Self {
+            root: settings.reserve.map_or(5 * GIB, |size| size.0),
+            other: settings.reserve_other.map_or(128 * MIB, |size| size.0),
+        }
+    }
+
     fn on(&self, disk: &Disk) -> u64 {
         if disk.is_root() { self.root.max(LEAST_ROOT_RESERVE) } else { self.other.max(LEAST_RESERVE) }
     }
@@ -75,7 +77,9 @@ mod tests {
 
     #[test]
     fn a_reserve_above_the_free_space_is_refused_with_both_figures() {
-        let error = images(&[disk("/", 3 * GIB), disk("/mnt", 60 * GIB)], Reserves::default()).unwrap_err();
+        let error =
+            images(&[disk("/", 3 * GIB), disk("/mnt", 60 * GIB)], Reserves::of(&PoolSettings::default()))
+                .unwrap_err();
         assert!(error.to_string().starts_with("cannot leave 5 GiB free on /: only 3 GiB is free"), "{error}");
     }
 

@@ -1,4 +1,4 @@
-//! The groups that `free` knows, and which of them a request selects.
+//! The groups that `free` knows, and which of them a list of names selects.
 
 use crate::{
     failure::{refuse, usage},
@@ -59,12 +59,12 @@ impl Catalogue {
     }
 
     /// The groups that `names` stand for, cheapest first. `default` and `none` are names too.
-    pub fn select(&self, names: &[String], disposable: bool) -> Result<Vec<Named<'_>>> {
+    pub fn select(&self, names: &[String], defaults_permitted: bool) -> Result<Vec<Named<'_>>> {
         let mut selected = BTreeMap::new();
         for name in names {
             match fold(name).as_str() {
                 "none" => {}
-                "default" if !disposable => refuse!(
+                "default" if !defaults_permitted => refuse!(
                     "the default groups go only from a disposable runner, and this machine may outlive the job; name the groups, or pass --disposable"
                 ),
                 "default" => selected.extend(self.all().filter(|(_, group)| group.default)),

@@ -1,6 +1,6 @@
 //! `free --list`: each group's size here, and what its removal breaks.
 
-use super::{Free, targets};
+use super::{scope::Scope, targets};
 use crate::tree::{self, Found};
 use anyhow::Result;
 use serde::Serialize;
@@ -17,12 +17,12 @@ pub struct Entry {
     pub breaks: String,
 }
 
-pub fn list(free: &Free) -> Result<Vec<Entry>> {
+pub fn list(scope: &Scope) -> Result<Vec<Entry>> {
     #[cfg(target_os = "linux")]
-    let database = super::packages::Database::read(&free.system)?;
+    let database = super::packages::Database::read(&scope.system)?;
     let mut entries = Vec::new();
-    for (name, group) in free.catalogue.all() {
-        let mut paths = targets::paths_of(&free.system, group).unwrap_or_default();
+    for (name, group) in scope.catalogue.all() {
+        let mut paths = targets::paths_of(&scope.system, group).unwrap_or_default();
         paths.retain(|path| matches!(tree::find(path), Ok(Found::Folder | Found::Leaf)));
         #[cfg(target_os = "linux")]
         let packages: Vec<(String, u64)> =

@@ -2,6 +2,7 @@
 
 mod graph;
 
+use super::settings::TrimSettings;
 use crate::{
     converge::{Gain, Ledger, Plan, Privilege, Resource},
     failure::refuse,
@@ -22,10 +23,12 @@ use std::{
     fmt,
     io::Write,
     os::unix::fs::{MetadataExt, fchown},
-    path::{Path, PathBuf},
+    path::PathBuf,
+    time::Duration,
 };
 
 const LARGEST_MANIFEST: u64 = 16 * MIB;
+const DEFAULT_GRACE: Duration = Duration::from_secs(3600);
 
 pub struct Trim {
     folder: PathBuf,
@@ -71,12 +74,18 @@ struct Stored {
 }
 
 impl Trim {
-    pub fn new(folder: &Path, grace: std::time::Duration, max_size: Option<u64>) -> Result<Self> {
-        let folder = std::path::absolute(folder)?;
+    pub fn new(settings: &TrimSettings) -> Result<Self> {
+        let folder = std::path::absolute(&settings.path)?;
+        let grace = settings.grace.map_or(DEFAULT_GRACE, |age| age.0);
         // Root follows no link that another user could have placed; see `tree::open_folder`.
         let has_dots = folder.components().any(|part| part == std::path::Component::ParentDir);
         let folder = if has_dots { folder.canonicalize().unwrap_or(folder) } else { folder };
-        Ok(Self { folder, cutoff: host::now() - grace.as_secs() as i64, max_size, freed: 0 })
+        Ok(Self {
+            folder,
+            cutoff: host::now() - grace.as_secs() as i64,
+            max_size: settings.max_size.map(|size| size.0),
+            freed: 0,
+        })
     }
 
     fn read(&self, name: &str) -> Result<String> {

@@ -7,21 +7,23 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-pub use plan::Policy;
-
 use super::{
     engine::{self, Engine, NOT_FOUND, escape, status_of},
     layout::Layout,
+    settings::PruneSettings,
 };
 use crate::{
     converge::{Gain, Ledger, Plan, Privilege, Resource},
-    host, tree,
+    flags::{IsOn, words},
+    host,
+    permissions::Permissions,
+    tree,
     units::Size,
 };
 use anyhow::{Context, Result, bail};
 use builders::Registry;
 use inventory::{Inventory, Object};
-use plan::{Kind, Step};
+use plan::{Kind, Policy, Step};
 use std::{
     cell::OnceCell,
     time::{Duration, Instant},
@@ -43,7 +45,16 @@ pub struct Prune {
 }
 
 impl Prune {
-    pub fn new(policy: Policy, goal: Option<u64>) -> Self {
+    pub fn new(settings: &PruneSettings, permissions: Permissions) -> Self {
+        // Where the daemon may be shared, what is fresh may be another job's.
+        let by_default = if permissions.prune_fresh_objects { 0 } else { 24 * 3600 };
+        let policy = Policy {
+            all: settings.all.is_on(),
+            volumes: settings.volumes.is_on(),
+            keep: words(&settings.keep),
+            older_than: settings.older_than.map_or(by_default, |age| age.0.as_secs() as i64),
+        };
+        let goal = settings.free.map(|size| size.0);
         Self { policy, goal, daemon: OnceCell::new(), removed: None, notes: Vec::new(), freed: 0 }
     }
 

@@ -1,7 +1,7 @@
 //! A scripted daemon, for the faults that a real one does not show on demand.
 
 use super::*;
-use crate::converge::Run;
+use crate::converge::Convergence;
 use serde_json::{Value, json};
 use std::{
     io::{BufRead, BufReader, Write},
@@ -37,12 +37,15 @@ fn prune(script: impl Fn(&str, &[String]) -> Reply + Send + 'static) -> Result<(
     });
     let engine = Engine::at(socket, engine::PATIENCE)?.unwrap();
     let layout = Layout::of(&engine)?;
-    let policy = Policy { all: true, volumes: true, keep: Vec::new(), older_than: 0 };
-    let mut run = Run::default();
-    run.add(Prune { daemon: Some((engine, layout)).into(), ..Prune::new(policy, None) });
+    let settings = PruneSettings { all: Some(true), volumes: Some(true), ..PruneSettings::default() };
+    let mut run = Convergence::default();
+    run.add(Prune {
+        daemon: Some((engine, layout)).into(),
+        ..Prune::new(&settings, Permissions::decide(Some(true)))
+    });
     run.apply(&mut Ledger::default(), &|_, _| Ok(false))?;
     let requests = seen.lock().unwrap().clone();
-    Ok((requests, run.reports[0].notes.join("\n")))
+    Ok((requests, run.outcomes[0].notes.join("\n")))
 }
 
 fn times(requests: &[String], request: &str) -> usize {

@@ -86,8 +86,8 @@ pub fn parse_owner(owner: &str) -> Result<(u32, u32)> {
 }
 
 /// Refuses a folder that someone other than root or the caller could swap for another, since
-/// root will go on using it by name. Nobody else has an account on a disposable runner.
-pub fn require_trusted(folder: &Path, disposable: bool) -> Result<()> {
+/// root will go on using it by name. With `trust_shared`, only a symlink is refused.
+pub fn require_trusted(folder: &Path, trust_shared: bool) -> Result<()> {
     let (caller, group) = calling_ids();
     let mut sticky_is_enough = false;
     for place in folder.ancestors() {
@@ -100,7 +100,7 @@ pub fn require_trusted(folder: &Path, disposable: bool) -> Result<()> {
         let others = if caller != 0 && (found.uid(), found.gid()) == (caller, group) { 0o002 } else { 0o022 };
         // In a sticky folder others cannot replace our entry, but could have made it first.
         let shared = found.mode() & others != 0 && !(sticky_is_enough && found.mode() & 0o1000 != 0);
-        if !disposable && (shared || ![0, caller].contains(&found.uid())) {
+        if !trust_shared && (shared || ![0, caller].contains(&found.uid())) {
             refuse!(
                 "another user could redirect {}, because {} is theirs to change; make a folder that only root can write, and name that",
                 folder.display(),

@@ -1,6 +1,9 @@
 //! Runs dpkg, under apt's lock, and spares it most of its waiting.
 
-use super::{Database, bytecode, database::Package};
+use super::{
+    bytecode,
+    database::{Database, Package},
+};
 use crate::{
     host::{command, sys},
     reclaim::System,
@@ -53,13 +56,13 @@ pub fn lock(system: &System) -> Result<File> {
 }
 
 /// The caller holds `lock`.
-pub fn remove(system: &System, packages: &[Package], disposable: bool) -> Result<()> {
+pub fn remove(system: &System, packages: &[Package], skip_flushes: bool) -> Result<()> {
     let mut dpkg = command::system("dpkg")?;
     dpkg.env("DPKG_FRONTEND_LOCKED", "1").env("DEBIAN_FRONTEND", "noninteractive");
     if system.is_foreign {
         dpkg.arg("--root").arg(&system.root).args(["--force-not-root", "--log=/dev/null"]);
     }
-    if disposable {
+    if skip_flushes {
         // Half of dpkg's time goes in flushing its records, against a power cut that would end the job anyway.
         sys::without_flushes(&mut dpkg);
     }
@@ -68,7 +71,7 @@ pub fn remove(system: &System, packages: &[Package], disposable: bool) -> Result
         // dpkg reads one entry at a time. Looking at them in parallel puts them in the cache first.
         let read_ahead = || own_trees(system, packages).and_then(|trees| tree::measure(&trees));
         let _ = thread::Builder::new().spawn_scoped(scope, read_ahead);
-        if disposable {
+        if skip_flushes {
             bytecode::remove_ahead(system, packages);
         }
         command::capture(&mut dpkg, None).map(drop)

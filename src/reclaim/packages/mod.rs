@@ -7,7 +7,7 @@ mod plan;
 
 pub use database::Database;
 
-use super::{Free, Step, catalogue::Named};
+use super::{catalogue::Named, scope::Scope};
 use crate::{
     host,
     text::{count, join},
@@ -30,30 +30,30 @@ impl fmt::Display for Removal {
     }
 }
 
-impl Free {
+impl Scope {
     pub(super) fn uninstall(&self) -> Result<()> {
         let _lock = dpkg::lock(&self.system)?;
         // Another package manager may have finished while we waited for it.
-        let groups = self.catalogue.select(&self.remove, self.disposable)?;
+        let groups = self.groups()?;
         match self.plan_packages(&groups, &self.kept_paths()?, &mut Vec::new())? {
-            (Some(Step::Uninstall(removal)), _) => {
-                dpkg::remove(&self.system, &removal.packages, self.disposable)
+            (Some(removal), _) => {
+                dpkg::remove(&self.system, &removal.packages, self.permissions.skip_flushes)
             }
             _ => Ok(()),
         }
     }
 
-    /// The step, and the groups that keep a package and so must keep their paths.
+    /// The removal, and the groups that keep a package and so must keep their paths.
     pub(super) fn plan_packages<'a>(
         &self,
         groups: &[Named<'a>],
         kept_paths: &[PathBuf],
         notes: &mut Vec<String>,
-    ) -> Result<(Option<Step>, Vec<&'a str>)> {
+    ) -> Result<(Option<Removal>, Vec<&'a str>)> {
         let patterns_of = |groups: &[Named]| {
             groups.iter().flat_map(|(_, group)| group.packages.clone()).collect::<Vec<_>>()
         };
-        let wanted_patterns = [patterns_of(groups), self.packages.clone()].concat();
+        let wanted_patterns = [patterns_of(groups), self.settings.package_patterns()].concat();
         if wanted_patterns.is_empty() {
             return Ok((None, Vec::new()));
         }
@@ -64,14 +64,18 @@ impl Free {
         let wanted = those(&|package| package.matches(&wanted_patterns));
 
         let mut kept = patterns_of(&self.kept_groups()?);
-        kept.extend(self.keep.iter().filter_map(|item| item.strip_prefix("package:")).map(str::to_owned));
+        kept.extend(
+            self.settings.kept().iter().filter_map(|item| item.strip_prefix("package:")).map(str::to_owned),
+        );
         kept.extend(self.catalogue.protected_packages.iter().cloned());
         let needed = patterns_of(&self.catalogue.all().filter(|(_, group)| group.needed).collect::<Vec<_>>());
         let mut protected = those(&|package| package.vital || package.matches(&kept));
         // On a lasting machine, what somebody installed on purpose goes only if it is named.
         protected.extend(
-            those(&|package| package.matches(&needed) || (!self.disposable && !package.automatic))
-                .difference(&wanted),
+            those(&|package| {
+                package.matches(&needed) || (!self.permissions.remove_manual_packages && !package.automatic)
+            })
+            .difference(&wanted),
         );
 
         let graph = Graph::of(&packages);
@@ -107,6 +111,6 @@ impl Free {
         let held = groups.iter().filter(holds_spared).map(|(name, _)| *name).collect();
         let packages: Vec<Package> = choice.remove.iter().map(|index| packages[*index].clone()).collect();
         let bytes = packages.iter().map(|package| package.bytes).sum();
-        Ok(((!packages.is_empty()).then_some(Step::Uninstall(Removal { packages, bytes })), held))
+        Ok(((!packages.is_empty()).then_some(Removal { packages, bytes }), held))
     }
 }

@@ -3,11 +3,13 @@ mod header;
 mod plan;
 mod zram;
 
-use super::Request;
+use super::SwapSettings;
 use crate::{
-    converge::{Change, Ledger, Plan, Resource, Run, checkpoint},
+    converge::{Change, Convergence, Ledger, Plan, Resource, checkpoint},
     failure::{refuse, usage},
+    flags::IsOn,
     host::{self, SwapArea, files, mounts, sys, users},
+    permissions::Permissions,
     units::Size,
 };
 use anyhow::{Result, bail};
@@ -19,26 +21,26 @@ use std::{
 
 const FILE_NAME: &str = "buildprep.swap";
 
-pub fn add_to(run: &mut Run, request: Request) -> Result<()> {
-    if request.max.is_some() || request.persist {
+pub fn add_to(convergence: &mut Convergence, settings: SwapSettings, permissions: Permissions) -> Result<()> {
+    if settings.max.is_some() || settings.persist.is_on() {
         usage!(
             "--max and --persist are for Windows pagefiles; on Linux, buildprep.service brings swap back at boot"
         );
     }
-    if request.zram && (request.path.is_some() || request.replace) {
+    if settings.zram.is_on() && (settings.path.is_some() || settings.replace.is_on()) {
         usage!("--zram uses no disk and leaves other swap alone; leave out --path and --replace");
     }
-    if request.zram {
-        run.add(zram::Zram(request));
+    if settings.zram.is_on() {
+        convergence.add(zram::Zram(settings));
     } else {
-        run.add(SwapFiles(Some(request)));
+        convergence.add(SwapFiles { settings: Some(settings), permissions });
     }
     Ok(())
 }
 
-pub fn add_undo_to(run: &mut Run) {
-    run.add(zram::Zram(Request::default()));
-    run.add(SwapFiles(None));
+pub fn add_undo_to(convergence: &mut Convergence) {
+    convergence.add(zram::Zram(SwapSettings::default()));
+    convergence.add(SwapFiles { settings: None, permissions: Permissions::default() });
 }
 
 pub fn changes(ledger: &Ledger) -> Result<Vec<Change>> {
@@ -52,8 +54,11 @@ pub fn changes(ledger: &Ledger) -> Result<Vec<Change>> {
     Ok(ours.chain(record.replaced.iter().map(|area| Change::new("swap", &area.path, "replaced"))).collect())
 }
 
-/// Without a request, it undoes.
-struct SwapFiles(Option<Request>);
+struct SwapFiles {
+    /// `None` undoes.
+    settings: Option<SwapSettings>,
+    permissions: Permissions,
+}
 
 impl Resource for SwapFiles {
     type Step = Step;
@@ -61,9 +66,14 @@ impl Resource for SwapFiles {
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
         let mut facts = observe(ledger)?;
-        let Some(request) = &self.0 else { return plan::plan_undo(&facts) };
-        let wanted = request.path.as_deref().map(wanted_file).transpose()?;
-        let trusted = |path: &Path| users::require_trusted(&std::path::absolute(path)?, request.disposable);
+        let Some(settings) = &self.settings else { return plan::plan_undo(&facts) };
+        if self.permissions.delete_boot_swap {
+            facts.in_fstab.clear();
+        }
+        let wanted = settings.path.as_deref().map(wanted_file).transpose()?;
+        let trusted = |path: &Path| {
+            users::require_trusted(&std::path::absolute(path)?, self.permissions.trust_shared_folders)
+        };
         let bases = match &wanted {
             Some(file) => vec![(file.clone(), host::disk_of(file)?)],
             None => host::disks()?
@@ -79,9 +89,9 @@ impl Resource for SwapFiles {
         };
         facts.misplaced = facts.record.files.iter().filter(elsewhere).cloned().collect();
 
-        let plan = plan::plan(request, &facts);
+        let plan = plan::plan(settings, &facts);
         if !matches!(&plan, Ok(plan) if plan.steps.is_empty()) {
-            refuse_in_container(request)?;
+            refuse_in_container(settings)?;
         }
         let plan = plan?;
         let known = |file: &PathBuf| {
@@ -92,7 +102,7 @@ impl Resource for SwapFiles {
         if !plan.steps.iter().any(|step| matches!(step, Step::Create { .. })) {
             return Ok(plan);
         }
-        request.path.as_deref().map_or(Ok(()), trusted)?;
+        settings.path.as_deref().map_or(Ok(()), trusted)?;
         if let Some(file) = wanted.filter(|file| file.symlink_metadata().is_ok() && !known(file)) {
             refuse!(
                 "cannot create swap at {}: something that is not buildprep's is there; remove it, or name another path",
@@ -187,9 +197,10 @@ fn unused_name(base: &Path, record: &Record) -> PathBuf {
     [base.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
 }
 
-fn refuse_in_container(request: &Request) -> Result<()> {
-    if let Some(runtime) =
-        host::container().filter(|_| request.size > 0 || request.replace).filter(|_| !request.in_container)
+fn refuse_in_container(settings: &SwapSettings) -> Result<()> {
+    if let Some(runtime) = host::container()
+        .filter(|_| settings.bytes() > 0 || settings.replace.is_on())
+        .filter(|_| !settings.in_container.is_on())
     {
         refuse!(
             "cannot change swap from inside a container ({runtime}): swap belongs to the whole host and would outlive it; run this on the host, or pass --in-container"

@@ -3,8 +3,9 @@
 use crate::{
     converge::Plan,
     failure::{Failure, refuse},
+    flags::IsOn,
     host::{Disk, SwapArea, SwapKind},
-    swap::Request,
+    swap::SwapSettings,
     units::{MIB, Size},
 };
 use anyhow::Result;
@@ -95,9 +96,10 @@ impl Facts {
     }
 }
 
-pub fn plan(request: &Request, facts: &Facts) -> Result<Plan<Step>> {
-    let counted: u64 = if request.replace { 0 } else { facts.others().map(|area| area.size_bytes).sum() };
-    let mut missing = request.size.saturating_sub(counted);
+pub fn plan(settings: &SwapSettings, facts: &Facts) -> Result<Plan<Step>> {
+    let counted: u64 =
+        if settings.replace.is_on() { 0 } else { facts.others().map(|area| area.size_bytes).sum() };
+    let mut missing = settings.bytes().saturating_sub(counted);
 
     // Growing adds a file, which spares a swapoff. Of ours, keep those that fit, active ones first.
     let active = facts.record.files.iter().filter_map(|path| Some((path, facts.area(path)?.size_bytes)));
@@ -125,19 +127,18 @@ pub fn plan(request: &Request, facts: &Facts) -> Result<Plan<Step>> {
                 .map(|file| file.1)
                 .sum()
         };
-        let path = place(request, facts, missing, released, !dropped_active.is_empty())?;
+        let path = place(settings, facts, missing, released, !dropped_active.is_empty())?;
         plan.steps.push(Step::Create { path, size: missing });
         arriving += missing;
     }
 
-    let replaced: Vec<&SwapArea> = facts.others().filter(|_| request.replace).collect();
+    let replaced: Vec<&SwapArea> = facts.others().filter(|_| settings.replace.is_on()).collect();
     let leaving: Vec<&SwapArea> =
         dropped_active.iter().filter_map(|path| facts.area(path)).chain(replaced.iter().copied()).collect();
     check_swapoff(&leaving, facts, arriving)?;
     plan.steps.extend(dropped_active.into_iter().map(|path| Step::Remove { path: path.clone() }));
     plan.steps.extend(replaced.into_iter().map(|area| {
-        let deleting =
-            area.kind == SwapKind::File && (request.disposable || !facts.in_fstab.contains(&area.path));
+        let deleting = area.kind == SwapKind::File && !facts.in_fstab.contains(&area.path);
         Step::Replace(Replaced {
             path: area.path.clone(),
             size_bytes: area.size_bytes,
@@ -149,10 +150,10 @@ pub fn plan(request: &Request, facts: &Facts) -> Result<Plan<Step>> {
         .record
         .replaced
         .iter()
-        .filter(|area| request.replace && area.deleting && facts.area(&area.path).is_none());
+        .filter(|area| settings.replace.is_on() && area.deleting && facts.area(&area.path).is_none());
     plan.steps.extend(unfinished.cloned().map(Step::Replace));
 
-    if counted > request.size + TOLERANCE {
+    if counted > settings.bytes() + TOLERANCE {
         plan.notes
             .push(format!("{} of swap is not buildprep's and stays; --replace takes it over", Size(counted)));
     }
@@ -169,7 +170,7 @@ pub fn plan_undo(facts: &Facts) -> Result<Plan<Step>> {
 
 /// A second disk if one has room, since the build needs the root disk; else the roomiest.
 fn place(
-    request: &Request,
+    settings: &SwapSettings,
     facts: &Facts,
     size: u64,
     released: impl Fn(&Disk) -> u64,
@@ -177,7 +178,7 @@ fn place(
 ) -> Result<PathBuf> {
     let free = |disk: &Disk| disk.free_bytes + released(disk);
     let room = |disk: &Disk| {
-        i128::from(free(disk)) - i128::from(request.floor_on(disk.is_root()) + size + TOLERANCE)
+        i128::from(free(disk)) - i128::from(settings.floor_on(disk.is_root()) + size + TOLERANCE)
     };
     let fit = facts.places.iter().filter(|(_, disk)| unfit(disk).is_none());
     let Some((path, disk)) = fit.max_by_key(|(_, disk)| (room(disk) >= 0 && !disk.is_root(), room(disk)))
@@ -197,7 +198,7 @@ fn place(
         true => "the old swap stays on until the new is up, so run `buildprep swap 0` first",
         false => "lower the size, name another disk with --path, or use --zram",
     };
-    let (free, floor) = (Size(free(disk)), Size(request.floor_on(disk.is_root())));
+    let (free, floor) = (Size(free(disk)), Size(settings.floor_on(disk.is_root())));
     let message = format!(
         "cannot create {} of swap at {}: {free} is free and {floor} must stay so; {remedy}",
         Size(size),
@@ -264,8 +265,8 @@ mod tests {
         Facts { places: disks.iter().map(place).collect(), available_memory: GIB, ..Facts::default() }
     }
 
-    fn wanting(gib: u64) -> Request {
-        Request { size: gib * GIB, ..Request::default() }
+    fn wanting(gib: u64) -> SwapSettings {
+        SwapSettings { size: Some(Size(gib * GIB)), ..SwapSettings::default() }
     }
 
     /// Jacquard 32: /swapfile was active, so it could not be made again.
@@ -304,7 +305,7 @@ mod tests {
     #[test]
     fn a_swapoff_that_cannot_be_absorbed_is_refused() {
         let facts = Facts { areas: vec![area("/old", 8 * GIB, 5 * GIB)], ..host(&[("/", "ext4", 50)]) };
-        let replace = |gib| plan(&Request { replace: true, ..wanting(gib) }, &facts);
+        let replace = |gib| plan(&SwapSettings { replace: Some(true), ..wanting(gib) }, &facts);
         assert!(replace(2).unwrap_err().to_string().contains("it holds 5 GiB"));
         assert!(matches!(replace(6).unwrap().steps[..], [Step::Create { .. }, Step::Replace(_)]));
     }
@@ -325,10 +326,10 @@ mod tests {
                     _ => facts.areas.push(area(&path, gib * GIB, 0)),
                 }
             }
-            let request = Request { replace, ..wanting(gib) };
-            let goal = if replace { request.size } else { request.size.max(facts.others().map(|area| area.size_bytes).sum()) };
+            let settings = SwapSettings { replace: Some(replace), ..wanting(gib) };
+            let goal = if replace { settings.bytes() } else { settings.bytes().max(facts.others().map(|area| area.size_bytes).sum()) };
             let lowest = goal.min(disk_backed(&facts.areas));
-            for step in plan(&request, &facts).unwrap().steps {
+            for step in plan(&settings, &facts).unwrap().steps {
                 match step {
                     Step::Create { path, size } => {
                         facts.areas.push(area(path.to_str().unwrap(), size, 0));
@@ -348,7 +349,7 @@ mod tests {
                 prop_assert!(disk_backed(&facts.areas) >= lowest);
             }
             prop_assert_eq!(disk_backed(&facts.areas), goal);
-            prop_assert_eq!(plan(&request, &facts).unwrap().steps, []);
+            prop_assert_eq!(plan(&settings, &facts).unwrap().steps, []);
         }
     }
 }

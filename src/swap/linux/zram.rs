@@ -4,7 +4,7 @@ use super::{file, header, plan};
 use crate::{
     converge::{Ledger, Plan, Resource, checkpoint},
     host::command,
-    swap::Request,
+    swap::SwapSettings,
     units::Size,
 };
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ use std::{
 /// Above any disk's, so that the faster swap fills first.
 const PRIORITY: u16 = 100;
 
-pub struct Zram(pub Request);
+pub struct Zram(pub SwapSettings);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Device {
@@ -65,7 +65,7 @@ impl Resource for Zram {
     const NAME: &'static str = "zram";
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
-        let (facts, boot, size) = (super::observe(ledger)?, boot_id()?, self.0.size);
+        let (facts, boot, size) = (super::observe(ledger)?, boot_id()?, self.0.bytes());
         let area = |device: &Device| {
             facts.areas.iter().find(|area| device.boot_id == boot && area.path == device.path())
         };

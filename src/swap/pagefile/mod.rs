@@ -6,7 +6,7 @@ mod tests;
 #[cfg(windows)]
 pub mod windows;
 
-use super::Request;
+use super::SwapSettings;
 use crate::{
     converge::{Ledger, Plan, Resource},
     units::Size,
@@ -26,7 +26,7 @@ trait Kernel {
 struct Pagefiles<K> {
     kernel: K,
     /// `None` undoes.
-    request: Option<Request>,
+    settings: Option<SwapSettings>,
 }
 
 impl<K: Kernel> Resource for Pagefiles<K> {
@@ -35,8 +35,8 @@ impl<K: Kernel> Resource for Pagefiles<K> {
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
         let (machine, record) = (self.kernel.observe()?, ledger.get::<Option<Record>>(NAME)?);
-        match &self.request {
-            Some(request) => plan::plan(request, &machine, record.as_ref()),
+        match &self.settings {
+            Some(settings) => plan::plan(settings, &machine, record.as_ref()),
             None => Ok(plan::undo(&machine, record.as_ref())),
         }
     }

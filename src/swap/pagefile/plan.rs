@@ -4,7 +4,8 @@
 use crate::{
     converge::Plan,
     failure::{Failure, refuse, usage},
-    swap::Request,
+    flags::IsOn,
+    swap::SwapSettings,
     text::join,
     units::{MIB, Size},
 };
@@ -101,20 +102,20 @@ impl Record {
     }
 }
 
-pub fn plan(request: &Request, machine: &Machine, stored: Option<&Record>) -> Result<Plan<Step>> {
-    check(request)?;
+pub fn plan(settings: &SwapSettings, machine: &Machine, stored: Option<&Record>) -> Result<Plan<Step>> {
+    check(settings)?;
     let ours = stored.filter(|record| record.is_in_force(machine));
     // What the file on a drive must hold for the total to come right.
     let share = |drive: &Drive| {
-        let others = if request.replace { 0 } else { machine.total() - drive.pagefile.size };
-        request.size.saturating_sub(others).next_multiple_of(MIB)
+        let others = if settings.replace.is_on() { 0 } else { machine.total() - drive.pagefile.size };
+        settings.bytes().saturating_sub(others).next_multiple_of(MIB)
     };
-    let drive = choose(request, machine, ours, share)?;
+    let drive = choose(settings, machine, ours, share)?;
     let live = drive.pagefile;
     let fresh = Record { drive: drive.letter, size_before: live.size, total: 0, setting_before: None };
-    let record = Record { total: request.size, ..ours.cloned().unwrap_or(fresh) };
-    let kept = if request.replace { 0 } else { record.size_before };
-    if share(drive) <= kept && request.max.is_none() {
+    let record = Record { total: settings.bytes(), ..ours.cloned().unwrap_or(fresh) };
+    let kept = if settings.replace.is_on() { 0 } else { record.size_before };
+    if share(drive) <= kept && settings.max.is_none() {
         return Ok(match ours {
             Some(_) => undo(machine, ours),
             None => Plan::nothing(format!("the pagefiles hold {} already", Size(machine.total()))),
@@ -122,19 +123,19 @@ pub fn plan(request: &Request, machine: &Machine, stored: Option<&Record>) -> Re
     }
 
     let minimum = share(drive).max(kept).max(SMALLEST).next_multiple_of(MIB);
-    let maximum = request.max.unwrap_or(0).next_multiple_of(MIB).max(minimum);
+    let maximum = settings.max.map_or(0, |max| max.0).next_multiple_of(MIB).max(minimum);
     let mut plan = Plan::default();
-    if live.size < share(drive) || live.maximum < request.max.unwrap_or(0) {
+    if live.size < share(drive) || live.maximum < settings.max.map_or(0, |max| max.0) {
         let minimum = minimum.max(live.minimum);
-        check_room(request, drive, minimum)?;
+        check_room(settings, drive, minimum)?;
         let maximum = maximum.max(minimum).max(live.maximum);
         plan.steps.push(Step::Extend { minimum, maximum, record: record.clone() });
     }
-    let shrinks = ours.is_some_and(|ours| request.size < ours.total && minimum < live.size);
-    if request.persist || shrinks || record.setting_before.is_some() {
+    let shrinks = ours.is_some_and(|ours| settings.bytes() < ours.total && minimum < live.size);
+    if settings.persist.is_on() || shrinks || record.setting_before.is_some() {
         let before = record.setting_before.clone().unwrap_or(machine.setting.clone());
         let mut setting =
-            if request.replace { Vec::new() } else { others_in(&before, machine, drive.letter) };
+            if settings.replace.is_on() { Vec::new() } else { others_in(&before, machine, drive.letter) };
         setting.push(format!("{} {} {}", path_on(drive.letter), minimum / MIB, maximum / MIB));
         if setting != machine.setting {
             plan.steps.push(Step::SetForBoot {
@@ -142,10 +143,10 @@ pub fn plan(request: &Request, machine: &Machine, stored: Option<&Record>) -> Re
                 record: Record { setting_before: Some(before), ..record },
             });
         }
-        if live.minimum > minimum || (request.replace && machine.total() > live.size) {
+        if live.minimum > minimum || (settings.replace.is_on() && machine.total() > live.size) {
             plan.notes.push(REBOOT.into());
         }
-    } else if request.replace && machine.total() > live.size {
+    } else if settings.replace.is_on() && machine.total() > live.size {
         plan.notes
             .push("the other pagefiles stay in use; add --persist to drop them at the next boot".into());
     }
@@ -161,26 +162,26 @@ pub fn undo(machine: &Machine, stored: Option<&Record>) -> Plan<Step> {
     plan
 }
 
-fn check(request: &Request) -> Result<()> {
-    if request.zram {
+fn check(settings: &SwapSettings) -> Result<()> {
+    if settings.zram.is_on() {
         refuse!("zram exists only on Linux; leave out --zram to get a pagefile");
     }
-    if let Some(max) = request.max.filter(|max| *max < request.size) {
-        usage!("--max {} is below the size, {}; raise it or leave it out", Size(max), Size(request.size));
+    if let Some(max) = settings.max.filter(|max| max.0 < settings.bytes()) {
+        usage!("--max {} is below the size, {}; raise it or leave it out", max, Size(settings.bytes()));
     }
-    if request.max.unwrap_or(request.size).next_multiple_of(MIB) > LARGEST {
+    if settings.max.map_or(settings.bytes(), |max| max.0).next_multiple_of(MIB) > LARGEST {
         usage!("a pagefile holds less than 16 TiB; ask for less");
     }
     Ok(())
 }
 
 fn choose<'a>(
-    request: &Request,
+    settings: &SwapSettings,
     machine: &'a Machine,
     ours: Option<&Record>,
     share: impl Fn(&Drive) -> u64,
 ) -> Result<&'a Drive> {
-    let named = request.path.as_deref().map(letter_of).transpose()?;
+    let named = settings.path.as_deref().map(letter_of).transpose()?;
     let letter = match (named, ours.map(|record| record.drive)) {
         (Some(named), Some(ours)) if named != ours => refuse!(
             "buildprep's pagefile is on {ours}:, and Windows cannot move a live one; leave out the path, or run `buildprep undo` first"
@@ -190,7 +191,7 @@ fn choose<'a>(
     // Paging then competes with neither the system's own I/O nor its space.
     let merit = |drive: &&Drive| {
         let spare = i128::from(drive.free + drive.pagefile.size)
-            - i128::from(share(drive) + request.floor_on(drive.is_system));
+            - i128::from(share(drive) + settings.floor_on(drive.is_system));
         (drive.pagefile.size >= share(drive), spare >= 0 && !drive.is_system, spare)
     };
     let candidates = machine.drives.iter().filter(|drive| letter.is_none_or(|letter| letter == drive.letter));
@@ -216,8 +217,8 @@ fn letter_of(path: &Path) -> Result<char> {
     }
 }
 
-fn check_room(request: &Request, drive: &Drive, minimum: u64) -> Result<()> {
-    let (growth, floor) = (minimum.saturating_sub(drive.pagefile.size), request.floor_on(drive.is_system));
+fn check_room(settings: &SwapSettings, drive: &Drive, minimum: u64) -> Result<()> {
+    let (growth, floor) = (minimum.saturating_sub(drive.pagefile.size), settings.floor_on(drive.is_system));
     if growth == 0 || growth + floor <= drive.free {
         return Ok(());
     }

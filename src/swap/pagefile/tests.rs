@@ -2,7 +2,7 @@
 
 use super::{plan::*, *};
 use crate::{
-    converge::Run,
+    converge::Convergence,
     units::{GIB, MIB},
 };
 use proptest::prelude::*;
@@ -82,28 +82,28 @@ impl Model {
     }
 
     /// Returns the steps and the notes.
-    fn converge(&self, request: Option<Request>) -> Result<String> {
-        let mut run = Run::default();
-        run.add(Pagefiles { kernel: self.clone(), request });
-        run.apply(&mut Ledger::load(self.state.path())?, &|_, _| Ok(false))?;
-        Ok([run.reports[0].steps.clone(), run.reports[0].notes.clone()].concat().join("\n"))
+    fn converge(&self, settings: Option<SwapSettings>) -> Result<String> {
+        let mut convergence = Convergence::default();
+        convergence.add(Pagefiles { kernel: self.clone(), settings });
+        convergence.apply(&mut Ledger::load(self.state.path())?, &|_, _| Ok(false))?;
+        Ok([convergence.outcomes[0].steps.clone(), convergence.outcomes[0].notes.clone()].concat().join("\n"))
     }
 
-    fn refusal(&self, request: Request) -> String {
+    fn refusal(&self, settings: SwapSettings) -> String {
         let before = self.now();
-        let error = self.converge(Some(request)).unwrap_err();
+        let error = self.converge(Some(settings)).unwrap_err();
         assert_eq!(self.now(), before);
         assert_eq!(self.converge(None).unwrap(), "");
         format!("{error:#}")
     }
 }
 
-fn gib(size: u64) -> Request {
-    Request { size: size * GIB, ..Request::default() }
+fn gib(size: u64) -> SwapSettings {
+    SwapSettings { size: Some(Size(size * GIB)), ..SwapSettings::default() }
 }
 
-fn on(path: &str, request: Request) -> Request {
-    Request { path: Some(path.into()), replace: true, ..request }
+fn on(path: &str, settings: SwapSettings) -> SwapSettings {
+    SwapSettings { path: Some(path.into()), replace: Some(true), ..settings }
 }
 
 #[test]
@@ -118,7 +118,8 @@ fn uses_a_second_drive_that_has_room_and_otherwise_the_first() {
 /// al-cheb/configure-pagefile-action, report 18.
 #[test]
 fn a_size_beyond_the_drive_is_refused_with_the_figures() {
-    let error = Model::with(&[90, 12]).refusal(on("D:", Request { max: Some(16 * GIB), ..gib(13) }));
+    let error =
+        Model::with(&[90, 12]).refusal(on("D:", SwapSettings { max: Some(Size(16 * GIB)), ..gib(13) }));
     assert!(error.starts_with("D: has 12 GiB free, and the pagefile needs 13 GiB more"), "{error}");
 }
 
@@ -172,9 +173,16 @@ prop_compose! {
         replace in proptest::bool::weighted(0.3),
         persist in proptest::bool::weighted(0.3),
         path in proptest::option::weighted(0.2, "[CDE]:"),
-    ) -> Request {
+    ) -> SwapSettings {
         let (size, path) = (mib * MIB, path.map(Into::into));
-        Request { size, max: beyond.map(|more| size + more), replace, persist, path, ..Request::default() }
+        SwapSettings {
+            size: Some(Size(size)),
+            max: beyond.map(|more| Size(size + more)),
+            replace: Some(replace),
+            persist: Some(persist),
+            path,
+            ..SwapSettings::default()
+        }
     }
 }
 
@@ -187,10 +195,10 @@ proptest! {
         history in proptest::collection::vec((requests(), proptest::bool::weighted(0.3)), 1..5),
     ) {
         let model = Model::with(&free);
-        for (request, then_reboot) in history {
+        for (settings, then_reboot) in history {
             let before = model.now();
-            match model.converge(Some(request.clone())) {
-                Ok(_) => prop_assert!(model.now().total() >= request.size),
+            match model.converge(Some(settings.clone())) {
+                Ok(_) => prop_assert!(model.now().total() >= settings.bytes()),
                 Err(error) => {
                     prop_assert!(error.is::<crate::failure::Failure>(), "{error:#}");
                     prop_assert_eq!(model.now(), before);

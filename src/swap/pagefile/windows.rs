@@ -5,10 +5,12 @@ use super::{
     plan::{Drive, Machine, Pagefile, Record, path_on},
 };
 use crate::{
-    converge::{Change, Ledger, Run},
+    converge::{Change, Convergence, Ledger},
     failure::refuse,
+    flags::IsOn,
     host::{self, paging},
-    swap::Request,
+    permissions::Permissions,
+    swap::SwapSettings,
     units::Size,
 };
 use anyhow::Result;
@@ -53,16 +55,16 @@ impl Kernel for Windows {
     }
 }
 
-pub fn add_to(run: &mut Run, request: Request) -> Result<()> {
-    if host::container().is_some() && !request.in_container {
+pub fn add_to(convergence: &mut Convergence, settings: SwapSettings, _: Permissions) -> Result<()> {
+    if host::container().is_some() && !settings.in_container.is_on() {
         refuse!("a Windows container cannot make a pagefile; run `buildprep swap` on its host");
     }
-    run.add(Pagefiles { kernel: Windows, request: Some(request) });
+    convergence.add(Pagefiles { kernel: Windows, settings: Some(settings) });
     Ok(())
 }
 
-pub fn add_undo_to(run: &mut Run) {
-    run.add(Pagefiles { kernel: Windows, request: None });
+pub fn add_undo_to(convergence: &mut Convergence) {
+    convergence.add(Pagefiles { kernel: Windows, settings: None });
 }
 
 pub fn changes(ledger: &Ledger) -> Result<Vec<Change>> {

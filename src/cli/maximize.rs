@@ -1,0 +1,89 @@
+//! `maximize`: all that the settings ask for, and then the build variables.
+
+use super::support::{
+    formats, github,
+    invocation::{Global, Invocation, Mode},
+    outcome::Outcome,
+    sudo,
+};
+use crate::{
+    converge::Convergence,
+    failure::usage,
+    node::{SAY_HOW_MUCH_SWAP, Settings, variables},
+};
+use anyhow::Result;
+use clap::Args;
+use std::process::ExitCode;
+
+#[derive(Args)]
+// Each subject spells its flags as its own command does. Side by side, some need the subject's name.
+#[command(
+    mut_arg("size", |arg| arg.long("swap").display_order(0).help("Bring the total of swap to SIZE")),
+    mut_arg("swap_path", |arg| arg.long("swap-path")),
+    mut_arg("pool_path", |arg| arg.long("pool").display_order(0).help("Join the disks' spare space at PATH")),
+    mut_arg("all", |arg| arg.long("docker-all").alias("all").short(None)),
+    mut_arg("volumes", |arg| arg.long("docker-volumes").alias("volumes")),
+    mut_arg("docker_keep", |arg| arg.long("docker-keep")),
+    mut_arg("docker_free", |arg| arg.long("docker-free")),
+)]
+pub struct MaximizeArgs {
+    #[command(flatten)]
+    settings: Settings,
+    /// Pick and export no variables
+    #[arg(long, help_heading = "Build variables")]
+    no_env: bool,
+    #[command(flatten)]
+    mode: Mode,
+}
+
+pub fn main(args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
+    let names_swap_path = args.settings.swap.path.is_some();
+    let mut invocation = Invocation::new("maximize", args.settings, args.mode, global)?;
+    let node = &mut invocation.node;
+    if names_swap_path && node.settings.swap.size.is_none() {
+        usage!("{SAY_HOW_MUCH_SWAP}");
+    }
+    if node.system.is_foreign && !args.mode.dry_run && node.reaches_beyond_root() {
+        usage!(
+            "--root confines only the freeing of disk, and swap, pools and Docker would change this machine; ask for those in a command of their own"
+        );
+    }
+    if !args.no_env {
+        variables::check_ahead(&node.settings)?;
+    }
+    let mut resources = Convergence::default();
+    if node.settings.docker.before_docker {
+        // At boot, one user's busy folder or broken cache must not cancel the rest.
+        resources.carry_on_past_failures();
+    }
+    if args.mode.dry_run {
+        node.leave_docker_asleep();
+    }
+    node.add_everything(&mut resources)?;
+
+    let working_folder = std::env::current_dir();
+    let mut outcome = invocation.carry_out(resources, invocation.begin()?)?;
+    // A pool may have replaced it with another of the same name.
+    let _ = working_folder.and_then(std::env::set_current_dir);
+    invocation.record(&outcome);
+    if !invocation.is_elevated {
+        let exported = sudo::leave_root().and_then(|()| export(&invocation, args.no_env, &mut outcome));
+        outcome.fail_with(exported);
+    }
+    invocation.print(&outcome)
+}
+
+fn export(invocation: &Invocation, no_env: bool, outcome: &mut Outcome) -> Result<()> {
+    if !no_env && outcome.error.is_none() {
+        // What was done is reported, even if this fails.
+        let picked = variables::for_later_steps(&invocation.node.settings);
+        let picked = picked.map(|pairs| outcome.variables = formats::object(&pairs));
+        outcome.fail_with(picked);
+    }
+    if !invocation.mode.dry_run {
+        github::export(&outcome.variable_pairs())?;
+        github::set_outputs(&outcome.step_outputs())?;
+        github::add_summary(&outcome.markdown())?;
+    }
+    Ok(())
+}

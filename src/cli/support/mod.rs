@@ -1,0 +1,11 @@
+//! What the commands share. Every other file in `cli` is a command.
+
+#[cfg(target_os = "linux")]
+mod elevate;
+pub mod exit;
+pub mod formats;
+pub mod github;
+pub mod invocation;
+pub mod outcome;
+pub mod output;
+pub mod sudo;

@@ -1,0 +1,23 @@
+//! `swap`: swap files, zram and pagefiles.
+
+use super::support::invocation::{Global, Invocation, Mode};
+use crate::{
+    node::{Node, Settings},
+    swap::SwapSettings,
+};
+use anyhow::Result;
+use clap::Args;
+use std::process::ExitCode;
+
+#[derive(Args)]
+pub struct SwapArgs {
+    #[command(flatten)]
+    swap: SwapSettings,
+    #[command(flatten)]
+    mode: Mode,
+}
+
+pub fn main(args: SwapArgs, global: &Global) -> Result<ExitCode> {
+    let flags = Settings { swap: args.swap, ..Settings::default() };
+    Invocation::new("swap", flags, args.mode, global)?.run(Node::add_swap)
+}

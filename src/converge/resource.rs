@@ -1,0 +1,98 @@
+//! What a subject implements in order to be converged.
+
+use super::ledger::Ledger;
+use anyhow::Result;
+use serde::Serialize;
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+};
+
+#[derive(Debug)]
+pub struct Plan<S> {
+    pub steps: Vec<S>,
+    /// What the user should know about things that are left alone.
+    pub notes: Vec<String>,
+}
+
+impl<S> Default for Plan<S> {
+    fn default() -> Self {
+        Self { steps: Vec::new(), notes: Vec::new() }
+    }
+}
+
+impl<S> Plan<S> {
+    pub fn of(steps: impl IntoIterator<Item = S>) -> Self {
+        Self { steps: steps.into_iter().collect(), notes: Vec::new() }
+    }
+
+    pub fn nothing(reason: impl Into<String>) -> Self {
+        Self { steps: Vec::new(), notes: vec![reason.into()] }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Privilege {
+    Unneeded,
+    /// Worth trying as the caller where sudo is not to be had.
+    Preferred,
+    Required,
+}
+
+/// Something on the host that can be brought to a wanted state.
+pub trait Resource {
+    /// Each must be atomic, or leave a leftover that the next `plan` recognises.
+    type Step: Display;
+    const NAME: &'static str;
+
+    /// Observes the host and lists what is left to do, changing nothing. Without privilege it
+    /// must fail on what it cannot see rather than call it done.
+    fn plan(&self, ledger: &Ledger) -> Result<Plan<Self::Step>>;
+
+    /// Records in the ledger whatever undoing the step will need, and then takes it.
+    fn apply(&mut self, step: &Self::Step, ledger: &mut Ledger) -> Result<()>;
+
+    fn privilege(&self) -> Privilege {
+        Privilege::Required
+    }
+
+    /// For a goal that may be reached before the steps run out; the rest are then skipped.
+    fn goal_reached(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Fails if a stated goal is missed although no step is left.
+    fn verify(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The bytes that its steps have freed so far.
+    fn freed(&self) -> u64 {
+        0
+    }
+
+    /// For a dry run: trims the plan to what would really be done, and says what that would free.
+    fn forecast(&self, _plan: &mut Plan<Self::Step>) -> Result<Vec<Gain>> {
+        Ok(Vec::new())
+    }
+}
+
+/// Bytes that a dry run expects to free on the disk mounted at `disk`.
+pub struct Gain {
+    pub disk: PathBuf,
+    pub bytes: u64,
+}
+
+/// One thing that `undo` would put back, for `status`.
+#[derive(Debug, Clone, Serialize)]
+pub struct Change {
+    pub resource: &'static str,
+    pub path: String,
+    pub state: String,
+}
+
+impl Change {
+    pub fn new(resource: &'static str, path: &Path, state: impl Into<String>) -> Self {
+        Self { resource, path: path.display().to_string(), state: state.into() }
+    }
+}

@@ -1,0 +1,53 @@
+//! What other commands ask of Docker.
+
+use super::{
+    endpoint,
+    engine::{self, Engine},
+    layout::Layout,
+};
+use crate::host::{DockerFacts, systemd};
+use anyhow::{Context, Result};
+use std::{io::ErrorKind, path::Path, time::Duration};
+
+/// For `probe`, which neither fails over Docker nor waits long for it.
+pub fn facts() -> Option<DockerFacts> {
+    let unknown = |status| Some(DockerFacts { status, ..DockerFacts::default() });
+    let socket = match endpoint::socket() {
+        Ok(socket) => socket?,
+        Err(error) => {
+            return unknown(if crate::failure::is_final(&error) { "remote" } else { "no_permission" });
+        }
+    };
+    // systemd would start the daemon for us, and a probe changes nothing.
+    let dormant = || {
+        !Path::new("/run/docker.pid").exists()
+            && systemd::property("docker.service", "ActiveState").is_ok_and(|state| state == "inactive")
+    };
+    if socket == Path::new(endpoint::SYSTEM_SOCKET) && systemd::is_running() && dormant() {
+        return unknown("stopped");
+    }
+    match Engine::at(socket, Duration::from_secs(5))
+        .and_then(|engine| engine.as_ref().map(Layout::of).transpose())
+    {
+        Ok(Some(layout)) => Some(DockerFacts {
+            status: "ok",
+            data_roots: layout.roots().iter().map(|root| root.display().to_string()).collect(),
+            containerd_store: Some(layout.containerd_store),
+            version: Some(layout.version),
+            storage_driver: Some(layout.driver),
+        }),
+        Ok(None) => unknown("stopped"),
+        Err(error) => unknown(match error.downcast_ref().map(std::io::Error::kind) {
+            Some(ErrorKind::PermissionDenied) => "no_permission",
+            Some(ErrorKind::WouldBlock | ErrorKind::TimedOut) => "timeout",
+            _ => "error",
+        }),
+    }
+}
+
+pub fn image_size(name: &str) -> Result<u64> {
+    let engine = Engine::connect(Duration::from_secs(60))?.context("Docker is not running")?;
+    engine.get(&format!("/images/{}/json", engine::escape(name)))?["Size"]
+        .as_u64()
+        .context("Docker does not tell it")
+}

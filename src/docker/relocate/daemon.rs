@@ -1,0 +1,153 @@
+//! Stops and starts the system's Docker, and checks that it comes back with all that it had.
+
+use crate::docker::{
+    endpoint::SYSTEM_SOCKET,
+    engine::{Engine, NOT_FOUND, PATIENCE, items, status_of, text},
+};
+use crate::{
+    failure::refuse,
+    host::systemd,
+    text::{count, join},
+};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeSet, thread, time::Duration};
+
+pub const DOCKER: &str = "docker.service";
+pub const CONTAINERD: &str = "containerd.service";
+const SOCKET: &str = "docker.socket";
+/// In the order of starting.
+const UNITS: [&str; 3] = [CONTAINERD, SOCKET, DOCKER];
+
+/// What was running, and what Docker held, when it was stopped.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stopped {
+    units: BTreeSet<String>,
+    containers: BTreeSet<String>,
+    inventory: BTreeSet<String>,
+}
+
+/// Connecting to a stopped daemon's socket would start it.
+fn running() -> Result<Option<Engine>> {
+    if systemd::is_active(DOCKER)? { Engine::at(SYSTEM_SOCKET.into(), PATIENCE) } else { Ok(None) }
+}
+
+/// Their ids and names.
+fn running_containers(engine: &Engine) -> Result<Vec<(String, String)>> {
+    let listed = engine.get("/containers/json")?;
+    let name = |container: &serde_json::Value| text(&container["Names"][0]).trim_start_matches('/').into();
+    Ok(items(&listed).map(|container| (text(&container["Id"]).into(), name(container))).collect())
+}
+
+pub fn refuse_if_busy() -> Result<()> {
+    let containers = running()?.as_ref().map_or(Ok(Vec::new()), running_containers)?;
+    if !containers.is_empty() {
+        refuse!(
+            "cannot move Docker's data under {} ({}); stop them, or pass --stop-containers",
+            count(containers.len(), "running container"),
+            join(containers.iter().take(5).map(|(_, name)| name), ", ")
+        );
+    }
+    Ok(())
+}
+
+fn inventory(engine: &Engine) -> Result<BTreeSet<String>> {
+    let mut held = BTreeSet::new();
+    for image in items(&engine.get("/images/json")?) {
+        held.insert(format!("image {}", text(&image["Id"])));
+        held.extend(items(&image["RepoTags"]).map(|tag| format!("tag {}", text(tag))));
+    }
+    let volumes = engine.get("/volumes")?;
+    held.extend(items(&volumes["Volumes"]).map(|volume| format!("volume {}", text(&volume["Name"]))));
+    let containers = engine.get("/containers/json?all=1")?;
+    held.extend(items(&containers).map(|container| format!("container {}", text(&container["Id"]))));
+    Ok(held)
+}
+
+/// Stopping containers oneself leaves none running on under live-restore.
+fn stop_container(engine: &Engine, id: &str) -> Result<()> {
+    let stop = || {
+        let path = format!("/containers/{id}");
+        let removes_itself = engine.get(&format!("{path}/json"))?["HostConfig"]["AutoRemove"] == true;
+        engine.call("POST", &format!("{path}/stop"))?;
+        // It must be gone before the inventory, or it would be missed afterwards.
+        for _ in (0..600).filter(|_| removes_itself) {
+            engine.get(&format!("{path}/json"))?;
+            thread::sleep(Duration::from_millis(100));
+        }
+        Ok(())
+    };
+    stop().or_else(|error| if status_of(&error) == Some(NOT_FOUND) { Ok(()) } else { Err(error) })
+}
+
+/// For the boot, where Docker waits for buildprep. Returns whether it had to be started.
+pub fn wake() -> Result<bool> {
+    if !systemd::is_running() || !systemd::exists(DOCKER)? || systemd::is_active(DOCKER)? {
+        return Ok(false);
+    }
+    for unit in UNITS {
+        if systemd::exists(unit)? {
+            systemd::alone("start", unit)?;
+        }
+    }
+    Ok(true)
+}
+
+impl Stopped {
+    /// Adds to what an interrupted run had noted. `save` is called before each thing is stopped.
+    pub fn stop(mut self, containerd: bool, mut save: impl FnMut(&Self) -> Result<()>) -> Result<()> {
+        for unit in UNITS.into_iter().filter(|unit| containerd || *unit != CONTAINERD) {
+            if systemd::is_active(unit)? {
+                self.units.insert(unit.into());
+            }
+        }
+        if let Some(engine) = &running()? {
+            let containers = running_containers(engine)?;
+            self.containers.extend(containers.iter().map(|(id, _)| id.clone()));
+            self.inventory.clear();
+            save(&self)?;
+            thread::scope(|scope| {
+                let stops = containers.iter().map(|(id, _)| scope.spawn(|| stop_container(engine, id)));
+                stops.collect::<Vec<_>>().into_iter().try_for_each(|stop| stop.join().expect("no panic"))
+            })?;
+            self.inventory = inventory(engine)?;
+        }
+        save(&self)?;
+        self.stop_units()
+    }
+
+    /// The socket goes first: while it is up, any client starts the daemon again.
+    pub fn stop_units(&self) -> Result<()> {
+        let mut units = [SOCKET, DOCKER, CONTAINERD].into_iter().filter(|unit| self.units.contains(*unit));
+        units.try_for_each(|unit| systemd::alone("stop", unit))
+    }
+
+    /// Starts the daemon, and returns what it no longer has.
+    pub fn start(&self) -> Result<Vec<String>> {
+        for unit in UNITS.into_iter().filter(|unit| self.units.contains(*unit)) {
+            // Docker's unit allows only three starts a minute; this clears the count.
+            let _ = systemd::control(&["reset-failed", unit]);
+            // A socket cannot be started under its running service.
+            if unit != SOCKET || !systemd::is_active(DOCKER)? {
+                systemd::alone("start", unit)?;
+            }
+        }
+        if !self.units.contains(DOCKER) {
+            return Ok(Vec::new());
+        }
+        let engine = running()?.context("Docker does not answer; see `journalctl -u docker`")?;
+        Ok(self.inventory.difference(&inventory(&engine)?).cloned().collect())
+    }
+
+    pub fn restart_containers(&self) -> Result<()> {
+        let Some(engine) = running()? else { return Ok(()) };
+        for id in &self.containers {
+            if let Err(error) = engine.call("POST", &format!("/containers/{id}/start"))
+                && status_of(&error) != Some(NOT_FOUND)
+            {
+                tracing::warn!("container {id:.12} did not start again: {error:#}");
+            }
+        }
+        Ok(())
+    }
+}

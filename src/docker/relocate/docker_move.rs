@@ -1,0 +1,105 @@
+//! `docker move`: chooses the target, and which of Docker's folders go there.
+
+use super::{
+    checks,
+    plan::{Record, Step},
+    relocation::{self, Relocation},
+};
+use crate::{
+    converge::{Change, Ledger, Plan, Resource},
+    docker::settings::DockerSettings,
+    failure::refuse,
+    host::{self, Disk, files, systemd, users},
+    permissions::Permissions,
+    units::Size,
+};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+const STORE: &str = "buildprep-docker";
+
+pub struct DockerMove {
+    /// A folder or `auto`. Without one, it undoes.
+    to: Option<PathBuf>,
+    relocation: Relocation,
+}
+
+impl DockerMove {
+    pub fn new(to: Option<PathBuf>, settings: DockerSettings, permissions: Permissions) -> Self {
+        Self { to, relocation: Relocation::new(Self::NAME, None, settings, permissions) }
+    }
+
+    pub fn changes(ledger: &Ledger) -> Result<Vec<Change>> {
+        relocation::changes(Self::NAME, Self::NAME, ledger)
+    }
+
+    fn plan_new(&self, named: Option<PathBuf>) -> Result<Plan<Step>> {
+        let Some(layout) = self.relocation.docker_layout()? else {
+            return Ok(Plan::nothing("Docker is not running"));
+        };
+        let present = host::disk_of(layout.layers())?;
+        let Some(target) = named.map_or_else(|| roomier_than(&present), |named| Ok(Some(named)))? else {
+            let (free, mount) = (Size(present.free_bytes), present.mount.display());
+            return Ok(Plan::nothing(format!("no other disk has more room than the {free} on {mount}")));
+        };
+        let (store, disk) = (target.join(STORE), host::disk_of(&target)?);
+        let mut paths = Vec::new();
+        for root in layout.roots() {
+            paths.extend((host::disk_of(&root)?.mount != disk.mount).then_some(root));
+        }
+        if paths.is_empty() {
+            return Ok(Plan::nothing(format!(
+                "{} is on the same filesystem as Docker's data, so a move would gain nothing",
+                target.display()
+            )));
+        }
+        checks::fit_for_docker(&target)?;
+        users::require_trusted(&store, self.relocation.permissions.trust_shared_folders)?;
+        let record = self.relocation.propose(&paths, &store, Some(&layout))?;
+        let mut plan = Plan::of(self.relocation.plan(&record, true)?);
+        let needed = checks::bytes_needed(paths.iter().map(PathBuf::as_path))?;
+        checks::room(&disk, 0, needed, "run `buildprep docker prune`, or name a larger disk")?;
+        plan.notes.extend(systemd::unless_mounted_at_boot(&disk, "Docker will not start")?);
+        Ok(plan)
+    }
+
+    fn plan_rest(&self, record: &Record, named: Option<PathBuf>) -> Result<Plan<Step>> {
+        if named.is_some_and(|target| target.join(STORE) != record.store) {
+            refuse!(
+                "Docker's data is already in {}; to move it elsewhere, run `buildprep undo` first",
+                record.store.display()
+            );
+        }
+        record.folders.iter().try_for_each(checks::home_is_there)?;
+        self.relocation.plan(record, false).map(Plan::of)
+    }
+}
+
+fn roomier_than(present: &Disk) -> Result<Option<PathBuf>> {
+    let disks = host::disks()?.into_iter().filter(Disk::is_spare);
+    let others = disks.filter(|disk| disk.mount != present.mount && disk.free_bytes > present.free_bytes);
+    Ok(others.max_by_key(|disk| disk.free_bytes).map(|disk| disk.mount))
+}
+
+impl Resource for DockerMove {
+    type Step = Step;
+    const NAME: &'static str = "docker move";
+
+    fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
+        let is_named = |to: &&Path| !to.as_os_str().eq_ignore_ascii_case("auto");
+        let named = self.to.as_deref().filter(is_named).map(files::resolved).transpose()?;
+        match (&self.to, self.relocation.record(ledger)?) {
+            (Some(_), None) => self.plan_new(named),
+            (Some(_), Some(record)) => self.plan_rest(&record, named),
+            (None, None) => Ok(Plan::default()),
+            (None, Some(record)) => {
+                record.folders.iter().try_for_each(checks::home_is_there)?;
+                self.relocation.plan_undo(&record, |_| 0).map(Plan::of)
+            }
+        }
+    }
+
+    fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
+        self.relocation.apply(step, ledger)
+    }
+}

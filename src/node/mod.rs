@@ -1,0 +1,14 @@
+//! What is wanted of a machine: the settings, and the resources that they stand for, in order.
+
+pub mod config;
+pub mod last_run;
+pub mod probe;
+pub mod requirement;
+mod resources;
+mod settings;
+#[cfg_attr(windows, path = "storage_windows.rs")]
+mod storage;
+pub mod variables;
+
+pub use resources::{Node, SAY_HOW_MUCH_SWAP};
+pub use settings::{EnvSettings, Settings};

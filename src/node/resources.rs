@@ -1,0 +1,146 @@
+//! Turns settings into resources to converge.
+
+use super::{settings::Settings, storage};
+use crate::{
+    converge::{Change, Convergence, Ledger},
+    failure::usage,
+    host,
+    permissions::Permissions,
+    reclaim::{Free, Scope, System, catalogue::Catalogue},
+    swap,
+};
+use anyhow::Result;
+
+/// A machine, and what is wanted of it.
+pub struct Node {
+    pub settings: Settings,
+    pub permissions: Permissions,
+    pub system: System,
+}
+
+impl Node {
+    pub fn new(settings: Settings) -> Result<Self> {
+        let system = System::at(settings.free.root.as_deref())?;
+        Ok(Self { permissions: Permissions::decide(settings.disposable), settings, system })
+    }
+
+    /// All that the settings ask for, in order. Swap comes before the pool, which takes all the
+    /// space that is left. Docker's data may go inside the pool, so it moves last.
+    pub fn add_everything(&self, resources: &mut Convergence) -> Result<()> {
+        let mut scope = self.free_scope();
+        if storage::pool_takes_all_space(&self.settings)? {
+            scope.settings.background = Some(false);
+        }
+        resources.add(Free::new(scope)?);
+        if self.prunes() {
+            self.add_prune(resources)?;
+        }
+        self.add_trims(resources)?;
+        if self.wants_swap() {
+            self.add_swap(resources)?;
+        }
+        if self.settings.pool.path.is_some() {
+            self.add_pool(resources)?;
+        }
+        if self.settings.docker.move_to.is_some() {
+            self.add_docker_move(resources)?;
+        }
+        #[cfg(windows)]
+        if self.permissions.rename_git_link && !self.system.is_foreign {
+            resources.add(crate::linker::GitLink { hidden: true });
+        }
+        Ok(())
+    }
+
+    /// The reverse of `add_everything`, as far as that can be put back.
+    pub fn add_undo(&self, resources: &mut Convergence) -> Result<()> {
+        storage::add_undo(resources, &self.settings, self.permissions);
+        swap::add_undo_to(resources);
+        #[cfg(windows)]
+        resources.add(crate::linker::GitLink { hidden: false });
+        Ok(())
+    }
+
+    /// What `add_undo` would put back.
+    pub fn changes(&self) -> Result<Vec<Change>> {
+        let ledger = self.ledger()?;
+        Ok([
+            swap::changes(&ledger)?,
+            storage::changes(&ledger)?,
+            #[cfg(windows)]
+            crate::linker::changes(&ledger)?,
+        ]
+        .concat())
+    }
+
+    /// A system that is only mounted here keeps no ledger.
+    pub fn ledger(&self) -> Result<Ledger> {
+        if self.system.is_foreign { Ok(Ledger::default()) } else { Ledger::load(&host::state_folder()) }
+    }
+
+    /// Whether `add_everything` holds something that `--root` does not confine.
+    pub fn reaches_beyond_root(&self) -> bool {
+        let Settings { pool, docker, .. } = &self.settings;
+        self.wants_swap()
+            || self.prunes()
+            || pool.path.is_some()
+            || docker.move_to.is_some()
+            || !docker.caches.is_empty()
+    }
+
+    /// For a dry run, which must not start a Docker that is waiting for it.
+    pub fn leave_docker_asleep(&mut self) {
+        self.settings.docker.prunes = self.prunes();
+        self.settings.docker.before_docker = false;
+    }
+
+    fn prunes(&self) -> bool {
+        self.settings.docker.prunes && !self.settings.docker.before_docker
+    }
+
+    fn wants_swap(&self) -> bool {
+        self.settings.swap.size.is_some()
+    }
+
+    pub fn free_scope(&self) -> Scope {
+        Scope {
+            settings: self.settings.free.clone(),
+            system: self.system.clone(),
+            catalogue: Catalogue::with(&self.settings.groups),
+            permissions: self.permissions,
+        }
+    }
+
+    pub fn add_free(&self, resources: &mut Convergence) -> Result<()> {
+        resources.add(Free::new(self.free_scope())?);
+        Ok(())
+    }
+
+    pub fn add_prune(&self, resources: &mut Convergence) -> Result<()> {
+        storage::add_prune(resources, &self.settings, self.permissions)
+    }
+
+    pub fn add_trims(&self, resources: &mut Convergence) -> Result<()> {
+        self.settings.docker.caches.iter().try_for_each(|cache| storage::add_trim(resources, cache))
+    }
+
+    pub fn add_swap(&self, resources: &mut Convergence) -> Result<()> {
+        if !self.wants_swap() {
+            usage!("{SAY_HOW_MUCH_SWAP}");
+        }
+        swap::add_to(resources, self.settings.swap.clone(), self.permissions)
+    }
+
+    pub fn add_pool(&self, resources: &mut Convergence) -> Result<()> {
+        storage::add_pool(resources, &self.settings, self.permissions)
+    }
+
+    pub fn add_docker_move(&self, resources: &mut Convergence) -> Result<()> {
+        if self.settings.docker.move_to.is_none() {
+            usage!("say where to, as in `buildprep docker move auto`");
+        }
+        storage::add_docker_move(resources, &self.settings, self.permissions)
+    }
+}
+
+pub const SAY_HOW_MUCH_SWAP: &str = "say how much swap, as in `buildprep swap 32G` or `maximize --swap 32G`";

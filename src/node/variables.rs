@@ -1,0 +1,117 @@
+//! Picks the build variables, for `env`, `run` and `maximize`.
+
+use super::settings::{EnvSettings, Settings};
+use crate::{
+    failure::{refuse, usage},
+    flags::IsOn,
+    host::caller,
+    sizing::{self, Choices, Facts, Projects, Stated, Variable},
+    units::MIB,
+};
+use anyhow::Result;
+use std::{ffi::OsString, path::Path};
+use tracing::subscriber::NoSubscriber;
+
+const PROJECT_VARIABLE: &str = "BUILDPREP_PROJECT";
+
+/// Names and values, in order.
+pub type Pairs = Vec<(String, String)>;
+
+pub struct Picked {
+    pub project: String,
+    pub variables: Pairs,
+    pub memory: u64,
+    pub compile_memory: u64,
+}
+
+/// What can be found wrong before anything on the host is changed.
+pub fn check_ahead(settings: &Settings) -> Result<()> {
+    check_names(settings)?;
+    // Under sudo the caller's nvcc and Python can be asked only later, when root has been given up.
+    if is_told(settings) && !caller::is_recovered() {
+        tracing::subscriber::with_default(NoSubscriber::new(), || pick(settings, &[], false))?;
+    }
+    Ok(())
+}
+
+fn is_told(settings: &Settings) -> bool {
+    let EnvSettings { project, arch, configured_arch, cuda, torch, matrix, .. } = &settings.env;
+    project.is_some()
+        || arch.is_some()
+        || configured_arch.is_some()
+        || cuda.is_some()
+        || torch.is_some()
+        || matrix.is_on()
+}
+
+fn check_names(settings: &Settings) -> Result<()> {
+    let env = &settings.env;
+    if env.job_memory.is_some_and(|size| size.0 < MIB) || env.memory.is_some_and(|size| size.0 < MIB) {
+        usage!("--memory and --job-memory are at least 1M");
+    }
+    env.cuda.map(crate::cuda::toolkit::Toolkit::named).transpose()?;
+    env.project.as_ref().map_or(Ok(()), |name| Projects::with(&settings.projects).named(name).map(drop))
+}
+
+/// A first step that was told nothing about the build must not fail over tools that the build may
+/// never use.
+pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
+    let mut lenient = settings.clone();
+    lenient.env.no_check.get_or_insert(!is_told(settings));
+    Ok(pick(&lenient, &[], false)?.variables)
+}
+
+/// `build` is the command that will use the variables, where that is known.
+pub fn pick(settings: &Settings, build: &[OsString], governed: bool) -> Result<Picked> {
+    check_names(settings)?;
+    let env = &settings.env;
+    let projects = Projects::with(&settings.projects);
+    let (project, known_by) = match &env.project {
+        Some(name) => (projects.named(name)?, "as asked"),
+        None => projects.recognise(build, Path::new("."), caller::var(PROJECT_VARIABLE).as_deref()),
+    };
+    let stated = Stated {
+        cuda: env.cuda,
+        torch: env.torch,
+        memory: env.memory.map(|size| size.0),
+        cpus: env.cpus.map(|cpus| cpus.get().into()),
+    };
+    let facts = Facts::gather(&stated, project, build)?;
+    let choices = Choices {
+        arch: env.arch.clone(),
+        configured_arch: env.configured_arch.clone(),
+        arch_policy: env.arch_policy.unwrap_or_default(),
+        job_memory: env.job_memory.map(|size| size.0),
+        governed,
+    };
+    let mut sizing = sizing::size(project, &facts, &choices)?;
+    if env.project.is_some() {
+        let reason = "for a later step that cannot recognise the project";
+        sizing.variables.push(Variable::stated(PROJECT_VARIABLE, &project.name, reason));
+    }
+    if env.matrix.is_on() {
+        sizing.variables.extend(sizing::matrix(&stated, &facts)?);
+    }
+
+    if env.explain.is_on() {
+        tracing::info!("project {}: {known_by}", project.name);
+        sizing
+            .variables
+            .iter()
+            .for_each(|variable| tracing::info!("{}={}: {}", variable.name, variable.value, variable.reason));
+    }
+    let sizing::Findings { warnings, conflicts } = sizing.findings;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    #[cfg(windows)]
+    crate::linker::warning().inspect(|warning| tracing::warn!("{warning}"));
+    if !conflicts.is_empty() && !env.no_check.is_on() {
+        refuse!("{}\n(--no-check goes ahead anyway)", conflicts.join("\n"));
+    }
+    conflicts.iter().for_each(|conflict| tracing::warn!("{conflict}"));
+    Ok(Picked {
+        project: project.name.clone(),
+        variables: sizing.variables.into_iter().map(|variable| (variable.name, variable.value)).collect(),
+        memory: facts.memory,
+        compile_memory: sizing.compile_memory,
+    })
+}

@@ -1,0 +1,40 @@
+//! What buildprep may do without being asked. This is the one place that decides it.
+
+use crate::host;
+
+/// The default permits nothing, which is right for a machine that outlives the job.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[cfg_attr(windows, allow(dead_code))]
+pub struct Permissions {
+    /// Remove the catalogue's default groups.
+    pub remove_default_groups: bool,
+    /// Let a package that somebody installed on purpose go with one that it depends on.
+    pub remove_manual_packages: bool,
+    /// Let dpkg skip some of the flushes that guard against a power cut.
+    pub skip_flushes: bool,
+    /// Prune Docker's objects however new they are, since no other job can own them.
+    pub prune_fresh_objects: bool,
+    /// Keep swap, pool images and Docker's data under folders that other users can change.
+    pub trust_shared_folders: bool,
+    /// Delete a replaced swap file even though /etc/fstab names it for the next boot.
+    pub delete_boot_swap: bool,
+    /// Rename Git's `link.exe`, which shadows MSVC's linker.
+    #[cfg_attr(not(windows), allow(dead_code))]
+    pub rename_git_link: bool,
+}
+
+impl Permissions {
+    /// `disposable` is the user's word on whether this machine ends with the job.
+    pub fn decide(disposable: Option<bool>) -> Self {
+        let ends_with_job = disposable.unwrap_or_else(host::is_hosted_runner);
+        Self {
+            remove_default_groups: ends_with_job,
+            remove_manual_packages: ends_with_job,
+            skip_flushes: ends_with_job,
+            prune_fresh_objects: ends_with_job,
+            trust_shared_folders: ends_with_job,
+            delete_boot_swap: ends_with_job,
+            rename_git_link: ends_with_job,
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What `free` was asked to remove and to keep, on which system, and what it may do there unasked.
+
+use super::{
+    catalogue::{Catalogue, Named},
+    settings::FreeSettings,
+    system::System,
+    targets,
+};
+use crate::{flags::words, permissions::Permissions};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+pub struct Scope {
+    pub settings: FreeSettings,
+    pub system: System,
+    pub catalogue: Catalogue,
+    pub permissions: Permissions,
+}
+
+impl Scope {
+    pub(super) fn group_names(&self) -> Vec<String> {
+        let by_default = self.permissions.remove_default_groups.then(|| "default".to_owned());
+        self.settings.remove.as_deref().map_or(by_default.into_iter().collect(), words)
+    }
+
+    pub(super) fn groups(&self) -> Result<Vec<Named<'_>>> {
+        self.catalogue.select(&self.group_names(), self.permissions.remove_default_groups)
+    }
+
+    pub(super) fn kept_groups(&self) -> Result<Vec<Named<'_>>> {
+        let kept = self.settings.kept();
+        let names = kept.iter().filter(|item| !is_path(item) && !item.starts_with("package:"));
+        self.catalogue.with_parts(&names.collect::<Vec<_>>())
+    }
+
+    /// Under `--root`, a path may be copied from a plan, which shows the whole of it.
+    fn kept_by(&self, path: &str) -> Result<Vec<PathBuf>> {
+        let inside = Path::new(path).strip_prefix(&self.system.root).ok().filter(|_| self.system.is_foreign);
+        let spellings = inside.into_iter().chain([Path::new(path)]);
+        Ok(spellings.map(|path| self.system.expand(path)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// A name that was mistyped looks like one that is gone already, so it gets a note.
+    pub(super) fn unmatched(&self, has_removed: bool) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        let none_exist = |paths: Vec<PathBuf>| paths.iter().all(|path| path.symlink_metadata().is_err());
+        for path in self.settings.kept().iter().filter(|item| is_path(item)) {
+            notes.extend(none_exist(self.kept_by(path)?).then(|| format!("there is no {path} to keep")));
+        }
+        for path in self.settings.path_patterns().iter().filter(|_| !has_removed) {
+            notes.extend(
+                none_exist(self.system.expand(path)?)
+                    .then(|| format!("there is no {} to remove", path.display())),
+            );
+        }
+        Ok(notes)
+    }
+
+    pub(super) fn kept_paths(&self) -> Result<Vec<PathBuf>> {
+        let kept = self.settings.kept();
+        let named = kept.iter().filter(|item| is_path(item)).map(|path| self.kept_by(path));
+        let grouped =
+            self.kept_groups()?.into_iter().map(|(_, group)| targets::paths_of(&self.system, group));
+        Ok(named.chain(grouped).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+fn is_path(item: &str) -> bool {
+    item.contains(['/', '\\']) || item.starts_with(['.', '~'])
+}
