@@ -2,13 +2,20 @@
 
 import os
 from collections import defaultdict
+from typing import NamedTuple
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
-def descendants(root: int) -> list[tuple[str, int]]:
-    """The name and resident bytes of every process below `root`."""
-    children: dict[int, list[tuple[int, str, int]]] = defaultdict(list)
+class Process(NamedTuple):
+    pid: int
+    name: str
+    resident: int
+
+
+def descendants(root: int) -> list[Process]:
+    """Every process below `root`, each before its own children."""
+    children: dict[int, list[Process]] = defaultdict(list)
     for entry in os.listdir("/proc"):
         if not entry.isdigit() or int(entry) < min(root, 300):
             continue
@@ -18,11 +25,10 @@ def descendants(root: int) -> list[tuple[str, int]]:
         except OSError:
             continue
         if fields := tail.split():
-            name = head.partition("(")[2]
-            children[int(fields[1])].append((int(entry), name, int(fields[21]) * PAGE))
+            children[int(fields[1])].append(Process(int(entry), head.partition("(")[2], int(fields[21]) * PAGE))
     found, queue = [], [root]
     while queue:
-        for pid, name, rss in children[queue.pop()]:
-            found.append((name, rss))
-            queue.append(pid)
+        for child in children[queue.pop()]:
+            found.append(child)
+            queue.append(child.pid)
     return found

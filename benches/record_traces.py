@@ -1,46 +1,73 @@
 """Records real compiles in the format of tests/fixtures/traces.
 
-usage: record_traces.py OUT.json KERNEL[:ARCH]..
+usage: record_traces.py OUT.json KERNEL[:ARCH].. | OUT.json mamba-ssm
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import mamba
 from kernels import nvcc_command
 from process_tree import descendants
 
+Trace = list[tuple[str, list[int]]]
 
-def record(kernel: str, arch: str) -> list[dict[str, object]]:
-    stages: list[tuple[str, list[int]]] = []
-    with tempfile.TemporaryDirectory() as scratch:
-        nvcc = subprocess.Popen(nvcc_command(kernel, Path(scratch) / "out.o", arch))
-        while nvcc.poll() is None:
-            time.sleep(1)
-            if tree := descendants(nvcc.pid):
-                name, rss = max(tree, key=lambda process: process[1])
-                if not stages or stages[-1][0] != name:
-                    stages.append((name, []))
-                stages[-1][1].append(rss >> 20)
-    if nvcc.returncode:
-        sys.exit(f"nvcc failed on {kernel}")
-    return [{"stage": name, "rss_mib": samples} for name, samples in stages]
+
+def source_of(pid: int) -> str | None:
+    try:
+        words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    except OSError:
+        return None
+    return next((Path(word).stem for word in words if word.endswith((".cu", ".cpp"))), None)
+
+
+def record(command: list[str], folder: Path) -> dict[str, Trace]:
+    """Follows each call of nvcc or g++ in a build, by the source that it compiles."""
+    traces: dict[str, Trace] = {}
+    build = subprocess.Popen(command, cwd=folder)
+    while build.poll() is None:
+        time.sleep(1)
+        counted: set[int] = set()
+        for driver in descendants(os.getpid()):
+            if driver.name not in ("nvcc", "g++") or driver.pid in counted:
+                continue
+            source, tree = source_of(driver.pid), descendants(driver.pid)
+            counted.update(process.pid for process in tree)
+            if source and tree:
+                largest = max(tree, key=lambda process: process.resident)
+                stages = traces.setdefault(source, [])
+                if not stages or stages[-1][0] != largest.name:
+                    stages.append((largest.name, []))
+                stages[-1][1].append(largest.resident >> 20)
+    if build.returncode:
+        sys.exit(f"{command} failed")
+    return traces
 
 
 def main() -> None:
+    traces: dict[str, Trace] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if sys.argv[2] == "mamba-ssm":
+            project, os.environ["MAX_JOBS"] = "mamba-ssm for sm_90", "2"
+            traces = record(mamba.prepare(folder), folder)
+        else:
+            project = "flash-attention"
+            for wanted in sys.argv[2:]:
+                kernel, _, arch = wanted.partition(":")
+                (trace,) = record(nvcc_command(kernel, folder / "out.o", arch or "80"), folder).values()
+                traces[f"{kernel}_sm{arch or 80}"] = trace
     about = (
-        "Resident memory of the largest process under one nvcc call, sampled once a second. "
-        "flash-attention 2.8.3.post2, nvcc 12.8, gcc 12, torch 2.8.0 headers, one Xeon core."
+        "Resident memory of the largest process under one compiler call, sampled once a second. "
+        f"{project}, nvcc 12.8, gcc 12, torch 2.8.0 headers."
     )
-    traces = {}
-    for wanted in sys.argv[2:]:
-        kernel, _, arch = wanted.partition(":")
-        traces[f"{kernel}_sm{arch or 80}"] = record(kernel, arch or "80")
-        text = json.dumps({"about": about, "traces": traces}, separators=(",", ":"))
-        Path(sys.argv[1]).write_text(text + "\n")
+    stored = {file: [{"stage": name, "rss_mib": sizes} for name, sizes in trace] for file, trace in traces.items()}
+    Path(sys.argv[1]).write_text(json.dumps({"about": about, "traces": stored}, separators=(",", ":")) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,14 @@
 //! buildprep's interface is its command line; see `buildprep --help`.
 //!
-//! Imports point down only: `cli`, then `node`, then the subjects, then `converge`, `tree` and `host`.
+//! Imports point down only: `cli`, `node`, `build`, `service`, `report`, then the subjects, then `converge`, `tree` and `host`.
 
 mod cli;
 mod node;
+
+mod build;
+mod report;
+#[cfg(target_os = "linux")]
+mod service;
 
 mod cuda;
 mod docker;

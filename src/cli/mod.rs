@@ -76,7 +76,7 @@ enum Command {
     },
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
-    Idle,
+    Idle { sign: String },
 }
 
 #[derive(Subcommand)]
@@ -128,7 +128,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
             done(crate::reclaim::trash::work(&crate::reclaim::System::at(Some(&root))?))
         }
         #[cfg(target_os = "linux")]
-        Command::Idle => done(crate::govern::idle()),
+        Command::Idle { .. } => done(crate::govern::os::linux::witness::idle()),
     }
 }
 

@@ -1,24 +1,21 @@
 //! `run`: picks the variables, hands off to the build, and writes its reports.
 
-use super::support::github;
+use super::support::{github, report_files};
 use crate::{
-    failure::usage,
-    govern::{
-        self, Build, Reach,
-        report::{Cause, Report},
-    },
-    host::{self, caller, files},
+    build::{self, Build, Plan},
+    host::{self, caller},
     node::{EnvSettings, Settings, variables},
+    report::{Cause, Report},
     sizing,
     text::join,
     units::Size,
 };
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use std::{
     ffi::OsString,
-    path::{Path, PathBuf},
-    process::ExitCode,
+    path::PathBuf,
+    process::{ExitCode, ExitStatus},
 };
 
 #[derive(Args)]
@@ -31,7 +28,7 @@ pub struct RunArgs {
     /// Lower the build's CPU and I/O priority
     #[arg(long)]
     pub nice: bool,
-    /// Keep learned peaks in FILE [default: ~/.cache/buildprep/profile.json]
+    /// Keep what is learned about each file in FILE [default: ~/.cache/buildprep/profile.json]
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
     /// Run the whole command up to N more times if it runs out of memory
@@ -60,48 +57,15 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn main(args: RunArgs, config: Settings) -> Result<ExitCode> {
-    args.report.iter().try_for_each(|path| check_writable(path))?;
-    let mut settings = Settings { env: args.env, ..Settings::default() }.over(config);
-    let memory_cap = settings.env.memory.map(|size| size.0).into_iter().chain(sizing::memory_cap()?).min();
-    settings.env.memory =
-        memory_cap.map(|cap| anyhow::Ok(Size(cap.min(host::memory()?.usable())))).transpose()?;
-
-    let reach =
-        if args.no_govern { Reach::None("--no-govern was given".into()) } else { Reach::of(&args.command) };
-    let picked = variables::pick(&settings, &args.command, !matches!(reach, Reach::None(_)))?;
-    let shown = picked.variables.iter().filter(|(name, _)| !name.starts_with("BUILDPREP_"));
-    tracing::info!(
-        "building {} in {}: {}",
-        picked.project,
-        Size(picked.memory),
-        join(shown.map(|(name, value)| format!("{name}={value}")), " ")
-    );
-    match &reach {
-        Reach::None(reason) => tracing::info!("using the safe fixed job count: {reason}"),
-        #[cfg(target_os = "linux")]
-        Reach::PauseOnly => tracing::warn!(
-            "ptrace is forbidden here, so no compile can be redone; each is taken to need at least {}",
-            Size(picked.compile_memory)
-        ),
-        #[cfg(target_os = "linux")]
-        Reach::Full => {}
-    }
-    let build = Build {
-        command: args.command,
-        variables: picked.variables,
-        project: picked.project,
-        compile_memory: picked.compile_memory,
-        memory_cap,
-        profile: args.profile.or(settings.run.profile.clone()).or_else(default_profile),
-        nice: args.nice || settings.run.nice,
-    };
-
-    let mut retries = args.retry_on_oom;
+    args.report.iter().try_for_each(|path| report_files::check_writable(path))?;
+    let settings = Settings { env: args.env.clone(), ..Settings::default() }.over(config);
+    let (mut retries, mut least_compile_memory) = (args.retry_on_oom, 0);
     let (status, mut report) = loop {
-        let (status, report) = govern::run(&build, &reach)?;
+        let (status, report) = attempt(&args, settings.clone(), least_compile_memory)?;
         tracing::info!("{}", report.headline());
+        report.advice.iter().for_each(|advice| tracing::info!("{advice}"));
         let Some(diagnosis) = &report.diagnosis else { break (status, report) };
-        // Whoever interrupted the build knows why it ended.
+        // Whoever killed the build knows why it ended.
         if diagnosis.cause != Cause::Other || status.code().is_some() {
             tracing::error!("{}", diagnosis.message);
         }
@@ -109,6 +73,9 @@ pub fn main(args: RunArgs, config: Settings) -> Result<ExitCode> {
             break (status, report);
         }
         retries -= 1;
+        // The heaviest stage was cut short, so it needs more than it reached.
+        let reached = report.heaviest_files.first().map_or(0, |heavy| heavy.peak_bytes);
+        least_compile_memory = least_compile_memory.max(reached + reached / 4);
         tracing::info!("running the build again, with what was learned");
     };
 
@@ -118,13 +85,46 @@ pub fn main(args: RunArgs, config: Settings) -> Result<ExitCode> {
     });
     report.image = args.image;
     // The build's own status is what counts, whatever becomes of the reports.
-    let written = args
-        .report
-        .iter()
-        .map(|path| write_report(path, &report))
-        .chain([github::add_summary(&report.markdown())]);
+    let written = args.report.iter().map(|path| report_files::write(path, |format| report.text(format)));
+    let written = written.chain([github::add_summary(&report.markdown("run"))]);
     written.filter_map(Result::err).for_each(|error| tracing::warn!("{error:#}"));
-    Ok(govern::exit_like(status))
+    Ok(build::exit_like(status))
+}
+
+/// Each attempt looks at the machine afresh, since memory, swap and the governors on it can change.
+fn attempt(
+    args: &RunArgs,
+    mut settings: Settings,
+    least_compile_memory: u64,
+) -> Result<(ExitStatus, Report)> {
+    let memory_cap = settings.env.memory.map(|size| size.0).into_iter().chain(sizing::memory_cap()?).min();
+    settings.env.memory =
+        memory_cap.map(|cap| anyhow::Ok(Size(cap.min(host::memory()?.usable())))).transpose()?;
+    settings.env.least_job_memory = Some(least_compile_memory);
+    let plan = Plan::make(&args.command, !args.no_govern);
+    let picked = variables::pick(&settings, &args.command, plan.reason_for_fixed_count.is_none())?;
+    let shown = variables::shown(&picked.variables);
+    tracing::info!(
+        "building {} in {}: {}",
+        picked.project,
+        Size(picked.memory),
+        join(shown.iter().map(|(name, value)| format!("{name}={value}")), " ")
+    );
+    if let Some(reason) = &plan.reason_for_fixed_count {
+        tracing::info!("using the safe fixed job count: {reason}");
+    }
+    let build = Build {
+        command: args.command.clone(),
+        variables: picked.variables,
+        shown_variables: shown,
+        project: picked.project,
+        compile_memory: picked.compile_memory,
+        memory_cap,
+        cpus: settings.env.cpus.map(|cpus| cpus.get().into()),
+        profile: args.profile.clone().or(settings.run.profile).or_else(default_profile),
+        nice: args.nice || settings.run.nice,
+    };
+    build::run(&build, &plan)
 }
 
 fn default_profile() -> Option<PathBuf> {
@@ -132,30 +132,6 @@ fn default_profile() -> Option<PathBuf> {
     let for_another_user = host::is_root() && caller::var("SUDO_UID").is_some_and(|uid| uid != "0");
     let cache = caller::path("XDG_CACHE_HOME").or_else(|| Some(caller::home()?.join(".cache")));
     cache.filter(|_| !for_another_user).map(|cache| cache.join("buildprep/profile.json"))
-}
-
-/// Found out now, rather than after a build of hours.
-fn check_writable(report: &Path) -> Result<()> {
-    let folder = files::nearest_existing(report.parent().unwrap_or(report));
-    if report.is_dir() || (!report.exists() && tempfile::tempfile_in(folder).is_err()) {
-        usage!(
-            "cannot write a report to {}; name a file in a folder that this user can write",
-            report.display()
-        );
-    }
-    Ok(())
-}
-
-fn write_report(path: &Path, report: &Report) -> Result<()> {
-    let is_page = path
-        .extension()
-        .is_some_and(|extension| ["html", "htm"].iter().any(|page| extension.eq_ignore_ascii_case(page)));
-    let text = if is_page { report.html() } else { serde_json::to_string_pretty(report)? + "\n" };
-    // Written in place, so that /dev/stdout and pipes work as well.
-    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    folder
-        .and_then(|()| std::fs::write(path, text))
-        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(target_os = "linux")]

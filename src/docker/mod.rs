@@ -21,7 +21,7 @@ pub use self::{
     cache::Trim,
     layout::{Layout, configured_roots},
     prune::Prune,
-    queries::{facts, image_size},
+    queries::{facts, image_size, shares_this_kernel},
     relocate::DockerMove,
 };
 pub use settings::{DockerSettings, PruneSettings, TrimSettings};

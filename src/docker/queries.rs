@@ -51,3 +51,14 @@ pub fn image_size(name: &str) -> Result<u64> {
         .as_u64()
         .context("Docker does not tell it")
 }
+
+/// Whether the containers of the daemon that `docker` would call are processes of this kernel.
+pub fn shares_this_kernel() -> bool {
+    let is_in_a_virtual_machine = |socket: &Path| {
+        ["docker/desktop", "docker-desktop"].iter().any(|mark| socket.to_string_lossy().contains(mark))
+    };
+    match endpoint::socket() {
+        Ok(socket) => !socket.as_deref().is_some_and(is_in_a_virtual_machine),
+        Err(error) => !crate::failure::is_final(&error),
+    }
+}

@@ -1,59 +1,27 @@
-//! `run`: starts a build, keeps its compilers' memory peaks apart, and reports on it.
+//! The governor: it keeps compilers inside the memory and the CPUs that there are.
 //!
-//! `policy` decides and is pure; `linux` watches and acts; `report` records. On Windows a build
-//! is only contained and measured.
+//! A *stage* is one process of a compile, such as cicc or a linker. The `engine` looks at them
+//! through an `os` layer, asks the pure `policy` which may run, and learns from them in `history`.
 
-#[cfg(target_os = "linux")]
-mod linux;
-#[cfg(target_os = "linux")]
-mod policy;
-#[cfg(target_os = "linux")]
-pub use linux::{Reach, exit_like, idle, run};
-
-#[cfg(windows)]
-mod windows;
-#[cfg(windows)]
-pub use windows::{Reach, exit_like, run};
-
-pub mod report;
-
-use std::{ffi::OsString, path::PathBuf, process::Command};
-
+mod engine;
+pub mod events;
 #[cfg_attr(windows, allow(dead_code))]
-pub struct Build {
-    pub command: Vec<OsString>,
-    pub variables: Vec<(String, String)>,
-    pub project: String,
-    /// What a compile is taken to need until more is known.
-    pub compile_memory: u64,
-    pub memory_cap: Option<u64>,
-    /// Where learned peaks are kept.
-    pub profile: Option<PathBuf>,
-    pub nice: bool,
-}
+mod forecast;
+mod history;
+#[cfg_attr(windows, allow(dead_code))]
+pub mod os;
+mod policy;
+pub mod profile;
+#[cfg(test)]
+mod simulator;
+#[cfg_attr(windows, allow(dead_code))]
+mod stages;
 
-/// The command could not be started. Shells exit 127 for one that is missing, and 126 otherwise.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "cannot run {program}: {cause}; check its name, PATH and permissions, and give a shell line as `sh -c LINE`"
-)]
-pub struct NotStarted {
-    program: String,
-    cause: std::io::Error,
-}
+pub use engine::{Engine, USUAL_INTERVALS};
+pub use history::History;
+pub use policy::Order;
 
-impl NotStarted {
-    pub fn exit_code(&self) -> u8 {
-        if self.cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
-    }
-}
-
-impl Build {
-    fn start(&self, prepare: impl FnOnce(&mut Command)) -> Result<std::process::Child, NotStarted> {
-        let mut command = Command::new(&self.command[0]);
-        prepare(command.args(&self.command[1..]).envs(self.variables.iter().cloned()));
-        command
-            .spawn()
-            .map_err(|cause| NotStarted { program: self.command[0].to_string_lossy().into_owned(), cause })
-    }
+pub fn knob(name: &str, default: f64) -> f64 {
+    thread_local!(static KNOBS: Vec<(String, f64)> = std::env::vars().filter_map(|(n, v)| Some((n.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect());
+    KNOBS.with(|knobs| knobs.iter().find(|(n, _)| n == name).map_or(default, |(_, v)| *v))
 }

@@ -84,6 +84,13 @@ fn replace(path: &Path, text: &str, durably: bool) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// The file that a link leads to, whether or not it exists yet; any other path is itself.
+pub fn behind_links(path: &Path) -> Result<std::path::PathBuf> {
+    let next = |link: &std::path::PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let last = std::iter::successors(Some(path.to_owned()), next).take(40).last();
+    last.filter(|last| !last.is_symlink()).with_context(|| format!("{} is a loop of links", path.display()))
+}
+
 /// Returns the folder of `path`, made if need be so that all can read it, whatever the umask.
 pub fn make_parent(path: &Path) -> io::Result<&Path> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));

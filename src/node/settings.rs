@@ -115,6 +115,10 @@ pub struct EnvSettings {
     /// The peak memory of one compile: one file for one architecture
     #[arg(long, value_name = "SIZE")]
     pub job_memory: Option<Size>,
+    /// What an attempt that ran out of memory has shown one compile to need.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub least_job_memory: Option<u64>,
     /// Add the variables that name a wheel: MATRIX_CUDA_VERSION, CXX11_ABI and the like
     #[arg(long, switch())]
     pub matrix: Option<bool>,

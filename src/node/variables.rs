@@ -24,6 +24,11 @@ pub struct Picked {
     pub compile_memory: u64,
 }
 
+/// The variables that the user is shown, without buildprep's notes to itself.
+pub fn shown(variables: &[(String, String)]) -> Pairs {
+    variables.iter().filter(|(name, _)| !name.starts_with("BUILDPREP_")).cloned().collect()
+}
+
 /// What can be found wrong before anything on the host is changed.
 pub fn check_ahead(settings: &Settings) -> Result<()> {
     check_names(settings)?;
@@ -81,7 +86,10 @@ pub fn pick(settings: &Settings, build: &[OsString], governed: bool) -> Result<P
         arch: env.arch.clone(),
         configured_arch: env.configured_arch.clone(),
         arch_policy: env.arch_policy.unwrap_or_default(),
-        job_memory: env.job_memory.map(|size| size.0),
+        job_memory: match (env.job_memory, env.least_job_memory) {
+            (stated, Some(least)) if least > stated.unwrap_or(project.compile_memory).0 => Some(least),
+            (stated, _) => stated.map(|size| size.0),
+        },
         governed,
     };
     let mut sizing = sizing::size(project, &facts, &choices)?;

@@ -49,6 +49,8 @@ pub struct Facts {
     pub cpus: u32,
     pub memory: u64,
     pub swap: u64,
+    /// On the disk where compilers keep their temporary files.
+    pub temp_free: u64,
     pub gpus: Vec<Version>,
     /// Why GPUs that may be there are not in the list.
     pub gpu_trouble: Option<String>,
@@ -94,6 +96,7 @@ impl Facts {
         let installed = python.as_ref().and_then(|python| Some(TorchBuild(python.torch?, python.torch_cuda)));
         let torch = stated.torch.or(installed);
         let memory = host::memory()?;
+        let temp_folder = caller::path("TMPDIR").unwrap_or_else(std::env::temp_dir);
         let unknown = gpu
             .devices
             .iter()
@@ -109,7 +112,8 @@ impl Facts {
         );
         Ok(Self {
             cpus: stated.cpus.unwrap_or_else(|| host::cpu().usable),
-            memory: stated.memory.unwrap_or(memory.usable().min(memory_cap()?.unwrap_or(u64::MAX))),
+            memory: stated.memory.unwrap_or(memory.usable()).min(memory_cap()?.unwrap_or(u64::MAX)),
+            temp_free: host::space(&temp_folder).map_or(u64::MAX, |space| space.free),
             swap: memory.swap_available_bytes,
             gpus: gpu.devices.iter().filter_map(|device| device.capability()).collect(),
             gpu_trouble: unknown.chain(gpu.detail.clone().filter(|_| broken)).next(),

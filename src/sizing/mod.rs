@@ -15,6 +15,8 @@ mod tests;
 
 pub use facts::{Facts, MEMORY_VARIABLE, Stated, TorchBuild, memory_cap};
 pub use matrix::matrix;
+#[cfg(test)]
+pub use parallelism::JOBS_A_CPU;
 pub use project::{Project, Projects};
 
 use crate::cuda::arch::Wish;
@@ -38,7 +40,7 @@ pub struct Choices {
     pub configured_arch: Option<Wish>,
     pub arch_policy: ArchPolicy,
     pub job_memory: Option<u64>,
-    /// A governor will keep the peaks apart, so only CPUs limit the jobs.
+    /// A governor will keep the peaks apart, so there can be more jobs than fit, or than CPUs.
     pub governed: bool,
 }
 

@@ -15,6 +15,11 @@ use anyhow::Result;
 /// About what a job holds before the governor first sees and pauses it.
 const PAUSED_JOB: u64 = 384 * MIB;
 
+/// The governor runs one stage on each CPU, and chooses it from among this many.
+pub const JOBS_A_CPU: u32 = 3;
+/// What a compile of CUTLASS kernels leaves in the temporary folder while it waits, and a margin.
+const PAUSED_JOB_FILES: u64 = 256 * MIB;
+
 /// Assumed of a list that is not known: projects' own defaults run to about this many.
 const UNKNOWN_ARCHS: u32 = 8;
 
@@ -42,13 +47,13 @@ pub fn size(
         files: project.files.unwrap_or(u32::MAX),
     };
     let fit = jobs::compiles_that_fit(facts.memory, cost);
-    let room = if choices.governed {
-        fit.max((facts.memory / PAUSED_JOB).try_into().unwrap_or(u32::MAX))
-    } else {
-        fit
-    };
+    let holds = |bytes: u64, each: u64| u32::try_from(bytes / each).unwrap_or(u32::MAX);
+    let room = if choices.governed { fit.max(holds(facts.memory, PAUSED_JOB)) } else { fit };
     let slots = facts.cpus.min(room) / builds;
+    let with_waiting =
+        facts.cpus.saturating_mul(JOBS_A_CPU).min(room).min(holds(facts.temp_free, PAUSED_JOB_FILES));
     let plan = match users_jobs {
+        None if choices.governed => shape.fill(slots.max(with_waiting / builds)),
         None => shape.fill(slots),
         Some(number) if project.divides_jobs_by_threads => {
             let threads = shape.threads.unwrap_or(1);
@@ -64,7 +69,7 @@ pub fn size(
     let compiles = shape.compiles(plan).saturating_mul(builds);
     let source = if choices.job_memory.is_some() { "from --job-memory" } else { &project.memory_source };
     let overlap =
-        if choices.governed { ", and more between their peaks, which the governor keeps apart" } else { "" };
+        if choices.governed { ", and more that wait for their turn under the governor" } else { "" };
     let mut arithmetic = format!(
         "({} available - {} reserve) / {} a compile ({source}) = {} at their peak{overlap}; {}; {} of {} each",
         Size(facts.memory),

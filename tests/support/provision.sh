@@ -72,16 +72,20 @@ unpack_torch_parsers() {
 # need_torch_parsers VERSION PYTHON
 need_torch_parsers() { need_apt unzip && once "torch-$1" unpack_torch_parsers "$@"; }
 
-unpack_flash_attn() {
-  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE "$cache/torch/bin/pip" download -q --no-deps --no-build-isolation \
-    --no-binary flash-attn -d "$cache/flash-attn" "flash-attn==$1" &&
-    tar -xf "$cache"/flash-attn/*.tar.gz --strip-components=1 -C "$cache/flash-attn"
+# unpack_source PACKAGE VERSION
+unpack_source() {
+  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE "$cache/torch/bin/pip" download -q --no-deps \
+    --no-build-isolation --no-binary "$1" -d "$cache/$1" "$1==$2" &&
+    tar -xf "$cache/$1"/*.tar.gz --strip-components=1 -C "$cache/$1"
 }
 
-need_flash_attn() {
+# need_source PACKAGE VERSION: a torch extension's source from PyPI, and a torch to build it with.
+need_source() {
   need_venv torch torch==2.8.0 numpy packaging psutil wheel setuptools
-  once flash-attn unpack_flash_attn 2.8.3.post2
+  once "$1" unpack_source "$@"
 }
+
+need_flash_attn() { need_source flash-attn 2.8.3.post2; }
 
 need_guest() {
   need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring

@@ -1,6 +1,6 @@
 //! The exit status for each kind of failure.
 
-use crate::{failure::Failure, govern::NotStarted};
+use crate::{build::NotStarted, failure::Failure};
 
 pub fn code_for(error: &anyhow::Error) -> u8 {
     match error.downcast_ref() {

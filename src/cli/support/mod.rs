@@ -8,4 +8,5 @@ pub mod github;
 pub mod invocation;
 pub mod outcome;
 pub mod output;
+pub mod report_files;
 pub mod sudo;

@@ -1,4 +1,4 @@
-//! The limits of every cgroup above this process, in v1, v2 and hybrid layouts.
+//! The limits of every cgroup above a process, in v1, v2 and hybrid layouts.
 
 use super::mounts::Mount;
 use std::{
@@ -9,8 +9,25 @@ use std::{
 /// v1 spells "no limit" as a huge number, whose low bits depend on the page size.
 const UNLIMITED: u64 = 1 << 62;
 
-/// Folders from this process's own group up to the highest one that it can see.
-pub struct Groups(Vec<PathBuf>);
+/// Where one controller's groups are mounted.
+pub struct Hierarchy {
+    controller: &'static str,
+    mounts: Vec<Mount>,
+}
+
+/// From a process's own group up to the highest one that can be seen.
+pub struct Groups {
+    /// Its own group, as the kernel names it.
+    pub name: PathBuf,
+    levels: Vec<Group>,
+}
+
+#[derive(Clone)]
+pub struct Group {
+    folder: PathBuf,
+    /// Any groups above it cannot be seen from here.
+    is_top: bool,
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Limits {
@@ -19,58 +36,91 @@ pub struct Limits {
     pub swap_available: Option<u64>,
 }
 
-impl Groups {
-    pub fn of_this_process(controller: &str) -> Self {
-        let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        Self::find(controller, &membership, &super::mounts::all().unwrap_or_default())
+impl Hierarchy {
+    pub fn of(controller: &'static str) -> Self {
+        let mut mounts = super::mounts::all().unwrap_or_default();
+        mounts.retain(|mount| mount.filesystem.starts_with("cgroup"));
+        Self { controller, mounts }
     }
 
-    fn find(controller: &str, membership: &str, mounts: &[Mount]) -> Self {
+    /// `membership` is the text of /proc/PID/cgroup.
+    pub fn above(&self, membership: &str) -> Groups {
         let entries = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-        let names = |list: &str| list.split(',').any(|name| name == controller);
+        let names = |list: &str| list.split(',').any(|name| name == self.controller);
         let v1 = entries().find(|(controllers, _)| names(controllers));
-        let Some((_, group)) = v1.or_else(|| entries().find(|(controllers, _)| controllers.is_empty()))
-        else {
-            return Self(Vec::new());
-        };
+        let group = v1.or_else(|| entries().find(|(controllers, _)| controllers.is_empty()));
+        let name = PathBuf::from(group.map_or("/", |(_, group)| group));
         let serves = |mount: &&Mount| match v1 {
             Some(_) => mount.filesystem == "cgroup" && names(&mount.super_options),
             None => mount.filesystem == "cgroup2",
         };
-        let Some(mount) = mounts.iter().rfind(serves) else { return Self(Vec::new()) };
+        let Some(mount) = self.mounts.iter().rfind(serves) else {
+            return Groups { name, levels: Vec::new() };
+        };
         // A container mounts its own group as the top, while its membership names the host's path.
-        let below = Path::new(group).strip_prefix(&mount.root).unwrap_or(Path::new(""));
-        Self(below.ancestors().map(|level| mount.point.join(level)).collect())
+        let below = name.strip_prefix(&mount.root).ok().filter(|below| !below.starts_with(".."));
+        let level = |level: &Path| Group { folder: mount.point.join(level), is_top: level == Path::new("") };
+        let levels = below.unwrap_or(Path::new("")).ancestors().map(level).collect();
+        Groups { name, levels }
+    }
+}
+
+impl Group {
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn memory(&self) -> Limits {
-        let mut limits = Limits::default();
-        for group in &self.0 {
-            let number = |name| number(&group.join(name));
-            let mut tighten_swap = |room| limits.swap_available = least(limits.swap_available, Some(room));
-            if let Some(most) = number("memory.swap.max") {
-                tighten_swap(most.saturating_sub(number("memory.swap.current").unwrap_or(0)));
-            }
-            // Past memory.high the kernel throttles a build almost to a halt, so it is a limit too.
-            let v2 = least(number("memory.max"), number("memory.high"));
-            let Some(limit) = v2.or_else(|| number("memory.limit_in_bytes")) else { continue };
-            let Some(usage) = number("memory.current").or_else(|| number("memory.usage_in_bytes")) else {
-                continue;
-            };
-            if let Some(both) = number("memory.memsw.limit_in_bytes") {
-                let swapped = number("memory.memsw.usage_in_bytes").unwrap_or(0).saturating_sub(usage);
-                tighten_swap(both.saturating_sub(limit).saturating_sub(swapped));
-            }
-            let held = usage.saturating_sub(reclaimable(&read(&group.join("memory.stat")), v2.is_some()));
-            limits.limit = least(limits.limit, Some(limit));
-            limits.available = least(limits.available, Some(limit.saturating_sub(held)));
+        let number = |name| number(&self.folder.join(name));
+        let stat = || read(&self.folder.join("memory.stat"));
+        let swap_left = |most: u64| most.saturating_sub(number("memory.swap.current").unwrap_or(0));
+        let mut limits =
+            Limits { swap_available: number("memory.swap.max").map(swap_left), ..Limits::default() };
+        // Past memory.high the kernel throttles a build almost to a halt, so it is a limit too.
+        let v2 = least(number("memory.max"), number("memory.high"));
+        // v1 also tells the tightest limit above, which matters where those groups are hidden.
+        let hidden = || sum(&stat(), &["hierarchical_memory_limit"]).filter(|limit| *limit < UNLIMITED);
+        let v1 = || least(number("memory.limit_in_bytes"), self.is_top.then(hidden).flatten());
+        let Some(limit) = v2.or_else(v1) else { return limits };
+        let Some(usage) = number("memory.current").or_else(|| number("memory.usage_in_bytes")) else {
+            return limits;
+        };
+        if let Some(both) = v2.map_or_else(|| number("memory.memsw.limit_in_bytes"), |_| None) {
+            let swapped = number("memory.memsw.usage_in_bytes").unwrap_or(0).saturating_sub(usage);
+            limits.swap_available = Some(both.saturating_sub(limit).saturating_sub(swapped));
         }
-        limits
+        let held = usage.saturating_sub(reclaimable(&stat(), v2.is_some()));
+        Limits { limit: Some(limit), available: Some(limit.saturating_sub(held)), ..limits }
+    }
+}
+
+impl Groups {
+    pub fn of_this_process(controller: &'static str) -> Self {
+        Hierarchy::of(controller).above(&fs::read_to_string("/proc/self/cgroup").unwrap_or_default())
+    }
+
+    /// Only the groups that limit memory or swap now, which are quicker to read again and again.
+    pub fn limited(&self) -> Self {
+        let levels = self.levels.iter().filter(|group| group.memory() != Limits::default());
+        Self { name: self.name.clone(), levels: levels.cloned().collect() }
+    }
+
+    pub fn outermost_first(&self) -> impl Iterator<Item = &Group> {
+        self.levels.iter().rev()
+    }
+
+    /// The tightest of each limit.
+    pub fn memory(&self) -> Limits {
+        self.levels.iter().map(Group::memory).fold(Limits::default(), |tightest, next| Limits {
+            limit: least(tightest.limit, next.limit),
+            available: least(tightest.available, next.available),
+            swap_available: least(tightest.swap_available, next.swap_available),
+        })
     }
 
     /// Whole CPUs, rounded up so that a quota of 1.5 is used in full.
     pub fn cpu_quota(&self) -> Option<u64> {
-        let quota = |group: &PathBuf| {
+        let quota = |Group { folder: group, .. }: &Group| {
             let (quota, period): (u64, u64) = match fs::read_to_string(group.join("cpu.max")) {
                 Ok(text) => {
                     text.trim().split_once(' ').and_then(|(q, p)| Some((q.parse().ok()?, p.parse().ok()?)))?
@@ -81,15 +131,15 @@ impl Groups {
             };
             Some(quota.div_ceil(period.max(1)))
         };
-        self.0.iter().filter_map(quota).min()
+        self.levels.iter().filter_map(quota).min()
     }
 
     /// How many processes of this process's own group the kernel has killed for memory.
     pub fn oom_kills(&self) -> Option<u64> {
         let files = self
-            .0
+            .levels
             .iter()
-            .flat_map(|group| ["memory.events", "memory.oom_control"].map(|name| group.join(name)));
+            .flat_map(|group| ["memory.events", "memory.oom_control"].map(|name| group.folder.join(name)));
         files.into_iter().find_map(|file| sum(&read(&file), &["oom_kill"]))
     }
 }
@@ -149,6 +199,22 @@ mod tests {
         }
     }
 
+    fn find(controller: &'static str, membership: &str, mounts: &[Mount]) -> Groups {
+        Hierarchy { controller, mounts: mounts.into() }.above(membership)
+    }
+
+    /// VictoriaMetrics 699: the limit was on a parent that the container could not see.
+    #[test]
+    fn v1_finds_the_limit_of_a_hidden_parent() {
+        let top = folder_with(&[
+            ("memory.limit_in_bytes", "9223372036854771712\n"),
+            ("memory.usage_in_bytes", "1000\n"),
+            ("memory.stat", "hierarchical_memory_limit 4000\n"),
+        ]);
+        let groups = find("memory", "4:memory:/pod/a\n", &[mount(top.path(), "cgroup", "/pod/a", "memory")]);
+        assert_eq!((groups.memory().limit, groups.memory().available), (Some(4000), Some(3000)));
+    }
+
     /// Hyperloom 1461: the limit was on an ancestor, far below the host's memory.
     #[test]
     fn v2_takes_the_tightest_ancestor_and_counts_cache_as_available() {
@@ -163,7 +229,7 @@ mod tests {
             ("pod/job/memory.current", "50\n"),
             ("pod/job/cpu.max", "max 100000\n"),
         ]);
-        let groups = Groups::find("memory", "0::/pod/job\n", &[mount(top.path(), "cgroup2", "/", "rw")]);
+        let groups = find("memory", "0::/pod/job\n", &[mount(top.path(), "cgroup2", "/", "rw")]);
         assert_eq!(
             groups.memory(),
             Limits { limit: Some(800), available: Some(600), swap_available: Some(0) }
@@ -194,7 +260,7 @@ mod tests {
             mount(top.path(), "cgroup", "/docker/a1", "rw,cpu,memory"),
             mount(Path::new("/x"), "cgroup2", "/", ""),
         ];
-        let groups = Groups::find("memory", "4:cpu,memory:/docker/a1\n0::/\n", &mounts);
+        let groups = find("memory", "4:cpu,memory:/docker/a1\n0::/\n", &mounts);
         assert_eq!(
             groups.memory(),
             Limits { limit: Some(4000), available: Some(3500), swap_available: Some(0) }
@@ -206,7 +272,7 @@ mod tests {
     fn no_limit_is_none() {
         let top =
             folder_with(&[("memory.limit_in_bytes", "9223372036854771712\n"), ("cpu.cfs_quota_us", "-1\n")]);
-        let groups = Groups::find("memory", "4:memory:/\n", &[mount(top.path(), "cgroup", "/", "memory")]);
+        let groups = find("memory", "4:memory:/\n", &[mount(top.path(), "cgroup", "/", "memory")]);
         assert_eq!((groups.memory(), groups.cpu_quota()), (Limits::default(), None));
     }
 }

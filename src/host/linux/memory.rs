@@ -6,8 +6,11 @@ use crate::{
     units::KIB,
 };
 use anyhow::{Context, Result};
-use nix::{sched, unistd::Pid};
-use procfs::{Current, Meminfo};
+use nix::{
+    sched,
+    unistd::{Pid, SysconfVar, sysconf},
+};
+use std::{fs::File, io::Read};
 
 /// Finds the cgroups once, for callers that ask again and again.
 pub struct MemoryGauge(Groups);
@@ -18,13 +21,12 @@ impl MemoryGauge {
     }
 
     pub fn read(&self) -> Result<Memory> {
-        let (host, limits) = (meminfo()?, self.0.memory());
+        let (machine, limits) = (machine_memory()?, self.0.memory());
         Ok(Memory {
-            total_bytes: host.mem_total,
-            available_bytes: available(&host).min(limits.available.unwrap_or(u64::MAX)),
+            available_bytes: machine.available_bytes.min(limits.available.unwrap_or(u64::MAX)),
             limit_bytes: limits.limit,
-            swap_available_bytes: host.swap_free.min(limits.swap_available.unwrap_or(u64::MAX)),
-            ..Memory::default()
+            swap_available_bytes: machine.swap_available_bytes.min(limits.swap_available.unwrap_or(u64::MAX)),
+            ..machine
         })
     }
 
@@ -35,16 +37,31 @@ impl MemoryGauge {
     }
 }
 
-fn meminfo() -> Result<Meminfo> {
-    Meminfo::current().context("cannot read /proc/meminfo; is /proc mounted?")
+/// The whole machine's memory, whatever cgroup this process is in.
+pub fn machine_memory() -> Result<Memory> {
+    // With room to spare it is one read.
+    let mut text = String::with_capacity(4096);
+    let read = File::open("/proc/meminfo").and_then(|mut file| file.read_to_string(&mut text));
+    read.ok().and_then(|_| parse_meminfo(&text)).context("cannot read /proc/meminfo; is /proc mounted?")
 }
 
-/// MemAvailable leaves out pages that are already in swap and that nobody maps.
-fn available(host: &Meminfo) -> u64 {
-    let total = |figures: [Option<u64>; 2]| figures.into_iter().flatten().sum::<u64>();
-    let unmapped =
-        total([host.active_anon, host.inactive_anon]).saturating_sub(total([host.anon_pages, host.shmem]));
-    host.mem_available.unwrap_or(host.mem_free + host.cached) + unmapped.min(host.swap_cached)
+/// Only the total is required: a sandbox such as gVisor leaves out most of the lines.
+fn parse_meminfo(text: &str) -> Option<Memory> {
+    let lines: Vec<(&str, &str)> = text.lines().filter_map(|line| line.split_once(':')).collect();
+    let bytes = |wanted: &str| {
+        let (_, value) = lines.iter().find(|(name, _)| *name == wanted)?;
+        value.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(KIB)
+    };
+    let total = |names: &[&str]| names.iter().filter_map(|name| bytes(name)).sum::<u64>();
+    // MemAvailable leaves out pages that are already in swap and that nobody maps.
+    let unmapped = total(&["Active(anon)", "Inactive(anon)"]).saturating_sub(total(&["AnonPages", "Shmem"]));
+    let available = bytes("MemAvailable").unwrap_or_else(|| total(&["MemFree", "Cached"]));
+    Some(Memory {
+        total_bytes: bytes("MemTotal")?,
+        available_bytes: available + unmapped.min(total(&["SwapCached"])),
+        swap_available_bytes: total(&["SwapFree"]),
+        ..Memory::default()
+    })
 }
 
 pub fn memory() -> Result<Memory> {
@@ -53,17 +70,25 @@ pub fn memory() -> Result<Memory> {
 
 /// Pages that leave swap return to their owners' cgroups, so this one ignores ours.
 pub fn host_available_memory() -> Result<u64> {
-    Ok(available(&meminfo()?))
+    Ok(machine_memory()?.available_bytes)
 }
 
 pub fn cpu() -> Cpu {
+    Cpu { usable: cpus_of(0, &Groups::of_this_process("cpu")) }
+}
+
+/// The CPUs that a process in those groups can keep busy. 0 is this process.
+pub fn cpus_of(pid: i32, groups: &Groups) -> u32 {
     // The affinity mask already reflects any cpuset.
-    let allowed = match sched::sched_getaffinity(Pid::from_raw(0)) {
-        Ok(set) => (0..sched::CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).count(),
-        Err(_) => std::thread::available_parallelism().map_or(1, usize::from),
+    let allowed = match sched::sched_getaffinity(Pid::from_raw(pid)) {
+        Ok(set) => (0..sched::CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).count() as u32,
+        Err(_) => online_cpus(),
     };
-    let quota = Groups::of_this_process("cpu").cpu_quota().unwrap_or(u64::MAX);
-    Cpu { usable: quota.min(allowed as u64).max(1) as u32 }
+    groups.cpu_quota().unwrap_or(u64::MAX).min(allowed.into()).max(1) as u32
+}
+
+pub fn online_cpus() -> u32 {
+    sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().map_or(1, |count| count as u32)
 }
 
 pub fn swap_areas() -> Result<Vec<SwapArea>> {
@@ -91,6 +116,14 @@ fn parse_swaps(table: &[u8]) -> Vec<SwapArea> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sandboxs_short_meminfo_is_enough() {
+        let memory =
+            parse_meminfo("MemTotal:  4000 kB\nMemFree:  1000 kB\nCached: 500 kB\nOdd: line\n").unwrap();
+        assert_eq!((memory.total_bytes, memory.available_bytes), (4000 * KIB, 1500 * KIB));
+        assert!(parse_meminfo("MemFree: 1 kB").is_none());
+    }
 
     /// set-swap-space 3: the script assumed exactly one area.
     #[test]

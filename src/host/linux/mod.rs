@@ -1,4 +1,4 @@
-mod cgroup;
+pub mod cgroup;
 mod memory;
 pub mod mounts;
 pub mod processes;
@@ -6,7 +6,9 @@ pub mod sys;
 pub mod systemd;
 pub mod users;
 
-pub use memory::{MemoryGauge, cpu, host_available_memory, memory, swap_areas};
+pub use memory::{
+    MemoryGauge, cpu, cpus_of, host_available_memory, machine_memory, memory, online_cpus, swap_areas,
+};
 pub use mounts::{disk_of, disks, local_mount_points, mount_points, space};
 pub use users::is_root;
 

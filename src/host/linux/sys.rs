@@ -65,15 +65,20 @@ pub fn place_on_disk(file: BorrowedFd) -> Option<u64> {
 
 /// Lowers the CPU and I/O priority of this thread and of all that it starts from now on.
 pub fn lower_priority() {
+    lower_priority_of(0);
+}
+
+/// As `lower_priority`, for any thread. 0 is this one.
+pub fn lower_priority_of(thread: i32) {
     const WHO_PROCESS: libc::c_long = 1;
     // The lowest best-effort level. The idle class could starve outright on a busy disk.
     const BEST_EFFORT_7: libc::c_long = 2 << 13 | 7;
-    let _ = rustix::process::setpriority_process(None, 19);
+    let _ = rustix::process::setpriority_process(rustix::process::Pid::from_raw(thread), 19);
     // SAFETY: ioprio_set takes three integers and touches no memory.
-    unsafe { libc::syscall(libc::SYS_ioprio_set, WHO_PROCESS, 0, BEST_EFFORT_7) };
+    unsafe { libc::syscall(libc::SYS_ioprio_set, WHO_PROCESS, thread, BEST_EFFORT_7) };
 }
 
-/// Has the kernel send SIGCONT to `pid` when the other end of `pipe` closes.
+/// Has the kernel send SIGCONT to `pid` when the other end of `pipe` closes. 0 is nobody.
 pub fn continue_on_hangup(pipe: BorrowedFd, pid: i32) -> io::Result<()> {
     const F_SETSIG: i32 = 10;
     for (request, value) in [(libc::F_SETOWN, pid), (F_SETSIG, libc::SIGCONT), (libc::F_SETFL, libc::O_ASYNC)]
@@ -149,6 +154,16 @@ pub fn without_flushes(command: &mut Command) {
     };
     // SAFETY: the closure makes only async-signal-safe calls and allocates nothing.
     unsafe { command.pre_exec(install) };
+}
+
+/// Whether this process was started with `signal` ignored, as `nohup` does for SIGHUP.
+pub fn is_ignored(signal: Signal) -> bool {
+    let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action this only fills `action`, for which zeroes are valid too.
+    unsafe {
+        libc::sigaction(signal as i32, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
 }
 
 /// Gives `signal` its default action, which Rust changes for SIGPIPE and a parent may for any.

@@ -1,0 +1,84 @@
+//! Runs the build as its subreaper, standing between it and the terminal as little as possible.
+
+mod plan;
+mod remote;
+mod supervisor;
+mod watch;
+
+pub use plan::Plan;
+
+use super::command::Build;
+use crate::{
+    govern::os::linux::{
+        Wakeups,
+        witness::{Sign, Witness},
+    },
+    host::sys,
+    report::{Ending, Report},
+};
+use anyhow::{Context, Result};
+use nix::{
+    sys::{
+        resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit},
+        signal::Signal,
+        time::TimeValLike,
+    },
+    unistd::Pid,
+};
+use std::{
+    os::unix::process::ExitStatusExt,
+    process::{ExitCode, ExitStatus},
+};
+use supervisor::Supervisor;
+use watch::Watch;
+
+pub fn run(build: &Build, plan: &Plan) -> Result<(ExitStatus, Report)> {
+    sys::restore_default_action(Signal::SIGCHLD);
+    let wakeups = Wakeups::on(supervisor::handled_signals())?;
+    // Orphans, such as an sccache server that the build starts, then stay in our tree.
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    let sign = Sign {
+        governs: plan.reach.allows.pause,
+        leaves_containers: plan.node_is_governed,
+        nices_containers: build.nice && plan.remote_builder.is_some(),
+        memory: build.memory_cap,
+        cpus: build.cpus,
+    };
+    let witness = Witness::start(sign).context("cannot start buildprep's own helper process")?;
+    let (mut watch, cpu_before) = (Watch::new(build, plan, sign)?, cpu_seconds_of_children()?);
+
+    let child = build.start(|command| sys::before_build(command, wakeups.earlier_mask, build.nice))?;
+    // After the start, so that the build keeps the limit that it would have had.
+    let descriptors = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, descriptors.1, descriptors.1);
+    let supervisor = Supervisor::new(&mut watch, &wakeups, witness, Pid::from_raw(child.id() as i32));
+    let (status, cancelled) = supervisor.see_it_through()?;
+
+    // A shell reports a child's SIGKILL as 137.
+    let was_killed = status.signal() == Some(Signal::SIGKILL as i32) || status.code() == Some(137);
+    let ending = Ending {
+        exit_code: status.code(),
+        signal: status.signal(),
+        cancelled,
+        out_of_memory: watch.tree.os.ran_out_of_memory(was_killed),
+        cpu_seconds: cpu_seconds_of_children()? - cpu_before,
+        ..Ending::default()
+    };
+    let report = watch.finish(ending);
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, descriptors.0, descriptors.1);
+    Ok((status, report))
+}
+
+fn cpu_seconds_of_children() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
+}
+
+/// Ends as the build ended. A shell leaves its loop on Ctrl-C only if its child died of SIGINT.
+pub fn exit_like(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal().and_then(|number| Signal::try_from(number).ok()) {
+        let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+        supervisor::take_default_action(signal);
+    }
+    ExitCode::from(status.code().or(status.signal().map(|number| 128 + number)).unwrap_or(1) as u8)
+}

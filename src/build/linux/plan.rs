@@ -1,0 +1,49 @@
+//! Decides, before the build starts, who will govern it and whether its job count may rely on that.
+
+use super::remote;
+use crate::{
+    govern::os::linux::{Reach, witness},
+    service,
+};
+use std::ffi::OsString;
+
+pub struct Plan {
+    /// What this `run` may do to stages itself.
+    pub(super) reach: Reach,
+    /// An outer `run` governs this one's build, and keeps to this one's limits too.
+    pub(super) is_governed_from_above: bool,
+    /// The node's governor is up, and reaches into containers.
+    pub(super) node_is_governed: bool,
+    /// The daemon that the command is seen to call.
+    pub(super) remote_builder: Option<&'static str>,
+    /// Why the job count must be one that is safe with no governor.
+    pub reason_for_fixed_count: Option<String>,
+}
+
+impl Plan {
+    pub fn make(command: &[OsString], wants_governor: bool) -> Self {
+        let is_governed_from_above = witness::is_governed_from_above();
+        let reach = match wants_governor {
+            false => Err("--no-govern was given".to_owned()),
+            true if is_governed_from_above => Ok(Reach::default()),
+            true => Reach::rehearse(true)
+                .map_err(|error| format!("this kernel cannot pause processes safely ({error})")),
+        };
+        if reach.as_ref().is_ok_and(|reach| reach.allows.pause && !reach.allows.redo) {
+            tracing::warn!(
+                "ptrace is forbidden here, so no compile can be redone, and more memory is kept in reserve"
+            );
+        }
+        let (node_is_governed, remote_builder) = (service::is_up(), remote::called_by(command));
+        Self {
+            reason_for_fixed_count: reach
+                .clone()
+                .err()
+                .or_else(|| remote_builder.and_then(remote::why_ungoverned)),
+            reach: reach.unwrap_or_default(),
+            is_governed_from_above,
+            node_is_governed,
+            remote_builder,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Builds that hand their compiling to a daemon, such as Docker's.
+
+use crate::{host::files, service};
+use std::{ffi::OsString, path::Path};
+
+const CONTAINER_CLIENTS: &[&str] =
+    &["docker", "docker-buildx", "docker-compose", "nerdctl", "buildctl", "podman"];
+const OTHER_CLIENTS: &[&str] = &["bazel", "bazelisk"];
+/// Words after which a shell still expects a command.
+const PREFIXES: &[&str] =
+    &["sudo", "exec", "env", "time", "nice", "xargs", "if", "then", "else", "do", "!", "{"];
+const BUILDING_VERBS: &[&str] = &["run", "build", "buildx", "exec", "compose", "up", "test"];
+
+pub fn client_named(program: &str) -> Option<&'static str> {
+    CONTAINER_CLIENTS.iter().chain(OTHER_CLIENTS).copied().find(|client| *client == program)
+}
+
+/// Why what this client has compiled is beyond every governor, if it is.
+pub fn why_ungoverned(client: &str) -> Option<String> {
+    if client.starts_with("docker") && !crate::docker::shares_this_kernel() {
+        return Some(format!(
+            "{client} compiles on another machine or in a virtual one; govern the build there"
+        ));
+    }
+    (!service::governs_everything()).then(|| {
+        format!("{client} compiles out of this command's reach; run `buildprep govern start` first, and it is governed too")
+    })
+}
+
+/// The client that the command is, or that its script calls. The job count is chosen before the
+/// build shows what it does, so this decides that, and nothing else.
+pub fn called_by(command: &[OsString]) -> Option<&'static str> {
+    let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    // The build may be a script, as in `./build.sh`, `bash build.sh` or `sh -c LINE`.
+    let files = command.iter().take(2).map(Path::new).filter(|path| path.is_file());
+    let scripts =
+        files.filter_map(|path| files::read_text(path, 1 << 18).ok()?).filter(|text| text.starts_with("#!"));
+    let inline = words.windows(2).filter(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
+    called_in(&words).or_else(|| {
+        scripts.chain(inline.map(|pair| pair[1].clone())).find_map(|text| called_by_script(&text))
+    })
+}
+
+fn called_by_script(script: &str) -> Option<&'static str> {
+    let lines = script.replace("\\\n", " ");
+    lines.lines().filter_map(shlex::split).find_map(|words| {
+        let ends_a_command =
+            |word: &String| ["&&", "||", "|", "&"].contains(&word.as_str()) || word.ends_with(';');
+        words.split_inclusive(ends_a_command).find_map(called_in)
+    })
+}
+
+fn called_in(words: &[String]) -> Option<&'static str> {
+    let mut words = words
+        .iter()
+        .skip_while(|word| PREFIXES.contains(&word.as_str()) || word.starts_with('-') || word.contains('='));
+    let client = client_named(words.next()?.rsplit('/').next()?)?;
+    words.any(|word| BUILDING_VERBS.contains(&word.as_str())).then_some(client)
+}
+
+#[cfg(test)]
+#[test]
+fn a_call_counts_and_a_mention_does_not() {
+    for calls in [
+        "docker build .",
+        "cd a && sudo -E A=1 /usr/bin/docker \\\n run x",
+        "if true; then docker compose up; fi",
+    ] {
+        assert_eq!(called_by_script(calls), Some("docker"), "{calls}");
+    }
+    for mentions in [
+        "echo \"try: docker run x\"",
+        "# docker build .",
+        "echo docker run",
+        "docker --version",
+        "make docker build",
+    ] {
+        assert_eq!(called_by_script(mentions), None, "{mentions}");
+    }
+}

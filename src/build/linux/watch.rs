@@ -1,0 +1,125 @@
+//! The engines of one run: one for the build's own processes, and one that only watches the
+//! containers that it asks a daemon for. Both feed one report.
+
+use super::{plan::Plan, remote};
+use crate::{
+    build::command::Build,
+    govern::{
+        Engine, History, USUAL_INTERVALS,
+        events::{Event, Usage},
+        os::linux::{Node, Reach, Scope, Tree, witness::Sign},
+        profile,
+    },
+    report::{Ending, Recorder, Report},
+};
+use anyhow::Result;
+use std::time::Instant;
+
+pub struct Watch<'a> {
+    pub tree: Engine<Tree>,
+    build: &'a Build,
+    plan: &'a Plan,
+    epoch: Instant,
+    containers: Option<Engine<Node>>,
+    tally: Tally,
+    /// The build has handed work to a daemon that no governor reaches.
+    has_escaped: bool,
+}
+
+struct Tally {
+    recorder: Recorder,
+    has_own_stages: bool,
+    in_containers: Usage,
+    container_cpu_seconds: f64,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(build: &'a Build, plan: &'a Plan, sign: Sign) -> Result<Self> {
+        let history = profile::history(build.profile.as_deref(), &build.project, build.compile_memory);
+        let epoch = Instant::now();
+        let tree = Engine::new(Tree::new(plan.reach, sign, epoch)?, history, sign.governs, USUAL_INTERVALS);
+        let tally = Tally {
+            recorder: build.recorder(),
+            has_own_stages: false,
+            in_containers: Usage::default(),
+            container_cpu_seconds: 0.0,
+        };
+        Ok(Self { tree, build, plan, epoch, containers: None, tally, has_escaped: false })
+    }
+
+    /// Returns the seconds until the next look is due.
+    pub fn look(&mut self) -> f64 {
+        if let Some(containers) = &mut self.containers {
+            containers.step(&mut |event| self.tally.record_of_container(event));
+        }
+        let interval = self.tree.step(&mut |event| self.tally.record(event));
+        let programs = std::mem::take(&mut self.tree.os.programs);
+        let client = programs.iter().find_map(|program| remote::client_named(program));
+        if let Some(client) = client.or(self.plan.remote_builder).filter(|_| self.containers.is_none()) {
+            self.follow_into_containers(client);
+        }
+        interval
+    }
+
+    fn follow_into_containers(&mut self, client: &str) {
+        let scope = Scope { only_new_containers: true, ..Scope::default() };
+        let node = Node::new(Reach::default(), scope, self.epoch).ok();
+        self.containers = node.map(|node| Engine::new(node, History::default(), false, USUAL_INTERVALS));
+        if let Some(reason) = remote::why_ungoverned(client) {
+            self.has_escaped = true;
+            if self.plan.reason_for_fixed_count.is_none() {
+                tracing::warn!("{reason}; until then, use --no-govern if it takes MAX_JOBS from here");
+            }
+        }
+    }
+
+    pub fn pause_all(&mut self) {
+        self.tree.pause_all(&mut |event| self.tally.record(event));
+    }
+
+    pub fn finish(mut self, mut ending: Ending) -> Report {
+        if let Some(containers) = self.containers {
+            containers.finish(&mut |event| self.tally.record_of_container(event));
+        }
+        let mut history = self.tree.finish(&mut |event| self.tally.record(event));
+        if ending.exit_code != Some(0) {
+            history.distrust_this_run();
+        }
+        if let Some(Err(error)) = self
+            .build
+            .profile
+            .as_ref()
+            .map(|path| profile::save(path, &self.build.project, history.learned()))
+        {
+            tracing::warn!("cannot save what was learned: {error:#}");
+        }
+        let has_governor = self.plan.reach.allows.pause || self.plan.is_governed_from_above;
+        ending.governed = has_governor && (self.tally.has_own_stages || !self.has_escaped);
+        ending.cpu_seconds += self.tally.container_cpu_seconds;
+        self.tally.recorder.finish(ending)
+    }
+}
+
+impl Tally {
+    fn record(&mut self, mut event: Event) {
+        self.has_own_stages |= matches!(event, Event::Ended(_));
+        if let Event::Looked(usage) = &mut event {
+            let more = self.in_containers;
+            usage.memory += more.memory;
+            usage.budget = usage.budget.max(more.budget);
+            usage.swap += more.swap;
+            usage.running += more.running;
+            usage.paused += more.paused;
+        }
+        self.recorder.record(event);
+    }
+
+    fn record_of_container(&mut self, event: Event) {
+        match &event {
+            Event::Looked(usage) => return self.in_containers = *usage,
+            Event::Ended(stage) => self.container_cpu_seconds += stage.cpu_seconds,
+            _ => {}
+        }
+        self.recorder.record(event);
+    }
+}

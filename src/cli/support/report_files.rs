@@ -1,0 +1,30 @@
+//! The files that `--report` names.
+
+use crate::{failure::usage, host::files, report::Format};
+use anyhow::{Context, Result};
+use std::path::Path;
+
+/// Found out now, rather than after a build of hours.
+pub fn check_writable(report: &Path) -> Result<()> {
+    let folder = files::nearest_existing(report.parent().unwrap_or(report));
+    if report.is_dir() || (!report.exists() && tempfile::tempfile_in(folder).is_err()) {
+        usage!(
+            "cannot write a report to {}; name a file in a folder that this user can write",
+            report.display()
+        );
+    }
+    Ok(())
+}
+
+/// The file's name chooses the format.
+pub fn write(path: &Path, render: impl Fn(Format) -> Result<String>) -> Result<()> {
+    let is_page = path
+        .extension()
+        .is_some_and(|extension| ["html", "htm"].iter().any(|page| extension.eq_ignore_ascii_case(page)));
+    let text = render(if is_page { Format::Html } else { Format::Json })?;
+    // Written in place, so that /dev/stdout and pipes work as well.
+    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    folder
+        .and_then(|()| std::fs::write(path, text))
+        .with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,263 @@
+//! The loop behind every governed build: look, decide, carry out, and tell.
+
+#[cfg(test)]
+mod tests;
+mod tracked;
+mod trends;
+
+use super::{
+    events::{Event, Usage},
+    forecast::Circumstances,
+    history::History,
+    os::{Observed, Os, Snapshot, StageId, State},
+    policy::{self, Mode, Order, Room, path},
+};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
+    rc::Rc,
+};
+use tracked::Tracked;
+use trends::{BudgetTrend, BuildTrend};
+
+/// Seconds between looks: the shortest when memory is nearly full, the longest when it is not.
+pub const USUAL_INTERVALS: RangeInclusive<f64> = 0.05..=0.25;
+/// A stage that takes fewer seconds than this is left to the kernel's own scheduler.
+const BRIEF: f64 = 0.5;
+/// Seconds without a stage after which a build is taken to be over.
+const BUILD_OVER: f64 = 60.0;
+
+pub struct Engine<O> {
+    pub os: O,
+    pub history: History,
+    /// Without this it only watches and learns.
+    governs: bool,
+    intervals: RangeInclusive<f64>,
+    stages: BTreeMap<StageId, Tracked>,
+    builds: BTreeMap<Rc<str>, BuildTrend>,
+    budgets: HashMap<Rc<str>, BudgetTrend>,
+    last_look: f64,
+    /// When a stage last began or ended.
+    last_change: f64,
+}
+
+impl<O: Os> Engine<O> {
+    pub fn new(os: O, history: History, governs: bool, intervals: RangeInclusive<f64>) -> Self {
+        Self {
+            os,
+            history,
+            governs,
+            intervals,
+            stages: BTreeMap::new(),
+            builds: BTreeMap::new(),
+            budgets: HashMap::new(),
+            last_look: 0.0,
+            last_change: 0.0,
+        }
+    }
+
+    pub fn stages(&self) -> impl Iterator<Item = &Observed> {
+        self.stages.values().map(|stage| &stage.seen)
+    }
+
+    /// One turn of the loop. Returns the seconds until the next is due.
+    pub fn step(&mut self, tell: &mut impl FnMut(Event)) -> f64 {
+        let mut snapshot = self.os.look();
+        self.follow(std::mem::take(&mut snapshot.stages), snapshot.now, tell);
+        tell(Event::Looked(self.usage(&snapshot)));
+        let rooms = self.rooms(&snapshot);
+        let interval = self.interval(&snapshot);
+        if !self.governs {
+            return interval;
+        }
+        let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
+        let orders = policy::decide(&stages, &builds, &rooms);
+        // Memory that was taken from a stage is put to use at once.
+        if self.carry_out(&orders, &rooms, tell) { 0.0 } else { interval }
+    }
+
+    /// For when the governor itself is about to be stopped: nothing may grow with nobody watching.
+    pub fn pause_all(&mut self, tell: &mut impl FnMut(Event)) {
+        self.step(tell);
+        for stage in self.stages.values().filter(|stage| self.governs && stage.seen.allows.pause) {
+            let _ = self.os.carry_out(stage.seen.id, Order::Pause);
+        }
+    }
+
+    /// Accounts for the stages that are left. Dropping the OS layer then lets them go on.
+    pub fn finish(mut self, tell: &mut impl FnMut(Event)) -> History {
+        self.governs = false;
+        self.step(tell);
+        for stage in self.stages.into_values() {
+            self.history.note_peak(&stage.seen.identity, stage.forecast.highest);
+            tell(Event::Ended(stage.record));
+        }
+        self.history
+    }
+
+    fn follow(&mut self, observed: Vec<Observed>, now: f64, tell: &mut impl FnMut(Event)) {
+        let before = std::mem::replace(&mut self.last_look, now);
+        let mut present: Vec<StageId> = observed.iter().map(|seen| seen.id).collect();
+        present.sort_unstable();
+        for (_, stage) in self.stages.extract_if(.., |id, _| present.binary_search(id).is_err()) {
+            self.history.note_end(&stage.seen.identity, stage.forecast.shape());
+            self.last_change = now;
+            tell(Event::Ended(stage.record));
+        }
+        for seen in observed {
+            let Some(stage) = self.stages.get_mut(&seen.id) else {
+                self.stages.insert(seen.id, Tracked::new(seen, now));
+                self.last_change = now;
+                continue;
+            };
+            let (had_peaked, highest) = (stage.forecast.has_peaked(), stage.forecast.highest);
+            stage.update(seen, before, now);
+            if stage.forecast.highest > highest {
+                self.history.note_size(&stage.seen.identity, stage.forecast.highest);
+            } else if stage.forecast.has_peaked() && !had_peaked {
+                self.history.note_peak(&stage.seen.identity, highest);
+            }
+        }
+        if self.stages.is_empty() && now - self.last_change > BUILD_OVER {
+            self.history.forget_compiles_under_way();
+        }
+    }
+
+    fn usage(&self, snapshot: &Snapshot) -> Usage {
+        let count = |states: &[State]| self.stages().filter(|seen| states.contains(&seen.state)).count();
+        let root = &snapshot.budgets[0];
+        Usage {
+            at: snapshot.now,
+            memory: root.used,
+            budget: root.memory,
+            swap: root.swapped,
+            running: count(&[State::Busy]),
+            paused: count(&[State::Paused, State::Stopped]),
+            cpus: root.cpus,
+        }
+    }
+
+    fn rooms(&mut self, snapshot: &Snapshot) -> Vec<Room> {
+        let budgets = &snapshot.budgets;
+        let mut rooms: Vec<Room> = (budgets.iter())
+            .map(|budget| Room {
+                parent: budget.parent,
+                swap: budget.swap_free,
+                cpus: budget.cpus,
+                ..Room::default()
+            })
+            .collect();
+        let (mut held, mut any_runs) = (vec![0; rooms.len()], vec![false; rooms.len()]);
+        for seen in self.stages() {
+            for room in path(&rooms, seen.budget) {
+                held[room] += seen.resident;
+                any_runs[room] |= seen.state == State::Busy;
+            }
+        }
+        self.budgets.retain(|name, _| budgets.iter().any(|budget| budget.name == *name));
+        for (index, (room, budget)) in rooms.iter_mut().zip(budgets).enumerate() {
+            let not_by_stages = budget.used.saturating_sub(held[index]);
+            room.memory = budget.memory.saturating_sub(policy::margin(budget.memory) + not_by_stages);
+            let trend = self.budgets.entry(budget.name.clone()).or_default();
+            room.worth_waiting = trend.is_worth_waiting(budget, any_runs[index], snapshot.now);
+        }
+        rooms
+    }
+
+    fn interval(&self, snapshot: &Snapshot) -> f64 {
+        // One stage's end is the next one's start, and that one should be found while it is small.
+        if snapshot.now - self.last_change < *self.intervals.end() {
+            return *self.intervals.start();
+        }
+        let times = snapshot.budgets.iter().map(|budget| {
+            let free = budget.memory.saturating_sub(budget.used + policy::margin(budget.memory));
+            policy::time_to_fill(free, budget.cpus)
+        });
+        times.fold(*self.intervals.end(), f64::min).max(*self.intervals.start())
+    }
+
+    /// Puts the stages and their builds in the policy's terms.
+    fn describe(
+        &mut self,
+        rooms: &[Room],
+        interval: f64,
+        now: f64,
+    ) -> (Vec<policy::Stage>, Vec<policy::Build>) {
+        let mut tallies = BTreeMap::<Rc<str>, (usize, bool)>::new();
+        for stage in self.stages.values() {
+            let (count, any_runs) = tallies.entry(stage.seen.build.clone()).or_default();
+            (*count, *any_runs) = (*count + 1, *any_runs || stage.seen.state == State::Busy);
+        }
+        self.builds.retain(|_, trend| now - trend.last_seen < BUILD_OVER);
+        let builds = tallies.iter().map(|(name, (count, any_runs))| {
+            self.builds.entry(name.clone()).or_insert(BuildTrend::new(now)).update(*count, *any_runs, now)
+        });
+        let (builds, names) = (builds.collect(), tallies.keys().collect::<Vec<_>>());
+
+        let room_for = |seen: &Observed| path(rooms, seen.budget).map(|room| rooms[room].memory).min();
+        let can_give_back = |seen: &Observed| {
+            seen.allows.redo || (seen.allows.page_out && Some(rooms[seen.budget].swap) >= room_for(seen))
+        };
+        let is_final = !self.stages().all(can_give_back);
+        let stages = self.stages.values().map(|stage| {
+            let (seen, estimate) = (&stage.seen, self.history.estimate(&stage.seen.identity));
+            let around = Circumstances { room: room_for(seen).unwrap_or(0), interval, is_final };
+            policy::Stage {
+                build: names.partition_point(|name| **name < seen.build),
+                room: seen.budget,
+                outlook: stage.forecast.outlook(estimate, around),
+                mode: stage.mode(),
+                paused_for: stage.paused_for,
+                continues_a_compile: self.history.has_begun(&seen.identity),
+                is_brief: estimate.likely.seconds.max(stage.forecast.worked) < BRIEF,
+                can_redo: seen.allows.redo,
+                can_page_out: seen.allows.page_out,
+            }
+        });
+        (stages.collect(), builds)
+    }
+
+    /// Returns whether memory was taken from a stage.
+    fn carry_out(&mut self, orders: &[Order], rooms: &[Room], tell: &mut impl FnMut(Event)) -> bool {
+        // Stages stop before others go on, and both happen before anything slow is done.
+        for (stage, order) in self.stages.values().zip(orders) {
+            if *order != Order::Run && stage.seen.state != State::Paused {
+                let _ = self.os.carry_out(stage.seen.id, Order::Pause);
+            }
+        }
+        for (stage, _) in self.stages.values_mut().zip(orders).filter(|(_, order)| **order == Order::Run) {
+            if stage.seen.state == State::Paused {
+                let _ = self.os.carry_out(stage.seen.id, Order::Run);
+            }
+            let room = path(rooms, stage.seen.budget).map(|room| rooms[room].memory).min().unwrap_or(0);
+            if stage.forecast.size() > room && stage.mode() != Mode::Waiting && !stage.record.too_large {
+                stage.record.too_large = true;
+                tell(Event::TooLarge { stage: stage.seen.identity.clone(), room });
+            }
+        }
+        let mut has_taken = false;
+        for (stage, &order) in self.stages.values_mut().zip(orders) {
+            if matches!(order, Order::Run | Order::Pause) {
+                continue;
+            }
+            let failure = self.os.carry_out(stage.seen.id, order).err().map(|error| format!("{error:#}"));
+            has_taken = true;
+            match order {
+                _ if failure.is_some() => {}
+                Order::Redo => {
+                    stage.forecast.restart();
+                    stage.record.redone += 1;
+                }
+                _ if std::mem::replace(&mut stage.is_paging_out, true) => continue,
+                _ => stage.record.paged_out += 1,
+            }
+            tell(Event::MadeWay {
+                stage: stage.seen.identity.clone(),
+                order,
+                bytes: stage.seen.resident,
+                failure,
+            });
+        }
+        has_taken
+    }
+}

@@ -1,0 +1,99 @@
+//! One stage, as the engine has come to know it over many looks.
+
+use crate::{
+    govern::{
+        events::StageRecord,
+        forecast::Forecast,
+        os::{Observed, State},
+        policy::Mode,
+    },
+    units::MIB,
+};
+
+/// Seconds without any CPU time after which a stage is waiting, as for a child, a pipe or a lock.
+const BLOCKED: f64 = 0.06;
+/// One that polls instead wakes often and does little. It is waiting once it has kept its size
+/// for this long, on less than `POLLING_SHARE` of a CPU.
+const POLLING: f64 = 5.0;
+const POLLING_SHARE: f64 = 0.05;
+/// And one that spins cannot be told from one that works, except that it keeps its size for long.
+const SPINNING: f64 = 60.0;
+/// A longer gap between looks means that the governor itself was stopped, and the build with it.
+const LONGEST_GAP: f64 = 2.0;
+
+pub struct Tracked {
+    pub seen: Observed,
+    pub forecast: Forecast,
+    pub record: StageRecord,
+    /// Seconds in its present state: asleep, or paused.
+    asleep_for: f64,
+    pub paused_for: f64,
+    steady: Steady,
+    /// Paging out takes several looks, and counts once.
+    pub is_paging_out: bool,
+}
+
+/// A stretch of running in which the size has not changed.
+#[derive(Default)]
+struct Steady {
+    size: u64,
+    seconds: f64,
+    cpu_seconds: f64,
+}
+
+impl Tracked {
+    pub fn new(seen: Observed, now: f64) -> Self {
+        let record = StageRecord {
+            file: seen.identity.source.clone(),
+            stage: seen.identity.program.clone(),
+            start: now,
+            ..StageRecord::default()
+        };
+        let mut stage = Self {
+            forecast: Forecast::new(),
+            record,
+            asleep_for: 0.0,
+            paused_for: 0.0,
+            steady: Steady::default(),
+            is_paging_out: false,
+            seen: seen.clone(),
+        };
+        stage.update(seen, now, now);
+        stage
+    }
+
+    pub fn update(&mut self, seen: Observed, before: f64, now: f64) {
+        let elapsed = (now - before).min(LONGEST_GAP);
+        let worked = if seen.state == State::Busy { elapsed } else { 0.0 };
+        self.forecast.observe(seen.resident, seen.swapped, worked);
+        self.asleep_for = if seen.state == State::Asleep { self.asleep_for + elapsed } else { 0.0 };
+        if matches!(seen.state, State::Paused | State::Stopped) {
+            self.paused_for += elapsed;
+            self.record.note_pause(before, now);
+        } else {
+            (self.paused_for, self.is_paging_out) = (0.0, false);
+            self.steady.seconds += elapsed;
+            self.steady.cpu_seconds += seen.cpu_seconds - self.seen.cpu_seconds;
+        }
+        if self.forecast.size().abs_diff(self.steady.size) >= MIB {
+            self.steady = Steady { size: self.forecast.size(), ..Steady::default() };
+        }
+        self.record.end = now;
+        self.record.peak_bytes = self.record.peak_bytes.max(self.forecast.highest);
+        self.record.cpu_seconds = seen.cpu_seconds;
+        self.seen = seen;
+    }
+
+    pub fn mode(&self) -> Mode {
+        let Steady { seconds, cpu_seconds, .. } = self.steady;
+        let gets_nowhere =
+            seconds >= SPINNING || (seconds >= POLLING && cpu_seconds < seconds * POLLING_SHARE);
+        match self.seen.state {
+            State::Paused => Mode::Ready,
+            State::Stopped => Mode::Waiting,
+            _ if self.asleep_for >= BLOCKED || gets_nowhere => Mode::Waiting,
+            _ if !self.seen.allows.pause => Mode::Unpausable,
+            _ => Mode::Ready,
+        }
+    }
+}

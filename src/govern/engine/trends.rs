@@ -1,0 +1,56 @@
+//! What the engine remembers of each build and each budget from one look to the next.
+
+use crate::govern::{os::Budget, policy};
+
+/// Seconds for which a lone stage waits for memory that others have taken, before it tries anyway.
+const PATIENCE: f64 = 120.0;
+/// A compile is out of sight between two of its stages, but never for this many seconds.
+const LONGEST_HANDOVER: f64 = 1.0;
+
+pub struct BuildTrend {
+    most_stages: usize,
+    last_full: f64,
+    last_served: f64,
+    pub last_seen: f64,
+}
+
+impl BuildTrend {
+    pub fn new(now: f64) -> Self {
+        Self { most_stages: 0, last_full: now, last_served: now, last_seen: now }
+    }
+
+    pub fn update(&mut self, stages: usize, any_runs: bool, now: f64) -> policy::Build {
+        self.last_seen = now;
+        // The build replaces each compile that ends for as long as it has more.
+        if stages >= self.most_stages {
+            (self.most_stages, self.last_full) = (stages, now);
+        }
+        if any_runs {
+            self.last_served = now;
+        }
+        policy::Build { stalled: now - self.last_served, is_ending: now - self.last_full > LONGEST_HANDOVER }
+    }
+}
+
+#[derive(Default)]
+pub struct BudgetTrend {
+    largest: u64,
+    short_since: Option<f64>,
+}
+
+impl BudgetTrend {
+    /// Whether others have taken memory that they may soon give back. With swap to fall back on,
+    /// going ahead kills nothing, so there is no reason to wait.
+    pub fn is_worth_waiting(&mut self, budget: &Budget, any_runs: bool, now: f64) -> bool {
+        self.largest = self.largest.max(budget.memory);
+        let taken = self.largest - budget.memory;
+        if any_runs || taken < self.largest / 10 {
+            self.short_since = None;
+        } else if now - *self.short_since.get_or_insert(now) >= PATIENCE {
+            // The memory is not coming back, so it is waited for only once.
+            *self = Self { largest: budget.memory, short_since: None };
+            return false;
+        }
+        taken >= self.largest / 10 && budget.swap_free < taken
+    }
+}

@@ -1,0 +1,175 @@
+//! Follows one stage's memory, and expects what it will do next.
+//!
+//! The shape that matters is cicc's: a steady climb, a sudden fall to a quarter, a smaller second
+//! climb, and a long slow decline. A stage that only climbs is the same shape cut short.
+
+use super::{
+    history::{Estimate, Shape},
+    policy::{Course, Outlook},
+};
+use crate::units::MIB;
+
+/// Below this share of its highest size, a stage is past its peak.
+const FALLEN: f64 = 0.6;
+/// The second climb, as a share of the first, is 0.17 to 0.51 in the recorded kernels.
+const SECOND_CLIMB: f64 = 0.3;
+/// When the second climb is over, as a multiple of the time that the first took.
+const SECOND_CLIMB_ENDS: f64 = 1.6;
+/// A stage that has outgrown its estimate is expected to reach this multiple of its size.
+const OUTGROWN: f64 = 1.25;
+/// The most of the room that is reserved on a mere guess. The rest lets small compiles go on.
+const GUESSED_SHARE: f64 = 0.75;
+/// Real stages grow by up to about this in a second. A faster one is measured as it goes.
+const FIRST_RATE: f64 = (400 * MIB) as f64;
+/// How fast swapped pages can come back.
+const SWAP_IN_RATE: f64 = (1024 * MIB) as f64;
+const SHORTEST_STRIDE: u64 = 8 * MIB;
+
+#[derive(Debug, Clone)]
+pub struct Forecast {
+    pub resident: u64,
+    pub swapped: u64,
+    /// Its highest size so far, swap included.
+    pub highest: u64,
+    /// Seconds in which it was neither paused nor waiting.
+    pub worked: f64,
+    /// Bytes a second: the fastest lately, since growth comes in bursts.
+    rate: f64,
+    /// `worked` when it was last at its highest.
+    climbed: f64,
+    has_peaked: bool,
+    /// Its size, summed over the seconds of work since it was at its highest.
+    held_since_peak: f64,
+    /// A little more than it had reached before it was started again.
+    known_peak: u64,
+}
+
+/// What a forecast needs to know besides the stage.
+#[derive(Debug, Clone, Copy)]
+pub struct Circumstances {
+    /// The most that the stage could have, if it were alone.
+    pub room: u64,
+    /// Seconds until the next look.
+    pub interval: f64,
+    /// Some stage's memory cannot be taken back, so a low estimate could not be put right.
+    pub is_final: bool,
+}
+
+fn scaled(bytes: u64, factor: f64) -> u64 {
+    (bytes as f64 * factor) as u64
+}
+
+impl Forecast {
+    pub fn new() -> Self {
+        Self {
+            resident: 0,
+            swapped: 0,
+            highest: 0,
+            worked: 0.0,
+            rate: FIRST_RATE,
+            climbed: 0.0,
+            has_peaked: false,
+            held_since_peak: 0.0,
+            known_peak: 0,
+        }
+    }
+
+    pub fn restart(&mut self) {
+        *self = Self { known_peak: self.known_peak.max(scaled(self.highest, OUTGROWN)), ..Self::new() };
+    }
+
+    pub fn size(&self) -> u64 {
+        self.resident + self.swapped
+    }
+
+    pub fn has_peaked(&self) -> bool {
+        self.has_peaked
+    }
+
+    /// `ran` is the seconds that it has worked since the last look.
+    pub fn observe(&mut self, resident: u64, swapped: u64, ran: f64) {
+        let before = self.size();
+        (self.resident, self.swapped) = (resident, swapped);
+        if ran > 0.0 {
+            let lately = self.rate * 0.5f64.powf(ran / 2.0);
+            self.rate = (self.size().saturating_sub(before) as f64 / ran).max(lately);
+            self.worked += ran;
+        }
+        if self.size() > self.highest {
+            (self.highest, self.climbed) = (self.size(), self.worked);
+            (self.has_peaked, self.held_since_peak) = (false, 0.0);
+        } else {
+            self.has_peaked |= self.size() < scaled(self.highest, FALLEN);
+            self.held_since_peak += self.size() as f64 * ran;
+        }
+    }
+
+    /// What it has done so far, for history.
+    pub fn shape(&self) -> Shape {
+        let since_peak = self.worked - self.climbed;
+        Shape {
+            peak: self.highest,
+            rest: if since_peak > 0.0 { (self.held_since_peak / since_peak) as u64 } else { self.highest },
+            climb: self.climbed,
+            // Zero would mean that it was never timed.
+            seconds: self.worked.max(0.001),
+            later: 0.0,
+        }
+    }
+
+    pub fn outlook(&self, estimate: Estimate, around: Circumstances) -> Outlook {
+        let likely = estimate.likely;
+        let seconds_left = match estimate.is_known && likely.seconds > self.worked {
+            true => likely.seconds - self.worked,
+            // The longer an unknown file has taken, the less is likely to be left, but never nothing.
+            false => (likely.seconds * (-self.worked / likely.seconds).exp()).max(self.worked / 20.0),
+        };
+        let (peak, course) = if self.has_peaked {
+            let rest = self.rest(estimate);
+            (rest, Course { peak: rest, climb_left: 0.0, rest, seconds_left })
+        } else {
+            let most = self.most(estimate, around);
+            let peak = likely.peak.max(self.known_peak).max(self.size()).min(most);
+            let peak = if estimate.is_known { peak } else { peak.max(scaled(self.size(), 1.15)).min(most) };
+            let share_left = (peak - self.size()) as f64 / likely.peak.max(1) as f64;
+            let rest = scaled(peak, likely.rest as f64 / likely.peak.max(1) as f64);
+            (most, Course { peak, climb_left: likely.climb * share_left, rest, seconds_left })
+        };
+        let growth = self.rate * around.interval + (self.swapped as f64).min(SWAP_IN_RATE * around.interval);
+        Outlook {
+            resident: self.resident,
+            peak,
+            // Twice, since a look can be late.
+            stride: SHORTEST_STRIDE.max(2 * growth as u64),
+            course,
+            worked: self.worked,
+            work_left: seconds_left + likely.later,
+        }
+    }
+
+    /// The peak to reserve memory for, while it still climbs.
+    fn most(&self, estimate: Estimate, around: Circumstances) -> u64 {
+        let (size, guessable) = (self.size(), scaled(around.room, GUESSED_SHARE));
+        let is_trusted = estimate.is_known && size <= estimate.most;
+        // A figure that could never fit says nothing about a build that does.
+        let mut most = if is_trusted || estimate.most <= around.room { estimate.most } else { guessable };
+        if around.is_final && !is_trusted {
+            most = most.max((2 * estimate.highest_of_kind).min(guessable));
+        }
+        most = most.max(self.known_peak);
+        if size >= most {
+            most = scaled(size, OUTGROWN);
+        }
+        most.min(around.room).max(size)
+    }
+
+    /// What it will go on holding, now that it has fallen.
+    fn rest(&self, estimate: Estimate) -> u64 {
+        if self.worked >= self.climbed * SECOND_CLIMB_ENDS {
+            return self.size();
+        }
+        let is_timed = estimate.is_known && estimate.likely.seconds > self.worked;
+        let expected = if is_timed { estimate.likely.rest } else { scaled(self.highest, SECOND_CLIMB) };
+        expected.max(self.size())
+    }
+}

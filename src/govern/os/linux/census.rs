@@ -1,0 +1,125 @@
+//! Knows every process's name and parent, for as little CPU as can be.
+//!
+//! Process numbers are handed out in order, so only the numbers since the last look are tried. A
+//! process can start another program at any time, so each is read again, ever more rarely.
+
+use super::proc::{self, Stat};
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+};
+
+/// Seconds between listings of /proc, which find what has ended and whatever else was missed.
+const LISTING: f64 = 5.0;
+/// For more new numbers than this, a listing is quicker than trying each.
+const MOST_TRIED: i32 = 400;
+/// The most seconds between two reads of a process.
+const RAREST: f64 = 60.0;
+const RAREST_IF_FOLLOWED: f64 = 2.0;
+/// Between `fork` and `exec` a process has its parent's name and memory. One that is still so
+/// after this many seconds means to stay so.
+const BIRTH: f64 = 0.3;
+const DEEPEST_TREE: usize = 256;
+
+struct Entry {
+    stat: Stat,
+    found: f64,
+    due: f64,
+    is_followed: bool,
+    is_announced: bool,
+}
+
+pub struct Census {
+    entries: HashMap<i32, Entry>,
+    loadavg: Option<File>,
+    /// The newest number at the last two looks. A number is taken a moment before its process
+    /// shows in /proc, so each is tried twice.
+    newest: [i32; 2],
+    next_listing: f64,
+    is_first_look: bool,
+}
+
+impl Census {
+    pub fn new() -> Self {
+        let loadavg = File::open("/proc/loadavg").ok();
+        Self { entries: HashMap::new(), loadavg, newest: [0; 2], next_listing: 0.0, is_first_look: true }
+    }
+
+    pub fn get(&self, pid: i32) -> Option<&Stat> {
+        self.entries.get(&pid).map(|entry| &entry.stat)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (i32, &Stat)> {
+        self.entries.iter().map(|(pid, entry)| (*pid, &entry.stat))
+    }
+
+    /// Its parent, that one's parent, and so on.
+    pub fn ancestors(&self, pid: i32) -> impl Iterator<Item = i32> {
+        std::iter::successors(Some(pid), |pid| Some(self.get(*pid)?.parent)).skip(1).take(DEEPEST_TREE)
+    }
+
+    /// Has the process read more often than others are.
+    pub fn follow(&mut self, pid: i32) {
+        self.entries.entry(pid).and_modify(|entry| entry.is_followed = true);
+    }
+
+    /// Returns the processes that are new, or have a new program or parent.
+    pub fn refresh(&mut self, now: f64) -> Vec<i32> {
+        let newest = self.read_newest().unwrap_or(0);
+        let [earlier, last] = std::mem::replace(&mut self.newest, [0, newest]);
+        self.newest[0] = last;
+        let mut to_read: HashSet<i32> =
+            if now < self.next_listing && newest > 0 && (0..MOST_TRIED).contains(&(newest - earlier)) {
+                (earlier + 1..=newest).filter(|pid| *pid > last || !self.entries.contains_key(pid)).collect()
+            } else {
+                self.next_listing = now + LISTING;
+                let mut present: HashSet<i32> = proc::numbered("/proc").collect();
+                self.entries.retain(|pid, _| present.remove(pid));
+                present
+            };
+        to_read.extend(self.entries.iter().filter(|(_, entry)| entry.due <= now).map(|(pid, _)| *pid));
+        let mut changed: Vec<i32> = to_read.into_iter().filter(|pid| self.read(*pid, now)).collect();
+        self.is_first_look = false;
+        changed.sort_unstable();
+        changed
+    }
+
+    fn read_newest(&self) -> Option<i32> {
+        let mut buffer = [0; 96];
+        str::from_utf8(proc::read_into(self.loadavg.as_ref()?, &mut buffer)?)
+            .ok()?
+            .trim()
+            .rsplit(' ')
+            .next()?
+            .parse()
+            .ok()
+    }
+
+    /// Returns whether there is news of it.
+    fn read(&mut self, pid: i32, now: f64) -> bool {
+        let Some(stat) = Stat::of(pid) else {
+            self.entries.remove(&pid);
+            return false;
+        };
+        let known = self.entries.remove(&pid).filter(|entry| entry.stat.started == stat.started);
+        // Those that were there first are old, and their turns are spread out.
+        let age = if self.is_first_look { f64::from(pid % 97 + 3) * RAREST / 25.0 } else { 0.0 };
+        let mut entry = known.unwrap_or_else(|| Entry {
+            stat: stat.clone(),
+            found: now - age,
+            due: now,
+            is_followed: false,
+            is_announced: false,
+        });
+        let essence = |stat: &Stat| (stat.name.clone(), stat.parent, stat.is_fork);
+        entry.is_announced &= essence(&entry.stat) == essence(&stat);
+        let is_ready = !stat.is_thread && (!stat.is_fork || now - entry.found >= BIRTH);
+        let is_news = is_ready && !std::mem::replace(&mut entry.is_announced, true);
+        let rarest = if entry.is_followed { RAREST_IF_FOLLOWED } else { RAREST };
+        entry.due =
+            if stat.is_thread { f64::INFINITY } else { now + ((now - entry.found) / 4.0).min(rarest) };
+        entry.stat = stat;
+        self.entries.insert(pid, entry);
+        is_news
+    }
+}

@@ -1,0 +1,81 @@
+//! The memory that one process holds, mostly at the cost of one read from a file that stays open.
+
+use super::proc::{self, Fields};
+use crate::units::MIB;
+use std::{fs::File, time::Instant};
+
+/// Less than this is not worth a closer look.
+const NOTABLE: u64 = 16 * MIB;
+
+pub struct Gauge {
+    pid: i32,
+    /// Reads fail once the process has gone, even if its number is used again.
+    statm: File,
+    /// Its own pages, and its share of those that it shares. Pages of files are left out, since
+    /// the kernel can drop them.
+    pub resident: u64,
+    pub swapped: u64,
+    /// It shares memory with a fork of itself, or through a shared mapping.
+    pub shares_memory: bool,
+    mapped_when_checked: u64,
+    /// What sharing adds to its own pages or takes from them, and when to measure that again.
+    correction: i64,
+    correction_due: f64,
+}
+
+impl Gauge {
+    pub fn open(pid: i32, shares_memory: bool) -> Option<Self> {
+        let statm = proc::open(pid, "statm")?;
+        Some(Self {
+            pid,
+            statm,
+            resident: 0,
+            swapped: 0,
+            shares_memory,
+            mapped_when_checked: 0,
+            correction: 0,
+            correction_due: 0.0,
+        })
+    }
+
+    /// `None` once the process has ended.
+    pub fn read(&mut self, now: f64, swap_exists: bool) -> Option<()> {
+        let (own, mapped) = self.own_and_mapped()?;
+        if mapped.abs_diff(self.mapped_when_checked) >= NOTABLE {
+            self.mapped_when_checked = mapped;
+            self.shares_memory |= Fields::of(self.pid, "status")?.bytes("RssShmem") >= Some(MIB);
+        }
+        if self.shares_memory && own + mapped >= NOTABLE && now >= self.correction_due {
+            let started = Instant::now();
+            self.correction = self.proportional().map_or(0, |share| share as i64 - own as i64);
+            // The kernel walks every page for this, so it may take only a 200th of the time.
+            self.correction_due = now + (started.elapsed().as_secs_f64() * 200.0).max(0.1);
+        }
+        let before = std::mem::replace(&mut self.resident, own.saturating_add_signed(self.correction));
+        // Pages that went to swap must not be taken for a fall from the peak.
+        if (swap_exists && self.resident < before) || (self.swapped > 0 && self.resident != before) {
+            self.swapped = Fields::of(self.pid, "status")?.bytes("VmSwap").unwrap_or(0);
+        }
+        Some(())
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.own_and_mapped().is_some()
+    }
+
+    /// Resident bytes: the anonymous ones, and those of files and shared mappings.
+    fn own_and_mapped(&self) -> Option<(u64, u64)> {
+        let mut buffer = [0; 96];
+        let text = str::from_utf8(proc::read_into(&self.statm, &mut buffer)?).ok()?;
+        let mut sizes = text.split(' ').map_while(|pages| pages.parse::<u64>().ok());
+        let (virtual_size, resident, mapped) = (sizes.next()?, sizes.next()?, sizes.next()?);
+        let page = rustix::param::page_size() as u64;
+        // A zombie has no address space.
+        (virtual_size > 0).then(|| (resident.saturating_sub(mapped) * page, mapped * page))
+    }
+
+    fn proportional(&self) -> Option<u64> {
+        let rollup = Fields::of(self.pid, "smaps_rollup")?;
+        Some(rollup.bytes("Pss_Anon")? + rollup.bytes("Pss_Shmem")?)
+    }
+}

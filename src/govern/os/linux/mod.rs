@@ -1,0 +1,21 @@
+//! The Linux layers: `Tree` for one build and `Node` for a whole machine, over the same parts.
+
+mod census;
+mod gauge;
+mod inject;
+mod node;
+mod oom;
+mod pause;
+mod proc;
+mod rehearsal;
+mod repeatable;
+mod stage;
+mod stages;
+mod tree;
+mod wakeups;
+pub mod witness;
+
+pub use node::{Node, Scope};
+pub use rehearsal::Reach;
+pub use tree::Tree;
+pub use wakeups::Wakeups;

@@ -1,0 +1,285 @@
+//! The OS layer for a whole machine: every stage on it, under the cgroups that limit it.
+
+use super::{
+    census::Census,
+    proc::{self, Fields, Stat},
+    rehearsal::Reach,
+    stages::Stages,
+    witness::Signs,
+};
+use crate::{
+    govern::{
+        os::{Budget, Os, Snapshot, StageId},
+        policy::Order,
+    },
+    host::{
+        self, Memory,
+        cgroup::{Groups, Hierarchy},
+        sys,
+    },
+    text,
+};
+use anyhow::Result;
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::Write,
+    os::{fd::BorrowedFd, unix::fs::MetadataExt},
+    path::Path,
+    rc::Rc,
+    time::Instant,
+};
+
+/// Seconds between checks of which cgroups above a build have limits.
+const LIMITS_CHANGE: f64 = 3.0;
+/// Seconds without a stage after which a build is forgotten.
+const BUILD_OVER: f64 = 60.0;
+
+/// Which stages to take.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    /// Cgroups, as paths or patterns. A stage must be in or below one of `only`, if there are any,
+    /// and none of `except`.
+    pub only: Vec<String>,
+    pub except: Vec<String>,
+    /// Take only containers that have begun to compile since this process started.
+    pub only_new_containers: bool,
+}
+
+/// One user's stages in one cgroup.
+struct Build {
+    groups: Groups,
+    limited: Groups,
+    limits_due: f64,
+    cpus: u32,
+    /// When its first stage started, in the clock of `Stat::started`.
+    began: u64,
+    last_seen: f64,
+}
+
+pub struct Node {
+    epoch: Instant,
+    scope: Scope,
+    governs: bool,
+    own_start: u64,
+    cpus: u32,
+    census: Census,
+    signs: Signs,
+    hierarchies: [Hierarchy; 2],
+    /// Each is placed in a build, by its name.
+    stages: Stages<Rc<str>>,
+    builds: BTreeMap<Rc<str>, Build>,
+    memory: Memory,
+    swap_exists: bool,
+}
+
+impl Scope {
+    fn includes(&self, cgroup: &Path) -> bool {
+        let is_under = |pattern: &String| {
+            let pattern = format!("/{}", pattern.trim().trim_matches('/'));
+            cgroup.ancestors().any(|above| text::matches(&pattern, &above.to_string_lossy()))
+        };
+        (self.only.is_empty() || self.only.iter().any(is_under)) && !self.except.iter().any(is_under)
+    }
+}
+
+impl Node {
+    pub fn new(reach: Reach, scope: Scope, epoch: Instant) -> Result<Self> {
+        Ok(Self {
+            epoch,
+            scope,
+            governs: reach.allows.pause,
+            own_start: Stat::of(std::process::id() as i32).map_or(0, |stat| stat.started),
+            cpus: host::online_cpus(),
+            census: Census::new(),
+            signs: Signs::default(),
+            hierarchies: ["memory", "cpu"].map(Hierarchy::of),
+            stages: Stages::new(reach),
+            builds: BTreeMap::new(),
+            memory: host::machine_memory()?,
+            swap_exists: false,
+        })
+    }
+
+    pub fn endings(&self) -> Vec<BorrowedFd<'_>> {
+        self.stages.endings()
+    }
+
+    /// Whether a `run` above the process governs it.
+    fn is_taken(census: &Census, signs: &Signs, pid: i32) -> bool {
+        let depth = |pid| Fields::of(pid, "status").map(|status| status.container_depth());
+        census.ancestors(pid).any(|run| {
+            signs
+                .of(run)
+                .is_some_and(|sign| sign.governs && (!sign.leaves_containers || depth(run) == depth(pid)))
+        })
+    }
+
+    fn notice(&mut self, pid: i32, now: f64) {
+        let (mut is_in_container, mut user) = (false, 0);
+        let place = || {
+            let status =
+                Fields::of(pid, "status").filter(|_| !Self::is_taken(&self.census, &self.signs, pid))?;
+            (is_in_container, user) = (status.container_depth() > 0, status.number("Uid")? as u32);
+            let membership = std::fs::read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+            let [groups, cpu] =
+                self.hierarchies.each_ref().map(|tree| tree.above(&String::from_utf8_lossy(&membership)));
+            self.scope.includes(&groups.name).then_some(())?;
+            let name: Rc<str> = format!("{} (uid {user})", groups.name.display()).into();
+            let started = self.census.get(pid)?.started;
+            let build = self.builds.entry(name.clone()).or_insert_with(|| {
+                let cpus = host::cpus_of(pid, &cpu);
+                Build {
+                    limited: groups.limited(),
+                    groups,
+                    limits_due: now + LIMITS_CHANGE,
+                    cpus,
+                    began: started,
+                    last_seen: now,
+                }
+            });
+            (build.began, build.last_seen) = (build.began.min(started), now);
+            let is_new_container = is_in_container && build.began >= self.own_start;
+            (is_new_container || !self.scope.only_new_containers).then_some(name)
+        };
+        let Some(stage) = self.stages.notice(pid, &self.census, place).filter(|_| self.governs) else {
+            return;
+        };
+        // Opened before the check, so that it cannot be a later process's.
+        let score = File::options().write(true).open(format!("/proc/{pid}/oom_score_adj"));
+        if !stage.process.gauge.is_alive() {
+            return;
+        }
+        // If the kernel must kill all the same, a compiler goes first. A BuildKit step starts at -500.
+        let _ = score.and_then(|mut score| score.write_all(b"1000"));
+        let began = self.builds[&stage.place].began;
+        if is_in_container && self.is_asked_to_nice(began, user) {
+            proc::numbered(&format!("/proc/{pid}/task")).for_each(sys::lower_priority_of);
+        }
+    }
+
+    /// Nothing links a container to the client that asked for it. So `run --nice` counts for the
+    /// containers that begin to compile while it lasts, if its user could stop them anyway.
+    fn is_asked_to_nice(&self, began: u64, owner: u32) -> bool {
+        let may_control = |run: i32| {
+            let status = Fields::of(run, "status")?;
+            let docker_group =
+                std::fs::metadata("/run/docker.sock").map(|socket| socket.gid().to_string()).ok();
+            let in_docker_group = status.words("Groups").any(|group| Some(group) == docker_group.as_deref());
+            Some(in_docker_group || [0, owner].contains(&(status.number("Uid")? as u32)))
+        };
+        self.signs.all().any(|(run, sign)| {
+            sign.nices_containers
+                && self.census.get(run).is_some_and(|stat| stat.started <= began)
+                && may_control(run) == Some(true)
+        })
+    }
+
+    /// The machine, each cgroup with a limit, and each build. Returns the index of each build's.
+    fn budgets(&mut self, now: f64) -> (Vec<Budget>, BTreeMap<Rc<str>, usize>) {
+        let machine = Budget {
+            name: "the machine".into(),
+            memory: self.memory.available_bytes,
+            swap_free: self.memory.swap_available_bytes,
+            cpus: self.cpus,
+            ..Budget::default()
+        };
+        let (mut budgets, mut of_builds) = (vec![machine], BTreeMap::new());
+        for stage in self.stages.iter() {
+            let innermost = *of_builds.entry(stage.place.clone()).or_insert_with(|| {
+                let build = self.builds.get_mut(&stage.place).expect("a build outlasts its stages");
+                build.add_budgets(&stage.place, &mut budgets, now)
+            });
+            let (gauge, mut next) = (&stage.process.gauge, Some(innermost));
+            while let Some(budget) = next.map(|at| &mut budgets[at]) {
+                (budget.used, budget.swapped) =
+                    (budget.used + gauge.resident, budget.swapped + gauge.swapped);
+                next = budget.parent;
+            }
+        }
+        // Until now `memory` was only what is available.
+        budgets.iter_mut().for_each(|budget| budget.memory += budget.used);
+        self.builds.retain(|name, build| of_builds.contains_key(name) || now - build.last_seen < BUILD_OVER);
+        (budgets, of_builds)
+    }
+}
+
+impl Build {
+    /// Adds the limits above it that are not there yet, and then its own budget, whose index it returns.
+    fn add_budgets(&mut self, name: &Rc<str>, budgets: &mut Vec<Budget>, now: f64) -> usize {
+        self.last_seen = now;
+        if now >= self.limits_due {
+            (self.limited, self.limits_due) = (self.groups.limited(), now + LIMITS_CHANGE);
+        }
+        let mut parent = 0;
+        for group in self.limited.outermost_first() {
+            let name: Rc<str> = group.folder().to_string_lossy().into();
+            parent = budgets.iter().position(|known| known.name == name).unwrap_or_else(|| {
+                let (limits, above) = (group.memory(), &budgets[parent]);
+                let memory = above.memory.min(limits.available.unwrap_or(u64::MAX));
+                let swap_free = above.swap_free.min(limits.swap_available.unwrap_or(u64::MAX));
+                budgets.push(Budget {
+                    name,
+                    parent: Some(parent),
+                    memory,
+                    swap_free,
+                    cpus: above.cpus,
+                    ..Budget::default()
+                });
+                budgets.len() - 1
+            });
+        }
+        let Budget { memory, swap_free, .. } = budgets[parent];
+        budgets.push(Budget {
+            name: name.clone(),
+            parent: Some(parent),
+            memory,
+            swap_free,
+            cpus: self.cpus,
+            ..Budget::default()
+        });
+        budgets.len() - 1
+    }
+}
+
+impl Os for Node {
+    fn look(&mut self) -> Snapshot {
+        let now = self.epoch.elapsed().as_secs_f64();
+        let mut news = self.census.refresh(now);
+        if self.signs.refresh(&news, &self.census) {
+            self.stages.retain(|stage| !Self::is_taken(&self.census, &self.signs, stage.process.pid));
+        }
+        // The oldest first, since a build is dated by its first stage.
+        news.sort_by_key(|pid| self.census.get(*pid).map(|stat| stat.started));
+        news.into_iter().for_each(|pid| self.notice(pid, now));
+
+        self.swap_exists |= self.memory.swap_available_bytes > 0;
+        self.stages.refresh(now, self.swap_exists);
+        if let Ok(memory) = host::machine_memory() {
+            self.memory = memory;
+        }
+        let (budgets, of_builds) = self.budgets(now);
+        let stages =
+            self.stages.iter().map(|stage| stage.observed(stage.place.clone(), of_builds[&stage.place]));
+        Snapshot { now, stages: stages.collect(), budgets }
+    }
+
+    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
+        self.stages.carry_out(stage, order, self.epoch.elapsed().as_secs_f64())
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_scope_takes_whole_cgroups_and_an_exception_wins() {
+    let scope = Scope {
+        only: vec![" system.slice/ ".into(), "/user.slice/user-*.slice".into()],
+        except: vec!["system.slice/db*.service".into()],
+        only_new_containers: false,
+    };
+    let includes = |cgroup: &str| scope.includes(Path::new(cgroup));
+    assert!(includes("/system.slice/docker-1.scope") && includes("/user.slice/user-7.slice/session-1.scope"));
+    assert!(
+        !includes("/system.slice2") && !includes("/") && !includes("/system.slice/db-main.service/worker")
+    );
+}

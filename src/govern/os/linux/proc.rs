@@ -1,0 +1,162 @@
+//! Reads one process's files in /proc. A process chooses much of their text, so whatever does not
+//! parse is skipped, and a process that has gone reads as `None`.
+
+use crate::units::KIB;
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    ops::Range,
+    os::unix::{ffi::OsStringExt, fs::FileExt},
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stat {
+    pub name: String,
+    pub state: u8,
+    pub parent: i32,
+    pub group: i32,
+    /// In clock ticks since boot. With the number, it names a process for good.
+    pub started: u64,
+    /// It is a copy of its parent that has not started a program of its own.
+    pub is_fork: bool,
+    /// A kernel thread, or a thread other than its process's first.
+    pub is_thread: bool,
+}
+
+impl Stat {
+    pub fn of(pid: i32) -> Option<Self> {
+        let mut buffer = [0; 1024];
+        Self::parse(&String::from_utf8_lossy(read_into(&open(pid, "stat")?, &mut buffer)?))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        const FORKED_WITHOUT_EXEC: u64 = 0x40;
+        const KERNEL_THREAD: u64 = 0x0020_0000;
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<&str> = rest.split(' ').collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3).copied();
+        let flags: u64 = field(9)?.parse().ok()?;
+        Some(Self {
+            name: name.into(),
+            state: field(3)?.bytes().next()?,
+            parent: field(4)?.parse().ok()?,
+            group: field(5)?.parse().ok()?,
+            started: field(22)?.parse().ok()?,
+            is_fork: flags & FORKED_WITHOUT_EXEC != 0,
+            is_thread: flags & KERNEL_THREAD != 0 || field(38) == Some("-1"),
+        })
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.state, b'T' | b't')
+    }
+}
+
+/// A file of `Name: value` lines, such as `status`.
+pub struct Fields(String);
+
+impl Fields {
+    pub fn of(pid: i32, file: &str) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned()))
+    }
+
+    pub fn words(&self, name: &str) -> impl Iterator<Item = &str> {
+        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value.unwrap_or("").split_whitespace()
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.words(name).next()?.parse().ok()
+    }
+
+    pub fn bytes(&self, name: &str) -> Option<u64> {
+        self.number(name)?.checked_mul(KIB)
+    }
+
+    /// The signals that it has been sent and would act on if it ran, as bits from the lowest up.
+    pub fn pending_signals(&self) -> u64 {
+        let mask =
+            |name| self.words(name).next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+        (mask("SigPnd") | mask("ShdPnd")) & !mask("SigBlk") & !mask("SigIgn")
+    }
+
+    /// How many PID namespaces it is below the one that this /proc shows.
+    pub fn container_depth(&self) -> usize {
+        self.words("NSpid").count().saturating_sub(1)
+    }
+}
+
+pub fn open(pid: i32, file: &str) -> Option<File> {
+    File::open(format!("/proc/{pid}/{file}")).ok()
+}
+
+pub fn read_into<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let length = file.read_at(buffer, 0).ok()?;
+    Some(&buffer[..length])
+}
+
+/// The entries of a folder such as /proc or /proc/1/fd that are numbers.
+pub fn numbered(folder: &str) -> impl Iterator<Item = i32> + use<> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+/// The words of `cmdline` or `environ`.
+pub fn words(pid: i32, file: &str) -> Option<Vec<OsString>> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
+    let words = bytes.strip_suffix(&[0]).unwrap_or(&bytes).split(|byte| *byte == 0);
+    (!bytes.is_empty()).then(|| words.map(|word| OsString::from_vec(word.into())).collect())
+}
+
+/// The mappings whose pages are its own, and so can go to swap.
+pub fn private_ranges(pid: i32) -> Vec<Range<u64>> {
+    parse_private_ranges(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/maps")).unwrap_or_default()))
+}
+
+fn parse_private_ranges(maps: &str) -> Vec<Range<u64>> {
+    let range = |line: &str| {
+        let (addresses, rest) = line.split_once(' ')?;
+        let (start, end) = addresses.split_once('-')?;
+        let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).ok());
+        matches!(rest.as_bytes(), [_, b'w', _, b'p', ..]).then_some(start?..end?)
+    };
+    maps.lines().filter_map(range).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn a_name_may_hold_anything() {
+        let own = fs::read_to_string("/proc/self/stat").unwrap();
+        let stat = Stat::parse(&format!("7 (a) R 1 (\n) {}", own.rsplit_once(") ").unwrap().1)).unwrap();
+        assert_eq!(
+            (stat.name.as_str(), stat.parent as u32),
+            ("a) R 1 (\n", std::os::unix::process::parent_id())
+        );
+        assert!(!stat.is_thread && !stat.is_fork);
+    }
+
+    #[test]
+    fn a_mapping_with_an_odd_name_is_read_like_any_other() {
+        let maps = "1000-2000 rw-p 00000000 00:01 7 /SYSV\n2000-3000 rw-s 00000000 00:01 8 /SYSVé (deleted)\n\
+                    3000-4000 r-xp 00000000 00:01 9 [stack:]\nnonsense\n5000-6000 rw-p 00000000 00:00 0\n";
+        assert_eq!(parse_private_ranges(maps), [0x1000..0x2000, 0x5000..0x6000]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn text_that_is_not_from_the_kernel_reads_as_nothing(text in "[()é: \n-]{0,40}|\\PC{0,60}") {
+            prop_assert_eq!(Stat::parse(&text), None);
+            prop_assert_eq!(parse_private_ranges(&text), []);
+            prop_assert_eq!(Fields(text).pending_signals(), 0);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Finds out what can be done to a stage here, by doing each thing to a process of our own. None
+//! of them may fail for the first time when memory is short.
+
+use super::{
+    inject,
+    pause::{Hold, Stop},
+    proc::{self, Stat},
+    witness::{Sign, Witness},
+};
+use crate::{govern::os::Allows, host::sys};
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use std::{os::fd::AsFd, thread, time::Duration};
+
+/// The default allows nothing, so the stages are only watched.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Reach {
+    pub allows: Allows,
+    /// Stages are paused through ptrace, and not by a signal.
+    pub traces: bool,
+}
+
+impl Reach {
+    /// Fails if this kernel cannot even pause a process safely.
+    pub fn rehearse(may_trace: bool) -> Result<Self> {
+        let mut subject = Witness::start(Sign::default())?;
+        let pid = subject.pid();
+        let pidfd = pidfd_open(Pid::from_raw(pid).context("no process")?, PidfdFlags::empty())?;
+        let becomes = |stopped: bool| {
+            let is_so = || Stat::of(pid).is_some_and(|stat| stat.is_stopped() == stopped);
+            (0..20_000).any(|_| is_so() || (thread::sleep(Duration::from_micros(200)), false).1)
+        };
+        let stop = Stop::new(pid, pidfd.as_fd())?;
+        ensure!(becomes(true), "SIGSTOP has no effect");
+        drop(stop);
+        ensure!(becomes(false), "a paused process would stay so if buildprep were killed");
+
+        // An empty range proves the right to ask, and moves nothing.
+        let nothing = proc::private_ranges(pid).first().map_or(0..0, |range| range.start..range.start);
+        let mut allows =
+            Allows { pause: true, page_out: sys::page_out(pidfd.as_fd(), &nothing).is_ok(), redo: false };
+        let mut hold = Hold::default();
+        let traces = may_trace && hold.take(pid).is_ok() && becomes(true);
+        if traces {
+            allows.page_out = allows.page_out || inject::page_out(pid, &nothing).is_ok();
+            let restarted =
+                inject::restart(pid).inspect_err(|error| tracing::debug!("cannot redo: {error:#}"));
+            drop(hold);
+            allows.redo = restarted.is_ok() && subject.ask(60_000).is_ok();
+        }
+        Ok(Self { allows, traces })
+    }
+}

@@ -1,0 +1,115 @@
+//! Whether a stage may be started again: all that it reads and writes must be plain files.
+//!
+//! What has gone through a pipe cannot be read a second time, and a compiler that finds its input
+//! empty writes an empty object and reports success.
+
+use super::proc::{self, Fields};
+use crate::{host::files, units::MIB};
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
+use std::{
+    collections::HashSet,
+    ffi::OsString,
+    fs::{self, File, Metadata},
+    io,
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+/// Checks the files that its arguments name, and those that it has open.
+pub fn check(pid: i32, parent: i32) -> Result<()> {
+    let arguments = proc::words(pid, "cmdline").context("it has ended")?;
+    let mut words = Vec::new();
+    for argument in arguments.into_iter().skip(1) {
+        match argument.to_str().and_then(|word| word.strip_prefix('@')) {
+            Some(list) => words.extend(words_in(pid, list.as_ref())?),
+            None => words.push(argument),
+        }
+    }
+    let output = words.windows(2).find(|pair| pair[0] == "-o").map(|pair| find(pid, pair[1].as_ref()));
+    let output = output.and_then(Result::ok).map(|file| (file.dev(), file.ino()));
+    let mut mentions_of_output = 0;
+    for word in &words {
+        let text = word.to_string_lossy();
+        ensure!(text != "-" && !text.starts_with('@'), "it reads {text}");
+        // An option may have its file attached, as in --script=/dev/stdin or -include/dev/fd/3.
+        let attached =
+            text.split_once('=').map(|(_, value)| value).or_else(|| Some(&text[text.find('/')?..]));
+        let path = if text.starts_with('-') { attached.map(Path::new) } else { Some(Path::new(word)) };
+        let Some(file) = path.map(|path| plain_file(pid, path)).transpose()?.flatten() else { continue };
+        mentions_of_output += u32::from(Some((file.dev(), file.ino())) == output);
+    }
+    ensure!(mentions_of_output <= 1, "its output is also its input");
+    check_descriptors(pid, parent)
+}
+
+/// A path as the process itself would resolve it, which in a container is under another root.
+pub fn find(pid: i32, path: &Path) -> io::Result<Metadata> {
+    locate(pid, path)?.metadata()
+}
+
+/// Links such as /dev/stdin lead to a descriptor and not to a file, so they are errors here.
+fn locate(pid: i32, path: &Path) -> io::Result<File> {
+    let root = open(format!("/proc/{pid}/root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let whole = fs::read_link(format!("/proc/{pid}/cwd"))?.join(path);
+    let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+    Ok(openat2(root, whole, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), confined)?.into())
+}
+
+/// `None` for a word that names nothing.
+fn plain_file(pid: i32, path: &Path) -> Result<Option<Metadata>> {
+    // /proc/self would be buildprep's own, where the descriptor may not exist at all.
+    let is_special =
+        ["/dev", "/proc"].iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm");
+    let found = match find(pid, path) {
+        Err(error) if error.kind() == io::ErrorKind::InvalidFilename => None,
+        found => {
+            files::absent_is_none(found).with_context(|| format!("{} is not a plain file", path.display()))?
+        }
+    };
+    let is_plain = match &found {
+        Some(file) => file.is_file() || file.is_dir(),
+        // A link that leads nowhere from here may lead to a descriptor from there.
+        None => !is_link(pid, path),
+    };
+    ensure!(is_plain && !is_special, "{} is not a plain file", path.display());
+    Ok(found)
+}
+
+fn is_link(pid: i32, path: &Path) -> bool {
+    let folder = path.parent().and_then(|folder| locate(pid, folder).ok());
+    folder
+        .zip(path.file_name())
+        .is_some_and(|(folder, name)| files::by_handle(&folder).join(name).is_symlink())
+}
+
+fn words_in(pid: i32, list: &Path) -> Result<Vec<OsString>> {
+    plain_file(pid, list)?;
+    let text = files::read_regular_text(&files::by_handle(&locate(pid, list)?), 16 * MIB)?;
+    let words =
+        text.as_deref().and_then(shlex::split).with_context(|| format!("cannot read {}", list.display()))?;
+    Ok(words.into_iter().map(OsString::from).collect())
+}
+
+/// What it inherited, such as make's jobserver, it has no reason to use.
+fn check_descriptors(pid: i32, parent: i32) -> Result<()> {
+    let descriptors = |pid: i32| {
+        proc::numbered(&format!("/proc/{pid}/fd"))
+            .filter_map(move |number| Some((number, fs::metadata(format!("/proc/{pid}/fd/{number}")).ok()?)))
+    };
+    let inherited: HashSet<(u64, u64)> =
+        descriptors(parent).map(|(_, file)| (file.dev(), file.ino())).collect();
+    for (number, file) in descriptors(pid).filter(|(number, _)| *number > 2) {
+        let Some(about) = Fields::of(pid, &format!("fdinfo/{number}")) else { continue };
+        if inherited.contains(&(file.dev(), file.ino())) {
+            continue;
+        }
+        let flags = about.words("flags").next().and_then(|octal| u32::from_str_radix(octal, 8).ok());
+        let appends = OFlags::from_bits_retain(flags.unwrap_or(0)).contains(OFlags::APPEND);
+        let outlives_restart = !OFlags::from_bits_retain(flags.unwrap_or(0)).contains(OFlags::CLOEXEC);
+        ensure!(file.is_file() || file.is_dir(), "it has a pipe, a socket or a device open");
+        ensure!(about.words("lock").next().is_none(), "it holds a lock");
+        ensure!(!(appends && outlives_restart), "it is appending to a file");
+    }
+    Ok(())
+}

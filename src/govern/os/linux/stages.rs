@@ -1,0 +1,129 @@
+//! The stages that an OS layer has in its care. `P` is where that layer places each.
+
+use super::{
+    census::Census,
+    pause,
+    proc::{self, Stat},
+    rehearsal::Reach,
+    stage::Process,
+};
+use crate::govern::{
+    os::{Allows, Observed, StageId, State},
+    policy::Order,
+    stages::{Identity, Kind},
+};
+use anyhow::{Context, Result, ensure};
+use std::{collections::BTreeMap, os::fd::BorrowedFd, rc::Rc};
+
+pub struct Stage<P> {
+    pub process: Process,
+    pub place: P,
+    id: StageId,
+    identity: Rc<Identity>,
+    is_fork: bool,
+}
+
+pub struct Stages<P> {
+    reach: Reach,
+    by_pid: BTreeMap<i32, Stage<P>>,
+    last_id: StageId,
+}
+
+impl<P> Stage<P> {
+    pub fn observed(&self, build: Rc<str>, budget: usize) -> Observed {
+        let Process { gauge, cpu_seconds, state, allows, .. } = &self.process;
+        Observed {
+            id: self.id,
+            identity: self.identity.clone(),
+            build,
+            budget,
+            resident: gauge.resident,
+            swapped: gauge.swapped,
+            cpu_seconds: *cpu_seconds,
+            state: *state,
+            allows: *allows,
+        }
+    }
+}
+
+impl<P> Stages<P> {
+    pub fn new(reach: Reach) -> Self {
+        Self { reach, by_pid: BTreeMap::new(), last_id: 0 }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Stage<P>> {
+        self.by_pid.values()
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut Stage<P>) -> bool) {
+        self.by_pid.retain(|_, stage| keep(stage));
+    }
+
+    pub fn has(&self, pid: i32) -> bool {
+        self.by_pid.contains_key(&pid)
+    }
+
+    /// Takes in news of a process. If it has become a stage, `place` says where it is, or declines.
+    pub fn notice(
+        &mut self,
+        pid: i32,
+        census: &Census,
+        place: impl FnOnce() -> Option<P>,
+    ) -> Option<&Stage<P>> {
+        let stat = census.get(pid)?;
+        if let Some(parent) = self.by_pid.get_mut(&stat.parent) {
+            // A restart would leave the child behind, still at work on the same files.
+            parent.process.allows.redo = false;
+            parent.process.gauge.shares_memory |= stat.is_fork;
+        }
+        let is_same = |known: &Stage<P>| {
+            known.identity.program == stat.name
+                && known.is_fork == stat.is_fork
+                && known.process.gauge.is_alive()
+        };
+        if self.by_pid.get(&pid).is_some_and(is_same) {
+            return None;
+        }
+        self.by_pid.remove(&pid);
+        Kind::of(&stat.name)?;
+        let stage = self.open(pid, stat, census.get(stat.parent), place()?)?;
+        Some(self.by_pid.entry(pid).or_insert(stage))
+    }
+
+    fn open(&mut self, pid: i32, stat: &Stat, parent: Option<&Stat>, place: P) -> Option<Stage<P>> {
+        let arguments = proc::words(pid, "cmdline")?;
+        let arguments: Vec<String> =
+            arguments.iter().skip(1).map(|word| word.to_string_lossy().into()).collect();
+        let identity = Rc::new(Identity::of(&stat.name, &arguments)?);
+        let redo = self.reach.allows.redo && identity.looks_repeatable && !stat.is_fork;
+        let may_stop = !parent.is_some_and(|parent| pause::parent_minds_a_stop(stat, parent));
+        let process =
+            Process::open(pid, stat, Allows { redo, ..self.reach.allows }, self.reach.traces, may_stop)?;
+        self.last_id += 1;
+        Some(Stage { process, place, id: self.last_id, identity, is_fork: stat.is_fork })
+    }
+
+    /// Reads them all, and returns the last sizes of those that have ended.
+    pub fn refresh(&mut self, now: f64, swap_exists: bool) -> Vec<u64> {
+        let ended = self.by_pid.extract_if(.., |_, stage| stage.process.read(now, swap_exists).is_none());
+        ended.map(|(_, stage)| stage.process.gauge.resident).collect()
+    }
+
+    pub fn carry_out(&mut self, id: StageId, order: Order, now: f64) -> Result<()> {
+        let stage = self.by_pid.values_mut().find(|stage| stage.id == id).context("it has ended")?;
+        ensure!(order == Order::Run || stage.process.allows.pause, "it cannot be paused");
+        match order {
+            Order::Run => Ok(stage.process.resume()),
+            Order::Pause => stage.process.pause(),
+            Order::PageOut => stage.process.page_out(now),
+            Order::Redo => stage.process.redo(now),
+        }
+    }
+
+    /// What to wait on between looks: while some stages are paused, the end of another frees a CPU.
+    pub fn endings(&self) -> Vec<BorrowedFd<'_>> {
+        let (paused, others): (Vec<_>, Vec<_>) =
+            self.iter().map(|stage| &stage.process).partition(|process| process.state == State::Paused);
+        others.into_iter().filter(|_| !paused.is_empty()).map(Process::pidfd).collect()
+    }
+}

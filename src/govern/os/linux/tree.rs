@@ -1,0 +1,255 @@
+//! The OS layer for one build: the descendants of this process.
+
+use super::{
+    census::Census,
+    gauge::Gauge,
+    oom::Kills,
+    proc::{self, Fields},
+    rehearsal::Reach,
+    stages::Stages,
+    witness::{Sign, Signs},
+};
+use crate::{
+    govern::{
+        os::{Budget, Os, Snapshot, StageId},
+        policy::Order,
+    },
+    host::{self, Memory, MemoryGauge},
+    units::MIB,
+};
+use anyhow::Result;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    os::fd::BorrowedFd,
+    time::Instant,
+};
+
+/// A process that is no stage and holds less than this is read only every `LAZY` seconds.
+const SMALL: u64 = 32 * MIB;
+const LAZY: f64 = 1.0;
+
+/// A process of the build that is no stage, such as pip, ninja or nvcc itself.
+struct Helper {
+    gauge: Gauge,
+    run: i32,
+    found: f64,
+    due: f64,
+}
+
+pub struct Tree {
+    epoch: Instant,
+    own: i32,
+    sign: Sign,
+    cpus: u32,
+    census: Census,
+    signs: Signs,
+    /// Each is placed under the innermost `run` above it.
+    stages: Stages<i32>,
+    helpers: BTreeMap<i32, Helper>,
+    /// The sccache servers that compile for this build, although it did not start them.
+    servers: BTreeSet<i32>,
+    /// The name of every program that the build has run, until the caller takes them.
+    pub programs: BTreeSet<String>,
+    gauge: MemoryGauge,
+    memory: Memory,
+    swap_exists: bool,
+    kills: Kills,
+}
+
+impl Tree {
+    /// Call this before the build starts.
+    pub fn new(reach: Reach, sign: Sign, epoch: Instant) -> Result<Self> {
+        let (mut census, gauge) = (Census::new(), MemoryGauge::new());
+        census.refresh(0.0);
+        Ok(Self {
+            epoch,
+            own: std::process::id() as i32,
+            sign,
+            cpus: sign.cpus.unwrap_or_else(|| host::cpu().usable),
+            census,
+            signs: Signs::default(),
+            stages: Stages::new(reach),
+            helpers: BTreeMap::new(),
+            servers: BTreeSet::new(),
+            programs: BTreeSet::new(),
+            memory: gauge.read()?,
+            swap_exists: false,
+            kills: Kills::new(&gauge),
+            gauge,
+        })
+    }
+
+    pub fn endings(&self) -> Vec<BorrowedFd<'_>> {
+        self.stages.endings()
+    }
+
+    /// Has paused stages checked for signals at the next look.
+    pub fn expect_signal(&mut self) {
+        self.stages.retain(|stage| (stage.process.expect_signal(), true).1);
+    }
+
+    /// The processes that the build has started, as of the last look, and which of them are stages.
+    pub fn descendants(&self) -> Vec<(i32, bool)> {
+        let stages = self.stages.iter().map(|stage| (stage.process.pid, true));
+        let all = stages.chain(
+            self.helpers.iter().filter(|(_, helper)| helper.gauge.is_alive()).map(|(pid, _)| (*pid, false)),
+        );
+        all.filter(|(pid, _)| self.census.ancestors(*pid).all(|above| !self.servers.contains(&above)))
+            .collect()
+    }
+
+    pub fn ran_out_of_memory(&mut self, command_was_killed: bool) -> bool {
+        self.kills.has_lost_one || (command_was_killed && self.kills.is_recent(&self.gauge, self.now()))
+    }
+
+    fn now(&self) -> f64 {
+        self.epoch.elapsed().as_secs_f64()
+    }
+
+    /// The innermost `run` above a process, or `None` if it is no part of this build.
+    fn run_above(&self, pid: i32) -> Option<i32> {
+        let mut innermost = None;
+        for above in self.census.ancestors(pid) {
+            if above == self.own || self.servers.contains(&above) {
+                return innermost.or(Some(self.own));
+            }
+            innermost = innermost.or(self.signs.of(above).map(|_| above));
+        }
+        None
+    }
+
+    fn notice(&mut self, pid: i32, now: f64) {
+        let Some(run) = self.run_above(pid) else { return };
+        let Some(stat) = self.census.get(pid).filter(|stat| !Signs::is_witness(&stat.name)).cloned() else {
+            return;
+        };
+        self.census.follow(pid);
+        let is_in_container = || Fields::of(pid, "status").is_some_and(|status| status.container_depth() > 0);
+        self.stages.notice(pid, &self.census, || {
+            (!(self.sign.leaves_containers && is_in_container())).then_some(run)
+        });
+        self.helpers.remove(&pid);
+        if let Some(gauge) = Gauge::open(pid, stat.is_fork).filter(|_| !self.stages.has(pid)) {
+            self.helpers.insert(pid, Helper { gauge, run, found: now, due: now });
+        }
+        if let Some(parent) = self.helpers.get_mut(&stat.parent).filter(|_| stat.is_fork) {
+            (parent.gauge.shares_memory, parent.due) = (true, now);
+        }
+        if stat.name == "sccache" {
+            self.adopt_server_of(pid);
+        }
+        self.programs.insert(stat.name);
+    }
+
+    /// An sccache client hands its compile to the server that listens where its variables say.
+    fn adopt_server_of(&mut self, client: i32) {
+        let address = |pid| {
+            let mut variables = proc::words(pid, "environ")?;
+            variables.retain(|variable| variable.as_encoded_bytes().starts_with(b"SCCACHE_SERVER_"));
+            variables.sort();
+            Some((variables, Fields::of(pid, "status")?.number("Uid")?))
+        };
+        let Some(wanted) = address(client) else { return };
+        let others =
+            self.census.all().filter(|(pid, stat)| stat.name == "sccache" && self.run_above(*pid).is_none());
+        let is_server = |pid: &i32| {
+            let started_as_one = proc::words(*pid, "environ")
+                .is_some_and(|all| all.contains(&"SCCACHE_START_SERVER=1".into()));
+            started_as_one && address(*pid).as_ref() == Some(&wanted)
+        };
+        let servers: Vec<i32> = others.map(|(pid, _)| pid).filter(is_server).collect();
+        for server in servers {
+            if self.servers.insert(server) {
+                let at_work = self.census.all().map(|(pid, _)| pid);
+                let at_work: Vec<i32> =
+                    at_work.filter(|pid| self.census.ancestors(*pid).any(|above| above == server)).collect();
+                at_work.into_iter().for_each(|pid| self.notice(pid, self.now()));
+            }
+        }
+    }
+
+    /// Reads them all, and returns the last sizes of those that have ended.
+    fn refresh_helpers(&mut self, now: f64) -> Vec<u64> {
+        let ended = self.helpers.extract_if(.., |_, helper| {
+            if now < helper.due && helper.gauge.resident < SMALL {
+                return false;
+            }
+            helper.due = now + ((now - helper.found) / 4.0).min(LAZY);
+            helper.gauge.read(now, self.swap_exists).is_none()
+        });
+        ended.map(|(_, helper)| helper.gauge.resident).collect()
+    }
+
+    fn gauges(&self) -> impl Iterator<Item = (i32, &Gauge)> {
+        let stages = self.stages.iter().map(|stage| (stage.place, &stage.process.gauge));
+        stages.chain(self.helpers.values().map(|helper| (helper.run, &helper.gauge)))
+    }
+
+    /// This `run`'s budget, and below it that of each `run` inside the build. Returns whose each is.
+    fn budgets(&self) -> (Vec<i32>, Vec<Budget>) {
+        let mut runs: Vec<(i32, Sign)> =
+            self.signs.all().filter(|(run, _)| self.run_above(*run).is_some()).collect();
+        runs.sort_by_key(|(run, _)| (self.census.ancestors(*run).count(), *run));
+        runs.insert(0, (self.own, self.sign));
+        let owners: Vec<i32> = runs.iter().map(|(run, _)| *run).collect();
+        let index = |run: i32| owners.iter().position(|owner| *owner == run);
+        let mut budgets: Vec<Budget> = (runs.iter().enumerate())
+            .map(|(at, (run, sign))| Budget {
+                name: run.to_string().into(),
+                parent: (at > 0)
+                    .then(|| self.run_above(*run).and_then(index).filter(|above| *above < at).unwrap_or(0)),
+                memory: sign.memory.unwrap_or(u64::MAX),
+                swap_free: self.memory.swap_available_bytes,
+                cpus: sign.cpus.unwrap_or(self.cpus),
+                ..Budget::default()
+            })
+            .collect();
+        for (run, gauge) in self.gauges() {
+            let mut next = index(run).or(Some(0));
+            while let Some(budget) = next.map(|at| &mut budgets[at]) {
+                (budget.used, budget.swapped) =
+                    (budget.used + gauge.resident, budget.swapped + gauge.swapped);
+                next = budget.parent;
+            }
+        }
+        for budget in &mut budgets {
+            budget.memory = budget.memory.min(budget.used + self.memory.available_bytes);
+        }
+        (owners, budgets)
+    }
+}
+
+impl Os for Tree {
+    fn look(&mut self) -> Snapshot {
+        let now = self.now();
+        let news = self.census.refresh(now);
+        if self.signs.refresh(&news, &self.census) {
+            let places: Vec<_> = self.stages.iter().map(|stage| self.run_above(stage.process.pid)).collect();
+            let mut places = places.into_iter();
+            self.stages
+                .retain(|stage| (stage.place = places.next().flatten().unwrap_or(stage.place), true).1);
+        }
+        self.servers.retain(|server| self.census.get(*server).is_some());
+        news.into_iter().for_each(|pid| self.notice(pid, now));
+
+        self.swap_exists |= self.memory.swap_available_bytes > 0;
+        let ended =
+            self.stages.refresh(now, self.swap_exists).into_iter().chain(self.refresh_helpers(now)).max();
+        let largest_left = self.gauges().map(|(_, gauge)| gauge.resident).max();
+        self.kills.note(&self.gauge, ended.unwrap_or(0), largest_left.unwrap_or(0), now);
+        if let Ok(memory) = self.gauge.read() {
+            self.memory = memory;
+        }
+
+        let (owners, budgets) = self.budgets();
+        let stages = self.stages.iter().map(|stage| {
+            let budget = owners.iter().position(|owner| *owner == stage.place).unwrap_or(0);
+            stage.observed(budgets[budget].name.clone(), budget)
+        });
+        Snapshot { now, stages: stages.collect(), budgets }
+    }
+
+    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
+        self.stages.carry_out(stage, order, self.now())
+    }
+}

@@ -1,0 +1,68 @@
+//! The wait between two looks, which a signal or the end of a stage cuts short.
+
+use anyhow::{Context, Result};
+use nix::{
+    poll::{PollFd, PollFlags, poll},
+    sys::{
+        signal::{SigSet, SigmaskHow, Signal},
+        signalfd::{SfdFlags, SignalFd},
+    },
+};
+use rustix::process::{WaitOptions, WaitStatus, wait};
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    thread,
+    time::Duration,
+};
+
+/// A stage's successor starts within about this long, and should be seen in the same look. It
+/// also keeps a build of tiny files from waking the governor without pause.
+const HANDOVER: Duration = Duration::from_millis(5);
+
+pub struct Wakeups {
+    signals: SignalFd,
+    /// The signals that were blocked before.
+    pub earlier_mask: SigSet,
+}
+
+impl Wakeups {
+    /// From now on, those signals arrive only here.
+    pub fn on(signals: SigSet) -> Result<Self> {
+        let earlier_mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        Ok(Self { signals, earlier_mask })
+    }
+
+    /// `endings` are pidfds. Returns the signals that have come.
+    pub fn wait(&self, seconds: f64, endings: &[BorrowedFd]) -> Result<SigSet> {
+        let sources = endings.iter().copied().chain([self.signals.as_fd()]);
+        let mut sources: Vec<PollFd> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        if poll(&mut sources, (seconds * 1000.0).ceil() as u16).is_ok_and(|ready| ready > 0) {
+            thread::sleep(HANDOVER);
+        }
+        self.take_signals()
+    }
+
+    pub fn take_signals(&self) -> Result<SigSet> {
+        let mut signals = SigSet::empty();
+        while let Some(received) = self.signals.read_signal().context("cannot read signals")? {
+            signals.add(Signal::try_from(received.ssi_signo as i32)?);
+        }
+        Ok(signals)
+    }
+
+    /// News of children, and of held stages. The parent of a held stage that was killed hears of
+    /// that only after this has.
+    pub fn reap() -> impl Iterator<Item = (i32, WaitStatus)> {
+        let next = || wait(WaitOptions::NOHANG | WaitOptions::UNTRACED).ok()?;
+        std::iter::from_fn(next).map(|(pid, status)| (pid.as_raw_pid(), status))
+    }
+}
+
+impl Drop for Wakeups {
+    fn drop(&mut self) {
+        // One that is pending by now would only cut the report short.
+        let _ = self.take_signals();
+        let _ = self.earlier_mask.thread_set_mask();
+    }
+}

@@ -1,0 +1,136 @@
+//! A small idle process that each `run` keeps beside its build, for two purposes.
+//!
+//! It is in the same process group, so a signal that reached it too was sent to the whole group,
+//! and must not be passed on. And its arguments are a `Sign` that other governors can read, even
+//! from outside a container, so that no two of them ever have the same stage.
+
+use super::{census::Census, proc};
+use crate::host::sys;
+use anyhow::Result;
+use nix::{
+    poll::{PollFd, PollFlags, poll},
+    sys::{
+        prctl,
+        signal::{SigSet, Signal},
+        signalfd::{SfdFlags, SignalFd},
+    },
+};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::HashMap,
+    io::{self, Read, Write},
+    os::{fd::AsFd, unix::process::CommandExt},
+    process::{Child, Command, Stdio},
+};
+
+/// Not "buildprep", so that `pkill buildprep` is not taken for a signal to the group.
+const NAME: &std::ffi::CStr = c"bp-witness";
+
+/// What a `run` tells other governors. Those may be of another release, so fields are only added.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sign {
+    /// It governs its descendants, and nobody else may.
+    pub governs: bool,
+    /// Except for those in containers of their own, which it leaves to the node's governor.
+    pub leaves_containers: bool,
+    /// It asks that containers' compilers get a low priority.
+    pub nices_containers: bool,
+    pub memory: Option<u64>,
+    pub cpus: Option<u32>,
+}
+
+pub struct Witness(Child);
+
+impl Witness {
+    pub fn start(sign: Sign) -> Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg0(NAME.to_str()?).arg("idle").arg(serde_json::to_string(&sign)?);
+        sys::before_build(&mut command, SigSet::all(), false);
+        let mut witness =
+            Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        // Its first answer shows that the sign is up.
+        witness.ask(60_000)?;
+        Ok(witness)
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0.id() as i32
+    }
+
+    /// The signals that have reached it since the last call.
+    pub fn signals(&mut self) -> SigSet {
+        let bits = self.ask(2000).unwrap_or(0);
+        Signal::iterator().filter(|signal| bits >> *signal as u32 & 1 == 1).collect()
+    }
+
+    pub(super) fn ask(&mut self, milliseconds: u16) -> io::Result<u32> {
+        let (Some(questions), Some(answers)) = (&mut self.0.stdin, &mut self.0.stdout) else {
+            unreachable!("piped")
+        };
+        questions.write_all(b"?")?;
+        if poll(&mut [PollFd::new(answers.as_fd(), PollFlags::POLLIN)], milliseconds)? == 0 {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        let mut bits = [0; 4];
+        answers.read_exact(&mut bits).map(|()| u32::from_ne_bytes(bits))
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        // If it has already been reaped, its number may be somebody else's by now.
+        if matches!(self.0.try_wait(), Ok(None)) && self.0.kill().is_ok() {
+            let _ = self.0.wait();
+        }
+    }
+}
+
+/// The witness's own side. It ends when its `run` does.
+pub fn idle() -> Result<()> {
+    prctl::set_name(NAME)?;
+    let signals = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+    while io::stdin().read(&mut [0])? == 1 {
+        let received = std::iter::from_fn(|| signals.read_signal().ok()?);
+        let bits = received.fold(0, |bits, signal| bits | 1u32.checked_shl(signal.ssi_signo).unwrap_or(0));
+        io::stdout().write_all(&bits.to_ne_bytes())?;
+        io::stdout().flush()?;
+    }
+    Ok(())
+}
+
+/// The `run`s that can be seen, by their process numbers.
+#[derive(Default)]
+pub struct Signs(HashMap<i32, (i32, Sign)>);
+
+impl Signs {
+    pub fn is_witness(name: &str) -> bool {
+        name.as_bytes() == NAME.to_bytes()
+    }
+
+    /// Returns whether a sign has gone up.
+    pub(super) fn refresh(&mut self, news: &[i32], census: &Census) -> bool {
+        self.0.retain(|run, (witness, _)| census.get(*witness).is_some_and(|stat| stat.parent == *run));
+        let read = |pid: &i32| {
+            let run = census.get(*pid).filter(|stat| Self::is_witness(&stat.name))?.parent;
+            let sign = serde_json::from_str(proc::words(*pid, "cmdline")?.last()?.to_str()?).ok()?;
+            Some((run, (*pid, sign)))
+        };
+        news.iter().filter_map(read).map(|(run, sign)| self.0.insert(run, sign)).count() > 0
+    }
+
+    pub(super) fn of(&self, run: i32) -> Option<Sign> {
+        self.0.get(&run).map(|(_, sign)| *sign)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = (i32, Sign)> {
+        self.0.iter().map(|(run, (_, sign))| (*run, *sign))
+    }
+}
+
+/// Whether this process is part of a build that another `run` governs.
+pub fn is_governed_from_above() -> bool {
+    let (mut census, mut signs) = (Census::new(), Signs::default());
+    signs.refresh(&census.refresh(0.0), &census);
+    census.ancestors(std::process::id() as i32).any(|above| signs.of(above).is_some_and(|sign| sign.governs))
+}

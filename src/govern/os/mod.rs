@@ -1,0 +1,79 @@
+//! All that the engine knows of a machine: a snapshot of it, and a way to give orders.
+
+#[cfg(target_os = "linux")]
+pub mod linux;
+#[cfg(windows)]
+pub mod windows;
+
+use super::{policy::Order, stages::Identity};
+use anyhow::Result;
+use std::rc::Rc;
+
+pub trait Os {
+    fn look(&mut self) -> Snapshot;
+
+    /// Called only for an order that changes something. After a failure, later snapshots must say
+    /// that the stage does not allow that order.
+    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()>;
+}
+
+/// Never used twice, unlike a process's number.
+pub type StageId = u64;
+
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    /// Seconds since any fixed moment.
+    pub now: f64,
+    /// A tree, in which a parent comes before its children. The first is the root.
+    pub budgets: Vec<Budget>,
+    pub stages: Vec<Observed>,
+}
+
+/// A limit that the stages below it share: the machine, a cgroup, or a cap that the user gave.
+#[derive(Debug, Clone, Default)]
+pub struct Budget {
+    /// The same from one look to the next.
+    pub name: Rc<str>,
+    pub parent: Option<usize>,
+    /// What is used now, and all that could still be had.
+    pub memory: u64,
+    /// By the stages, and by whatever else is counted as the builds' own.
+    pub used: u64,
+    pub swapped: u64,
+    pub swap_free: u64,
+    pub cpus: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Observed {
+    pub id: StageId,
+    pub identity: Rc<Identity>,
+    /// Builds take fair turns.
+    pub build: Rc<str>,
+    /// The index of the innermost budget above it.
+    pub budget: usize,
+    pub resident: u64,
+    pub swapped: u64,
+    pub cpu_seconds: f64,
+    pub state: State,
+    pub allows: Allows,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum State {
+    /// It has had a CPU since the last look, or is in line for one.
+    Busy,
+    Asleep,
+    /// By this governor.
+    Paused,
+    /// By somebody else, who alone may continue it.
+    Stopped,
+}
+
+/// What may be done to a stage.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Allows {
+    pub pause: bool,
+    pub page_out: bool,
+    pub redo: bool,
+}

@@ -1,0 +1,58 @@
+//! Speed: the memory that the running stages are likely to hold over the next while.
+//!
+//! Reservations alone let every stage climb until it must wait near its peak, where it holds the
+//! most. So a stage starts only when it is likely to get through its climb without a pause. That
+//! also puts heavy beside light: when a heavy stage does not fit, a lighter one does.
+
+use super::stage::{Mode, Room, Stage, path};
+
+const MOMENTS: usize = 32;
+
+type Timeline = [f64; MOMENTS];
+
+pub struct Pace<'a> {
+    rooms: &'a [Room],
+    /// Seconds from one moment to the next. The last moment is the end of the longest climb.
+    step: f64,
+    /// For each room, the memory that is likely to be free.
+    free: Vec<Timeline>,
+}
+
+impl<'a> Pace<'a> {
+    /// Begins with every stage holding what it holds now, for ever.
+    pub fn new(stages: &[Stage], rooms: &'a [Room], free_now: &[i64]) -> Self {
+        let ready = stages.iter().filter(|stage| stage.mode != Mode::Waiting);
+        let longest_climb = ready.map(|stage| stage.outlook.course.climb_left).fold(0.001, f64::max);
+        let free = free_now.iter().map(|free| [*free as f64; MOMENTS]).collect();
+        Self { rooms, step: longest_climb / (MOMENTS - 1) as f64, free }
+    }
+
+    /// The innermost room in which the stage is unlikely to fit, if it ran from now on.
+    pub fn refusal(&self, stage: &Stage) -> Option<usize> {
+        let growth = self.growth(stage);
+        path(self.rooms, stage.room)
+            .find(|room| growth.iter().zip(self.free[*room]).any(|(growth, free)| *growth > free.max(0.0)))
+    }
+
+    pub fn add(&mut self, stage: &Stage) {
+        let growth = self.growth(stage);
+        for room in path(self.rooms, stage.room) {
+            self.free[room].iter_mut().zip(growth).for_each(|(free, growth)| *free -= growth);
+        }
+    }
+
+    /// The most that it holds from each moment to the next, less what it holds now.
+    fn growth(&self, stage: &Stage) -> Timeline {
+        let (now, course) = (stage.outlook.resident as f64, stage.outlook.course);
+        std::array::from_fn(|moment| {
+            let (from, to) = (moment as f64 * self.step, (moment + 1) as f64 * self.step);
+            if from <= course.climb_left {
+                (course.peak as f64 - now) * (to / course.climb_left.max(to))
+            } else if from <= course.seconds_left {
+                course.rest as f64 - now
+            } else {
+                -now
+            }
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Safety: the banker's algorithm, in every room at once.
+//!
+//! Stages queue by how little they still need to reach their peak. Each may grow only into memory
+//! that no stage ahead of it will need. So the first can always finish, which frees room for the
+//! second, and so on: there is no deadlock while the estimates hold.
+
+use super::stage::{ALMOST_NOTHING, Mode, Room, Stage, path};
+
+pub struct Reservations<'a> {
+    stages: &'a [Stage],
+    rooms: &'a [Room],
+    /// The stages that are not waiting.
+    pub queue: Vec<usize>,
+    /// Each stage's place in the queue.
+    places: Vec<usize>,
+    /// For each room, the memory that is neither held nor granted.
+    pub free: Vec<i64>,
+    /// For each room, a stage's place and what those behind it may still take.
+    slack: Vec<Vec<(usize, i64)>>,
+}
+
+impl<'a> Reservations<'a> {
+    pub fn new(stages: &'a [Stage], rooms: &'a [Room]) -> Self {
+        let mut free: Vec<i64> = rooms.iter().map(|room| room.memory as i64).collect();
+        for stage in stages {
+            path(rooms, stage.room).for_each(|room| free[room] -= stage.outlook.resident as i64);
+        }
+        let mut queue: Vec<usize> =
+            (0..stages.len()).filter(|at| stages[*at].mode != Mode::Waiting).collect();
+        queue.sort_by_key(|at| stages[*at].need());
+
+        let (mut places, mut slack) = (vec![0; stages.len()], vec![Vec::new(); rooms.len()]);
+        let mut once_ahead_end = free.clone();
+        for place in 0..queue.len() {
+            let next = &stages[queue[place]];
+            // Where even the least need could not be met, the oldest goes next instead: a stage
+            // that was started again must not overtake the one that it made way for.
+            if path(rooms, next.room).any(|room| next.need() > once_ahead_end[room]) {
+                let worked = |place: &usize| stages[queue[*place]].outlook.worked;
+                let oldest = (place..queue.len()).rev().max_by(|a, b| worked(a).total_cmp(&worked(b)));
+                queue[place..=oldest.unwrap_or(place)].rotate_right(1);
+            }
+            let stage = &stages[queue[place]];
+            places[queue[place]] = place;
+            for room in path(rooms, stage.room) {
+                // One that holds nothing can as well finish last, so nothing is kept for it.
+                if stage.outlook.resident >= ALMOST_NOTHING || stage.outlook.worked > 0.0 {
+                    slack[room].push((place, once_ahead_end[room] - stage.need()));
+                }
+                once_ahead_end[room] += stage.outlook.resident as i64;
+            }
+        }
+        Self { stages, rooms, queue, places, free, slack }
+    }
+
+    /// The innermost room in which the stage's next stride is somebody else's, if there is one.
+    pub fn refusal(&self, index: usize) -> Option<usize> {
+        let (stride, place) = (self.stages[index].outlook.stride as i64, self.places[index]);
+        path(self.rooms, self.stages[index].room).find(|room| {
+            let mut ahead = self.slack[*room].iter().take_while(|(other, _)| *other < place);
+            stride > self.free[*room] || ahead.any(|(_, slack)| stride > *slack)
+        })
+    }
+
+    /// The innermost room that does not have the stage's next stride at all.
+    pub fn shortage(&self, index: usize) -> Option<usize> {
+        let stage = &self.stages[index];
+        path(self.rooms, stage.room).find(|room| stage.outlook.stride as i64 > self.free[*room])
+    }
+
+    pub fn grant(&mut self, index: usize) {
+        let (stride, place) = (self.stages[index].outlook.stride as i64, self.places[index]);
+        for room in path(self.rooms, self.stages[index].room) {
+            self.free[room] -= stride;
+            let ahead = self.slack[room].iter_mut().take_while(|(other, _)| *other < place);
+            ahead.for_each(|(_, slack)| *slack -= stride);
+        }
+    }
+}

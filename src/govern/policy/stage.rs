@@ -1,0 +1,108 @@
+//! What the policy is told, and what it answers.
+
+use crate::units::MIB;
+
+/// A stage that has only just started, or is already paged out, holds less than this.
+pub const ALMOST_NOTHING: u64 = 16 * MIB;
+/// Until it has worked for this many seconds, a stage is still at its start.
+const START: f64 = 1.0;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Order {
+    Run,
+    Pause,
+    /// Pause it, and move its memory to swap.
+    PageOut,
+    /// Start it again from the beginning, paused.
+    Redo,
+}
+
+/// What is left of a budget for the stages below it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Room {
+    /// An earlier one in the list.
+    pub parent: Option<usize>,
+    pub memory: u64,
+    pub swap: u64,
+    pub cpus: u32,
+    /// Memory that others have taken may come back, so a stage that cannot fit should wait.
+    pub worth_waiting: bool,
+}
+
+/// One build among those that share the machine.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Build {
+    /// Seconds since one of its stages last ran.
+    pub stalled: f64,
+    /// No new compiles are coming, so the end is in sight.
+    pub is_ending: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Stage {
+    pub build: usize,
+    /// The innermost room that it is in.
+    pub room: usize,
+    pub outlook: Outlook,
+    pub mode: Mode,
+    /// Seconds for which it has been paused, or zero if it runs.
+    pub paused_for: f64,
+    /// An earlier stage of its file has ended.
+    pub continues_a_compile: bool,
+    /// It will end sooner than it could be given a turn, so it takes no CPU's place.
+    pub is_brief: bool,
+    pub can_redo: bool,
+    pub can_page_out: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Mode {
+    #[default]
+    Ready,
+    /// It waits for something else, such as a child, a pipe or a lock. It keeps the memory that it
+    /// has, and gets neither a reservation nor a CPU.
+    Waiting,
+    /// It runs whatever the policy says.
+    Unpausable,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Outlook {
+    pub resident: u64,
+    /// The most that it may hold from now on. Being wrong about this one costs a redo.
+    pub peak: u64,
+    /// How far it could grow before the next decision.
+    pub stride: u64,
+    pub course: Course,
+    /// Seconds of work that starting it again would waste.
+    pub worked: f64,
+    /// Seconds until its file is compiled, later stages included.
+    pub work_left: f64,
+}
+
+/// What a stage is likely to hold if it runs from now on. Being wrong about this costs only time.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Course {
+    pub peak: u64,
+    pub climb_left: f64,
+    pub rest: u64,
+    pub seconds_left: f64,
+}
+
+impl Stage {
+    /// The memory that it may still ask for.
+    pub fn need(&self) -> i64 {
+        self.outlook.peak.saturating_sub(self.outlook.resident) as i64
+    }
+
+    /// It has done enough work, or taken enough memory, that leaving it paused would be a waste.
+    pub fn is_under_way(&self) -> bool {
+        let Outlook { worked, resident, course, .. } = self.outlook;
+        resident >= ALMOST_NOTHING && (worked >= START || resident >= course.peak / 4)
+    }
+}
+
+/// A room and every one above it.
+pub fn path(rooms: &[Room], innermost: usize) -> impl Iterator<Item = usize> + Clone {
+    std::iter::successors(Some(innermost), |room| rooms[*room].parent)
+}

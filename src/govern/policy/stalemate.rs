@@ -1,0 +1,58 @@
+//! When nothing in a room may run, an estimate was wrong or the budget shrank. The youngest
+//! stages then make way for the oldest.
+
+use super::{
+    reserve::Reservations,
+    stage::{ALMOST_NOTHING, Mode, Order, Room, Stage, path},
+};
+
+pub enum Outcome {
+    Run(usize),
+    /// Memory is being taken from stages, or may come back by itself.
+    Wait,
+    /// The memory is missing from this other room.
+    ShortIn(usize),
+}
+
+/// Gives the orders that take memory from stages, and says what else should happen.
+pub fn resolve(
+    room: usize,
+    (stages, rooms): (&[Stage], &[Room]),
+    reservations: &Reservations,
+    orders: &mut [Order],
+) -> Outcome {
+    let is_inside = |index: &usize| path(rooms, stages[*index].room).any(|above| above == room);
+    let paused = || reservations.queue.iter().copied().filter(is_inside);
+    if let Some(first) = paused().find(|index| reservations.shortage(*index).is_none()) {
+        return Outcome::Run(first);
+    }
+    let mut by_age: Vec<usize> = (0..stages.len()).filter(is_inside).collect();
+    by_age.retain(|index| stages[*index].outlook.resident >= ALMOST_NOTHING);
+    by_age.sort_by(|a, b| stages[*a].outlook.worked.total_cmp(&stages[*b].outlook.worked));
+    let oldest = by_age.iter().copied().rfind(|index| stages[*index].mode == Mode::Ready);
+    let Some(leader) = oldest.or(paused().next()) else { return Outcome::Wait };
+    let mut missing = stages[leader].outlook.stride as i64 - reservations.free[room];
+    if missing <= 0 {
+        return reservations.shortage(leader).map_or(Outcome::Run(leader), Outcome::ShortIn);
+    }
+
+    let (mut swap, mut has_evicted) = (rooms[room].swap, false);
+    for index in by_age.into_iter().filter(|index| *index != leader) {
+        let stage = &stages[index];
+        let own_swap = swap.min(rooms[stage.room].swap);
+        if missing <= 0 {
+            break;
+        } else if stage.can_page_out && stage.outlook.resident <= own_swap {
+            swap -= stage.outlook.resident;
+            orders[index] = Order::PageOut;
+        } else if stage.can_redo && stage.mode == Mode::Ready {
+            orders[index] = Order::Redo;
+        } else {
+            continue;
+        }
+        missing -= stage.outlook.resident as i64;
+        has_evicted = true;
+    }
+    // With nothing left to give up, trying is better than waiting for ever.
+    if has_evicted || rooms[room].worth_waiting { Outcome::Wait } else { Outcome::Run(leader) }
+}

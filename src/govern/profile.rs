@@ -1,0 +1,226 @@
+//! The file in which history is kept between builds.
+//!
+//! It is JSON: a version, and by project, program and file, the peak in MiB (format 1) or the
+//! whole shape (format 2).
+
+use super::{
+    history::{History, Shape},
+    stages::Key,
+};
+use crate::{host::files, units::MIB};
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::Path,
+    thread,
+    time::Duration,
+};
+
+const VERSION: u32 = 2;
+/// For each project. Those that held the most for the longest stay.
+const MOST_STAGES: usize = 10_000;
+const LARGEST_FILE: u64 = 16 * MIB;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    #[serde(default)]
+    projects: BTreeMap<String, BTreeMap<String, BTreeMap<String, Entry>>>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Entry {
+    Peak(u32),
+    /// The peak and the rest in MiB; then the climb, the whole and the later work in milliseconds.
+    Shape([u32; 5]),
+}
+
+/// A history that begins with what the file holds. A file that cannot be read costs only a warning.
+pub fn history(path: Option<&Path>, project: &str, figure: u64) -> History {
+    let earlier = path.map(|path| {
+        load(path, project)
+            .inspect_err(|error| tracing::warn!("ignoring the profile {}: {error:#}", path.display()))
+    });
+    History::new(figure, earlier.and_then(Result::ok).unwrap_or_default())
+}
+
+fn load(path: &Path, project: &str) -> Result<Vec<(Key, Shape)>> {
+    Ok(read(path)?.take(project).collect())
+}
+
+/// Adds to what the file holds by now, which other builds may have changed since it was loaded.
+pub fn save<'a>(
+    path: &Path,
+    project: &str,
+    learned: impl Iterator<Item = (&'a Key, &'a Shape)>,
+) -> Result<()> {
+    let mut learned = learned.map(|(key, shape)| (key.clone(), *shape)).peekable();
+    if learned.peek().is_none() || is_special(path) {
+        return Ok(());
+    }
+    let path = &files::behind_links(path)?;
+    let _turn = take_turn(files::make_parent(path)?)?;
+    let mut stored = read(path).unwrap_or_default();
+    if stored.version > VERSION {
+        bail!(
+            "{} was written by a newer buildprep; upgrade, or name another file with --profile",
+            path.display()
+        );
+    }
+    let merged: BTreeMap<Key, Shape> = stored.take(project).chain(learned).collect();
+    let mut merged: Vec<(Key, Shape)> = merged.into_iter().collect();
+    let weight = |shape: &Shape| shape.peak as f64 * shape.seconds.max(1.0);
+    merged.sort_by(|a, b| weight(&b.1).total_cmp(&weight(&a.1)));
+    let programs = stored.projects.entry(project.into()).or_default();
+    for (key, shape) in merged.into_iter().take(MOST_STAGES) {
+        programs.entry(key.stage).or_default().insert(key.file, shape.into());
+    }
+    stored.version = VERSION;
+    files::write_atomically(path, &(serde_json::to_string(&stored)? + "\n"))
+}
+
+/// A device or a pipe, such as /dev/null, which is how one asks for no profile.
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// Locks the folder, since the file is replaced. Whoever keeps the lock for long is not waited
+/// for, and some filesystems have no locks: the worst that follows is a lost lesson.
+fn take_turn(folder: &Path) -> Result<Option<File>> {
+    if cfg!(windows) {
+        return Ok(None);
+    }
+    let lock = File::open(folder).with_context(|| format!("cannot open {}", folder.display()))?;
+    for _ in 0..500 {
+        match lock.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+            _ => break,
+        }
+    }
+    Ok(Some(lock))
+}
+
+fn read(path: &Path) -> Result<Stored> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    if is_special(path) {
+        return Ok(Stored::default());
+    }
+    let Some(text) = files::read_text(path, LARGEST_FILE)? else { return Ok(Stored::default()) };
+    Ok(match serde_json::from_str::<Header>(&text)?.version {
+        1..=VERSION => serde_json::from_str(&text)?,
+        version => Stored { version, ..Stored::default() },
+    })
+}
+
+impl Stored {
+    fn take(&mut self, project: &str) -> impl Iterator<Item = (Key, Shape)> + use<> {
+        self.projects.remove(project).into_iter().flatten().flat_map(|(stage, files)| {
+            files.into_iter().map(move |(file, entry)| (Key { stage: stage.clone(), file }, entry.into()))
+        })
+    }
+}
+
+impl From<Entry> for Shape {
+    fn from(entry: Entry) -> Self {
+        let [peak, rest, climb, seconds, later] = match entry {
+            Entry::Peak(peak) => [peak, 0, 0, 0, 0],
+            Entry::Shape(figures) => figures,
+        };
+        // No stage holds 16 TiB, and sums of these must not overflow.
+        let [peak, rest] = [peak, rest].map(|mib| u64::from(mib.min(1 << 24)) * MIB);
+        let [climb, seconds, later] =
+            [climb, seconds, later].map(|milliseconds| f64::from(milliseconds) / 1e3);
+        Self { peak, rest, climb, seconds, later }
+    }
+}
+
+impl From<Shape> for Entry {
+    fn from(shape: Shape) -> Self {
+        let [peak, rest] = [shape.peak, shape.rest].map(|bytes| bytes.div_ceil(MIB) as u32);
+        let [climb, seconds, later] =
+            [shape.climb, shape.seconds, shape.later].map(|time| (time * 1e3).round() as u32);
+        Self::Shape([peak, rest, climb, seconds, later])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::folder_with;
+
+    const SHAPE: Shape = Shape { peak: 100 * MIB, rest: 30 * MIB, climb: 1.5, seconds: 6.0, later: 0.25 };
+
+    fn key(file: &str) -> Key {
+        Key { stage: "cicc".into(), file: file.into() }
+    }
+
+    fn save_one(path: &Path, project: &str, file: &str) -> Result<()> {
+        save(path, project, [(&key(file), &SHAPE)].into_iter())
+    }
+
+    fn peaks(path: &Path, project: &str) -> Vec<u64> {
+        load(path, project).unwrap().iter().map(|(_, shape)| shape.peak / MIB).collect()
+    }
+
+    #[test]
+    fn format_1_opens_with_its_peaks_and_keeps_them_through_a_save() {
+        let folder = folder_with(&[("p", include_str!("../../tests/fixtures/formats/profile-v1.json"))]);
+        let path = folder.path().join("p");
+        assert_eq!(peaks(&path, "flash-attn"), [5442, 3189, 386]);
+        save_one(&path, "vllm", "a").unwrap();
+        save_one(&path, "flash-attn", "a").unwrap();
+        assert_eq!(peaks(&path, "flash-attn"), [100, 5442, 3189, 386]);
+        assert_eq!(load(&path, "vllm").unwrap(), [(key("a"), SHAPE)]);
+    }
+
+    #[test]
+    fn format_2_opens_whole() {
+        let folder = folder_with(&[("p", include_str!("../../tests/fixtures/formats/profile-v2.json"))]);
+        let shapes = load(&folder.path().join("p"), "flash-attn").unwrap();
+        let whole = Shape { peak: 5442 * MIB, rest: 1630 * MIB, climb: 45.0, seconds: 206.5, later: 21.0 };
+        assert_eq!(shapes[0], (key("flash_bwd_hdim96_bf16_sm80 80"), whole));
+        assert_eq!(shapes[1].1, Shape { peak: 3189 * MIB, ..Shape::default() });
+    }
+
+    #[test]
+    fn a_damaged_file_is_replaced_and_a_newer_one_left_alone() {
+        let folder =
+            folder_with(&[("damaged", "{\"version\":1,\"proj"), ("newer", "{\"version\":3,\"projects\":7}")]);
+        let damaged = folder.path().join("damaged");
+        assert!(load(&damaged, "torch").is_err());
+        save_one(&damaged, "torch", "a").unwrap();
+        assert_eq!(peaks(&damaged, "torch"), [100]);
+        assert!(save_one(&folder.path().join("newer"), "torch", "a").is_err());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn builds_that_save_at_once_lose_nothing() {
+        let folder = folder_with(&[]);
+        let path = &folder.path().join("p");
+        thread::scope(|scope| {
+            for file in 0..16 {
+                scope.spawn(move || save_one(path, "torch", &file.to_string()).unwrap());
+            }
+        });
+        assert_eq!(peaks(path, "torch").len(), 16);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_link_is_written_through_and_a_pipe_is_left_alone() {
+        let folder = folder_with(&[]);
+        let [link, real, pipe] = ["link", "real", "pipe"].map(|name| folder.path().join(name));
+        std::os::unix::fs::symlink("real", &link).unwrap();
+        nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        [&link, &pipe].into_iter().for_each(|path| save_one(path, "torch", "a").unwrap());
+        assert!(link.is_symlink() && is_special(&pipe));
+        assert_eq!((peaks(&real, "torch"), peaks(&pipe, "torch")), (vec![100], vec![]));
+    }
+}

@@ -1,0 +1,210 @@
+//! A machine that exists only as numbers, behind the same trait as a real one.
+
+use super::workload::{Compile, Dependency, Manner, Script};
+use crate::govern::{
+    os::{Allows, Budget, Observed, Os, Snapshot, StageId, State},
+    policy::Order,
+};
+use anyhow::Result;
+use std::{collections::VecDeque, rc::Rc};
+
+/// A build in a budget of its own, as in a container.
+pub struct Build<'a> {
+    name: Rc<str>,
+    memory: u64,
+    jobs: usize,
+    unstarted: VecDeque<&'a [Script]>,
+    pub peak: u64,
+    pub ended_at: f64,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(name: &str, compiles: &'a [Compile], jobs: usize, memory: u64) -> Self {
+        let unstarted = compiles.iter().map(Vec::as_slice).collect();
+        Self { name: name.into(), memory, jobs, unstarted, peak: 0, ended_at: 0.0 }
+    }
+}
+
+struct Process<'a> {
+    id: StageId,
+    build: usize,
+    script: &'a Script,
+    /// The stages of its compile that come after it. A child stage has no compile of its own.
+    later: Option<&'a [Script]>,
+    worked: f64,
+    cpu_seconds: f64,
+    state: State,
+    child: Option<StageId>,
+    lock: Option<usize>,
+}
+
+pub struct Machine<'a> {
+    pub builds: Vec<Build<'a>>,
+    pub memory: u64,
+    pub cpus: u32,
+    pub now: f64,
+    pub peak: u64,
+    pub redone: u32,
+    pub most_running: usize,
+    processes: Vec<Process<'a>>,
+    last_id: StageId,
+}
+
+impl Process<'_> {
+    fn size(&self) -> u64 {
+        let (sizes, second) = (&self.script.sizes, self.worked as usize);
+        let from = if second == 0 { 0.0 } else { sizes[second - 1] };
+        (from + (sizes.get(second).unwrap_or(&from) - from) * self.worked.fract()) as u64
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(builds: Vec<Build<'a>>, cpus: u32, memory: u64) -> Self {
+        let mut machine = Self {
+            builds,
+            memory,
+            cpus,
+            now: 0.0,
+            peak: 0,
+            redone: 0,
+            most_running: 0,
+            processes: Vec::new(),
+            last_id: 0,
+        };
+        machine.start_jobs();
+        machine
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.processes.is_empty()
+    }
+
+    pub fn advance(&mut self, seconds: f64) {
+        let unpaused = (0..self.processes.len()).filter(|at| self.processes[*at].state != State::Paused);
+        let unpaused: Vec<usize> = unpaused.collect();
+        let waits: Vec<Option<Manner>> = unpaused.iter().map(|at| self.wait_of(*at)).collect();
+        let running = waits.iter().filter(|wait| matches!(wait, None | Some(Manner::Spins))).count();
+        self.most_running = self.most_running.max(running);
+        let share = seconds * (f64::from(self.cpus) / running as f64).min(1.0);
+        for (at, wait) in unpaused.into_iter().zip(waits) {
+            let process = &mut self.processes[at];
+            process.state = if matches!(wait, Some(Manner::Sleeps)) { State::Asleep } else { State::Busy };
+            if matches!(wait, None | Some(Manner::Spins)) {
+                process.cpu_seconds += share;
+            }
+            if wait.is_none() {
+                process.worked = (process.worked + share).min(process.script.sizes.len() as f64);
+            }
+        }
+        self.now += seconds;
+        self.peak = self.peak.max(self.held(None));
+        for build in 0..self.builds.len() {
+            self.builds[build].peak = self.builds[build].peak.max(self.held(Some(build)));
+        }
+
+        let has_ended = |process: &mut Process| process.worked >= process.script.sizes.len() as f64;
+        for ended in self.processes.extract_if(.., has_ended).collect::<Vec<_>>() {
+            self.builds[ended.build].ended_at = self.now;
+            if let Some([next, later @ ..]) = ended.later {
+                self.start(ended.build, next, Some(later));
+            }
+        }
+        self.start_jobs();
+    }
+
+    /// Takes the lock or starts the child that the script calls for, and says how it must wait.
+    fn wait_of(&mut self, at: usize) -> Option<Manner> {
+        let Process { script, worked, build, child, id, .. } = self.processes[at];
+        match &script.dependency.as_ref().filter(|(second, _)| worked >= *second as f64)?.1 {
+            Dependency::Child(script) => {
+                let child = child.unwrap_or_else(|| self.start(build, script, None));
+                self.processes[at].child = Some(child);
+                self.processes.iter().any(|other| other.id == child).then_some(Manner::Sleeps)
+            }
+            Dependency::Lock(lock, manner) => {
+                if self.processes.iter().any(|other| other.id != id && other.lock == Some(*lock)) {
+                    return Some(*manner);
+                }
+                self.processes[at].lock = Some(*lock);
+                None
+            }
+        }
+    }
+
+    fn start_jobs(&mut self) {
+        for build in 0..self.builds.len() {
+            let jobs =
+                self.processes.iter().filter(|process| process.build == build && process.later.is_some());
+            for _ in jobs.count()..self.builds[build].jobs {
+                if let Some([first, later @ ..]) = self.builds[build].unstarted.pop_front() {
+                    self.start(build, first, Some(later));
+                }
+            }
+        }
+    }
+
+    fn start(&mut self, build: usize, script: &'a Script, later: Option<&'a [Script]>) -> StageId {
+        self.last_id += 1;
+        let (id, state) = (self.last_id, State::Busy);
+        self.processes.push(Process {
+            id,
+            build,
+            script,
+            later,
+            worked: 0.0,
+            cpu_seconds: 0.0,
+            state,
+            child: None,
+            lock: None,
+        });
+        id
+    }
+
+    fn held(&self, build: Option<usize>) -> u64 {
+        let processes =
+            self.processes.iter().filter(|process| build.is_none_or(|build| process.build == build));
+        processes.map(Process::size).sum()
+    }
+}
+
+impl Os for Machine<'_> {
+    fn look(&mut self) -> Snapshot {
+        let machine =
+            Budget { memory: self.memory, used: self.held(None), cpus: self.cpus, ..Budget::default() };
+        let mut budgets = vec![machine.clone()];
+        let mut budget_of = Vec::new();
+        for (at, build) in self.builds.iter().enumerate() {
+            if build.memory < self.memory {
+                let (name, used) = (build.name.clone(), self.held(Some(at)));
+                budgets.push(Budget { name, parent: Some(0), memory: build.memory, used, ..machine.clone() });
+            }
+            budget_of.push(if build.memory < self.memory { budgets.len() - 1 } else { 0 });
+        }
+        let stages = self.processes.iter().map(|process| Observed {
+            id: process.id,
+            identity: process.script.identity.clone(),
+            build: self.builds[process.build].name.clone(),
+            budget: budget_of[process.build],
+            resident: process.size(),
+            swapped: 0,
+            cpu_seconds: process.cpu_seconds,
+            state: process.state,
+            allows: Allows {
+                pause: true,
+                page_out: false,
+                redo: process.script.can_redo && process.child.is_none() && process.lock.is_none(),
+            },
+        });
+        Snapshot { now: self.now, budgets, stages: stages.collect() }
+    }
+
+    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
+        let process = self.processes.iter_mut().find(|process| process.id == stage).unwrap();
+        process.state = if order == Order::Run { State::Busy } else { State::Paused };
+        if order == Order::Redo {
+            process.worked = 0.0;
+            self.redone += 1;
+        }
+        Ok(())
+    }
+}
