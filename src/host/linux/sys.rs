@@ -8,7 +8,6 @@ use nix::{
 };
 use std::{
     io,
-    mem::offset_of,
     ops::Range,
     os::{
         fd::{AsRawFd, BorrowedFd},
@@ -125,35 +124,6 @@ pub fn detached(command: &mut Command) {
     };
     // SAFETY: the closure makes only async-signal-safe calls and allocates nothing.
     unsafe { command.pre_exec(detach) };
-}
-
-/// Makes fsync and fdatasync succeed at once, in the child and in all that it starts. That needs
-/// CAP_SYS_ADMIN; without it they work as usual.
-pub fn without_flushes(command: &mut Command) {
-    const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
-    const IF_EQUAL: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
-    // AUDIT_ARCH_*: a program of another architecture numbers its calls differently.
-    const OWN_ARCH: u32 = if cfg!(target_arch = "aarch64") { 0xC000_00B7 } else { 0xC000_003E };
-    let step = |code: u32, k: u32, jt, jf| libc::sock_filter { code: code as u16, jt, jf, k };
-    let mut filter = [
-        step(LOAD, offset_of!(libc::seccomp_data, arch) as u32, 0, 0),
-        step(IF_EQUAL, OWN_ARCH, 0, 3),
-        step(LOAD, offset_of!(libc::seccomp_data, nr) as u32, 0, 0),
-        step(IF_EQUAL, libc::SYS_fsync as u32, 2, 0),
-        step(IF_EQUAL, libc::SYS_fdatasync as u32, 1, 0),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
-        // With no error number, which is success.
-        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO, 0, 0),
-    ];
-    let install = move || {
-        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
-        // SAFETY: the kernel copies the program, which lives through the call.
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) };
-        Ok(())
-    };
-    // SAFETY: the closure makes only async-signal-safe calls and allocates nothing.
-    unsafe { command.pre_exec(install) };
 }
 
 /// Whether this process was started with `signal` ignored, as `nohup` does for SIGHUP.

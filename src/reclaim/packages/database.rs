@@ -93,15 +93,10 @@ impl Package {
         format!("{}:{}", self.name, self.architecture)
     }
 
-    /// One of the files that dpkg keeps about it, such as its `list` or its `prerm`.
-    pub fn record(&self, system: &System, kind: &str) -> Option<PathBuf> {
-        let path = |name: &str| system.root.join(format!("var/lib/dpkg/info/{name}.{kind}"));
-        [path(&self.full_name()), path(&self.name)].into_iter().find(|path| path.exists())
-    }
-
     /// The files and folders that it installed.
     pub fn files(&self, system: &System) -> Vec<PathBuf> {
-        let list = self.record(system, "list");
+        let path = |name: &str| system.root.join(format!("var/lib/dpkg/info/{name}.list"));
+        let list = [path(&self.full_name()), path(&self.name)].into_iter().find(|path| path.exists());
         let text = list.and_then(|list| files::read_text(&list, 64 * MIB).ok()?).unwrap_or_default();
         text.lines().map(|line| system.own(line.as_ref())).collect()
     }

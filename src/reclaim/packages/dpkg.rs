@@ -1,11 +1,8 @@
-//! Runs dpkg, under apt's lock, and spares it most of its waiting.
+//! Runs dpkg, under apt's lock.
 
-use super::{
-    bytecode,
-    database::{Database, Package},
-};
+use super::database::{Database, Package};
 use crate::{
-    host::{command, sys},
+    host::command,
     reclaim::System,
     tree::{self, Found},
 };
@@ -63,17 +60,13 @@ pub fn remove(system: &System, packages: &[Package], skip_flushes: bool) -> Resu
         dpkg.arg("--root").arg(&system.root).args(["--force-not-root", "--log=/dev/null"]);
     }
     if skip_flushes {
-        // Half of dpkg's time goes in flushing its records, against a power cut that would end the job anyway.
-        sys::without_flushes(&mut dpkg);
+        dpkg.arg("--force-unsafe-io");
     }
     dpkg.args(["--remove", "--"]).args(packages.iter().map(Package::full_name));
     thread::scope(|scope| {
         // dpkg reads one entry at a time. Looking at them in parallel puts them in the cache first.
         let read_ahead = || own_trees(system, packages).and_then(|trees| tree::measure(&trees));
         let _ = thread::Builder::new().spawn_scoped(scope, read_ahead);
-        if skip_flushes {
-            bytecode::remove_ahead(system, packages);
-        }
         command::capture(&mut dpkg, None).map(drop)
     })
 }

@@ -1,6 +1,5 @@
 //! Removes dpkg packages in one call, with no help from apt.
 
-mod bytecode;
 mod database;
 mod dpkg;
 mod plan;
