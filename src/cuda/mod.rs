@@ -2,6 +2,7 @@
 
 pub mod arch;
 pub mod gpu;
+mod gpu_facts;
 mod nvml;
 pub mod python;
 pub mod releases;

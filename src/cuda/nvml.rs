@@ -1,6 +1,6 @@
 //! Both ends of the helper process that talks to NVML.
 
-use super::gpu::{Device, Gpu, Status};
+use super::gpu_facts::{Device, Gpu, Status};
 use nvml_wrapper::{Nvml, error::NvmlError};
 
 /// Sets our line apart from whatever the library prints.

@@ -1,6 +1,6 @@
 //! CUDA_VISIBLE_DEVICES, which NVML itself ignores.
 
-use super::gpu::Device;
+use super::gpu_facts::Device;
 
 /// The devices that `wanted` shows. As in CUDA, the list ends at its first invalid item.
 pub fn select(devices: &[Device], wanted: &str, by_bus: bool) -> Vec<Device> {

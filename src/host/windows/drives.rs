@@ -89,3 +89,8 @@ impl Disk {
         self.mount == system_root()
     }
 }
+
+/// Holds the ledger. Not under ProgramData, where any user could make the folder first.
+pub fn state_folder() -> PathBuf {
+    system_root().join(r"Program Files\buildprep")
+}

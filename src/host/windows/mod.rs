@@ -8,7 +8,7 @@ mod security;
 pub mod sys;
 pub mod users;
 
-pub use drives::{disk_of, disks, local_mount_points, mount_points, space, system_root};
+pub use drives::{disk_of, disks, local_mount_points, mount_points, space, state_folder, system_root};
 pub use memory::{cpu, memory};
 pub use paging::swap_areas;
 pub use security::{is_private_folder, is_root, make_private_folder, only_admin_can_write};
@@ -17,11 +17,6 @@ use std::path::{Path, PathBuf};
 
 pub fn config_file() -> PathBuf {
     state_folder().join("buildprep.toml")
-}
-
-/// Holds the ledger. Not under ProgramData, where any user could make the folder first.
-pub fn state_folder() -> PathBuf {
-    system_root().join(r"Program Files\buildprep")
 }
 
 /// Holds locks and progress.

@@ -82,7 +82,7 @@ fn has_trusted_owner(path: &Path) -> bool {
 
 /// Windows keeps others out of buildprep's own folder; anywhere else the owner has to do.
 pub fn only_admin_can_write(path: &Path) -> bool {
-    path.starts_with(super::state_folder()) || has_trusted_owner(path)
+    path.starts_with(super::drives::state_folder()) || has_trusted_owner(path)
 }
 
 pub fn make_private_folder(path: &Path) -> io::Result<()> {

@@ -1,19 +1,21 @@
+mod areas;
 mod file;
 mod header;
 mod plan;
 mod zram;
 
-use super::SwapSettings;
+use super::settings::SwapSettings;
 use crate::{
     converge::{Change, Convergence, Ledger, Plan, Resource, checkpoint},
     failure::{refuse, usage},
     flags::IsOn,
-    host::{self, SwapArea, files, mounts, sys, users},
+    host::{self, files, users},
     permissions::Permissions,
     units::Size,
 };
 use anyhow::{Result, bail};
-use plan::{Facts, Record, Replaced, Step};
+use areas::{active, observe, refuse_in_container, turn_off};
+use plan::{Record, Replaced, Step};
 use std::{
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
@@ -62,7 +64,7 @@ struct SwapFiles {
 
 impl Resource for SwapFiles {
     type Step = Step;
-    const NAME: &'static str = "swap";
+    const NAME: &'static str = areas::RECORD;
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
         let mut facts = observe(ledger)?;
@@ -153,36 +155,6 @@ impl Resource for SwapFiles {
     }
 }
 
-fn observe(ledger: &Ledger) -> Result<Facts> {
-    let (areas, record) = (host::swap_areas()?, ledger.get::<Record>(SwapFiles::NAME)?);
-    let mut dormant = Vec::new();
-    for path in record.files.iter().filter(|path| areas.iter().all(|area| area.path != **path)) {
-        // An ordinary user's dry run cannot read the header, and goes by the ledger.
-        let usable = !host::is_root()
-            || file::open(path)?.is_some_and(|file| header::is_ours(&file) && header::is_current(&file));
-        if let (true, Ok(found)) = (usable, path.metadata()) {
-            dormant.push((
-                path.clone(),
-                found.len().saturating_sub(header::page_size()),
-                host::disk_of(path)?.mount,
-            ));
-        }
-    }
-    let fstab = std::fs::read("/etc/fstab").unwrap_or_default();
-    let sources = fstab
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| line.trim_ascii().split(u8::is_ascii_whitespace).next());
-    let in_fstab = sources.map(mounts::unescape).collect();
-    Ok(Facts {
-        areas,
-        record,
-        dormant,
-        in_fstab,
-        available_memory: host::host_available_memory()?,
-        ..Facts::default()
-    })
-}
-
 /// Spelled as /proc/swaps will spell it.
 fn wanted_file(path: &Path) -> Result<PathBuf> {
     let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
@@ -195,30 +167,6 @@ fn unused_name(base: &Path, record: &Record) -> PathBuf {
         path.symlink_metadata().is_err() && record.replaced.iter().all(|area| area.path != *path)
     };
     [base.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
-}
-
-fn refuse_in_container(settings: &SwapSettings) -> Result<()> {
-    if let Some(runtime) = host::container()
-        .filter(|_| settings.bytes() > 0 || settings.replace.is_on())
-        .filter(|_| !settings.in_container.is_on())
-    {
-        refuse!(
-            "cannot change swap from inside a container ({runtime}): swap belongs to the whole host and would outlive it; run this on the host, or pass --in-container"
-        );
-    }
-    Ok(())
-}
-
-fn active(path: &Path) -> Result<Option<SwapArea>> {
-    Ok(host::swap_areas()?.into_iter().find(|area| area.path == path))
-}
-
-fn turn_off(path: &Path) -> Result<()> {
-    if active(path)?.is_some() {
-        sys::swapoff(path)?;
-        checkpoint();
-    }
-    Ok(())
 }
 
 fn restore(area: &Replaced) -> Result<()> {

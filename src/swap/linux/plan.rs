@@ -5,7 +5,7 @@ use crate::{
     failure::{Failure, refuse},
     flags::IsOn,
     host::{Disk, SwapArea, SwapKind},
-    swap::SwapSettings,
+    swap::settings::SwapSettings,
     units::{MIB, Size},
 };
 use anyhow::Result;

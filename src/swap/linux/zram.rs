@@ -1,10 +1,10 @@
 //! Compressed swap in memory, for nodes with no disk to spare.
 
-use super::{file, header, plan};
+use super::{areas, file, header, plan};
 use crate::{
     converge::{Ledger, Plan, Resource, checkpoint},
     host::command,
-    swap::SwapSettings,
+    swap::settings::SwapSettings,
     units::Size,
 };
 use anyhow::{Context, Result};
@@ -65,7 +65,7 @@ impl Resource for Zram {
     const NAME: &'static str = "zram";
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
-        let (facts, boot, size) = (super::observe(ledger)?, boot_id()?, self.0.bytes());
+        let (facts, boot, size) = (areas::observe(ledger)?, boot_id()?, self.0.bytes());
         let area = |device: &Device| {
             facts.areas.iter().find(|area| device.boot_id == boot && area.path == device.path())
         };
@@ -75,7 +75,7 @@ impl Resource for Zram {
         });
         let create = fitting.map(|index| surplus.remove(index)).is_none() && size >= plan::TOLERANCE;
         if create {
-            super::refuse_in_container(&self.0)?;
+            areas::refuse_in_container(&self.0)?;
         }
         plan::check_swapoff(
             &surplus.iter().filter_map(area).collect::<Vec<_>>(),
@@ -112,7 +112,7 @@ impl Resource for Zram {
             }
             Step::Remove(device) => {
                 if device.boot_id == boot_id()? && device.path().exists() {
-                    super::turn_off(&device.path())?;
+                    areas::turn_off(&device.path())?;
                     // udev holds a device open for a moment after each change to it.
                     let remove = || fs::write(control.join("hot_remove"), device.number.to_string());
                     remove().or_else(|_| {

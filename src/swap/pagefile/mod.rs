@@ -6,7 +6,7 @@ mod tests;
 #[cfg(windows)]
 pub mod windows;
 
-use super::SwapSettings;
+use super::settings::SwapSettings;
 use crate::{
     converge::{Ledger, Plan, Resource},
     units::Size,

@@ -5,7 +5,7 @@ use crate::{
     converge::Plan,
     failure::{Failure, refuse, usage},
     flags::IsOn,
-    swap::SwapSettings,
+    swap::settings::SwapSettings,
     text::join,
     units::{MIB, Size},
 };

@@ -10,7 +10,7 @@ use crate::{
     flags::IsOn,
     host::{self, paging},
     permissions::Permissions,
-    swap::SwapSettings,
+    swap::settings::SwapSettings,
     units::Size,
 };
 use anyhow::Result;

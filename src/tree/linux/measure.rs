@@ -1,5 +1,5 @@
 use super::walk::{self, Folder, Task, Visitor};
-use crate::tree::{FileUse, Usage};
+use crate::tree::findings::{FileUse, Usage};
 use anyhow::Result;
 use rustix::{
     fs::{self, AtFlags, FileType, Stat},
@@ -23,7 +23,7 @@ pub fn measure(paths: &[PathBuf]) -> Result<Usage> {
 
 /// The contents of a folder, which may be a mount point.
 pub fn measure_inside(folder: &Path) -> Result<Usage> {
-    total(vec![Task::Contents(Folder::start(super::open_folder(folder)?, folder, ()))])
+    total(vec![Task::Contents(Folder::start(super::open::open_folder(folder)?, folder, ()))])
 }
 
 fn total(tasks: Vec<Task<()>>) -> Result<Usage> {

@@ -25,7 +25,10 @@ pub fn remove(paths: &[PathBuf], done: &AtomicU64) -> Result<()> {
 
 /// Deletes all that is inside an open folder. `path` is for messages.
 pub fn empty(folder: &OwnedFd, path: &Path, done: &AtomicU64) -> Result<()> {
-    until_gone(|| Ok(vec![Task::Contents(Folder::start(super::open_child(folder, ".")?, path, ()))]), done)
+    until_gone(
+        || Ok(vec![Task::Contents(Folder::start(super::open::open_child(folder, ".")?, path, ()))]),
+        done,
+    )
 }
 
 fn until_gone(tasks: impl Fn() -> Result<Vec<Task<()>>>, done: &AtomicU64) -> Result<()> {

@@ -82,7 +82,7 @@ impl<T> Folder<T> {
 pub fn entries(paths: &[PathBuf]) -> Result<Vec<Task<()>>> {
     let mut tasks = Vec::new();
     for neighbours in paths.chunk_by(|a, b| a.parent() == b.parent()) {
-        let (handle, _) = super::open_parent(&neighbours[0])?;
+        let (handle, _) = super::open::open_parent(&neighbours[0])?;
         let parent = Folder::start(handle, neighbours[0].parent().unwrap_or(Path::new("/")), ());
         for name in neighbours.iter().filter_map(|path| path.file_name()) {
             tasks.push(Task::Entry(parent.clone(), CString::new(name.as_bytes())?));
@@ -139,7 +139,7 @@ impl<V: Visitor> Walk<'_, V> {
     }
 
     fn open(&self, parent: &Folder<V::Data>, name: &CStr) -> io::Result<Option<(OwnedFd, V::Data)>> {
-        match super::open_child(&parent.handle, name) {
+        match super::open::open_child(&parent.handle, name) {
             Ok(handle) => Ok(self.visitor.enter(parent, name, &handle)?.map(|data| (handle, data))),
             // It is no folder, or has been swapped for something else since it was listed.
             Err(Errno::NOTDIR | Errno::LOOP) => self.visitor.leaf(parent, name).map(|()| None),

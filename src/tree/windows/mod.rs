@@ -2,7 +2,7 @@
 
 mod walk;
 
-use super::{FileUse, Found, Usage};
+use super::findings::{FileUse, Found, Usage};
 use crate::host::{files::absent_is_none, sys};
 use anyhow::{Context, Result};
 use std::{
