@@ -144,6 +144,16 @@ impl Pool {
                 }
                 plan.notes.extend(systemd::unless_mounted_at_boot(&disk, "the pool will be missing")?);
             }
+        } else if settings.reserve.is_some() || settings.reserve_other.is_some() {
+            plan.notes
+                .push("the pool keeps its size; to apply another reserve, run `buildprep undo` first".into());
+        }
+        for named in settings.images.iter().flatten() {
+            let resolved = files::resolved(named)?;
+            if volume.images.iter().all(|image| image.path != resolved) {
+                let why = "its disk is not in the pool, or has another image";
+                plan.notes.push(format!("--pool-image {} is not used: {why}", named.display()));
+            }
         }
         plan.steps.extend(bring_up(&volume)?);
 

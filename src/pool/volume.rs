@@ -24,8 +24,8 @@ use std::{
 };
 
 pub const SERVICE: &str = "buildprep-pool.service";
-/// Without direct I/O every page would be cached twice.
-const ATTACH: [&str; 3] = ["--find", "--nooverlap", "--direct-io=on"];
+/// LVM joins only devices of one sector size, and direct I/O needs at least the disk's own.
+const SECTOR_BYTES: u32 = 4096;
 /// The volume comes up only with this, so that udev cannot bring it back while it is taken apart.
 const ACTIVATE: &str = "--ignoreactivationskip";
 
@@ -35,6 +35,9 @@ pub struct Volume {
     pub group: String,
     /// Until then it holds nothing, and can be made afresh.
     pub is_formatted: bool,
+    /// Without one, each loop device takes its disk's. A pool must keep what it was made with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sector_bytes: Option<u32>,
 }
 
 pub fn mount_point() -> PathBuf {
@@ -61,7 +64,12 @@ pub fn trim() -> Result<()> {
 
 impl Volume {
     pub fn of(images: Vec<Image>) -> Self {
-        Self { images, group: format!("buildprep{:x}", host::now()), is_formatted: false }
+        Self {
+            images,
+            group: format!("buildprep{:x}", host::now()),
+            is_formatted: false,
+            sector_bytes: Some(SECTOR_BYTES),
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -72,10 +80,16 @@ impl Volume {
         format!("/dev/mapper/{}-pool", self.group)
     }
 
+    fn attach_options(&self) -> Vec<String> {
+        // Without direct I/O every page would be cached twice.
+        let always = ["--find", "--nooverlap", "--direct-io=on"].map(String::from);
+        always.into_iter().chain(self.sector_bytes.map(|bytes| format!("--sector-size={bytes}"))).collect()
+    }
+
     /// The images are always new files, so LVM finds no old signature to ask about.
     pub fn format(&self) -> Result<()> {
         self.remove()?;
-        let mut devices = Vec::new();
+        let (mut devices, options) = (Vec::new(), self.attach_options());
         for image in &self.images {
             let (folder, name) = tree::open_parent(&image.path)?;
             let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
@@ -85,7 +99,7 @@ impl Volume {
                 fs::ioctl_getflags(&file).and_then(|set| fs::ioctl_setflags(&file, set | fs::IFlags::NOCOW));
             fs::fallocate(&file, FallocateFlags::empty(), 0, image.bytes)?;
             fs::fsync(&file)?;
-            let arguments = ATTACH.iter().chain(&["--show"]).map(OsStr::new).chain([image.path.as_os_str()]);
+            let arguments = options.iter().map(OsStr::new).chain(["--show".as_ref(), image.path.as_os_str()]);
             devices.push(run_system("losetup", arguments)?.trim().to_owned());
             checkpoint();
         }
@@ -108,7 +122,7 @@ impl Volume {
         for image in &self.images {
             let path = path_value(&image.path)?;
             needs += &format!("RequiresMountsFor=\"{path}\"\n");
-            attach += &format!("ExecStart={losetup} {} \"{path}\"\n", ATTACH.join(" "));
+            attach += &format!("ExecStart={losetup} {} \"{path}\"\n", self.attach_options().join(" "));
             let script = "losetup -nO NAME -j \"$$0\" | xargs -r losetup -d";
             detach += &format!("ExecStop=-/bin/sh -c '{script}' \"{path}\"\n");
         }
@@ -173,4 +187,17 @@ fn detach(image: &Path) -> Result<()> {
         thread::sleep(Duration::from_millis(100));
     }
     bail!("something still uses the loop device of {}; see `lsblk`, and rerun", image.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pool_is_attached_with_the_sectors_that_it_was_made_with() {
+        let names_sectors = |volume: Volume| volume.attach_options().contains(&"--sector-size=4096".into());
+        assert!(!names_sectors(crate::testing::ledger_v1().get("pool").unwrap()));
+        let stored = include_str!("../../tests/fixtures/formats/ledger-v1-pool-with-sectors.json");
+        assert!(names_sectors(serde_json::from_str(stored).unwrap()));
+    }
 }

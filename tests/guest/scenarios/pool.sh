@@ -112,3 +112,21 @@ test_a_disk_that_fills_while_the_pool_is_made_leaves_no_trace() {
   is_intact
   is_pristine
 }
+
+long_test_disks_with_different_sectors_are_joined() {
+  buildprep undo
+  one_disk
+  # A pool never takes a loop device, so the mapper stands in front of this one.
+  loop=$(losetup --find --show --sector-size 4096 /dev/vdc)
+  dmsetup create large-sectors --table "0 $(blockdev --getsz "$loop") linear $loop 0"
+  mkfs.ext4 -qF -E nodiscard,lazy_journal_init=1 /dev/mapper/large-sectors
+  mount -o noinit_itable /dev/mapper/large-sectors /mnt
+  trap 'buildprep undo; umount /mnt; dmsetup remove --retry large-sectors; losetup -d "$loop"' EXIT
+  fill_folder
+  buildprep "${small[@]}"
+  # This is all that happens at boot.
+  systemctl stop buildprep-pool.service
+  exits 0 'the pool keeps its size' buildprep "${small[@]}"
+  is_intact
+  is "$(losetup -nO LOG-SEC,DIO,BACK-FILE | awk '/pool.img/ { print $1, $2 }' | xargs)" '4096 1 4096 1'
+}
