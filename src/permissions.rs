@@ -24,12 +24,16 @@ pub struct Permissions {
 }
 
 impl Permissions {
-    /// `disposable` is the user's word on whether this machine ends with the job.
-    pub fn decide(disposable: Option<bool>) -> Self {
+    /// `disposable` is the user's word on whether this machine ends with the job. `is_foreign`
+    /// means that the files at stake are those of a system named by `--root`.
+    pub fn decide(disposable: Option<bool>, is_foreign: bool) -> Self {
         let ends_with_job = disposable.unwrap_or_else(host::is_hosted_runner);
+        // In a `container:` job the machine is still GitHub's, but the software is the user's choice.
+        let has_stock_software =
+            disposable.unwrap_or_else(|| ends_with_job && (is_foreign || host::container().is_none()));
         Self {
-            remove_default_groups: ends_with_job,
-            remove_manual_packages: ends_with_job,
+            remove_default_groups: has_stock_software,
+            remove_manual_packages: has_stock_software,
             skip_flushes: ends_with_job,
             prune_fresh_objects: ends_with_job,
             trust_shared_folders: ends_with_job,

@@ -31,12 +31,14 @@ pub fn main(args: FreeArgs, global: &Global) -> Result<ExitCode> {
     let flags = Settings { free: args.free, ..Settings::default() };
     let mut invocation = Invocation::new("free", flags, args.mode, global)?;
     if args.list {
+        invocation.warn_of_unused_list_options();
         return list(&invocation.node, args.mode.json).map(|()| ExitCode::SUCCESS);
     }
     // Naming something to remove means that, and not the default groups as well.
     if names_something {
         invocation.node.settings.free.remove.get_or_insert(vec!["none".into()]);
     }
+    invocation.warn_of_unused_free_options();
     invocation.run(Node::add_free)
 }
 

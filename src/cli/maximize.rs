@@ -8,7 +8,7 @@ use super::support::{
 };
 use crate::{
     converge::Convergence,
-    failure::usage,
+    failure::{Failure, usage},
     node::{SAY_HOW_MUCH_SWAP, Settings, variables},
 };
 use anyhow::Result;
@@ -23,6 +23,7 @@ use std::process::ExitCode;
     mut_arg("pool_path", |arg| arg.long("pool").display_order(0).help("Join the disks' spare space at PATH")),
     mut_arg("all", |arg| arg.long("docker-all").alias("all").short(None)),
     mut_arg("volumes", |arg| arg.long("docker-volumes").alias("volumes")),
+    mut_arg("builders", |arg| arg.long("docker-builders")),
     mut_arg("docker_keep", |arg| arg.long("docker-keep")),
     mut_arg("docker_free", |arg| arg.long("docker-free")),
 )]
@@ -39,6 +40,7 @@ pub struct MaximizeArgs {
 pub fn main(args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
     let names_swap_path = args.settings.swap.path.is_some();
     let mut invocation = Invocation::new("maximize", args.settings, args.mode, global)?;
+    invocation.warn_of_unused_maximize_options(args.no_env)?;
     let node = &mut invocation.node;
     if names_swap_path && node.settings.swap.size.is_none() {
         usage!("{SAY_HOW_MUCH_SWAP}");
@@ -48,9 +50,14 @@ pub fn main(args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
             "--root confines only the freeing of disk, and swap, pools and Docker would change this machine; ask for those in a command of their own"
         );
     }
-    if !args.no_env {
-        variables::check_ahead(&node.settings)?;
-    }
+    let checked = if args.no_env { Ok(()) } else { variables::check_ahead(&node.settings) };
+    let checked = match checked {
+        // A dry run still shows its plan.
+        Err(error) if !(args.mode.dry_run && matches!(error.downcast_ref(), Some(Failure::Refused(_)))) => {
+            return Err(error);
+        }
+        checked => checked,
+    };
     let mut resources = Convergence::default();
     if node.settings.docker.before_docker {
         // At boot, one user's busy folder or broken cache must not cancel the rest.
@@ -62,7 +69,9 @@ pub fn main(args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
     node.add_everything(&mut resources)?;
 
     let working_folder = std::env::current_dir();
-    let mut outcome = invocation.carry_out(resources, invocation.begin()?)?;
+    let mut before = invocation.begin()?;
+    before.fail_with(checked);
+    let mut outcome = invocation.carry_out(resources, before)?;
     // A pool may have replaced it with another of the same name.
     let _ = working_folder.and_then(std::env::set_current_dir);
     invocation.record(&outcome);

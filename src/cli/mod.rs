@@ -20,9 +20,9 @@ mod wait;
 
 use crate::node::config::Source;
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::{path::PathBuf, process::ExitCode};
-use support::{exit, invocation::Global, output, sudo};
+use support::{exit, invocation::Global, output, sudo, typed::Typed};
 
 /// Prepares a machine for CUDA builds, and runs them inside the memory there is.
 #[derive(Parser)]
@@ -83,7 +83,7 @@ enum Command {
 enum Docker {
     /// Relocate all of Docker's data, containerd's included
     Move(docker_move::MoveArgs),
-    /// Remove old stopped containers, dangling images, build cache and orphaned builders
+    /// Remove old stopped containers, dangling images, build cache and what finished jobs left
     Prune(docker_prune::PruneArgs),
     /// Delete what a local buildx cache's index no longer reaches
     TrimCache(docker_trim_cache::TrimArgs),
@@ -91,7 +91,10 @@ enum Docker {
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let mut definition = Cli::command();
+    let matches = definition.get_matches_mut();
+    let Cli { command, mut global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    global.typed = Typed::read(&definition, &matches);
     output::start_logging(global.quiet, global.verbose);
     dispatch(command, &global).unwrap_or_else(|error| {
         tracing::error!("{error:#}");

@@ -19,5 +19,7 @@ pub struct SwapArgs {
 
 pub fn main(args: SwapArgs, global: &Global) -> Result<ExitCode> {
     let flags = Settings { swap: args.swap, ..Settings::default() };
-    Invocation::new("swap", flags, args.mode, global)?.run(Node::add_swap)
+    let invocation = Invocation::new("swap", flags, args.mode, global)?;
+    invocation.warn_of_unused_swap_options();
+    invocation.run(Node::add_swap)
 }

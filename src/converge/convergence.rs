@@ -1,109 +1,12 @@
-//! The loop itself, over the resources of one command.
+//! The resources of one command, converged in order.
 
-use super::{Gain, Ledger, Privilege, Resource, checkpoint};
-use crate::{failure::Failure, text::join, units::Size};
-use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
-use std::path::Path;
-
-/// What was done to one resource or, in a dry run, would be.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct ResourceOutcome {
-    #[serde(rename = "resource")]
-    pub name: String,
-    pub steps: Vec<String>,
-    pub notes: Vec<String>,
-}
-
-/// A resource with its step type hidden, so that different ones can share a list.
-trait Task {
-    fn privilege(&self) -> Privilege;
-    fn preview(&self, ledger: &Ledger, gains: Option<&mut Vec<Gain>>) -> Result<ResourceOutcome>;
-    fn converge(
-        &mut self,
-        ledger: &mut Ledger,
-        outcome: &mut ResourceOutcome,
-        more_space: MoreSpace,
-    ) -> Result<()>;
-    fn name(&self) -> &'static str;
-    fn freed(&self) -> u64;
-}
-
-/// Waits until that many more bytes are free on a disk; false if none are on their way.
-pub type MoreSpace<'a> = &'a dyn Fn(&Path, u64) -> Result<bool>;
-
-impl<R: Resource> Task for R {
-    fn name(&self) -> &'static str {
-        R::NAME
-    }
-
-    fn freed(&self) -> u64 {
-        Resource::freed(self)
-    }
-
-    fn privilege(&self) -> Privilege {
-        Resource::privilege(self)
-    }
-
-    fn preview(&self, ledger: &Ledger, gains: Option<&mut Vec<Gain>>) -> Result<ResourceOutcome> {
-        let mut plan = self.plan(ledger)?;
-        if let Some(gains) = gains {
-            gains.extend(self.forecast(&mut plan)?);
-        } else if plan.steps.is_empty() {
-            self.verify()?;
-        }
-        Ok(ResourceOutcome {
-            name: R::NAME.into(),
-            steps: plan.steps.iter().map(R::Step::to_string).collect(),
-            notes: plan.notes,
-        })
-    }
-
-    fn converge(
-        &mut self,
-        ledger: &mut Ledger,
-        outcome: &mut ResourceOutcome,
-        more_space: MoreSpace,
-    ) -> Result<()> {
-        let plan = loop {
-            let planned = self.plan(ledger);
-            match planned.as_ref().err().and_then(shortage) {
-                Some((disk, missing)) if more_space(disk, missing)? => {}
-                _ => break planned?,
-            }
-        };
-        outcome.notes = plan.notes;
-        for step in &plan.steps {
-            if self.goal_reached()? {
-                break;
-            }
-            tracing::info!("{step}");
-            checkpoint();
-            if let Err(error) = self.apply(step, ledger) {
-                // A failed step may have changed something, so it is never a clean refusal.
-                bail!("cannot {step}: {error:#}");
-            }
-            outcome.steps.push(step.to_string());
-        }
-        if !plan.steps.is_empty() {
-            checkpoint();
-            let left = self.plan(ledger)?;
-            if !left.steps.is_empty() {
-                bail!("{} did not take effect; still to do: {}", R::NAME, join(&left.steps, "; "));
-            }
-            let news: Vec<_> = left.notes.into_iter().filter(|note| !outcome.notes.contains(note)).collect();
-            outcome.notes.extend(news);
-        }
-        self.verify()
-    }
-}
-
-fn shortage(error: &anyhow::Error) -> Option<(&Path, u64)> {
-    match error.downcast_ref() {
-        Some(Failure::Shortage { disk, missing, .. }) => Some((disk, *missing)),
-        _ => None,
-    }
-}
+use super::{
+    ledger::Ledger,
+    resource::{Privilege, Resource},
+    task::{MoreSpace, ResourceOutcome, Task},
+};
+use crate::failure;
+use anyhow::Result;
 
 /// The tasks of one command, in order, and what became of them.
 #[derive(Default)]
@@ -132,39 +35,31 @@ impl Convergence {
     }
 
     pub fn changed(&self) -> bool {
-        self.outcomes.iter().any(|outcome| !outcome.steps.is_empty())
+        self.outcomes.iter().any(|outcome| outcome.was_touched)
     }
 
     /// Whether there is work to do. If there is none, the outcomes say why.
     pub fn has_work(&mut self, ledger: &Ledger) -> Result<bool> {
-        let outcomes: Vec<ResourceOutcome> =
-            self.tasks.iter().map(|task| task.preview(ledger, None)).collect::<Result<_>>()?;
-        let has_work = outcomes.iter().any(|outcome| !outcome.steps.is_empty());
-        if !has_work {
-            self.outcomes = outcomes;
+        let previews: Vec<_> = self.tasks.iter().map(|task| task.preview(ledger)).collect();
+        let has_work = previews.iter().flatten().any(|outcome| !outcome.steps.is_empty());
+        if !(has_work && self.carries_on) {
+            let outcomes = previews.into_iter().collect::<Result<_>>()?;
+            if !has_work {
+                self.outcomes = outcomes;
+            }
         }
         Ok(has_work)
     }
 
-    /// Returns the bytes that the steps should free.
-    pub fn dry_run(&mut self, ledger: &Ledger) -> Result<u64> {
-        let mut gains = Vec::new();
+    /// Plans every task. Returns the bytes that the steps should free, and the first refusal.
+    pub fn dry_run(&mut self, ledger: &Ledger) -> (u64, Result<()>) {
+        let (mut gains, mut first) = (Vec::new(), Ok(()));
         for task in &self.tasks {
-            let outcome = task.preview(ledger, Some(&mut gains)).or_else(|error| {
-                let freed =
-                    |disk| gains.iter().filter(|gain| gain.disk == disk).map(|gain| gain.bytes).sum::<u64>();
-                match shortage(&error) {
-                    Some((disk, missing)) if freed(disk) >= missing => Ok(ResourceOutcome {
-                        name: task.name().into(),
-                        steps: vec![format!("go ahead, with {} of the space freed above", Size(missing))],
-                        notes: Vec::new(),
-                    }),
-                    _ => Err(error),
-                }
-            });
-            self.outcomes.push(outcome?);
+            let (outcome, result) = task.dry_run(ledger, &mut gains);
+            self.outcomes.push(outcome);
+            first = first.and(result);
         }
-        Ok(gains.iter().map(|gain| gain.bytes).sum())
+        (gains.iter().map(|gain| gain.bytes).sum(), first)
     }
 
     pub fn apply(&mut self, ledger: &mut Ledger, more_space: MoreSpace) -> Result<()> {
@@ -179,8 +74,8 @@ impl Convergence {
     /// unless it is for lack of space, which the earlier ones may free.
     fn apply_in_turn(&mut self, ledger: &mut Ledger, more_space: MoreSpace) -> Result<()> {
         for task in self.tasks.iter().skip(1) {
-            if let Err(error) = task.preview(ledger, None)
-                && crate::failure::is_final(&error)
+            if let Err(error) = task.preview(ledger)
+                && failure::is_final(&error)
             {
                 return Err(error);
             }
@@ -190,13 +85,8 @@ impl Convergence {
 
     /// Carries on past failures, and reports them all.
     fn apply_each(&mut self, ledger: &mut Ledger, more_space: MoreSpace) -> Result<()> {
-        let mut errors: Vec<_> = (0..self.tasks.len())
-            .filter_map(|index| self.converge(index, ledger, more_space).err())
-            .collect();
-        if errors.len() > 1 {
-            bail!("{}", join(errors.iter().map(|error| format!("{error:#}")), "\n"));
-        }
-        errors.pop().map_or(Ok(()), Err)
+        let errors = (0..self.tasks.len()).filter_map(|index| self.converge(index, ledger, more_space).err());
+        failure::all_of(errors.collect())
     }
 
     fn converge(&mut self, index: usize, ledger: &mut Ledger, more_space: MoreSpace) -> Result<()> {
@@ -211,7 +101,7 @@ impl Convergence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::converge::Plan;
+    use crate::converge::resource::Plan;
     use crate::failure::refuse;
 
     /// Counts down, unless it is stuck or refuses.
@@ -249,6 +139,17 @@ mod tests {
     fn a_step_that_changes_nothing_is_a_failure() {
         let (_, result) = apply([Counter { left: 1, stuck: true, refuses: false }]);
         assert!(result.unwrap_err().to_string().contains("did not take effect"));
+    }
+
+    #[test]
+    fn a_refusal_leaves_work_to_do_only_where_the_rest_may_go_ahead() {
+        let mut convergence = Convergence::default();
+        for refuses in [true, false] {
+            convergence.add(Counter { left: 1, stuck: false, refuses });
+        }
+        assert!(convergence.has_work(&Ledger::default()).is_err());
+        convergence.carry_on_past_failures();
+        assert!(convergence.has_work(&Ledger::default()).unwrap());
     }
 
     /// maximize-build-space 39: the swap was gone before the bad input was noticed.

@@ -66,7 +66,7 @@ impl Ledger {
         let file = self.file.as_ref().context("this command keeps no ledger")?;
         let stored = Stored { version: VERSION, records: self.records.clone() };
         files::write_durably(file, &(serde_json::to_string_pretty(&stored)? + "\n"))?;
-        super::checkpoint();
+        super::checkpoint::checkpoint();
         Ok(())
     }
 }

@@ -8,9 +8,11 @@ mod convergence;
 mod ledger;
 mod lock;
 mod resource;
+mod task;
 
 pub use checkpoint::checkpoint;
-pub use convergence::{Convergence, ResourceOutcome};
+pub use convergence::Convergence;
 pub use ledger::Ledger;
 pub use lock::Lock;
 pub use resource::{Change, Gain, Plan, Privilege, Resource};
+pub use task::ResourceOutcome;

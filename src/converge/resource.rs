@@ -13,21 +13,28 @@ pub struct Plan<S> {
     pub steps: Vec<S>,
     /// What the user should know about things that are left alone.
     pub notes: Vec<String>,
+    /// Each part that could not be planned, with the number of steps that come before it.
+    pub obstacles: Vec<(usize, anyhow::Error)>,
 }
 
 impl<S> Default for Plan<S> {
     fn default() -> Self {
-        Self { steps: Vec::new(), notes: Vec::new() }
+        Self { steps: Vec::new(), notes: Vec::new(), obstacles: Vec::new() }
     }
 }
 
 impl<S> Plan<S> {
     pub fn of(steps: impl IntoIterator<Item = S>) -> Self {
-        Self { steps: steps.into_iter().collect(), notes: Vec::new() }
+        Self { steps: steps.into_iter().collect(), ..Self::default() }
     }
 
     pub fn nothing(reason: impl Into<String>) -> Self {
-        Self { steps: Vec::new(), notes: vec![reason.into()] }
+        Self { notes: vec![reason.into()], ..Self::default() }
+    }
+
+    /// Takes the result of planning one part. A failure is kept in its place, and planning goes on.
+    pub fn attempt<T>(&mut self, part: Result<T>) -> Option<T> {
+        part.map_err(|error| self.obstacles.push((self.steps.len(), error))).ok()
     }
 }
 
@@ -44,6 +51,8 @@ pub trait Resource {
     /// Each must be atomic, or leave a leftover that the next `plan` recognises.
     type Step: Display;
     const NAME: &'static str;
+    /// Whether the other steps go ahead in spite of an obstacle or a step that fails.
+    const CARRIES_ON: bool = false;
 
     /// Observes the host and lists what is left to do, changing nothing. Without privilege it
     /// must fail on what it cannot see rather than call it done.
@@ -56,8 +65,8 @@ pub trait Resource {
         Privilege::Required
     }
 
-    /// For a goal that may be reached before the steps run out; the rest are then skipped.
-    fn goal_reached(&self) -> Result<bool> {
+    /// Asked just before each step, which a goal that is met by then may have made needless.
+    fn skips(&self, _step: &Self::Step) -> Result<bool> {
         Ok(false)
     }
 
@@ -72,6 +81,7 @@ pub trait Resource {
     }
 
     /// For a dry run: trims the plan to what would really be done, and says what that would free.
+    /// A goal that would be missed becomes an obstacle.
     fn forecast(&self, _plan: &mut Plan<Self::Step>) -> Result<Vec<Gain>> {
         Ok(Vec::new())
     }

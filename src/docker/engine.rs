@@ -26,7 +26,8 @@ pub const NOT_FOUND: u16 = 404;
 
 pub struct Engine {
     pub socket: PathBuf,
-    api: Version,
+    /// Without one, the daemon takes requests to be in its own version.
+    api: Option<Version>,
     patience: Duration,
 }
 
@@ -49,8 +50,8 @@ impl Engine {
     }
 
     pub fn at(socket: PathBuf, patience: Duration) -> Result<Option<Self>> {
-        let mut engine = Self { socket, api: NEWEST_API, patience };
-        let about = match engine.exchange("GET", "/version") {
+        let mut engine = Self { socket, api: None, patience };
+        let about = match engine.get("/version") {
             Err(error)
                 if error.downcast_ref().is_some_and(|io: &std::io::Error| {
                     matches!(io.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
@@ -58,6 +59,7 @@ impl Engine {
             {
                 return Ok(None);
             }
+            Err(error) if status_of(&error).is_some() => return Ok(Some(engine)),
             about => about?,
         };
         let stated = |key: &str| about[key].as_str().and_then(|version| version.parse::<Version>().ok());
@@ -67,19 +69,25 @@ impl Engine {
                 "this Docker speaks API {newest}, and buildprep needs {OLDEST_API}; upgrade to Docker 20.10 or later"
             );
         }
-        engine.api = newest.min(NEWEST_API).max(stated("MinAPIVersion").unwrap_or(OLDEST_API));
+        engine.api = Some(newest.min(NEWEST_API).max(stated("MinAPIVersion").unwrap_or(OLDEST_API)));
         Ok(Some(engine))
     }
 
     pub fn call(&self, method: &str, path: &str) -> Result<Value> {
-        self.exchange(method, &format!("/v{}{path}", self.api))
+        Ok(self.exchange(method, path)?.pop().unwrap_or_default())
     }
 
     pub fn get(&self, path: &str) -> Result<Value> {
         self.call("GET", path)
     }
 
-    fn exchange(&self, method: &str, path: &str) -> Result<Value> {
+    /// For a reply that is a series of values, as a list of events is.
+    pub fn get_series(&self, path: &str) -> Result<Vec<Value>> {
+        self.exchange("GET", path)
+    }
+
+    fn exchange(&self, method: &str, path: &str) -> Result<Vec<Value>> {
+        let path = self.api.map_or(path.to_owned(), |api| format!("/v{api}{path}"));
         tracing::debug!("asking Docker: {method} {path}");
         let mut reply = Vec::new();
         let mut talk = || {
@@ -98,20 +106,14 @@ impl Engine {
             bail!("what listens at {} does not answer as Docker does", self.socket.display());
         };
         let body = &reply[length..];
-        match serde_json::from_slice::<Value>(body) {
-            parsed if status >= 400 => {
-                let message = parsed.ok().and_then(|error| Some(error["message"].as_str()?.to_owned()));
-                Err(Declined {
-                    status,
-                    message: message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().into()),
-                }
-                .into())
-            }
-            _ if body.is_empty() => Ok(Value::Null),
-            parsed => {
-                parsed.map_err(|error| anyhow!("Docker's answer to {path} is cut short or not JSON: {error}"))
-            }
+        if status >= 400 {
+            let parsed = serde_json::from_slice::<Value>(body).ok();
+            let message = parsed.and_then(|error| Some(error["message"].as_str()?.to_owned()));
+            let message = message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().into());
+            return Err(Declined { status, message }.into());
         }
+        let values = serde_json::Deserializer::from_slice(body).into_iter().collect::<Result<_, _>>();
+        values.map_err(|error| anyhow!("Docker's answer to {path} is cut short or not JSON: {error}"))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The flags of the `docker` commands, and the config's `[docker]`.
 
 use crate::{
-    flags::Switch,
+    flags::{IsOn, Switch},
     units::{Age, Size},
 };
 use clap::Args;
@@ -24,7 +24,7 @@ pub struct DockerSettings {
     #[arg(long)]
     #[serde(skip)]
     pub before_docker: bool,
-    /// Prune as `docker prune` does; the next four imply it
+    /// Prune as `docker prune` does; the options below imply it, except --docker-keep
     #[arg(long = "docker-prune")]
     #[serde(skip)]
     pub prunes: bool,
@@ -40,12 +40,15 @@ pub struct DockerSettings {
 #[serde(default, deny_unknown_fields)]
 #[merge(strategy = merge::option::overwrite_none)]
 pub struct PruneSettings {
-    /// Remove unused tagged images too
+    /// Remove unused images that have a tag or a digest too
     #[arg(long, short, switch())]
     pub all: Option<bool>,
     /// Remove unused volumes too, named ones included
     #[arg(long, switch())]
     pub volumes: Option<bool>,
+    /// Remove named buildx builders too, with their state, if no user has a record of them
+    #[arg(long, switch())]
+    pub builders: Option<bool>,
     /// Never remove an image, container, volume or builder with such a name, as in 'deps:*'
     #[arg(id = "docker_keep", long = "keep", value_name = "PATTERN,..", value_delimiter = ',')]
     #[merge(strategy = merge::vec::append)]
@@ -58,13 +61,22 @@ pub struct PruneSettings {
     pub free: Option<Size>,
 }
 
+impl PruneSettings {
+    /// What to keep is no reason to delete anything.
+    pub fn asks_for_a_prune(&self) -> bool {
+        [self.all, self.volumes, self.builders].iter().any(IsOn::is_on)
+            || self.older_than.is_some()
+            || self.free.is_some()
+    }
+}
+
 #[derive(Debug, Args, Deserialize, Clone, Default)]
 #[serde(deny_unknown_fields)]
 pub struct TrimSettings {
     /// The folder given to --cache-to type=local,dest=
     #[arg(value_name = "DIR")]
     pub path: PathBuf,
-    /// Spare unreferenced blobs younger than AGE, which a running export may need [default: 1h]
+    /// Delete nothing if an export may have been running within AGE [default: 1h]
     #[arg(long, value_name = "AGE")]
     pub grace: Option<Age>,
     /// Drop whole cache entries, oldest first, until the rest fits in SIZE

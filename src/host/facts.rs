@@ -26,18 +26,6 @@ pub struct Host {
     pub disposable: bool,
 }
 
-impl Host {
-    pub fn detect() -> Self {
-        let (container, disposable) = (super::container(), is_hosted_runner());
-        let kind = match (&container, disposable) {
-            (Some(_), _) => Kind::Container,
-            (None, true) => Kind::Hosted,
-            (None, false) => Kind::SelfHosted,
-        };
-        Self { os: std::env::consts::OS, arch: std::env::consts::ARCH, kind, container, disposable }
-    }
-}
-
 /// The runner image's own marks prove nothing: anyone can install that image on a lasting host.
 pub fn is_hosted_runner() -> bool {
     caller::var("RUNNER_ENVIRONMENT").as_deref() == Some("github-hosted")

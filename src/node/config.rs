@@ -38,6 +38,13 @@ impl Source {
         Ok(Self { name: path.display().to_string(), text: text.unwrap_or_default() })
     }
 
+    /// The keys that are set in one table, as in `[swap] zram`.
+    pub fn keys_in(&self, table: &str) -> Vec<String> {
+        let tables = self.text.parse::<toml::Table>().unwrap_or_default();
+        let keys = tables.get(table).and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
+        keys.map(|key| format!("[{table}] {key}")).collect()
+    }
+
     pub fn parse(&self) -> Result<Settings> {
         let line_at =
             |offset: usize| self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
@@ -98,7 +105,7 @@ impl Settings {
         let group = |name: &String| {
             Some((
                 name.clone(),
-                Catalogue::with(&self.groups).select(std::slice::from_ref(name), true).err()?.to_string(),
+                Catalogue::with(&self.groups).select(std::slice::from_ref(name)).err()?.to_string(),
             ))
         };
         let project = |name: &String| {

@@ -2,7 +2,8 @@
 
 use crate::{
     cuda::{gpu::Gpu, toolkit::Toolkit},
-    host::{self, Cpu, Disk, Host, Memory, SwapArea, caller},
+    host::{self, Cpu, Disk, Host, Kind, Memory, SwapArea, caller},
+    permissions::Permissions,
 };
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -61,7 +62,7 @@ impl Probe {
         let swap = Swap { total_bytes: areas.iter().map(|area| area.size_bytes).sum(), areas };
         Ok(Self {
             schema: 1,
-            host: Host::detect(),
+            host: this_host(),
             cpu: host::cpu(),
             memory: host::memory()?,
             swap,
@@ -71,6 +72,17 @@ impl Probe {
             docker,
         })
     }
+}
+
+fn this_host() -> Host {
+    let container = host::container();
+    let kind = match (&container, host::is_hosted_runner()) {
+        (Some(_), _) => Kind::Container,
+        (None, true) => Kind::Hosted,
+        (None, false) => Kind::SelfHosted,
+    };
+    let disposable = Permissions::decide(None, false).remove_default_groups;
+    Host { os: std::env::consts::OS, arch: std::env::consts::ARCH, kind, container, disposable }
 }
 
 /// Each disk, with the places that builds fill that are on it.

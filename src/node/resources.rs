@@ -21,14 +21,18 @@ pub struct Node {
 impl Node {
     pub fn new(settings: Settings) -> Result<Self> {
         let system = System::at(settings.free.root.as_deref())?;
-        Ok(Self { permissions: Permissions::decide(settings.disposable), settings, system })
+        Ok(Self {
+            permissions: Permissions::decide(settings.disposable, system.is_foreign),
+            settings,
+            system,
+        })
     }
 
     /// All that the settings ask for, in order. Swap comes before the pool, which takes all the
     /// space that is left. Docker's data may go inside the pool, so it moves last.
     pub fn add_everything(&self, resources: &mut Convergence) -> Result<()> {
         let mut scope = self.free_scope();
-        if storage::pool_takes_all_space(&self.settings)? {
+        if self.pool_takes_all_space()? {
             scope.settings.background = Some(false);
         }
         resources.add(Free::new(scope)?);
@@ -92,6 +96,10 @@ impl Node {
     pub fn leave_docker_asleep(&mut self) {
         self.settings.docker.prunes = self.prunes();
         self.settings.docker.before_docker = false;
+    }
+
+    pub fn pool_takes_all_space(&self) -> Result<bool> {
+        storage::pool_takes_all_space(&self.settings)
     }
 
     fn prunes(&self) -> bool {

@@ -5,7 +5,7 @@
 
 use crate::{
     cuda::arch::Wish,
-    docker::DockerSettings,
+    docker::{DockerSettings, PruneSettings},
     flags::Switch,
     pool::PoolSettings,
     reclaim::{FreeSettings, catalogue::Group},
@@ -57,7 +57,8 @@ pub struct Settings {
 impl Settings {
     /// Puts these flags over the config. Lists of what to keep are joined.
     pub fn over(mut self, config: Self) -> Self {
-        self.docker.prunes |= self.docker.prune.is_some() || config.docker.prune.is_some();
+        let flags_ask = self.docker.prune.as_ref().is_some_and(PruneSettings::asks_for_a_prune);
+        self.docker.prunes |= flags_ask || config.docker.prune.is_some();
         self.merge(config);
         self
     }

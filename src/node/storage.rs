@@ -10,7 +10,7 @@ use crate::{
 use anyhow::Result;
 
 pub fn add_prune(resources: &mut Convergence, settings: &Settings, permissions: Permissions) -> Result<()> {
-    resources.add(Prune::new(&settings.docker.prune.clone().unwrap_or_default(), permissions));
+    resources.add(Prune::new(settings.docker.prune.clone().unwrap_or_default(), permissions));
     Ok(())
 }
 

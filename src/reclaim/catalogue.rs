@@ -1,9 +1,6 @@
 //! The groups that `free` knows, and which of them a list of names selects.
 
-use crate::{
-    failure::{refuse, usage},
-    text::join,
-};
+use crate::{failure::usage, text::join};
 use anyhow::Result;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -59,14 +56,11 @@ impl Catalogue {
     }
 
     /// The groups that `names` stand for, cheapest first. `default` and `none` are names too.
-    pub fn select(&self, names: &[String], defaults_permitted: bool) -> Result<Vec<Named<'_>>> {
+    pub fn select(&self, names: &[String]) -> Result<Vec<Named<'_>>> {
         let mut selected = BTreeMap::new();
         for name in names {
             match fold(name).as_str() {
                 "none" => {}
-                "default" if !defaults_permitted => refuse!(
-                    "the default groups go only from a disposable runner, and this machine may outlive the job; name the groups, or pass --disposable"
-                ),
                 "default" => selected.extend(self.all().filter(|(_, group)| group.default)),
                 _ => selected.extend([self.find(name)?]),
             }
@@ -90,7 +84,7 @@ impl Catalogue {
     }
 }
 
-fn fold(name: &str) -> String {
+pub(super) fn fold(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
 }
 

@@ -1,20 +1,17 @@
 //! Plans and takes the steps of `free`.
 
-#[cfg(target_os = "linux")]
-use super::packages;
-use super::{expiry, scope::Scope, targets::Survey, trash};
+use super::{catalogue::Named, scope::Scope, step::Step, targets::Survey, trash};
 use crate::{
     converge::{Gain, Ledger, Plan, Privilege, Resource},
     failure::refuse,
     flags::IsOn,
     host::{self, progress},
-    text::{count, join},
     tree,
     units::Size,
 };
 use anyhow::{Result, bail};
 use std::{
-    fmt,
+    collections::HashSet,
     path::{Path, PathBuf},
 };
 
@@ -33,57 +30,6 @@ struct Done {
     freed: u64,
 }
 
-pub enum Step {
-    /// Deletes what an earlier run moved aside.
-    Sweep,
-    StartWorker,
-    Remove {
-        what: String,
-        entries: Vec<PathBuf>,
-        in_background: bool,
-        bytes: Option<u64>,
-    },
-    Expire {
-        folder: PathBuf,
-        entries: Vec<PathBuf>,
-        expiry: expiry::Expiry,
-    },
-    #[cfg(target_os = "linux")]
-    Uninstall(packages::Removal),
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Sweep => write!(f, "finish an earlier background deletion"),
-            Self::StartWorker => write!(f, "start the background worker"),
-            Self::Remove { what, entries, in_background, bytes } => {
-                write!(f, "remove {what}")?;
-                match entries.as_slice() {
-                    [only] if only.to_string_lossy() == *what => {}
-                    few if few.len() <= 4 || bytes.is_some() => {
-                        write!(f, " ({})", join(few.iter().map(|path| path.display()), ", "))?
-                    }
-                    many => write!(f, " ({} and {} more)", many[0].display(), many.len() - 1)?,
-                }
-                bytes.map_or(Ok(()), |bytes| write!(f, ", {}", Size(bytes)))?;
-                f.write_str(if *in_background { ", in the background" } else { "" })
-            }
-            Self::Expire { folder, expiry, .. } => {
-                write!(
-                    f,
-                    "remove {} from {}, {}",
-                    count(expiry.files, "stale file"),
-                    folder.display(),
-                    Size(expiry.bytes)
-                )
-            }
-            #[cfg(target_os = "linux")]
-            Self::Uninstall(removal) => removal.fmt(f),
-        }
-    }
-}
-
 impl Free {
     pub fn new(scope: Scope) -> Result<Self> {
         Ok(Self { workspace: scope.settings.workspace_folder()?, scope, done: Done::default() })
@@ -94,13 +40,74 @@ impl Free {
         self.scope.settings.background.is_on() && self.scope.settings.goal().is_none()
     }
 
-    fn removal(&self, what: String, entries: Vec<PathBuf>) -> Option<Step> {
-        (!entries.is_empty()).then_some(Step::Remove {
-            what,
-            entries,
-            in_background: self.defers(),
-            bytes: None,
-        })
+    fn removal(&self, what: String, entries: Vec<PathBuf>, is_group: bool) -> Option<Step> {
+        let in_background = self.defers();
+        (!entries.is_empty()).then_some(Step::Remove { what, entries, is_group, in_background, bytes: None })
+    }
+
+    /// The workspace, the cache rules and the paths.
+    fn plan_named(&self, survey: &mut Survey, plan: &mut Plan<Step>) -> Result<()> {
+        let Scope { settings, system, .. } = &self.scope;
+        if let Some(workspace) = &self.workspace {
+            let folder = system.locate(workspace)?;
+            let entries = plan.attempt(survey.inside(&folder)).unwrap_or_default();
+            plan.steps.extend(self.removal(format!("all that is in {}", folder.display()), entries, false));
+        }
+        for rule in settings.caches.iter().filter(|_| !self.done.caches) {
+            let folder = system.locate(&rule.path)?;
+            let Some(entries) = plan.attempt(survey.inside(&folder)) else { continue };
+            let expiry = rule.expiry(tree::file_uses(&entries)?, host::now());
+            plan.steps.extend(expiry.map(|expiry| Step::Expire { folder, entries, expiry }));
+        }
+        for pattern in settings.path_patterns() {
+            for path in system.expand(pattern)? {
+                let entries = plan.attempt(survey.named(&path)).unwrap_or_default();
+                plan.steps.extend(self.removal(path.to_string_lossy().into_owned(), entries, false));
+            }
+        }
+        Ok(())
+    }
+
+    fn plan_group(&self, (name, group): Named, survey: &mut Survey, plan: &mut Plan<Step>) {
+        let entries = plan.attempt(survey.group(group)).unwrap_or_default();
+        plan.steps.extend(self.removal(name.into(), entries, true));
+    }
+
+    /// Returns the groups that keep a package, and so must keep their paths.
+    #[cfg(target_os = "linux")]
+    fn plan_packages<'a>(&self, groups: &[Named<'a>], plan: &mut Plan<Step>) -> Result<Vec<&'a str>> {
+        let (removal, held) = self.scope.plan_packages(groups, &mut plan.notes)?;
+        let earlier = plan.steps.iter().find_map(|step| match step {
+            Step::Uninstall(earlier) => Some(earlier),
+            _ => None,
+        });
+        let removal = removal.without(earlier);
+        plan.steps.extend((!removal.is_empty()).then_some(Step::Uninstall(removal)));
+        Ok(held)
+    }
+
+    #[cfg(windows)]
+    fn plan_packages<'a>(&self, _: &[Named<'a>], _: &mut Plan<Step>) -> Result<Vec<&'a str>> {
+        if !self.scope.settings.package_patterns().is_empty() {
+            refuse!("--package removes dpkg packages, which exist only on Linux; leave it out on Windows");
+        }
+        Ok(Vec::new())
+    }
+
+    fn check_goal_fits(&self) -> Result<()> {
+        let (root, Some(goal)) = (&self.scope.system.root, self.scope.settings.free) else { return Ok(()) };
+        let total = Size(host::space(root)?.total);
+        if goal > total {
+            refuse!(
+                "cannot get {goal} free on {}: the whole disk holds {total}; lower --free",
+                root.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn meets_goal(&self, free: u64) -> bool {
+        self.scope.settings.goal().is_some_and(|goal| free >= goal)
     }
 
     /// A path on the disk that the step frees.
@@ -143,80 +150,49 @@ impl Resource for Free {
     }
 
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
-        let groups = self.scope.groups()?;
-        let kept = self.scope.kept_paths()?;
-        if let Some(goal) = self.scope.settings.goal() {
-            let (space, root) = (host::space(&self.scope.system.root)?, self.scope.system.root.display());
-            if goal > space.total {
-                refuse!(
-                    "cannot get {} free on {root}: the whole disk holds {}; lower --free",
-                    Size(goal),
-                    Size(space.total)
-                );
-            }
+        let (scope, mut plan) = (&self.scope, Plan::default());
+        let mut groups = plan.attempt(scope.groups()).unwrap_or_default();
+        let mut survey = Survey::new(&scope.system, scope.kept_paths()?)?;
+        plan.attempt(self.check_goal_fits());
+        let (has_goal, free) = (scope.settings.free.is_some(), self.free_now()?);
+        if self.meets_goal(free) {
+            groups.clear();
+            plan.notes.push(format!("{} is free, which meets the goal", Size(free)));
+        } else if scope.names_nothing() {
+            let why = scope.why_not_disposable();
+            plan.notes.push(format!("{why}, so nothing goes unless named; see `buildprep free --list`"));
         }
 
-        let mut steps = Vec::new();
-        let sweeping_suffices = self.done.sweep
-            || (self.scope.settings.goal().is_none() && trash::is_being_swept(&self.scope.system));
-        let leftovers = !sweeping_suffices && trash::exists(&self.scope.system)?;
+        let sweeping_suffices =
+            self.done.sweep || self.meets_goal(free) || (!has_goal && trash::is_being_swept(&scope.system));
+        let leftovers = !sweeping_suffices && trash::exists(&scope.system)?;
         if leftovers && !self.defers() {
-            steps.push(Step::Sweep);
+            plan.steps.push(Step::Sweep);
         }
-        let mut survey = Survey::new(&self.scope.system, kept.clone())?;
-        if let Some(workspace) = &self.workspace {
-            let folder = self.scope.system.locate(workspace)?;
-            steps.extend(
-                self.removal(format!("all that is in {}", folder.display()), survey.inside(&folder)?),
-            );
+        self.plan_named(&mut survey, &mut plan)?;
+        let (packaged, plain): (Vec<_>, Vec<_>) =
+            groups.into_iter().partition(|(_, group)| !group.packages.is_empty());
+        // One call of dpkg is quicker, but the goal may be met before the groups' packages are reached.
+        if has_goal && !packaged.is_empty() {
+            self.plan_packages(&[], &mut plan)?;
         }
-        for rule in self.scope.settings.caches.iter().filter(|_| !self.done.caches) {
-            let folder = self.scope.system.locate(&rule.path)?;
-            let entries = survey.inside(&folder)?;
-            steps.extend(rule.expiry(tree::file_uses(&entries)?, host::now()).map(|expiry| Step::Expire {
-                folder,
-                entries,
-                expiry,
-            }));
-        }
-        for pattern in self.scope.settings.path_patterns() {
-            for path in self.scope.system.expand(pattern)? {
-                steps.extend(self.removal(path.to_string_lossy().into_owned(), survey.named(&path)?));
+        plain.into_iter().for_each(|group| self.plan_group(group, &mut survey, &mut plan));
+        // A group's packages go before its paths, which their removal scripts may need.
+        let held = self.plan_packages(&packaged, &mut plan);
+        if let Some(held) = plan.attempt(held) {
+            for group in packaged.into_iter().filter(|(name, _)| !held.contains(name)) {
+                self.plan_group(group, &mut survey, &mut plan);
             }
         }
-        // A group's packages go before its paths, which their removal scripts may need.
-        let (packaged, plain): (Vec<_>, Vec<_>) =
-            groups.iter().partition(|(_, group)| !group.packages.is_empty());
-        for &(name, group) in plain {
-            steps.extend(self.removal(name.into(), survey.group(group)?));
-        }
-        let (removal, held) = self.scope.plan_packages(&groups, &kept, &mut survey.notes)?;
-        #[cfg(target_os = "linux")]
-        let removal = removal.map(Step::Uninstall);
-        steps.extend(removal);
-        for &(name, group) in packaged.into_iter().filter(|(name, _)| !held.contains(name)) {
-            steps.extend(self.removal(name.into(), survey.group(group)?));
-        }
-        if self.defers() && (leftovers || steps.iter().any(|step| matches!(step, Step::Remove { .. }))) {
-            steps.push(Step::StartWorker);
+        if self.defers() && (leftovers || plan.steps.iter().any(|step| matches!(step, Step::Remove { .. }))) {
+            plan.steps.push(Step::StartWorker);
         }
 
-        if self.goal_reached()? {
-            return Ok(Plan::nothing(format!("{} is free, which meets the goal", Size(self.free_now()?))));
-        }
-        let asked = !(self.scope.group_names().is_empty()
-            && self.scope.settings.path_patterns().is_empty()
-            && self.scope.settings.package_patterns().is_empty()
-            && self.scope.settings.caches.is_empty());
-        if !asked && self.workspace.is_none() {
-            survey.notes.push(
-                "this machine may outlive the job, so nothing goes unless named; see `buildprep free --list`"
-                    .into(),
-            );
-        }
-        survey.notes.extend(self.scope.unmatched(self.done.anything)?);
-        survey.notes.dedup();
-        Ok(Plan { steps, notes: survey.notes })
+        plan.notes.extend(survey.notes);
+        plan.notes.extend(scope.unmatched(self.done.anything)?);
+        let mut said = HashSet::new();
+        plan.notes.retain(|note| said.insert(note.clone()));
+        Ok(plan)
     }
 
     fn apply(&mut self, step: &Step, _: &mut Ledger) -> Result<()> {
@@ -242,7 +218,7 @@ impl Resource for Free {
                 counted(&|done| tree::remove_unused(entries, expiry.cutoff, done))
             }
             #[cfg(target_os = "linux")]
-            Step::Uninstall(_) => self.scope.uninstall(),
+            Step::Uninstall(removal) => self.scope.uninstall(removal),
         };
         self.done.sweep |= matches!(step, Step::Sweep | Step::StartWorker);
         self.done.caches |= matches!(step, Step::Expire { .. });
@@ -257,8 +233,8 @@ impl Resource for Free {
         self.done.freed
     }
 
-    fn goal_reached(&self) -> Result<bool> {
-        self.scope.settings.goal().map_or(Ok(false), |goal| Ok(self.free_now()? >= goal))
+    fn skips(&self, step: &Step) -> Result<bool> {
+        Ok(step.serves_only_the_goal() && self.meets_goal(self.free_now()?))
     }
 
     fn verify(&self) -> Result<()> {
@@ -268,12 +244,12 @@ impl Resource for Free {
     fn forecast(&self, plan: &mut Plan<Step>) -> Result<Vec<Gain>> {
         let root_disk = host::disk_of(&self.scope.system.root)?;
         let (mut gains, mut free, mut counted) = (Vec::new(), root_disk.free_bytes, Vec::<PathBuf>::new());
-        for step in &mut plan.steps {
-            if self.scope.settings.goal().is_some_and(|goal| free >= goal) {
-                break;
+        for mut step in std::mem::take(&mut plan.steps) {
+            if step.serves_only_the_goal() && self.meets_goal(free) {
+                continue;
             }
-            let disk = host::disk_of(self.place_of(step))?.mount;
-            let bytes = match step {
+            let disk = host::disk_of(self.place_of(&step))?.mount;
+            let bytes = match &mut step {
                 Step::Sweep => trash::bytes(&self.scope.system),
                 Step::StartWorker => 0,
                 Step::Remove { entries, bytes, .. } => {
@@ -293,27 +269,16 @@ impl Resource for Free {
                 }
                 Step::Expire { expiry, .. } => expiry.bytes,
                 #[cfg(target_os = "linux")]
-                Step::Uninstall(removal) => removal.bytes,
+                Step::Uninstall(removal) => removal.bytes(),
             };
             free += if disk == root_disk.mount { bytes } else { 0 };
             gains.push(Gain { disk, bytes });
+            plan.steps.push(step);
         }
-        plan.steps.truncate(gains.len());
-        self.check_goal(free).map(|()| gains)
-    }
-}
-
-#[cfg(windows)]
-impl Scope {
-    fn plan_packages<'a>(
-        &self,
-        _: &[super::catalogue::Named<'a>],
-        _: &[PathBuf],
-        _: &mut Vec<String>,
-    ) -> Result<(Option<Step>, Vec<&'a str>)> {
-        if !self.settings.package_patterns().is_empty() {
-            refuse!("--package removes dpkg packages, which exist only on Linux; leave it out on Windows");
+        // After a refusal, the shortfall would say nothing new.
+        if plan.obstacles.is_empty() {
+            plan.attempt(self.check_goal(free));
         }
-        Ok((None, Vec::new()))
+        Ok(gains)
     }
 }

@@ -3,11 +3,13 @@
 pub mod catalogue;
 mod expiry;
 mod free;
+mod links;
 pub mod listing;
 #[cfg(target_os = "linux")]
 mod packages;
 mod scope;
 mod settings;
+mod step;
 mod system;
 mod targets;
 pub mod trash;

@@ -1,12 +1,12 @@
 //! What `free` was asked to remove and to keep, on which system, and what it may do there unasked.
 
 use super::{
-    catalogue::{Catalogue, Named},
+    catalogue::{Catalogue, Named, fold},
     settings::FreeSettings,
     system::System,
     targets,
 };
-use crate::{flags::words, permissions::Permissions};
+use crate::{failure::refuse, flags::words, host, permissions::Permissions};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,31 @@ impl Scope {
     }
 
     pub(super) fn groups(&self) -> Result<Vec<Named<'_>>> {
-        self.catalogue.select(&self.group_names(), self.permissions.remove_default_groups)
+        let names = self.group_names();
+        if !self.permissions.remove_default_groups && names.iter().any(|name| fold(name) == "default") {
+            refuse!(
+                "the default groups go only from a disposable runner, and {}; name the groups, or pass --disposable",
+                self.why_not_disposable()
+            );
+        }
+        self.catalogue.select(&names)
+    }
+
+    pub(super) fn why_not_disposable(&self) -> &'static str {
+        if host::is_hosted_runner() && host::container().is_some() {
+            "this container's software is not the runner's own"
+        } else {
+            "this machine may outlive the job"
+        }
+    }
+
+    pub(super) fn names_nothing(&self) -> bool {
+        let settings = &self.settings;
+        self.group_names().is_empty()
+            && settings.path_patterns().is_empty()
+            && settings.package_patterns().is_empty()
+            && settings.caches.is_empty()
+            && settings.workspace.is_none()
     }
 
     pub(super) fn kept_groups(&self) -> Result<Vec<Named<'_>>> {

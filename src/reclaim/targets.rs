@@ -2,16 +2,19 @@
 
 use super::{
     catalogue::Group,
+    links::{self, Link},
     system::{System, children, is_within, real_path},
 };
 use crate::{
     failure::refuse,
     host::{self, caller},
+    text::join,
     tree::{self, Found},
 };
 use anyhow::Result;
 use std::{
     cell::OnceCell,
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
@@ -21,6 +24,7 @@ pub struct Survey<'a> {
     mounts: Vec<PathBuf>,
     /// Paths and who uses them. Reading every process is the slow part, so it waits until needed.
     used: OnceCell<Vec<(PathBuf, String)>>,
+    links: OnceCell<Vec<Link>>,
     pub notes: Vec<String>,
 }
 
@@ -28,7 +32,14 @@ impl<'a> Survey<'a> {
     pub fn new(system: &'a System, mut kept: Vec<PathBuf>) -> Result<Self> {
         // A kept link is useless without what it points to.
         kept.extend(kept.iter().filter_map(|path| real_path(path)).collect::<Vec<_>>());
-        Ok(Self { system, kept, mounts: host::mount_points()?, used: OnceCell::new(), notes: Vec::new() })
+        Ok(Self {
+            system,
+            kept,
+            mounts: host::mount_points()?,
+            used: OnceCell::new(),
+            links: OnceCell::new(),
+            notes: Vec::new(),
+        })
     }
 
     /// Whatever stands in a group's way is spared with a note: nobody asked for that very path.
@@ -47,7 +58,15 @@ impl<'a> Survey<'a> {
                 Found::Folder | Found::Leaf => {}
             }
             let mut busy: Vec<PathBuf> = Vec::new();
-            for (used, user) in self.users_of(&path).into_iter().filter(|(used, _)| !stock.contains(used)) {
+            let mut users = self.users_of(&path);
+            // One version among many is worth keeping for a link. A whole group is not.
+            if group.version_depth > 0 {
+                let links = self.links_into(std::slice::from_ref(&path));
+                users.extend(
+                    links.map(|link| (link.target.clone(), format!("{} links to it", link.path.display()))),
+                );
+            }
+            for (used, user) in users.into_iter().filter(|(used, _)| !stock.contains(used)) {
                 let version: PathBuf =
                     used.components().take(path.components().count() + group.version_depth).collect();
                 if !busy.contains(&version) {
@@ -57,7 +76,23 @@ impl<'a> Survey<'a> {
             }
             entries.extend(self.around_holes(&path, busy)?);
         }
+        self.note_broken_links(&entries);
         Ok(entries)
+    }
+
+    /// The programs on `PATH` that are outside these trees, and lead into them.
+    fn links_into(&self, trees: &[PathBuf]) -> impl Iterator<Item = &Link> {
+        let is_inside = move |path: &Path| trees.iter().any(|tree| is_within(path, tree));
+        let links = (!trees.is_empty()).then(|| self.links.get_or_init(|| links::on_path(self.system)));
+        links.into_iter().flatten().filter(move |link| is_inside(&link.target) && !is_inside(&link.path))
+    }
+
+    fn note_broken_links(&mut self, entries: &[PathBuf]) {
+        let names = self.links_into(entries).filter_map(|link| link.path.file_name());
+        let names: BTreeSet<_> = names.map(|name| name.display().to_string()).collect();
+        if !names.is_empty() {
+            self.notes.push(format!("these links on PATH lose their target: {}", join(names, ", ")));
+        }
     }
 
     /// Whatever stands in a named path's way is a refusal.

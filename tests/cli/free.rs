@@ -125,3 +125,65 @@ fn a_path_that_matches_nothing_is_pointed_out_and_a_keep_may_be_copied_from_a_pl
     let out = ran(sandbox.command("free --path /data").arg("--keep").arg(sandbox.path("data/file"))).ok().out;
     assert!(sandbox.has("data/file") && !sandbox.has("data/other") && !out.contains("there is no"), "{out}");
 }
+
+#[test]
+fn a_goal_that_is_met_spares_the_groups_and_nothing_else() {
+    let files = [ANDROID, "ws/stale", "named/file", "configured/file", "ccache/big"];
+    for command in ["free", "maximize --no-env"] {
+        let sandbox = Sandbox::with(&files);
+        sandbox.write(
+            "config.toml",
+            "[free]\nfree = '1K'\nremove = ['android']\npaths = ['/configured']\n\
+             [[free.caches]]\npath = '/ccache'\nolder_than = '0'",
+        );
+        sandbox.run(&format!("{command} --workspace=/ws")).exits(0, "meets the goal");
+        sandbox.run(&format!("{command} --path /named")).ok();
+        assert_eq!(files.map(|file| sandbox.has(file)), [true, false, false, false, false], "{command}");
+    }
+}
+
+#[test]
+fn a_dry_run_shows_the_whole_plan_with_each_refusal_in_its_place() {
+    let sandbox = Sandbox::with(&["first/file", "last/file"]);
+    let line = "maximize --dry-run --path /first --path / --path /last --path /data/.. --swap 900T";
+    let out = sandbox.run(line).exits(3, "error: cannot delete").out;
+    let starts: Vec<_> =
+        out.lines().map(|line| line.split(' ').take(2).collect::<Vec<_>>().join(" ")).collect();
+    assert_eq!(
+        starts[..5],
+        ["would remove", "free: refused:", "would remove", "free: refused:", "swap: refused:"],
+        "{out}"
+    );
+    sandbox
+        .run("maximize --dry-run --path /first --cuda 12.4 --arch 12.0")
+        .exits(3, "would remove")
+        .exits(3, "cannot build");
+}
+
+/// GitHub's image links /usr/bin/go into the tool cache.
+#[cfg(unix)]
+#[test]
+fn a_version_that_a_program_on_path_links_to_is_spared_and_other_broken_links_are_named() {
+    let [linked, other] = ["1.24", "1.23"].map(|version| format!("{TOOLS}/go/{version}/x64/bin/go"));
+    let sandbox = Sandbox::with(&[&linked, &other, "usr/share/swift/bin/swift", "usr/bin/sh"]);
+    std::os::unix::fs::symlink(format!("/{linked}"), sandbox.path("usr/bin/go")).unwrap();
+    std::os::unix::fs::symlink("../share/swift/bin/swift", sandbox.path("usr/bin/swift")).unwrap();
+    ran(sandbox.command("free --remove tool-cache,swift").env("PATH", "/usr/bin"))
+        .exits(0, "usr/bin/go links to it")
+        .exits(0, "lose their target: swift\n");
+    assert_eq!([&linked, &other, "usr/share/swift"].map(|file| sandbox.has(file)), [true, false, false]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_container_on_a_hosted_runner_is_not_disposable_unless_it_says_so() {
+    let sandbox = Sandbox::with(&[]);
+    let in_container = |line: &str| {
+        let mut command = sandbox.program(crate::sandbox::BUILDPREP);
+        command.env("RUNNER_ENVIRONMENT", "github-hosted").env("KUBERNETES_SERVICE_HOST", "cluster");
+        ran(command.args(["--config", "config.toml"]).args(line.split(' ')))
+    };
+    in_container("free --dry-run").exits(0, "not the runner's own, so nothing goes unless named");
+    in_container("free --dry-run --remove default").exits(3, "--disposable");
+    assert_eq!(in_container("probe --json").json()["host"]["disposable"], false);
+}

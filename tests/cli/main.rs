@@ -11,6 +11,8 @@ mod governor;
 mod gpu;
 #[cfg(target_os = "linux")]
 mod hostile_trees;
+#[cfg(target_os = "linux")]
+mod options;
 mod probe;
 mod run;
 mod sandbox;

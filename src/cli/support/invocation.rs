@@ -3,6 +3,7 @@
 use super::{
     outcome::{Outcome, Snapshot},
     output,
+    typed::Typed,
 };
 use crate::{
     converge::{Convergence, Lock, Privilege},
@@ -49,6 +50,8 @@ pub struct Global {
     /// This is the run that buildprep started through sudo.
     #[arg(long, hide = true)]
     pub elevated: bool,
+    #[arg(skip)]
+    pub typed: Typed,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -73,7 +76,8 @@ pub struct Invocation {
     pub mode: Mode,
     /// This process was started through sudo, and reports to the one that started it.
     pub is_elevated: bool,
-    config: Source,
+    pub(super) config: Source,
+    pub(super) typed: Typed,
 }
 
 impl Invocation {
@@ -84,7 +88,7 @@ impl Invocation {
             _ => Source::read(global.config.as_deref())?,
         };
         let node = Node::new(Settings { disposable: mode.disposable, ..flags }.over(config.parse()?))?;
-        Ok(Self { name, node, mode, is_elevated: global.elevated, config })
+        Ok(Self { name, node, mode, is_elevated: global.elevated, config, typed: global.typed.clone() })
     }
 
     /// The whole of a command that only converges the resources which `choose` adds.
@@ -104,7 +108,11 @@ impl Invocation {
     pub fn carry_out(&self, mut resources: Convergence, mut outcome: Outcome) -> Result<Outcome> {
         let ledger = || self.node.ledger();
         let result = if self.mode.dry_run {
-            ledger().and_then(|ledger| resources.dry_run(&ledger)).map(|bytes| outcome.freed_bytes = bytes)
+            ledger().and_then(|ledger| {
+                let (bytes, first_refusal) = resources.dry_run(&ledger);
+                outcome.freed_bytes = bytes;
+                first_refusal
+            })
         } else if host::is_root() || resources.privilege() == Privilege::Unneeded {
             self.apply(&mut resources)
         } else {

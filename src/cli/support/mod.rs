@@ -10,3 +10,5 @@ pub mod outcome;
 pub mod output;
 pub mod report_files;
 pub mod sudo;
+pub mod typed;
+mod unused;

@@ -167,11 +167,9 @@ impl Outcome {
     fn print_text(&self) -> Result<()> {
         for resource in &self.resources {
             // A real run has logged each step as it took it.
-            resource
-                .steps
-                .iter()
-                .filter(|_| self.dry_run)
-                .try_for_each(|step| output::line(&format!("would {step}")))?;
+            if self.dry_run {
+                print_plan(resource)?;
+            }
             resource.notes.iter().try_for_each(|note| output::line(&format!("{}: {note}", resource.name)))?;
         }
         if let Some(progress) = &self.background {
@@ -199,4 +197,14 @@ impl Outcome {
         }
         self.shown_variables().try_for_each(|(name, value)| output::line(&format!("{name}={value}")))
     }
+}
+
+fn print_plan(resource: &ResourceOutcome) -> Result<()> {
+    for place in 0..=resource.steps.len() {
+        for refusal in resource.refusals.iter().filter(|refusal| refusal.after_steps == place) {
+            output::line(&format!("{}: refused: {}", resource.name, refusal.message))?;
+        }
+        resource.steps.get(place).map_or(Ok(()), |step| output::line(&format!("would {step}")))?;
+    }
+    Ok(())
 }

@@ -1,6 +1,9 @@
 //! `docker trim-cache`: collects a folder that buildx exports its cache to.
 
 mod graph;
+mod index_lock;
+#[cfg(test)]
+mod tests;
 
 use super::settings::TrimSettings;
 use crate::{
@@ -16,6 +19,7 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use graph::Blob;
+use index_lock::IndexLock;
 use rustix::fs::{Access, access};
 use serde_json::Value;
 use std::{
@@ -32,7 +36,7 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(3600);
 
 pub struct Trim {
     folder: PathBuf,
-    /// An export writes its blobs before the index, so none newer than this is judged by it.
+    /// An export writes its blobs before the index, so a newer one that the index lacks shows an export.
     cutoff: i64,
     max_size: Option<u64>,
     freed: u64,
@@ -119,17 +123,16 @@ impl Trim {
         Ok(blobs)
     }
 
-    /// The staged downloads of exports that were killed.
-    fn abandoned_uploads(&self) -> Result<Vec<PathBuf>> {
-        let mut abandoned = Vec::new();
+    /// The folders in which exports stage their blobs, each with the time of its latest write.
+    fn uploads(&self) -> Result<Vec<(PathBuf, i64)>> {
+        let mut uploads = Vec::new();
         for (name, folder) in self.list("ingest")? {
             let name = format!("ingest/{name}");
-            let files = self.list(&name)?.into_iter().map(|(_, file)| file);
-            if files.chain([folder]).all(|entry| entry.mtime() <= self.cutoff) {
-                abandoned.push(self.folder.join(name));
-            }
+            let written =
+                self.list(&name)?.iter().map(|(_, file)| file.mtime()).fold(folder.mtime(), i64::max);
+            uploads.push((self.folder.join(name), written));
         }
-        Ok(abandoned)
+        Ok(uploads)
     }
 
     fn replace_index(&self, before: &str, after: &str) -> Result<()> {
@@ -145,9 +148,14 @@ impl Trim {
             .as_file()
             .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(original.mode() & 0o666))?;
         staged.as_file().sync_all()?;
+        let _lock = IndexLock::take(&folder, &original)?;
         ensure!(self.read("index.json")? == before, "an export has just changed the index; run this again");
         Ok(staged.persist(index).map(drop)?)
     }
+}
+
+fn reached(entries: &[graph::Entry]) -> BTreeSet<Blob> {
+    entries.iter().flat_map(|entry| entry.reaches.clone()).collect()
 }
 
 impl Resource for Trim {
@@ -184,6 +192,14 @@ impl Resource for Trim {
                 "cannot tell what {shown}/index.json still needs, so nothing is deleted: {error:#}; check that this is a buildx cache, or export to it again"
             ),
         };
+        let (uploads, listed) = (self.uploads()?, reached(&entries));
+        let unlisted = blobs.iter().filter(|(blob, _)| !listed.contains(*blob)).map(|(_, blob)| blob.written);
+        // An export reuses any blob that is there already, however old, and leaves no mark on it.
+        if unlisted.chain(uploads.iter().map(|(_, written)| *written)).any(|written| written > self.cutoff) {
+            return Ok(Plan::nothing(format!(
+                "spared all of {shown}: it has recent writes, and a running export may need any blob; see --grace"
+            )));
+        }
         let stored = |blob: &str| blobs.get(blob).copied().unwrap_or_default();
         // BuildKit moves a tag to the end of the index each time that it exports it.
         let newest_first = entries.iter().rev();
@@ -198,22 +214,12 @@ impl Resource for Trim {
             let (folder, number) = (folder.clone(), dropped.len());
             plan.steps.push(Step::DropEntries { folder, number, before: index, after: after.to_string() });
         }
-        let reached = |entries: &'_ [graph::Entry]| {
-            entries.iter().flat_map(|entry| entry.reaches.clone()).collect::<BTreeSet<_>>()
-        };
-        let (needed, released) = (reached(kept), reached(dropped));
-        let (doomed, young): (Vec<_>, Vec<_>) = blobs
-            .iter()
-            .filter(|(blob, _)| !needed.contains(*blob))
-            .partition(|(blob, stored)| stored.written <= self.cutoff || released.contains(*blob));
-        let mut paths: Vec<_> = doomed.iter().map(|(blob, _)| folder.join("blobs").join(blob)).collect();
-        paths.extend(self.abandoned_uploads()?);
+        let needed = reached(kept);
+        let doomed =
+            blobs.keys().filter(|blob| !needed.contains(*blob)).map(|blob| folder.join("blobs").join(blob));
+        let paths: Vec<_> = doomed.chain(uploads.into_iter().map(|(path, _)| path)).collect();
         if !paths.is_empty() {
             plan.steps.push(Step::Delete { bytes: tree::measure(&paths)?.bytes, folder, paths });
-        }
-        if !young.is_empty() {
-            let blobs = count(young.len(), "unreachable blob");
-            plan.notes.push(format!("spared {blobs} in {shown} that a running export may need; see --grace"));
         }
         Ok(plan)
     }

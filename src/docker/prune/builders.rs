@@ -65,8 +65,12 @@ pub fn node_of(name: &str) -> Option<&str> {
 }
 
 /// setup-buildx-action names its builders `builder-<uuid>`, and they are meant to end with the job.
-pub fn is_for_one_job(builder: &str) -> bool {
-    builder
-        .strip_prefix("builder-")
-        .is_some_and(|uuid| uuid.len() == 36 && uuid.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))
+/// A builder's nodes have its name and a number.
+pub fn is_for_one_job(builder_or_node: &str) -> bool {
+    let parts = builder_or_node.strip_prefix("builder-").and_then(|rest| rest.split_at_checked(36));
+    parts.is_some_and(|(uuid, number)| {
+        uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && uuid.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+            && number.chars().all(|c| c.is_ascii_digit())
+    })
 }

@@ -1,9 +1,5 @@
 //! What a daemon holds, reduced to what pruning needs to know.
 
-use crate::docker::engine::{Engine, items, text, time};
-use anyhow::Result;
-use serde_json::Value;
-
 #[derive(Debug, Clone, Default)]
 pub struct Object {
     pub id: String,
@@ -14,6 +10,13 @@ pub struct Object {
     pub bytes: u64,
 }
 
+impl Object {
+    pub fn name(&self) -> String {
+        let short_id = || self.id.trim_start_matches("sha256:").chars().take(12).collect();
+        self.names.first().cloned().unwrap_or_else(short_id)
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Container {
     pub object: Object,
@@ -22,6 +25,8 @@ pub struct Container {
     pub is_service: bool,
     /// A client is running something in it, which is how buildx talks to a builder.
     pub busy: bool,
+    /// The classic builder runs each step in a container of an image that has no name yet.
+    pub is_build_step: bool,
     /// The IDs or names of its image, volumes and networks.
     pub holds: Vec<String>,
 }
@@ -37,105 +42,28 @@ pub struct CacheRecord {
 }
 
 #[derive(Debug, Clone, Default)]
+pub struct Image {
+    pub object: Object,
+    /// Only the time of its build is known, which may be long before it was pulled.
+    pub is_undated: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Network {
+    pub object: Object,
+    /// Compose or a GitHub runner made it, and makes it again when it is needed.
+    pub is_generated: bool,
+}
+
+/// A list is `None` where the daemon failed to give it, and an empty one would mislead.
+#[derive(Debug, Clone, Default)]
 pub struct Inventory {
-    pub containers: Vec<Container>,
-    pub images: Vec<Object>,
+    pub containers: Option<Vec<Container>>,
+    pub images: Vec<Image>,
     pub volumes: Vec<Object>,
-    pub networks: Vec<Object>,
-    pub cache: Vec<CacheRecord>,
+    pub networks: Vec<Network>,
+    pub cache: Option<Vec<CacheRecord>>,
     pub is_building: bool,
-}
-
-impl Inventory {
-    pub fn of(engine: &Engine) -> Result<Self> {
-        // Images and volumes are listed before containers, so whatever holds one is seen.
-        let images = engine.get("/images/json")?;
-        let usage = engine.get("/system/df?type=volume&type=build-cache&verbose=1")?;
-        let networks = engine.get("/networks")?;
-        let containers = engine.get("/containers/json?all=1")?;
-        // API 1.52 renamed these.
-        let listed = |old: &str, new: &str| items(&usage[old]).chain(items(&usage[new]["Items"]));
-        let cache = || listed("BuildCache", "BuildCacheUsage");
-        // The classic builder runs each step in a container of an image that has no name yet.
-        let is_build_step = |container: &Value| {
-            container["State"] == "running"
-                && container["Image"] == container["ImageID"]
-                && items(&container["Mounts"]).next().is_none()
-        };
-        Ok(Self {
-            is_building: cache().any(|record| record["InUse"] == true)
-                || items(&containers).any(is_build_step),
-            containers: items(&containers).map(|listed| container(engine, listed)).collect(),
-            images: items(&images).filter_map(|listed| image(engine, listed)).collect(),
-            volumes: listed("Volumes", "VolumeUsage")
-                .filter(|volume| volume["Driver"] == "local")
-                .map(|volume| named(volume, "CreatedAt"))
-                .collect(),
-            networks: items(&networks)
-                .filter(|network| network["Driver"] == "bridge" && network["Scope"] == "local")
-                .filter(|network| !["bridge", "docker_gwbridge"].contains(&text(&network["Name"])))
-                .map(|network| named(network, "Created"))
-                .collect(),
-            cache: cache()
-                .filter(|record| record["InUse"] != true)
-                .map(|record| CacheRecord {
-                    used: time(&record["LastUsedAt"]).max(time(&record["CreatedAt"])),
-                    bytes: record["Size"].as_u64().unwrap_or(0),
-                    needs_all: ["internal", "frontend"].contains(&text(&record["Type"])),
-                    shared: record["Shared"] == true,
-                })
-                .collect(),
-        })
-    }
-}
-
-/// One that cannot be inspected, as while it is stuck being removed, counts as running and busy.
-fn container(engine: &Engine, listed: &Value) -> Container {
-    let stopped = ["exited", "created", "dead"].contains(&text(&listed["State"]));
-    let details = engine.get(&format!("/containers/{}/json?size={stopped}", text(&listed["Id"])));
-    let details = details.unwrap_or_default();
-    let volumes = items(&listed["Mounts"]).map(|mount| text(&mount["Name"]));
-    let networks = listed["NetworkSettings"]["Networks"].as_object().into_iter().flat_map(|all| all.keys());
-    let times = [&listed["Created"], &details["State"]["StartedAt"], &details["State"]["FinishedAt"]];
-    Container {
-        object: Object {
-            id: text(&listed["Id"]).into(),
-            names: items(&listed["Names"]).map(|name| text(name).trim_start_matches('/').into()).collect(),
-            used: times.into_iter().map(time).max().unwrap_or(0),
-            bytes: details["SizeRw"].as_u64().unwrap_or(0),
-        },
-        stopped: stopped && !details.is_null(),
-        is_service: !["", "no"].contains(&text(&details["HostConfig"]["RestartPolicy"]["Name"])),
-        busy: details.is_null() || is_busy(&details),
-        holds: volumes
-            .chain([text(&listed["ImageID"])])
-            .map(str::to_owned)
-            .chain(networks.cloned())
-            .collect(),
-    }
-}
-
-pub fn is_busy(details: &Value) -> bool {
-    items(&details["ExecIDs"]).next().is_some()
-}
-
-/// Docker does not record when an image was last run, only when it was built and last tagged.
-fn image(engine: &Engine, listed: &Value) -> Option<Object> {
-    let details = engine.get(&format!("/images/{}/json", text(&listed["Id"]))).ok()?;
-    let names = items(&listed["RepoTags"]).chain(items(&listed["RepoDigests"])).map(text);
-    Some(Object {
-        id: text(&listed["Id"]).into(),
-        names: names.filter(|name| !name.starts_with("<none>")).map(str::to_owned).collect(),
-        used: time(&listed["Created"]).max(time(&details["Metadata"]["LastTagTime"])),
-        bytes: listed["Size"].as_u64().unwrap_or(0),
-    })
-}
-
-fn named(listed: &Value, created: &str) -> Object {
-    Object {
-        id: text(&listed["Name"]).into(),
-        names: vec![text(&listed["Name"]).into()],
-        used: time(&listed[created]),
-        bytes: listed["UsageData"]["Size"].as_u64().unwrap_or(0),
-    }
+    /// This user may not look in Docker's folder, where the undated images have their dates.
+    pub root_sees_more: bool,
 }

@@ -2,10 +2,15 @@
 //! have no dry run, cannot keep by name, and fail when two run at once.
 
 mod builders;
+mod census;
+#[cfg(test)]
+mod daemon_tests;
 mod inventory;
 mod plan;
 #[cfg(test)]
-mod tests;
+mod plan_tests;
+mod policy;
+mod step;
 
 use super::{
     engine::{self, Engine, NOT_FOUND, escape, status_of},
@@ -14,20 +19,22 @@ use super::{
 };
 use crate::{
     converge::{Gain, Ledger, Plan, Privilege, Resource},
-    flags::{IsOn, words},
     host,
     permissions::Permissions,
     tree,
     units::Size,
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use builders::Registry;
-use inventory::{Inventory, Object};
-use plan::{Kind, Policy, Step};
+use census::Census;
+use inventory::Object;
+use policy::Policy;
+use serde_json::Value;
 use std::{
     cell::OnceCell,
     time::{Duration, Instant},
 };
+use step::{Kind, Step};
 
 const CONFLICT: u16 = 409;
 /// How older daemons decline to remove a network that is in use.
@@ -35,43 +42,50 @@ const FORBIDDEN: u16 = 403;
 
 pub struct Prune {
     policy: Policy,
-    /// Stop once Docker's disk has this much free.
-    goal: Option<u64>,
-    daemon: OnceCell<Option<(Engine, Layout)>>,
+    daemon: OnceCell<Option<Daemon>>,
     /// Others go on using the daemon, so after the first step only these are checked for.
     removed: Option<Vec<String>>,
     notes: Vec<String>,
     freed: u64,
 }
 
+struct Daemon {
+    engine: Engine,
+    /// A daemon that cannot tell where its data is can still be pruned.
+    layout: Result<Layout>,
+}
+
 impl Prune {
-    pub fn new(settings: &PruneSettings, permissions: Permissions) -> Self {
-        // Where the daemon may be shared, what is fresh may be another job's.
-        let by_default = if permissions.prune_fresh_objects { 0 } else { 24 * 3600 };
-        let policy = Policy {
-            all: settings.all.is_on(),
-            volumes: settings.volumes.is_on(),
-            keep: words(&settings.keep),
-            older_than: settings.older_than.map_or(by_default, |age| age.0.as_secs() as i64),
-        };
-        let goal = settings.free.map(|size| size.0);
-        Self { policy, goal, daemon: OnceCell::new(), removed: None, notes: Vec::new(), freed: 0 }
+    pub fn new(settings: PruneSettings, permissions: Permissions) -> Self {
+        let policy = Policy { settings, permissions, now: host::now() };
+        Self { policy, daemon: OnceCell::new(), removed: None, notes: Vec::new(), freed: 0 }
     }
 
-    fn daemon(&self) -> Result<Option<&(Engine, Layout)>> {
+    fn daemon(&self) -> Result<Option<&Daemon>> {
         if self.daemon.get().is_none() {
-            let described = |engine| Layout::of(&engine).map(|layout| (engine, layout));
-            let _ = self.daemon.set(Engine::connect(engine::PATIENCE)?.map(described).transpose()?);
+            let described = |engine| Daemon { layout: Layout::of(&engine), engine };
+            let _ = self.daemon.set(Engine::connect(engine::PATIENCE)?.map(described));
         }
         Ok(self.daemon.get().and_then(Option::as_ref))
     }
 
     fn disk(&self) -> Result<Option<host::Disk>> {
-        self.daemon()?.map(|(_, layout)| host::disk_of(layout.layers())).transpose()
+        let layout = self.daemon()?.and_then(|daemon| daemon.layout.as_ref().ok());
+        layout.map(|layout| host::disk_of(layout.layers())).transpose()
+    }
+
+    /// The bytes that must be free on Docker's disk.
+    fn goal(&self) -> Option<u64> {
+        self.policy.settings.free.map(|size| size.0)
+    }
+
+    fn meets_goal(&self) -> Result<bool> {
+        let Some(goal) = self.goal() else { return Ok(false) };
+        Ok(self.disk()?.is_some_and(|disk| disk.free_bytes >= goal))
     }
 
     fn check_goal(&self, free: u64) -> Result<()> {
-        match self.goal.filter(|goal| free < *goal) {
+        match self.goal().filter(|goal| free < *goal) {
             Some(goal) => bail!(
                 "cannot get {} free on Docker's disk: that leaves {}, which is {} short; add --all, lower --older-than, or use `buildprep docker move`",
                 Size(goal),
@@ -87,10 +101,9 @@ impl Prune {
         let id = escape(&step.object.id);
         let delete = |path: String| engine.call("DELETE", &path).map(drop);
         let result = match step.kind {
-            _ if step.needs_root => return Ok(Some("only root can see every user's builders".into())),
             Kind::Container => delete(format!("/containers/{id}")),
             Kind::Builder => match engine.get(&format!("/containers/{id}/json")) {
-                Ok(details) if inventory::is_busy(&details) => return Ok(Some("it is busy".into())),
+                Ok(details) if census::is_busy(&details) => return Ok(Some("it is busy".into())),
                 _ => delete(format!("/containers/{id}?force=1")),
             },
             Kind::BuilderState | Kind::Volume => delete(format!("/volumes/{id}")),
@@ -106,10 +119,13 @@ impl Prune {
     }
 
     fn remove_build_cache(&self, engine: &Engine) -> Result<()> {
-        let filters = escape(&format!(r#"{{"until":["{}s"]}}"#, self.policy.older_than));
+        let filters = escape(&format!(r#"{{"until":["{}s"]}}"#, self.policy.least_age()));
         let started = Instant::now();
         loop {
-            match engine.call("POST", &format!("/build/prune?all={}&filters={filters}", self.policy.all)) {
+            match engine.call(
+                "POST",
+                &format!("/build/prune?all={}&filters={filters}", self.policy.takes_named_images()),
+            ) {
                 Err(error) if status_of(&error) == Some(CONFLICT) && started.elapsed() < engine::PATIENCE => {
                     std::thread::sleep(Duration::from_millis(500))
                 }
@@ -124,7 +140,12 @@ fn remove_image(engine: &Engine, image: &Object) -> Result<()> {
     for name in image.names.iter().chain([&image.id]) {
         let path = format!("/images/{}", escape(name));
         // A tag may have moved to a newer image since it was listed.
-        if engine.get(&format!("{path}/json")).is_ok_and(|named| named["Id"] == image.id) {
+        let named = engine.get(&format!("{path}/json"));
+        let named =
+            named.or_else(
+                |error| if status_of(&error) == Some(NOT_FOUND) { Ok(Value::Null) } else { Err(error) },
+            )?;
+        if named["Id"] == image.id {
             match engine.call("DELETE", &path) {
                 // Another image is built on it. Having lost its names, it goes when that one does.
                 Err(error)
@@ -141,42 +162,51 @@ fn remove_image(engine: &Engine, image: &Object) -> Result<()> {
 impl Resource for Prune {
     type Step = Step;
     const NAME: &'static str = "docker prune";
+    /// A damaged daemon is the one that most needs its other objects pruned.
+    const CARRIES_ON: bool = true;
 
     fn privilege(&self) -> Privilege {
         Privilege::Preferred
     }
 
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
-        let Some((engine, _)) = self.daemon()? else { return Ok(Plan::nothing("Docker is not running")) };
-        if self.goal_reached()? {
+        let Some(Daemon { engine, layout }) = self.daemon()? else {
+            return Ok(Plan::nothing("Docker is not running"));
+        };
+        if self.meets_goal()? {
             return Ok(Plan::nothing("enough is free on Docker's disk"));
         }
-        let mut plan = plan::plan(&self.policy, &Inventory::of(engine)?, &Registry::read(), host::now());
+        let mut census = Census::new(engine, layout.as_ref().ok());
+        let mut plan = plan::plan(&self.policy, &census.take(), &Registry::read());
+        let no_layout =
+            layout.as_ref().err().map(|error| anyhow!("cannot tell where Docker's data is: {error:#}"));
+        plan.obstacles.extend(no_layout.into_iter().chain(census.errors).map(|error| (0, error)));
         if let Some(removed) = &self.removed {
             plan.steps.retain(|step| removed.contains(&step.object.id));
         }
-        plan.notes.extend(self.notes.iter().cloned());
+        plan.notes.extend(census.notes.into_iter().chain(self.notes.iter().cloned()));
         Ok(plan)
     }
 
     fn apply(&mut self, step: &Step, _: &mut Ledger) -> Result<()> {
-        let ((engine, _), disk) = self.daemon()?.zip(self.disk()?).context("Docker is not running")?;
-        let spared = self.remove(engine, step)?;
+        let (daemon, disk) = (self.daemon()?.context("Docker is not running")?, self.disk()?);
+        let spared = self.remove(&daemon.engine, step);
         let removed = self.removed.get_or_insert_default();
-        match spared {
+        match spared? {
             Some(reason) => self.notes.push(format!("did not {step}: {reason}")),
             // BuildKit keeps a stale record for as long as a fresh one builds on it.
             None if step.kind == Kind::BuildCache => {}
             None => removed.push(step.object.id.clone()),
         }
-        tree::settle(&disk);
-        self.freed += host::space(&disk.mount)?.free.saturating_sub(disk.free_bytes);
+        if let Some(disk) = disk {
+            tree::settle(&disk);
+            self.freed += host::space(&disk.mount)?.free.saturating_sub(disk.free_bytes);
+        }
         Ok(())
     }
 
-    fn goal_reached(&self) -> Result<bool> {
-        let Some(goal) = self.goal else { return Ok(false) };
-        Ok(self.disk()?.is_some_and(|disk| disk.free_bytes >= goal))
+    fn skips(&self, step: &Step) -> Result<bool> {
+        Ok(step.doubt.is_some() || self.meets_goal()?)
     }
 
     fn verify(&self) -> Result<()> {
@@ -192,10 +222,11 @@ impl Resource for Prune {
         let Some(disk) = self.disk()? else { return Ok(Vec::new()) };
         let mut bytes = 0;
         plan.steps.retain(|step| {
-            let needed = self.goal.is_none_or(|goal| disk.free_bytes + bytes < goal);
+            let needed = self.goal().is_none_or(|goal| disk.free_bytes + bytes < goal);
             bytes += if needed { step.object.bytes } else { 0 };
             needed
         });
-        self.check_goal(disk.free_bytes + bytes).map(|()| vec![Gain { disk: disk.mount, bytes }])
+        plan.attempt(self.check_goal(disk.free_bytes + bytes));
+        Ok(vec![Gain { disk: disk.mount, bytes }])
     }
 }

@@ -1,258 +1,192 @@
 //! Decides what a prune removes, and in which order. Pure.
 
 use super::{
-    builders::{Registry, is_for_one_job, node_of},
+    builders::{Registry, node_of},
     inventory::{Inventory, Object},
+    policy::{Claim, Policy},
+    step::{Kind, Step},
 };
-use crate::{converge::Plan, text::matches, units::Size};
-use std::fmt;
+use crate::{converge::Plan, flags::IsOn, text::join};
+use std::collections::BTreeMap;
 
-/// No hosted job runs this long, so a one-job builder that was idle for it has lost its job.
-const LONGEST_JOB: i64 = 24 * 3600;
+const NAMED_BUILDER: &str =
+    "a builder with a chosen name may have been kept on purpose; --builders removes it";
+const BY_HAND: &str = "neither Compose nor a GitHub runner made this network";
+const BY_DIGEST: &str = "it may be pinned by its digest; --all removes it";
+const FOR_AN_ACTION: &str = "a GitHub runner built it for a later step of its job";
+const BUILDING: &str = "a build is running, and may be about to use it";
+const UNDATED: &str =
+    "Docker does not tell when it was pulled; run as root on Docker's host, or pass --older-than 0";
+const RECORDS_HIDDEN: &str = "only root can see every user's builders";
 
-#[derive(Debug, Clone, Default)]
-pub struct Policy {
-    pub all: bool,
-    pub volumes: bool,
-    pub keep: Vec<String>,
-    /// Seconds.
-    pub older_than: i64,
+struct Planner<'a> {
+    policy: &'a Policy,
+    inventory: &'a Inventory,
+    registry: &'a Registry,
+    steps: Vec<Step>,
+    /// For each reason, the unused objects that stay because of it.
+    spared: BTreeMap<&'static str, Vec<String>>,
+    /// What the containers that stay are using.
+    held: Vec<&'a String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-/// In the order of removal: what is cheapest to lose first, and holders before what they hold.
-pub enum Kind {
-    Container,
-    Builder,
-    BuilderState,
-    Network,
-    DanglingImage,
-    BuildCache,
-    Image,
-    Volume,
+pub fn plan(policy: &Policy, inventory: &Inventory, registry: &Registry) -> Plan<Step> {
+    let mut planner =
+        Planner { policy, inventory, registry, steps: Vec::new(), spared: BTreeMap::new(), held: Vec::new() };
+    planner.containers();
+    planner.volumes();
+    planner.networks();
+    planner.images();
+    planner.build_cache();
+    planner.steps.sort_by_key(|step| (step.kind, step.object.used));
+    let notes = planner.spared.iter().map(|(reason, names)| match names.as_slice() {
+        [first, .., _] if names.len() > 3 => format!("spared {first} and {} more: {reason}", names.len() - 1),
+        few => format!("spared {}: {reason}", join(few, ", ")),
+    });
+    Plan { notes: notes.collect(), ..Plan::of(planner.steps) }
 }
 
-#[derive(Debug, Clone)]
-pub struct Step {
-    pub kind: Kind,
-    pub object: Object,
-    /// Only root can tell whether another user still has this builder.
-    pub needs_root: bool,
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Object { id, names, bytes, .. } = &self.object;
-        let short_id: String = id.trim_start_matches("sha256:").chars().take(12).collect();
-        let name = names.first().unwrap_or(&short_id);
-        match self.kind {
-            Kind::Container => write!(f, "remove stopped container {name}"),
-            Kind::Builder => write!(f, "remove orphaned builder {name}"),
-            Kind::BuilderState => write!(f, "remove orphaned builder state {name}"),
-            Kind::Network => write!(f, "remove network {name}"),
-            Kind::DanglingImage => write!(f, "remove dangling image {short_id}"),
-            Kind::BuildCache => write!(f, "remove build cache"),
-            Kind::Image => write!(f, "remove image {name}"),
-            Kind::Volume => write!(f, "remove volume {name}"),
-        }?;
-        if !matches!(self.kind, Kind::Builder | Kind::Network) {
-            write!(f, ", {}", Size(*bytes))?;
-        }
-        f.write_str(if self.needs_root { ", unless another user has it" } else { "" })
-    }
-}
-
-impl Policy {
-    /// `deps` stands for every tag of that image, and `deps:*` for its digests too.
-    fn keeps(&self, name: &str) -> bool {
-        let untagged = |name: &str| name.rsplit_once(':').map(|(repository, _)| repository.to_owned());
-        let repository = name.split_once('@').map(|(repository, _)| repository.to_owned()).or(untagged(name));
-        let spellings = repository.into_iter().flat_map(|repository| [format!("{repository}:"), repository]);
-        spellings.chain([name.to_owned()]).any(|name| self.keep.iter().any(|pattern| matches(pattern, &name)))
+impl Planner<'_> {
+    fn remove(&mut self, kind: Kind, object: &Object) {
+        self.steps.push(Step { kind, object: object.clone(), doubt: None });
     }
 
-    fn releases(&self, object: &Object, now: i64) -> bool {
-        object.used <= now - self.older_than && !object.names.iter().any(|name| self.keeps(name))
+    fn spare(&mut self, object: &Object, reason: &'static str) {
+        self.spared.entry(reason).or_default().push(object.name());
     }
 
-    fn is_orphan(&self, node: &str, registry: &Registry, now: i64) -> bool {
-        let names = [
-            node,
-            node.trim_end_matches(|c: char| c.is_ascii_digit()),
-            node.strip_suffix('0').unwrap_or(node),
-        ];
-        let mut records = registry.nodes.iter().filter(|record| record.name == node);
-        !names.iter().any(|name| self.keeps(name) || self.keeps(&format!("buildx_buildkit_{name}")))
-            && records.all(|record| {
-                is_for_one_job(&record.builder)
-                    && !self.keeps(&record.builder)
-                    && record.used <= now - self.older_than.max(LONGEST_JOB)
-            })
+    fn is_unused(&self, object: &Object) -> bool {
+        self.policy.releases(object) && !self.held.contains(&&object.id)
     }
-}
 
-pub fn plan(policy: &Policy, inventory: &Inventory, registry: &Registry, now: i64) -> Plan<Step> {
-    let mut plan = Plan::default();
-    let mut remove = |kind, object: &Object| {
-        let needs_root = registry.is_partial && matches!(kind, Kind::Builder | Kind::BuilderState);
-        plan.steps.push(Step { kind, object: object.clone(), needs_root });
-    };
-    let node = |object: &Object| object.names.iter().find_map(|name| node_of(name)).map(str::to_owned);
-
-    let mut held: Vec<&String> = Vec::new();
-    for container in &inventory.containers {
-        let kind = match node(&container.object) {
-            Some(node) => {
-                (!container.busy && policy.is_orphan(&node, registry, now)).then_some(Kind::Builder)
+    /// Returns whether it goes. `is_asked_for` lets one with a chosen name go too.
+    fn builder_part(&mut self, kind: Kind, object: &Object, node: &str, is_asked_for: bool) -> bool {
+        match self.policy.claim_on(node, object.used, self.registry) {
+            Claim::Claimed => return false,
+            Claim::Unknown if !is_asked_for => {
+                self.spare(object, NAMED_BUILDER);
+                return false;
             }
-            None => (container.stopped && (policy.all || !container.is_service)).then_some(Kind::Container),
-        };
-        // A build's next step is created a moment before it is started.
-        let fresh = inventory.is_building && container.object.used > now - 60;
-        match kind.filter(|_| policy.releases(&container.object, now) && !fresh) {
-            Some(kind) => remove(kind, &container.object),
-            None => held.extend(&container.holds),
+            Claim::Unknown | Claim::Abandoned => {}
         }
-    }
-    let is_spare = |object: &&Object| policy.releases(object, now) && !held.contains(&&object.id);
-    for volume in inventory.volumes.iter().filter(is_spare) {
-        match node(volume) {
-            Some(node) if policy.is_orphan(&node, registry, now) => remove(Kind::BuilderState, volume),
-            None if policy.volumes => remove(Kind::Volume, volume),
-            _ => {}
+        let doubt = self.registry.is_partial.then_some("another user has it");
+        self.steps.push(Step { kind, object: object.clone(), doubt });
+        if doubt.is_some() {
+            self.spare(object, RECORDS_HIDDEN);
         }
-    }
-    for network in inventory.networks.iter().filter(is_spare) {
-        if policy.all || network.id.starts_with("github_network_") {
-            remove(Kind::Network, network);
-        }
-    }
-    let (mut spared_for_build, mut frees_layers) = (false, false);
-    for image in inventory.images.iter().filter(is_spare) {
-        let is_tagged = image.names.iter().any(|name| !name.contains('@'));
-        if is_tagged && !policy.all {
-        } else if inventory.is_building {
-            spared_for_build = true;
-        } else {
-            frees_layers = true;
-            remove(if is_tagged { Kind::Image } else { Kind::DanglingImage }, image);
-        }
-    }
-    let stale: Vec<_> = inventory
-        .cache
-        .iter()
-        .filter(|record| record.used <= now - policy.older_than)
-        .filter(|record| policy.all || (!record.needs_all && (!record.shared || frees_layers)))
-        .collect();
-    if !stale.is_empty() {
-        let bytes = stale.iter().filter(|record| !record.shared).map(|record| record.bytes).sum();
-        remove(Kind::BuildCache, &Object { bytes, ..Object::default() });
-    }
-    if spared_for_build {
-        plan.notes.push("spared unused images: a build is running, and may be about to use them".into());
-    }
-    plan.steps.sort_by_key(|step| (step.kind, step.object.used));
-    plan
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{
-        super::{builders::Node, inventory::Container},
-        *,
-    };
-    use proptest::prelude::*;
-
-    const NOW: i64 = 1_000_000;
-    const ONE_JOB: &str = "builder-0a1b2c3d-0000-4000-8000-123456789abc";
-
-    fn object(name: &str, used: i64) -> Object {
-        Object { id: name.into(), names: vec![name.into()], used, bytes: 1 }
+        true
     }
 
-    fn with_builder(node: &str, busy: bool) -> Inventory {
-        let (name, state) = (format!("buildx_buildkit_{node}"), format!("buildx_buildkit_{node}_state"));
-        Inventory {
-            volumes: vec![object(&state, 0)],
-            containers: vec![Container {
-                object: object(&name, 0),
-                busy,
-                holds: vec![state],
-                ..Default::default()
-            }],
-            ..Default::default()
-        }
-    }
-
-    fn kinds(policy: &Policy, inventory: &Inventory, registry: &Registry) -> Vec<Kind> {
-        plan(policy, inventory, registry, NOW).steps.iter().map(|step| step.kind).collect()
-    }
-
-    #[test]
-    fn a_builder_goes_with_its_state_only_when_nobody_has_a_use_for_it() {
-        let everything = Policy { all: true, volumes: true, ..Policy::default() };
-        let record = |builder: &str, used| Registry {
-            nodes: vec![Node { name: format!("{builder}0"), builder: builder.into(), used }],
-            is_partial: false,
-        };
-        let (nobody, both) = (Registry::default(), vec![Kind::Builder, Kind::BuilderState]);
-        assert_eq!(kinds(&Policy::default(), &with_builder("ci0", false), &nobody), both);
-        assert_eq!(kinds(&everything, &with_builder("ci0", true), &nobody), []);
-        assert_eq!(kinds(&everything, &with_builder("ci0", false), &record("ci", 0)), []);
-        let keeping = Policy { keep: vec!["ci2".into()], ..everything.clone() };
-        assert_eq!(kinds(&keeping, &with_builder("ci20", false), &nobody), []);
-        let leftover = with_builder(&format!("{ONE_JOB}0"), false);
-        assert_eq!(kinds(&everything, &leftover, &record(ONE_JOB, NOW - 3600)), []);
-        assert_eq!(kinds(&everything, &leftover, &record(ONE_JOB, 0)), both);
-    }
-
-    #[test]
-    fn a_running_build_keeps_its_layers() {
-        let images = vec![Object { id: "sha256:1".into(), ..Object::default() }];
-        let mut inventory = Inventory { images, ..Default::default() };
-        assert_eq!(kinds(&Policy::default(), &inventory, &Registry::default()), [Kind::DanglingImage]);
-        inventory.is_building = true;
-        assert_eq!(kinds(&Policy::default(), &inventory, &Registry::default()), []);
-    }
-
-    #[test]
-    fn a_kept_name_covers_tags_and_digests() {
-        for pattern in ["r:5000/deps", "r:5000/deps:*", "*/deps"] {
-            let policy = Policy { keep: vec![pattern.into()], ..Policy::default() };
-            assert!(policy.keeps("r:5000/deps:v1") && policy.keeps("r:5000/deps@sha256:ab"), "{pattern}");
-            assert!(!policy.keeps("r:5000/deps2:v1"), "{pattern}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn nothing_kept_young_running_or_held_goes(
-            (all, volumes, older_than) in (any::<bool>(), any::<bool>(), 0..NOW),
-            times in prop::collection::vec(0..NOW, 8),
-            holders in prop::collection::vec((any::<bool>(), 0..8usize, 0..NOW), 0..6),
-        ) {
-            let name = |index: usize| format!("{}{index}:v", ["image", "volume"][index / 4]);
-            let objects: Vec<_> = times.iter().enumerate().map(|(index, used)| object(&name(index), *used)).collect();
-            let containers = holders.iter().enumerate().map(|(index, (stopped, held, used))| Container {
-                object: object(&format!("c{index}"), *used), stopped: *stopped, holds: vec![name(*held)], ..Default::default()
-            });
-            let inventory = Inventory {
-                images: objects[..4].into(), volumes: objects[4..].into(), containers: containers.collect(), ..Default::default()
+    fn containers(&mut self) {
+        let Self { policy, inventory, .. } = *self;
+        for container in inventory.containers.iter().flatten() {
+            let object = &container.object;
+            // A build's next step is created a moment before it is started.
+            let is_next_step = inventory.is_building && object.used > policy.now - 60;
+            let goes = match builder_node(object) {
+                _ if is_next_step || !policy.releases(object) => false,
+                Some(node) => {
+                    !container.busy
+                        && self.builder_part(Kind::Builder, object, node, policy.settings.builders.is_on())
+                }
+                None if container.stopped && !container.is_service => {
+                    self.remove(Kind::Container, object);
+                    true
+                }
+                None => false,
             };
-            let policy = Policy { all, volumes, older_than, keep: vec!["*0".into()] };
-            let steps = plan(&policy, &inventory, &Registry::default(), NOW).steps;
-            let place = |id: &String| steps.iter().position(|step| step.object.id == *id);
-            for step in &steps {
-                prop_assert!(step.object.used <= NOW - older_than && !step.object.id.contains('0'));
-                prop_assert!((step.kind != Kind::Image || all) && (step.kind != Kind::Volume || volumes));
-            }
-            for container in &inventory.containers {
-                let own = place(&container.object.id);
-                prop_assert!(container.stopped || own.is_none());
-                prop_assert!(place(&container.holds[0]).is_none_or(|held| own.is_some_and(|own| own < held)));
+            if !goes {
+                self.held.extend(&container.holds);
             }
         }
     }
+
+    fn volumes(&mut self) {
+        let Self { policy: Policy { settings, .. }, inventory, .. } = *self;
+        for volume in &inventory.volumes {
+            match builder_node(volume) {
+                _ if !self.is_unused(volume) => {}
+                Some(node) => {
+                    let is_asked_for = settings.builders.is_on() || settings.volumes.is_on();
+                    self.builder_part(Kind::BuilderState, volume, node, is_asked_for);
+                }
+                None if settings.volumes.is_on() => self.remove(Kind::Volume, volume),
+                None => {}
+            }
+        }
+    }
+
+    fn networks(&mut self) {
+        let inventory = self.inventory;
+        // Docker would remove a network that a stopped container needs, so the list is essential.
+        for network in inventory.networks.iter().filter(|_| inventory.containers.is_some()) {
+            match network.is_generated {
+                _ if !self.is_unused(&network.object) => {}
+                true => self.remove(Kind::Network, &network.object),
+                false => self.spare(&network.object, BY_HAND),
+            }
+        }
+    }
+
+    fn images(&mut self) {
+        let Self { policy, inventory, .. } = *self;
+        for image in &inventory.images {
+            let object = &image.object;
+            let is_named = !object.names.is_empty();
+            // Docker would take a spare tag from an image that a container uses.
+            if !self.is_unused(object) || (is_named && inventory.containers.is_none()) {
+                continue;
+            }
+            if is_named && !policy.takes_named_images() {
+                if object.names.iter().all(|name| name.contains('@')) {
+                    self.spare(object, BY_DIGEST);
+                }
+            } else if inventory.is_building {
+                self.spare(object, BUILDING);
+            } else if !is_named {
+                self.remove(Kind::DanglingImage, object);
+            } else if object.names.iter().any(|name| is_for_an_action(name))
+                && !policy.has_outlived_its_job(object.used)
+            {
+                self.spare(object, FOR_AN_ACTION);
+            } else if image.is_undated && policy.least_age() > 0 {
+                self.spare(object, UNDATED);
+                if inventory.root_sees_more {
+                    let doubt = Some("it was pulled recently");
+                    self.steps.push(Step { kind: Kind::Image, object: object.clone(), doubt });
+                }
+            } else {
+                self.remove(Kind::Image, object);
+            }
+        }
+    }
+
+    fn build_cache(&mut self) {
+        let Self { policy, inventory, .. } = *self;
+        // BuildKit itself spares what is fresh or in use, so it can be asked blind.
+        let Some(cache) = &inventory.cache else { return self.remove(Kind::BuildCache, &Object::default()) };
+        let frees_layers = self.steps.iter().any(|step| step.kind == Kind::DanglingImage);
+        let stale: Vec<_> = cache
+            .iter()
+            .filter(|record| policy.is_old(record.used))
+            .filter(|record| {
+                policy.takes_named_images() || (!record.needs_all && (!record.shared || frees_layers))
+            })
+            .collect();
+        if !stale.is_empty() {
+            let bytes = stale.iter().filter(|record| !record.shared).map(|record| record.bytes).sum();
+            self.remove(Kind::BuildCache, &Object { bytes, ..Object::default() });
+        }
+    }
+}
+
+fn builder_node(object: &Object) -> Option<&str> {
+    object.names.iter().find_map(|name| node_of(name))
+}
+
+/// A runner builds each Dockerfile action when the job starts, and names it with 6 and 32 hex digits.
+fn is_for_an_action(name: &str) -> bool {
+    let is_hex =
+        |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name.split_once(':').is_some_and(|(runner, action)| is_hex(runner, 6) && is_hex(action, 32))
 }

@@ -3,7 +3,7 @@
 
 use crate::{
     host::files,
-    reclaim::System,
+    reclaim::system::System,
     text,
     units::{KIB, MIB},
 };

@@ -3,7 +3,7 @@
 use super::database::{Database, Package};
 use crate::{
     host::command,
-    reclaim::System,
+    reclaim::system::System,
     tree::{self, Found},
 };
 use anyhow::{Context, Result, bail};

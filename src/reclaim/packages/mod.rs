@@ -17,44 +17,61 @@ use database::Package;
 use plan::{Graph, Set};
 use std::{collections::HashSet, fmt, path::PathBuf};
 
+#[derive(Default)]
 pub struct Removal {
     packages: Vec<Package>,
-    pub bytes: u64,
+    /// Otherwise it holds only what `--package` names, and what goes with that.
+    pub includes_groups: bool,
+}
+
+impl Removal {
+    pub fn is_empty(&self) -> bool {
+        self.packages.is_empty()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.packages.iter().map(|package| package.bytes).sum()
+    }
+
+    pub fn without(mut self, earlier: Option<&Self>) -> Self {
+        let gone: HashSet<_> =
+            earlier.iter().flat_map(|earlier| &earlier.packages).map(Package::full_name).collect();
+        self.packages.retain(|package| !gone.contains(&package.full_name()));
+        self
+    }
 }
 
 impl fmt::Display for Removal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let names = join(self.packages.iter().map(|package| &package.name), " ");
-        write!(f, "uninstall {}, {} ({names})", count(self.packages.len(), "package"), Size(self.bytes))
+        write!(f, "uninstall {}, {} ({names})", count(self.packages.len(), "package"), Size(self.bytes()))
     }
 }
 
 impl Scope {
-    pub(super) fn uninstall(&self) -> Result<()> {
+    pub(super) fn uninstall(&self, planned: &Removal) -> Result<()> {
         let _lock = dpkg::lock(&self.system)?;
         // Another package manager may have finished while we waited for it.
-        let groups = self.groups()?;
-        match self.plan_packages(&groups, &self.kept_paths()?, &mut Vec::new())? {
-            (Some(removal), _) => {
-                dpkg::remove(&self.system, &removal.packages, self.permissions.skip_flushes)
-            }
-            _ => Ok(()),
+        let groups = if planned.includes_groups { self.groups()? } else { Vec::new() };
+        let (removal, _) = self.plan_packages(&groups, &mut Vec::new())?;
+        if removal.is_empty() {
+            return Ok(());
         }
+        dpkg::remove(&self.system, &removal.packages, self.permissions.skip_flushes)
     }
 
     /// The removal, and the groups that keep a package and so must keep their paths.
     pub(super) fn plan_packages<'a>(
         &self,
         groups: &[Named<'a>],
-        kept_paths: &[PathBuf],
         notes: &mut Vec<String>,
-    ) -> Result<(Option<Removal>, Vec<&'a str>)> {
+    ) -> Result<(Removal, Vec<&'a str>)> {
         let patterns_of = |groups: &[Named]| {
             groups.iter().flat_map(|(_, group)| group.packages.clone()).collect::<Vec<_>>()
         };
         let wanted_patterns = [patterns_of(groups), self.settings.package_patterns()].concat();
         if wanted_patterns.is_empty() {
-            return Ok((None, Vec::new()));
+            return Ok((Removal::default(), Vec::new()));
         }
         let packages = Database::read(&self.system)?.packages;
         let those = |test: &dyn Fn(&Package) -> bool| -> Set {
@@ -78,6 +95,7 @@ impl Scope {
         );
 
         let graph = Graph::of(&packages);
+        let kept_paths = self.kept_paths()?;
         let in_use: HashSet<PathBuf> = host::processes::programs().collect();
         let must_stay =
             |file: &PathBuf| in_use.contains(file) || kept_paths.iter().any(|kept| file.starts_with(kept));
@@ -108,8 +126,7 @@ impl Scope {
             choice.spared.iter().any(|(spared, _)| packages[*spared].matches(&group.packages))
         };
         let held = groups.iter().filter(holds_spared).map(|(name, _)| *name).collect();
-        let packages: Vec<Package> = choice.remove.iter().map(|index| packages[*index].clone()).collect();
-        let bytes = packages.iter().map(|package| package.bytes).sum();
-        Ok(((!packages.is_empty()).then_some(Removal { packages, bytes }), held))
+        let packages = choice.remove.iter().map(|index| packages[*index].clone()).collect();
+        Ok((Removal { packages, includes_groups: !groups.is_empty() }, held))
     }
 }

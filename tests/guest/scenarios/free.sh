@@ -94,3 +94,10 @@ open("/tmp/locked", "w"); time.sleep(6)' &
   is "$(dpkg --audit)" ''
   apt-get -qq check
 }
+
+test_a_removal_that_fails_half_way_is_reported_as_a_change() {
+  mkdir -p /srv/half && touch /srv/half/{goes,stuck} && chattr +i /srv/half/stuck
+  exits 1 '"changed": true' buildprep free --path /srv/half --json
+  is "$(ls /srv/half)" stuck
+  chattr -i /srv/half/stuck
+}

@@ -1,0 +1,196 @@
+//! A scripted daemon, for the faults that a real one does not show on demand.
+
+use super::*;
+use crate::converge::Convergence;
+use serde_json::{Value, json};
+use std::{
+    io::{BufRead, BufReader, Write},
+    os::unix::net::UnixListener,
+    sync::{Arc, Mutex},
+};
+
+type Reply = Option<(u16, Value)>;
+
+struct Pruned {
+    requests: Vec<String>,
+    notes: String,
+    error: String,
+    changed: bool,
+}
+
+/// Prunes with `--all --volumes`. `script` sees each request, and those before it.
+fn prune(script: impl Fn(&str, &[String]) -> Reply + Send + 'static) -> Result<Pruned> {
+    let folder = tempfile::tempdir()?;
+    let (socket, root) = (folder.path().join("docker.sock"), folder.path().to_owned());
+    let (listener, seen) = (UnixListener::bind(&socket)?, Arc::new(Mutex::new(Vec::new())));
+    let log = seen.clone();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let head: Vec<_> = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let request = head[0].replace("/v1.44", "").split(['?']).next().unwrap().replace(" HTTP/1.0", "");
+            let mut log = log.lock().unwrap();
+            let (status, body) = script(&request, &log).unwrap_or(match request.as_str() {
+                "GET /version" => (200, json!({"ApiVersion": "1.44"})),
+                "GET /info" => (200, json!({"DockerRootDir": root})),
+                _ => (200, Value::Null),
+            });
+            log.push(request);
+            write!(&stream, "HTTP/1.0 {status} X\r\n\r\n{body}").unwrap();
+        }
+    });
+    let engine = Engine::at(socket, engine::PATIENCE)?.unwrap();
+    let daemon = Some(Daemon { layout: Layout::of(&engine), engine }).into();
+    let settings = PruneSettings { all: Some(true), volumes: Some(true), ..PruneSettings::default() };
+    let mut convergence = Convergence::default();
+    convergence.add(Prune { daemon, ..Prune::new(settings, Permissions::default()) });
+    let error = convergence.apply(&mut Ledger::default(), &|_, _| Ok(false)).err();
+    Ok(Pruned {
+        requests: seen.lock().unwrap().clone(),
+        notes: convergence.outcomes[0].notes.join("\n"),
+        error: error.map_or(String::new(), |error| format!("{error:#}")),
+        changed: convergence.changed(),
+    })
+}
+
+fn times(requests: &[String], request: &str) -> usize {
+    requests.iter().filter(|seen| *seen == request).count()
+}
+
+/// docuum 341.
+#[test]
+fn a_container_that_is_stuck_vanishes_or_starts_does_not_stop_the_rest() {
+    let Pruned { requests, notes, error, .. } = prune(|request, before| match request {
+        "GET /containers/json" => {
+            let left = ["stuck", "vanishing", "starting", "plain"]
+                .into_iter()
+                .filter(|id| *id == "starting" || times(before, &format!("DELETE /containers/{id}")) == 0);
+            Some((200, left.map(|id| json!({"Id": id, "Names": [id], "State": "exited"})).collect()))
+        }
+        "GET /containers/stuck/json" => Some((500, json!({"message": "removal in progress"}))),
+        "DELETE /containers/vanishing" => Some((404, json!({"message": "no such container"}))),
+        "DELETE /containers/starting" => Some((409, json!({"message": "it is running"}))),
+        _ => request.starts_with("GET /containers/").then(|| (200, json!({}))),
+    })
+    .unwrap();
+    assert_eq!(["stuck", "plain"].map(|id| times(&requests, &format!("DELETE /containers/{id}"))), [0, 1]);
+    assert_eq!(error, "");
+    assert!(notes.contains("spared stuck, which cannot be inspected"), "{notes}");
+    assert!(notes.contains("starting") && notes.contains("it is running"), "{notes}");
+}
+
+/// mycroft-skills 1599.
+#[test]
+fn another_prune_is_waited_for() {
+    let Pruned { requests, .. } = prune(|request, before| match request {
+        "GET /system/df" => Some((200, json!({"BuildCache": [{"Size": 5, "Type": "regular"}]}))),
+        "POST /build/prune" if times(before, request) < 2 => {
+            Some((409, json!({"message": "already running"})))
+        }
+        _ => None,
+    })
+    .unwrap();
+    assert_eq!(times(&requests, "POST /build/prune"), 3);
+}
+
+/// buildx 4067.
+#[test]
+fn a_volume_that_outlives_its_deletion_is_a_failure() {
+    let pruned = prune(|request, _| {
+        (request == "GET /system/df")
+            .then(|| (200, json!({"Volumes": [{"Name": "leak", "Driver": "local"}]})))
+    });
+    assert!(pruned.unwrap().error.contains("did not take effect"));
+}
+
+#[test]
+fn a_daemon_that_is_too_old_is_refused() {
+    let error = prune(|_, _| Some((200, json!({"ApiVersion": "1.30"})))).err().unwrap();
+    assert!(error.to_string().contains("upgrade to Docker 20.10"));
+}
+
+const DELETIONS: [&str; 5] = [
+    "DELETE /containers/exited",
+    "DELETE /networks/github_network_1",
+    "DELETE /images/sha256:1",
+    "POST /build/prune",
+    "DELETE /volumes/unused",
+];
+
+/// A daemon that holds one old leftover of each kind, until it is deleted.
+fn one_of_each(request: &str, before: &[String]) -> Reply {
+    let unless_deleted =
+        |kind: usize, object| if times(before, DELETIONS[kind]) == 0 { json!([object]) } else { json!([]) };
+    let volumes = unless_deleted(4, json!({"Name": "unused", "Driver": "local"}));
+    let body = match request {
+        "GET /containers/json" => unless_deleted(0, json!({"Id": "exited", "State": "exited"})),
+        "GET /networks" => {
+            unless_deleted(1, json!({"Name": "github_network_1", "Driver": "bridge", "Scope": "local"}))
+        }
+        "GET /images/json" => unless_deleted(2, json!({"Id": "sha256:1"})),
+        "GET /system/df" => json!({"Volumes": volumes, "BuildCache": [{"Type": "regular"}]}),
+        "GET /volumes" => json!({"Volumes": volumes}),
+        "GET /containers/exited/json" | "GET /images/sha256:1/json" => json!({"Id": "sha256:1"}),
+        _ => return None,
+    };
+    Some((200, body))
+}
+
+#[test]
+fn whichever_call_fails_the_rest_is_done_and_the_failure_is_told() {
+    let healthy = prune(one_of_each).unwrap();
+    assert_eq!(DELETIONS.map(|deletion| times(&healthy.requests, deletion)), [1; 5]);
+    for broken in healthy.requests.into_iter().collect::<std::collections::BTreeSet<_>>() {
+        let failing = broken.clone();
+        let pruned = prune(move |request, before| match request == failing {
+            true => Some((500, json!({"message": "it is damaged"}))),
+            false => one_of_each(request, before),
+        })
+        .unwrap();
+        let untried: Vec<_> =
+            DELETIONS.into_iter().filter(|deletion| times(&pruned.requests, deletion) == 0).collect();
+        let expected = match broken.as_str() {
+            "GET /containers/json" => &DELETIONS[..2],
+            "GET /containers/exited/json" => &DELETIONS[..1],
+            "GET /networks" => &DELETIONS[1..2],
+            "GET /images/json" | "GET /images/sha256:1/json" => &DELETIONS[2..3],
+            _ => &[],
+        };
+        assert_eq!(untried, expected, "{broken}");
+        let is_told = pruned.error.contains("it is damaged") || pruned.notes.contains("it is damaged");
+        assert!(is_told || ["GET /version", "GET /events"].contains(&broken.as_str()), "{broken}");
+    }
+}
+
+#[test]
+fn a_step_that_fails_counts_as_a_change() {
+    let pruned = prune(|request, _| match request {
+        "GET /system/df" => Some((200, json!({"Volumes": [{"Name": "half", "Driver": "local"}]}))),
+        "DELETE /volumes/half" => Some((500, json!({"message": "some files are busy"}))),
+        _ => None,
+    })
+    .unwrap();
+    assert!(pruned.changed && pruned.error.starts_with("cannot remove volume half"), "{}", pruned.error);
+}
+
+#[test]
+fn an_old_image_stays_if_it_was_just_pulled_or_nothing_tells_when_it_was() {
+    let deletions = |tagged: &'static str, pulled: i64| {
+        let pruned = prune(move |request, _| match request {
+            "GET /images/json" => Some((200, json!([{"Id": "1", "RepoTags": ["cuda:devel"]}]))),
+            "GET /events" => Some((200, json!({"Actor": {"ID": "cuda:devel"}, "time": pulled}))),
+            _ => request
+                .starts_with("GET /images/")
+                .then(|| (200, json!({"Id": "1", "Metadata": {"LastTagTime": tagged}}))),
+        });
+        times(&pruned.unwrap().requests, "DELETE /images/cuda:devel")
+    };
+    let (long_ago, never) = ("2020-01-01T00:00:00Z", "0001-01-01T00:00:00Z");
+    assert_eq!(
+        [deletions(long_ago, 1), deletions(long_ago, host::now() - 60), deletions(never, 1)],
+        [1, 0, 0]
+    );
+}

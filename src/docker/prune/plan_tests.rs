@@ -1,0 +1,175 @@
+use super::{
+    builders::{Node, Registry},
+    inventory::{Container, Image, Inventory, Network, Object},
+    plan::plan,
+    policy::{DAY, Policy},
+    step::Kind,
+};
+use crate::{docker::settings::PruneSettings, permissions::Permissions, units::Age};
+use proptest::prelude::*;
+use std::time::Duration;
+
+const NOW: i64 = 1_000_000;
+const ONE_JOB: &str = "builder-0a1b2c3d-0000-4000-8000-123456789abc";
+const BOTH: [Kind; 2] = [Kind::Builder, Kind::BuilderState];
+
+/// A disposable runner's, so that age alone spares nothing.
+fn policy(flags: &str) -> Policy {
+    let has = |flag| Some(flags.split(' ').any(|given| given == flag));
+    let settings = PruneSettings {
+        all: has("all"),
+        volumes: has("volumes"),
+        builders: has("builders"),
+        ..PruneSettings::default()
+    };
+    Policy {
+        settings,
+        permissions: Permissions { prune_fresh_objects: true, ..Permissions::default() },
+        now: NOW,
+    }
+}
+
+fn object(name: &str, used: i64) -> Object {
+    Object { id: name.into(), names: vec![name.into()], used, bytes: 1 }
+}
+
+fn empty() -> Inventory {
+    Inventory { containers: Some(Vec::new()), cache: Some(Vec::new()), ..Inventory::default() }
+}
+
+fn with_builder(builder: &str, used: i64, busy: bool) -> Inventory {
+    let name = format!("buildx_buildkit_{builder}0");
+    let state = format!("{name}_state");
+    let volumes = vec![object(&state, used)];
+    let container =
+        Container { object: object(&name, used), busy, holds: vec![state], ..Container::default() };
+    Inventory { volumes, containers: Some(vec![container]), ..empty() }
+}
+
+fn with_image(object: Object) -> Inventory {
+    Inventory { images: vec![Image { object, is_undated: false }], ..empty() }
+}
+
+fn record(builder: &str, used: i64) -> Registry {
+    Registry {
+        nodes: vec![Node { name: format!("{builder}0"), builder: builder.into(), used }],
+        is_partial: false,
+    }
+}
+
+fn kinds(policy: &Policy, inventory: &Inventory) -> Vec<Kind> {
+    kinds_given(policy, inventory, &Registry::default())
+}
+
+fn kinds_given(policy: &Policy, inventory: &Inventory, registry: &Registry) -> Vec<Kind> {
+    plan(policy, inventory, registry).steps.iter().map(|step| step.kind).collect()
+}
+
+#[test]
+fn a_builder_with_a_chosen_name_goes_only_when_asked_for_and_unclaimed() {
+    let idle = with_builder("ci2", 0, false);
+    assert_eq!(kinds(&policy("all volumes"), &idle), []);
+    assert!(plan(&policy(""), &idle, &Registry::default()).notes[0].contains("--builders"));
+    let mut asking = policy("builders");
+    assert_eq!(kinds(&asking, &idle), BOTH);
+    assert_eq!(kinds(&asking, &with_builder("ci2", 0, true)), []);
+    assert_eq!(kinds_given(&asking, &idle, &record("ci2", 0)), []);
+    asking.settings.keep.push("ci2".into());
+    assert_eq!(kinds(&asking, &idle), []);
+}
+
+#[test]
+fn state_that_was_kept_for_a_later_builder_stays() {
+    let state = Inventory { containers: Some(Vec::new()), ..with_builder("ci", 0, false) };
+    assert_eq!(kinds(&policy("all"), &state), []);
+    assert_eq!(kinds(&policy("volumes"), &state), [Kind::BuilderState]);
+}
+
+#[test]
+fn a_jobs_builder_goes_only_once_the_job_must_have_ended() {
+    let (old, recent) = (with_builder(ONE_JOB, 0, false), with_builder(ONE_JOB, NOW - 3600, false));
+    assert_eq!(kinds(&policy(""), &old), BOTH);
+    assert_eq!(kinds_given(&policy(""), &old, &record(ONE_JOB, 0)), BOTH);
+    assert_eq!(kinds_given(&policy("builders"), &old, &record(ONE_JOB, NOW - 3600)), []);
+    assert_eq!(kinds(&policy("all volumes"), &recent), []);
+    assert_eq!(kinds(&policy(""), &with_builder(ONE_JOB, 0, true)), []);
+}
+
+#[test]
+fn a_running_build_keeps_its_layers() {
+    let mut inventory = with_image(Object { id: "sha256:1".into(), ..Object::default() });
+    assert_eq!(kinds(&policy(""), &inventory), [Kind::DanglingImage]);
+    inventory.is_building = true;
+    assert_eq!(kinds(&policy(""), &inventory), []);
+}
+
+#[test]
+fn an_image_that_is_pinned_by_digest_is_not_dangling() {
+    let pinned = with_image(object("cuda@sha256:ab", 0));
+    assert_eq!(kinds(&policy(""), &pinned), []);
+    assert_eq!(kinds(&policy("all"), &pinned), [Kind::Image]);
+}
+
+#[test]
+fn the_image_of_a_dockerfile_action_stays_for_its_job() {
+    let name = format!("5bedb4:{}", "0f".repeat(16));
+    assert_eq!(kinds(&policy("all"), &with_image(object(&name, NOW - 60))), []);
+    assert_eq!(kinds(&policy("all"), &with_image(object(&name, NOW - DAY))), [Kind::Image]);
+    assert_eq!(kinds(&policy("all"), &with_image(object("5bedb4:latest", NOW - 60))), [Kind::Image]);
+}
+
+#[test]
+fn a_kept_name_covers_tags_and_digests() {
+    for pattern in ["r:5000/deps", "r:5000/deps:*", "*/deps"] {
+        let mut policy = policy("");
+        policy.settings.keep.push(pattern.into());
+        assert!(policy.keeps("r:5000/deps:v1") && policy.keeps("r:5000/deps@sha256:ab"), "{pattern}");
+        assert!(!policy.keeps("r:5000/deps2:v1"), "{pattern}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn nothing_kept_young_running_held_or_made_on_purpose_goes(
+        flags in prop::sample::subsequence(vec!["all", "volumes", "builders"], 0..=3),
+        older_than in 0..NOW,
+        objects in prop::collection::vec((0..NOW, any::<bool>()), 9),
+        holders in prop::collection::vec((any::<bool>(), any::<bool>(), 0..9usize, 0..NOW), 0..6),
+    ) {
+        let name = |index: usize| format!("{}{}:v", ["image", "volume", "network"][index / 3], index % 3);
+        let at = |index: usize| object(&name(index), objects[index].0);
+        let containers = holders.iter().enumerate().map(|(index, &(stopped, is_service, held, used))| Container {
+            object: object(&format!("c{index}"), used), stopped, is_service, holds: vec![name(held)], ..Container::default()
+        });
+        let inventory = Inventory {
+            images: (0..3).map(|index| Image { object: at(index), is_undated: objects[index].1 }).collect(),
+            volumes: (3..6).map(at).collect(),
+            networks: (6..9).map(|index| Network { object: at(index), is_generated: objects[index].1 }).collect(),
+            containers: Some(containers.collect()),
+            ..empty()
+        };
+        let mut policy = policy(&flags.join(" "));
+        policy.settings.older_than = Some(Age(Duration::from_secs(older_than as u64)));
+        policy.settings.keep.push("*0".into());
+        let steps = plan(&policy, &inventory, &Registry::default()).steps;
+        let place = |id: &String| steps.iter().position(|step| step.object.id == *id);
+        for step in &steps {
+            prop_assert!(step.object.used <= NOW - older_than && !step.object.id.contains('0'));
+            prop_assert!(step.kind != Kind::Image || flags.contains(&"all"));
+            prop_assert!(step.kind != Kind::Volume || flags.contains(&"volumes"));
+        }
+        for image in &inventory.images {
+            prop_assert!(!image.is_undated || older_than == 0 || place(&image.object.id).is_none());
+        }
+        for network in &inventory.networks {
+            prop_assert!(network.is_generated || place(&network.object.id).is_none());
+        }
+        for container in inventory.containers.iter().flatten() {
+            let own = place(&container.object.id);
+            prop_assert!((container.stopped && !container.is_service) || own.is_none());
+            prop_assert!(place(&container.holds[0]).is_none_or(|held| own.is_some_and(|own| own < held)));
+        }
+    }
+}

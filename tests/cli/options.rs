@@ -1,0 +1,180 @@
+//! No option is ignored in silence. Every run here is a dry run.
+
+use crate::sandbox::{Ran, Sandbox};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use serde_json::Value;
+
+#[derive(Debug, Clone, Copy)]
+enum Effect {
+    /// It changes the plan, whatever else is given.
+    Always,
+    /// It shapes that resource, which one of those flags must ask for.
+    Shapes(&'static str, &'static [&'static str]),
+    /// Whether it matters depends on the machine, and without one of those flags it cannot.
+    MayMatter(&'static [&'static str]),
+    /// It goes into the build variables.
+    Variables,
+    /// It says how to run, or what this machine is, and asks for nothing.
+    Mode,
+}
+use Effect::*;
+
+const SWAP: &[&str] = &["--swap"];
+const POOL: &[&str] = &["--pool"];
+const PRUNE: &[&str] = &[
+    "--docker-prune",
+    "--docker-all",
+    "--docker-volumes",
+    "--docker-builders",
+    "--older-than",
+    "--docker-free",
+];
+
+const OPTIONS: &[(&str, &str, Effect)] = &[
+    ("--remove", "vcpkg", Always),
+    ("--keep", "/data/kept", Always),
+    ("--path", "/other", Always),
+    ("--package", "tool", Always),
+    ("--free", "900T", Always),
+    ("--background", "", Always),
+    ("--workspace", "/workspace", Always),
+    ("--swap", "64M", Always),
+    ("--swap-path", "/var/tmp", Shapes("swap", SWAP)),
+    ("--replace", "", MayMatter(SWAP)),
+    ("--floor", "900T", Shapes("swap", SWAP)),
+    ("--zram", "", Shapes("swap", SWAP)),
+    ("--in-container", "", MayMatter(SWAP)),
+    ("--max", "1G", Shapes("swap", SWAP)),
+    ("--persist", "", Shapes("swap", SWAP)),
+    ("--pool", "/srv/pooled", Always),
+    ("--reserve", "900T", Shapes("pool", POOL)),
+    ("--reserve-other", "900T", Shapes("pool", POOL)),
+    ("--owner", "root", Shapes("pool", POOL)),
+    ("--pool-image", "/pool.img", Shapes("pool", POOL)),
+    ("--docker-to", "auto", Always),
+    ("--stop-containers", "", MayMatter(&["--docker-to", "--pool"])),
+    ("--docker-prune", "", Shapes("docker prune", PRUNE)),
+    ("--docker-all", "", Shapes("docker prune", PRUNE)),
+    ("--docker-volumes", "", Shapes("docker prune", PRUNE)),
+    ("--docker-builders", "", Shapes("docker prune", PRUNE)),
+    ("--docker-keep", "deps", Shapes("docker prune", PRUNE)),
+    ("--older-than", "1h", Shapes("docker prune", PRUNE)),
+    ("--docker-free", "1G", Shapes("docker prune", PRUNE)),
+    ("--for", "cmake", Variables),
+    ("--arch", "9.0", Variables),
+    ("--arch-policy", "fit", Variables),
+    ("--cuda", "12.8", Variables),
+    ("--torch", "2.8", Variables),
+    ("--memory", "8G", Variables),
+    ("--cpus", "3", Variables),
+    ("--job-memory", "1G", Variables),
+    ("--matrix", "", Variables),
+    ("--no-check", "", Variables),
+    ("--explain", "", Variables),
+    ("--before-docker", "", Mode),
+    ("--disposable", "", Mode),
+];
+/// Given to every run here, or of no concern to the plan.
+const FIXED: &[&str] =
+    &["--root", "--no-env", "--dry-run", "--json", "--config", "--quiet", "--verbose", "--help"];
+
+fn sandbox() -> Sandbox {
+    let sandbox =
+        Sandbox::with(&["usr/local/share/vcpkg/tool", "data/kept", "data/doomed", "other", "workspace/file"]);
+    sandbox
+        .write("var/lib/dpkg/status", "Package: tool\nStatus: install ok installed\nArchitecture: all\n\n");
+    sandbox
+}
+
+fn dry_run(sandbox: &Sandbox, options: &[(&str, &str, Effect)]) -> Ran {
+    let words: Vec<_> = options.iter().map(|(flag, value, _)| format!("{flag} {value}")).collect();
+    sandbox.run(&format!("maximize --dry-run --json --no-env --path /data {}", words.join(" ")))
+}
+
+fn resources(ran: &Ran) -> Vec<Value> {
+    let outcome: Value = serde_json::from_str(&ran.out).unwrap_or_default();
+    outcome["resources"].as_array().cloned().unwrap_or_default()
+}
+
+/// Without its figures, since free space changes from one run to the next.
+fn told(ran: &Ran) -> String {
+    format!("{:?}{}", resources(ran), ran.err).replace(|c: char| c.is_ascii_digit() || c == '.', "")
+}
+
+fn is_named_as_unused(ran: &Ran, flag: &str) -> bool {
+    let mut unused = ran.err.lines().filter_map(|line| line.split_once(" no effect"));
+    unused.any(|(flags, _)| flags.split([' ', ',']).any(|word| word == flag))
+}
+
+#[test]
+fn the_table_has_every_option_of_maximize() {
+    let help = sandbox().run("maximize --help").ok().out;
+    let headings = help.lines().filter(|line| line.starts_with("      --") || line.starts_with("  -"));
+    let flags: Vec<_> =
+        headings.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--"))).collect();
+    assert!(flags.len() >= OPTIONS.len());
+    for flag in flags {
+        assert!(
+            FIXED.contains(&flag) || OPTIONS.iter().any(|option| option.0 == flag),
+            "add {flag} to OPTIONS"
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn every_option_changes_the_plan_or_is_reported(others in prop::sample::subsequence(OPTIONS, 0..7)) {
+        let sandbox = sandbox();
+        let without = dry_run(&sandbox, &others);
+        prop_assume!(without.code != Some(2));
+        for &option in OPTIONS.iter().filter(|option| others.iter().all(|other| other.0 != option.0)) {
+            let given = [others.as_slice(), &[option]].concat();
+            let with = dry_run(&sandbox, &given);
+            let has_any = |flags: &[&str]| given.iter().any(|other| flags.contains(&other.0));
+            let says_why_it_does_nothing = |name: &str| {
+                resources(&with).iter().any(|resource| {
+                    resource["resource"] == name
+                        && resource["steps"][0].is_null()
+                        && !(resource["notes"][0].is_null() && resource["refusals"][0].is_null())
+                })
+            };
+            let is_reported = with.code == Some(2) || is_named_as_unused(&with, option.0);
+            let holds = match option.2 {
+                Always => told(&with) != told(&without),
+                Shapes(name, flags) if has_any(flags) => told(&with) != told(&without) || says_why_it_does_nothing(name),
+                MayMatter(flags) => has_any(flags) || is_reported,
+                Shapes(..) | Variables => is_reported,
+                Mode => true,
+            };
+            prop_assert!(holds, "{} was ignored: {}{}", option.0, with.out, with.err);
+        }
+    }
+}
+
+#[test]
+fn what_to_keep_starts_no_prune() {
+    for line in ["--docker-keep deps", "--docker-all=false"] {
+        let ran = sandbox()
+            .run(&format!("maximize --dry-run --json --no-env {line}"))
+            .exits(0, "add --docker-prune");
+        assert!(resources(&ran).iter().all(|resource| resource["resource"] != "docker prune"), "{line}");
+    }
+}
+
+#[test]
+fn the_config_and_the_other_commands_are_warned_of_too() {
+    let sandbox = sandbox();
+    sandbox.run("free --list --remove android").exits(0, "--remove has no effect with --list");
+    sandbox.run("free --dry-run --background --free 1K").exits(0, "--background has no effect with --free");
+    assert!(is_named_as_unused(&sandbox.run("swap 0 --dry-run --zram --floor 1G"), "--floor"));
+    sandbox.write("config.toml", "[swap]\nzram = true\n[pool]\nreserve = '1G'");
+    sandbox
+        .run("maximize --dry-run --no-env")
+        .exits(0, "[swap] zram has no effect without a size; add --swap")
+        .exits(0, "[pool] reserve has no effect without a pool; add --pool");
+}
