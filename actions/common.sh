@@ -46,12 +46,48 @@ pass() {
 # switch INPUT ARGUMENT..
 switch() { if is_on "$1"; then arguments+=("${@:2}"); fi; }
 
+have() { command -v "$1" >/dev/null; }
+
+# A container: job may have neither curl nor wget, but the runner mounts its own Node.js there.
+choose_fetcher() {
+  local node script='
+    const [url, file] = process.argv.slice(1);
+    fetch(url).then(async (reply) => {
+      if (!reply.ok) throw new Error(url + " gives status " + reply.status);
+      require("fs").writeFileSync(file, Buffer.from(await reply.arrayBuffer()));
+    });'
+  if have curl; then
+    fetch() { curl --fail --silent --show-error --location --retry 3 --output "$2" "$1"; }
+    return
+  elif have wget; then
+    fetch() { wget -q -O "$2" "$1"; }
+    return
+  fi
+  for node in node /__e/node*/bin/node; do
+    if "$node" -e fetch 2>/dev/null; then
+      node_command=("$node" -e "$script")
+      fetch() { "${node_command[@]}" "$1" "$2"; }
+      return
+    fi
+  done
+  fail "cannot download buildprep: this job has no curl, no wget and no Node.js 18 or later; install one, or set binary to a path"
+}
+
+# The runner unpacks an action in a folder named OWNER/REPOSITORY/REF. Unlike github.action_ref,
+# that is right inside another action too.
+warn_unless_released() {
+  local ref=${source_folder##*/"$ACTION_REPOSITORY"/}
+  [[ $ref == "$source_folder" || v$1. == "$ref".* ]] ||
+    annotate warning "this action is at $ref, and runs the binary of release v$1; set binary: build to run $ref itself, or binary: release to accept that"
+}
+
 download() {
   local name=$1 version release expected actual
   version=$(sed -n 's/^version = "\(.*\)".*/\1/p' "$source_folder/Cargo.toml")
   release=$GITHUB_SERVER_URL/$ACTION_REPOSITORY/releases/download/v$version
-  local curl=(curl --fail --silent --show-error --location --retry 3)
-  { expected=$("${curl[@]}" "$release/SHA256SUMS") && "${curl[@]}" --output "$2.part" "$release/$name"; } ||
+  [[ -n $(input binary) ]] || warn_unless_released "$version"
+  choose_fetcher
+  { fetch "$release/SHA256SUMS" "$2.part" && expected=$(<"$2.part") && fetch "$release/$name" "$2.part"; } ||
     fail "cannot download $release/$name; use a released tag, or set binary: build"
   actual=$(sha256sum <"$2.part")
   grep -qE "^${actual%% *} [ *]$name\$" <<<"$expected" ||
@@ -77,7 +113,10 @@ install_buildprep() {
   if [[ $(cat "$folder/../origin" 2>/dev/null) != "$source_folder $wanted" ]]; then
     case $wanted in
       release) download "$name" "$program" ;;
-      build) cargo install --quiet --locked --force --path "$source_folder" --root "$folder/.." ;;
+      build)
+        have cargo || fail "cannot build buildprep: this job has no cargo; install Rust first, or set binary to release or a path"
+        cargo install --quiet --locked --force --path "$source_folder" --root "$folder/.."
+        ;;
       *) cp -f -- "$wanted" "$program" || fail "binary names no file: $wanted; give a path, release or build" ;;
     esac
     chmod +x "$program"

@@ -29,6 +29,25 @@ test_the_drop_ins_defaults_refuse_a_lasting_runner() {
   present "${toolchains[@]}"
 }
 
+# package NAME [DEPENDENCY]: installs an empty one, whose removal script leaves a mark.
+package() {
+  mkdir -p "/tmp/$1/DEBIAN"
+  printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\nDepends: %s\n' "$1" "${2:-dpkg}" >"/tmp/$1/DEBIAN/control"
+  printf '#!/bin/sh\n# Automatically added by dh_python3\ngrep Seccomp: /proc/self/status >/tmp/%s.removed\n# End automatically added section\n' "$1" |
+    install /dev/stdin "/tmp/$1/DEBIAN/prerm"
+  dpkg-deb -b -Znone "/tmp/$1" && dpkg -i "/tmp/$1.deb"
+}
+
+test_the_drop_in_passes_in_a_container_job_and_leaves_the_image_alone() {
+  install_toolchains && others_swap /container.swap 64M
+  touch /.dockerenv
+  trap 'rm /.dockerenv; swapoff /container.swap; rm /container.swap' EXIT
+  exits 0 '::notice::this job runs in a container' step free-disk-space-defaults
+  exits 0 'nothing goes unless named' as_runner buildprep maximize --no-env
+  present "${toolchains[@]}" /usr/bin/php
+  has "$(swap_files)" /container.swap
+}
+
 long_test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
   for disks in one_disk second_disk; do
     fresh_runner $disks
@@ -44,10 +63,14 @@ long_test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
 
 test_set_swap_space_replaces_the_swap_and_the_defaults_remove_it() {
   fresh_runner one_disk
+  package google-cloud-cli
+  package google-cloud-cli-anthoscli google-cloud-cli
   step set-swap-space
   is "$(swap_mib)" 10240
   exits 0 '::warning::swap-storage' step free-disk-space-defaults
   is "$(swap_mib) $(docker images -q)" '0 '
+  # Both were removed, and their scripts ran with no filter on their system calls.
+  is "$(cat /tmp/google-cloud-cli{,-anthoscli}.removed | xargs)" 'Seccomp: 0 Seccomp: 0'
   exits 0 'only Windows' step configure-pagefile
 }
 

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # A self-hosted node, set up from the .deb and the example config.
+runner_unit=actions.runner.example-project.node1.service
 
 test_the_deb_installs_without_enabling_or_deleting_anything() {
   install_toolchains
@@ -16,6 +17,10 @@ test_the_deb_installs_without_enabling_or_deleting_anything() {
 
   install -m 644 /payload/examples/node.toml /etc/buildprep.toml
   systemctl enable buildprep.service docker.service buildprep-{prune,metrics}.timer
+  # As the runner's svc.sh writes it.
+  printf '[Unit]\nAfter=network.target\n[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n' \
+    >"/etc/systemd/system/$runner_unit"
+  systemctl enable "$runner_unit"
   import_image before-the-move
   # An interrupted background deletion, for the next run to find.
   mkdir -m 700 /.buildprep-trash && mkdir /.buildprep-trash/1-000000
@@ -34,11 +39,13 @@ test_the_service_applies_the_config_at_boot() {
   then_reboot
 }
 
-test_the_next_boot_turns_the_same_swap_on_before_docker_starts() {
+test_the_next_boot_turns_the_same_swap_on_before_docker_or_a_runner_starts() {
   has_converged
   has "$(journalctl -b -u buildprep.service)" 'turn on the swap'
   at() { systemctl show --value -p "$1" "$2"; }
   holds "$(at ActiveEnterTimestampMonotonic buildprep) <= $(at InactiveExitTimestampMonotonic docker)"
+  systemctl start "$runner_unit"
+  holds "$(at ActiveEnterTimestampMonotonic buildprep) <= $(at InactiveExitTimestampMonotonic "$runner_unit")"
 }
 
 test_the_prune_service_the_hook_and_the_metrics_work() {
@@ -49,6 +56,9 @@ test_the_prune_service_the_hook_and_the_metrics_work() {
   as_runner touch .leftover
   as_runner env RUNNER_ENVIRONMENT=self-hosted /usr/share/buildprep/job-started.sh
   absent "$workspace/.leftover"
+  mkdir -p /var/cache/buildx && echo damaged >/var/cache/buildx/index.json
+  exits 0 '::warning::' as_runner env RUNNER_ENVIRONMENT=self-hosted /usr/share/buildprep/job-started.sh
+  rm -r /var/cache/buildx
   systemctl start buildprep-metrics.service
   metrics=$(cat /var/lib/prometheus/node-exporter/buildprep.prom)
   has "$metrics" 'buildprep_disk_free_bytes{mount="/mnt"}'
