@@ -1,25 +1,24 @@
 """Measures `buildprep run` beside fixed job counts. Run it through benches/run.
 
-usage: governor.py BUILDPREP replay SET SEED | real | overhead
+usage: governor.py BUILDPREP replay SET SEED | real | mamba | lto
 """
 
 import hashlib
 import json
 import os
 import random
-import signal
+import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
-from kernels import CUDA, nvcc_command
-from process_tree import descendants
+import mamba
+from builds import GIB, MIB, ROOT, Run, governed, measure, show
+from kernels import CACHE, CUDA, nvcc_command
 
-ROOT = Path(__file__).resolve().parent.parent
-GIB = 1 << 30
+MAKE = ["sh", "-c", "exec make -s -j$MAX_JOBS"]
 MILLISECONDS_A_SAMPLE = 100  # Ten times as fast as recorded.
 COMPILES = 72  # As many as flash-attention has kernels.
 REAL_KERNELS = [
@@ -30,29 +29,6 @@ REAL_KERNELS = [
     "fwd_hdim192_fp16_causal",
     "fwd_hdim64_bf16_causal",
 ]
-
-
-@dataclass
-class Run:
-    seconds: float
-    peak: int
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.0f} s, peak {self.peak / GIB:.2f} GiB"
-
-
-def measure(command: list[str], folder: Path, budget: int) -> Run:
-    """Runs a build, summing its resident memory 25 times a second. Over budget, it is ended."""
-    started, peak = time.monotonic(), 0
-    build = subprocess.Popen(command, cwd=folder, start_new_session=True)
-    while build.poll() is None:
-        peak = max(peak, sum(rss for _, rss in descendants(build.pid)))
-        if peak > budget:
-            os.killpg(build.pid, signal.SIGKILL)
-        time.sleep(0.04)
-    if build.returncode and peak <= budget:
-        sys.exit(f"{command} failed")
-    return Run(time.monotonic() - started, peak)
 
 
 def write_makefile(folder: Path, recipes: list[list[str]]) -> None:
@@ -68,34 +44,17 @@ def build_replay(folder: Path, names: set[str]) -> None:
         os.link(folder / "replay", folder / name)
 
 
-def governed(buildprep: str, cpus: int, gib: int, *options: str) -> list[str]:
-    limits = ["--for", "flash-attn", "--arch", "8.0", "--cpus", str(cpus), "--memory", f"{gib}G"]
-    build = ["sh", "-c", "exec make -s -j$MAX_JOBS"]
-    return [buildprep, "run", *limits, "--profile", "profile.json", *options, "--", *build]
+def best_fixed(cpus: int, build: Callable[[int], Run]) -> tuple[int, Run]:
+    """Tries each count from the top. Fewer jobs than the most that fit are never faster."""
+    runs = ((jobs, show(f"{jobs} jobs", build(jobs))) for jobs in range(cpus, 0, -1))
+    return next((jobs, run) for jobs, run in runs if run.fits)
 
 
-def compare(buildprep: str, folder: Path, cpus: int, gib: int, name: str) -> None:
-    report = ROOT / f"target/bench-{name}.html"
-    ours = measure(governed(buildprep, cpus, gib, "--report", str(report)), folder, gib * GIB)
-    print(f"buildprep run: {ours}", flush=True)
-    if ours.peak > gib * GIB:
-        sys.exit("over budget")
-    formula = max(1, min(cpus // 2, gib // 9))
-    # Fewer jobs than the most that fit are never faster, so of those only the formula's is run.
-    best = None
-    for jobs in range(cpus, 0, -1):
-        if best and jobs != formula:
-            continue
-        fixed = measure(["make", "-s", f"-j{jobs}", "OUT=fixed"], folder, gib * GIB)
-        if fixed.peak > gib * GIB:
-            print(f"{jobs} jobs: over budget after {fixed.seconds:.0f} s", flush=True)
-            continue
-        roles = ["the best fixed count"] * (best is None) + ["the formula"] * (jobs == formula)
-        gain = fixed.seconds / ours.seconds
-        print(f"{jobs} jobs ({', '.join(roles)}): {fixed}; buildprep is {gain:.2f}x", flush=True)
-        best = best or fixed
-        if "BENCH_SKIP_FORMULA" in os.environ:
-            break
+def conclude(label: str, ours: Run, fixed: Run, limit: float) -> None:
+    if not ours.fits:
+        sys.exit(f"{label} went over budget")
+    gain, share = fixed.seconds / ours.seconds, limit / ours.seconds
+    print(f"{label}: {gain:.2f} times the best fixed count, {share:.2f} of the limit of {limit:.0f} s", flush=True)
 
 
 def replay(buildprep: str, folder: Path, sets: str, seed: int) -> None:
@@ -106,9 +65,12 @@ def replay(buildprep: str, folder: Path, sets: str, seed: int) -> None:
     chance = random.Random(seed)
     if seed:
         chance.shuffle(order)
-    recipes = []
+    recipes, peaks, mib_samples = [], [], 0.0
     for index, (name, stages) in enumerate(order):
         factor = chance.uniform(0.9, 1.1) if seed else 1
+        sizes = [mib * factor for stage in stages for mib in stage["rss_mib"]]
+        peaks.append(max(sizes) * MIB)
+        mib_samples += sum(sizes)
         recipes.append(
             [
                 f"./{stage['stage']} {name}_{index}.cu -o log {MILLISECONDS_A_SAMPLE} "
@@ -121,7 +83,20 @@ def replay(buildprep: str, folder: Path, sets: str, seed: int) -> None:
     # A virtual machine is slow to touch memory for the first time, which the first run would pay for.
     subprocess.run(["./replay", "warm.cu", "-o", "log", "100", "16000"], cwd=folder, check=True)
     os.environ["REPLAY_ON_TIME"] = "1"
-    compare(buildprep, folder, 8, 15, f"replay-{sets}-{seed}")
+    slots, budget, sample = 8, 15 * GIB, MILLISECONDS_A_SAMPLE / 1000
+    lengths = [sum(len(stage["rss_mib"]) for stage in stages) * sample for _, stages in order]
+    limit = max(sum(lengths) / slots, mib_samples * MIB * sample / budget, *lengths)
+    command = [*governed(buildprep, "flash-attn", slots, budget, f"replay-{sets}-{seed}"), *MAKE]
+    ours = show("buildprep run", measure(command, folder, budget))
+
+    def make(jobs: int) -> Run:
+        return measure(["make", "-s", f"-j{jobs}"], folder, budget)
+
+    jobs, fixed = best_fixed(slots, make)
+    conclude("buildprep run", ours, fixed, limit)
+    always_safe = max(count for count in range(1, slots + 1) if sum(sorted(peaks)[-count:]) <= budget)
+    safe = fixed if always_safe == jobs else show(f"{always_safe} jobs", make(always_safe))
+    print(f"{safe.seconds / ours.seconds:.2f} times {always_safe} jobs, the most that are safe in every order")
 
 
 def device_code(folder: Path, prefix: str) -> list[str]:
@@ -146,28 +121,53 @@ def device_code(folder: Path, prefix: str) -> list[str]:
 def real(buildprep: str, folder: Path) -> None:
     commands = [nvcc_command(kernel, Path(f"$(OUT){kernel}.o")) for kernel in REAL_KERNELS]
     write_makefile(folder, [[" ".join(command)] for command in commands])
-    compare(buildprep, folder, 2, 10, "real")
+    budget = 10 * GIB
+    command = [*governed(buildprep, "flash-attn", 2, budget, "real"), *MAKE]
+    ours = show("buildprep run", measure(command, folder, budget, 0.2))
+    _, fixed = best_fixed(2, lambda jobs: measure(["make", "-s", f"-j{jobs}", "OUT=fixed"], folder, budget, 0.2))
+    conclude("buildprep run", ours, fixed, max(ours.cpu_seconds / 2, fixed.byte_seconds / budget))
     print("same device code:", device_code(folder, "") == device_code(folder, "fixed"))
 
 
-def overhead(buildprep: str, folder: Path) -> None:
-    """200 stages that all run, and then 200 under a budget that keeps it looking at full rate."""
-    build_replay(folder, {"cicc"})
-    for name, options in [("roomy", "--job-memory 20M"), ("tight", "--job-memory 200M --memory 2200M")]:
-        stages = "for i in $(seq 200); do ./cicc $i.cu -o log 5000 8 8 8 8 8 8 & done; wait"
-        command = [buildprep, "run", "-q", "--profile", name, *options.split(), "--", "sh", "-c", stages]
-        run = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True)
-        readings = []
-        for wait in (3, 25):
-            time.sleep(wait)
-            readings.append(int(Path(f"/proc/{run.pid}/schedstat").read_text().split()[0]))
-        status = Path(f"/proc/{run.pid}/status").read_text()
-        peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
-        watched = len(descendants(run.pid))
-        share = (readings[1] - readings[0]) / 25e9
-        print(f"{name}: {watched} processes, {share:.2%} of a CPU, {peak:.1f} MiB", flush=True)
-        os.killpg(run.pid, signal.SIGKILL)
-        run.wait()
+def wheel(buildprep: str, folder: Path) -> None:
+    """mamba-ssm's `pip wheel`, in a budget that one job on each CPU overruns."""
+    budget = int(os.environ.get("MAMBA_MIB", "1900")) * MIB
+
+    def under_run(label: str) -> Run:
+        command = [*governed(buildprep, "torch", 2, budget, "mamba"), *mamba.prepare(folder)]
+        run = show(label, measure(command, folder, budget, 0.2))
+        next(folder.glob("mamba_ssm-*.whl")).unlink()
+        return run
+
+    ours = {label: under_run(label) for label in ("first build", "second build")}
+    _, fixed = best_fixed(2, lambda jobs: measure(["env", f"MAX_JOBS={jobs}", *mamba.prepare(folder)], folder, budget, 0.2))
+    for label, run in ours.items():
+        conclude(label, run, fixed, max(run.cpu_seconds / 2, fixed.byte_seconds / budget))
+
+
+def lto(buildprep: str, folder: Path) -> None:
+    """The ninja build tool: C++, which its CMake files link with LTO."""
+    configure = ["cmake", "-S", CACHE / "ninja-source/ninja-upstream", "-DCMAKE_BUILD_TYPE=Release", "-DBUILD_TESTING=OFF"]
+    subprocess.run([*map(str, configure)], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    assert "-flto" in (folder / "CMakeFiles/ninja.dir/link.txt").read_text()
+    roomy, tight = 16 * GIB, 256 * MIB
+    contenders = {
+        "make -j2": (["make", "-s", "-j2"], roomy),
+        "make -j": (["make", "-s", "-j"], roomy),
+        "buildprep run, roomy": ([*governed(buildprep, "cmake", 2, roomy, "lto"), *MAKE], roomy),
+        "make -j2, tight": (["make", "-s", "-j2"], tight),
+        "make -j1, tight": (["make", "-s", "-j1"], tight),
+        "buildprep run, tight": ([*governed(buildprep, "cmake", 2, tight, "lto"), "make", "-s", "-j6"], tight),
+    }
+    runs: dict[str, list[Run]] = {label: [] for label in contenders}
+    for _ in range(3):
+        for label, (command, budget) in contenders.items():
+            subprocess.run(["make", "-s", "clean"], cwd=folder, check=True)
+            (folder / "profile.json").unlink(missing_ok=True)
+            runs[label].append(show(label, measure(command, folder, budget)))
+    for label, tries in runs.items():
+        median = statistics.median(run.seconds for run in tries)
+        print(f"{label}: median {median:.1f} s" if all(run.fits for run in tries) else f"{label}: over budget")
 
 
 def main() -> None:
@@ -176,7 +176,7 @@ def main() -> None:
         if which == "replay":
             replay(buildprep, Path(scratch), sys.argv[3], int(sys.argv[4]))
         else:
-            {"real": real, "overhead": overhead}[which](buildprep, Path(scratch))
+            {"real": real, "mamba": wheel, "lto": lto}[which](buildprep, Path(scratch))
 
 
 if __name__ == "__main__":

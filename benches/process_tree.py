@@ -32,3 +32,13 @@ def descendants(root: int) -> list[Process]:
             found.append(child)
             queue.append(child.pid)
     return found
+
+
+def held(pid: int) -> int:
+    """Its resident bytes without the pages of files, which a kernel would drop before it killed."""
+    try:
+        with open(f"/proc/{pid}/statm") as statm:
+            _, resident, of_files, *_ = map(int, statm.read().split())
+    except (OSError, ValueError):
+        return 0
+    return (resident - of_files) * PAGE

@@ -17,6 +17,8 @@ const SECOND_CLIMB: f64 = 0.3;
 const SECOND_CLIMB_ENDS: f64 = 1.6;
 /// A stage that has outgrown its estimate is expected to reach this multiple of its size.
 const OUTGROWN: f64 = 1.25;
+/// And an unknown one that is still climbing is likely to reach at least this multiple.
+const STILL_CLIMBING: f64 = 1.08;
 /// The most of the room that is reserved on a mere guess. The rest lets small compiles go on.
 const GUESSED_SHARE: f64 = 0.75;
 /// Real stages grow by up to about this in a second. A faster one is measured as it goes.
@@ -38,8 +40,9 @@ pub struct Forecast {
     /// `worked` when it was last at its highest.
     climbed: f64,
     has_peaked: bool,
-    /// Its size, summed over the seconds of work since it was at its highest.
-    held_since_peak: f64,
+    /// The lowest that it has been since its peak, and the highest since that.
+    trough: u64,
+    plateau: u64,
     /// A little more than it had reached before it was started again.
     known_peak: u64,
 }
@@ -69,7 +72,8 @@ impl Forecast {
             rate: FIRST_RATE,
             climbed: 0.0,
             has_peaked: false,
-            held_since_peak: 0.0,
+            trough: u64::MAX,
+            plateau: 0,
             known_peak: 0,
         }
     }
@@ -97,19 +101,21 @@ impl Forecast {
         }
         if self.size() > self.highest {
             (self.highest, self.climbed) = (self.size(), self.worked);
-            (self.has_peaked, self.held_since_peak) = (false, 0.0);
-        } else {
-            self.has_peaked |= self.size() < scaled(self.highest, FALLEN);
-            self.held_since_peak += self.size() as f64 * ran;
+            (self.has_peaked, self.trough) = (false, u64::MAX);
         }
+        self.has_peaked |= self.size() < scaled(self.highest, FALLEN);
+        // The last decline ends lower than the trough did, and must not count as another.
+        if self.size() < self.trough && (self.trough == u64::MAX || self.plateau < scaled(self.trough, 1.1)) {
+            (self.trough, self.plateau) = (self.size(), 0);
+        }
+        self.plateau = self.plateau.max(self.size());
     }
 
     /// What it has done so far, for history.
     pub fn shape(&self) -> Shape {
-        let since_peak = self.worked - self.climbed;
         Shape {
             peak: self.highest,
-            rest: if since_peak > 0.0 { (self.held_since_peak / since_peak) as u64 } else { self.highest },
+            rest: self.plateau,
             climb: self.climbed,
             // Zero would mean that it was never timed.
             seconds: self.worked.max(0.001),
@@ -119,10 +125,10 @@ impl Forecast {
 
     pub fn outlook(&self, estimate: Estimate, around: Circumstances) -> Outlook {
         let likely = estimate.likely;
-        let seconds_left = match estimate.is_known && likely.seconds > self.worked {
+        let seconds_left = match estimate.is_timed && likely.seconds > self.worked {
             true => likely.seconds - self.worked,
             // The longer an unknown file has taken, the less is likely to be left, but never nothing.
-            false => (likely.seconds * (-self.worked / likely.seconds).exp()).max(self.worked / 20.0),
+            false => (likely.seconds * (-self.worked / likely.seconds * 1.5).exp()).max(self.worked / 20.0),
         };
         let (peak, course) = if self.has_peaked {
             let rest = self.rest(estimate);
@@ -130,7 +136,11 @@ impl Forecast {
         } else {
             let most = self.most(estimate, around);
             let peak = likely.peak.max(self.known_peak).max(self.size()).min(most);
-            let peak = if estimate.is_known { peak } else { peak.max(scaled(self.size(), 1.15)).min(most) };
+            let peak = if estimate.is_known {
+                peak
+            } else {
+                peak.max(scaled(self.size(), STILL_CLIMBING)).min(most)
+            };
             let share_left = (peak - self.size()) as f64 / likely.peak.max(1) as f64;
             let rest = scaled(peak, likely.rest as f64 / likely.peak.max(1) as f64);
             (most, Course { peak, climb_left: likely.climb * share_left, rest, seconds_left })
@@ -139,11 +149,12 @@ impl Forecast {
         Outlook {
             resident: self.resident,
             peak,
-            // Twice, since a look can be late.
-            stride: SHORTEST_STRIDE.max(2 * growth as u64),
+            // Twice, since a look can be late. One that only declines needs no room to go on.
+            stride: (2 * growth as u64).max(if self.has_peaked { 0 } else { SHORTEST_STRIDE }),
             course,
             worked: self.worked,
             work_left: seconds_left + likely.later,
+            is_guess: !estimate.is_timed,
         }
     }
 
@@ -168,7 +179,7 @@ impl Forecast {
         if self.worked >= self.climbed * SECOND_CLIMB_ENDS {
             return self.size();
         }
-        let is_timed = estimate.is_known && estimate.likely.seconds > self.worked;
+        let is_timed = estimate.is_timed && estimate.likely.seconds > self.worked;
         let expected = if is_timed { estimate.likely.rest } else { scaled(self.highest, SECOND_CLIMB) };
         expected.max(self.size())
     }

@@ -5,8 +5,6 @@ use std::collections::{HashMap, HashSet};
 
 /// A node's governor runs for months, so past this many stages it starts afresh.
 const MOST_STAGES: usize = 50_000;
-/// A file has a few stages for each architecture. More means that many files share its name.
-const LONGEST_CHAIN: usize = 40;
 /// For safety, the project's figure weighs as much as this many files that were really seen.
 const FIGURE_WEIGHT: u64 = 8;
 /// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
@@ -22,7 +20,7 @@ pub struct Shape {
     pub climb: f64,
     /// Seconds of work in all. Zero if only the peak is known.
     pub seconds: f64,
-    /// Seconds of work in the stages of the same file that come after it.
+    /// Seconds of work in the stages of the same file that come after it. Zero if not known.
     pub later: f64,
 }
 
@@ -35,6 +33,8 @@ pub struct Estimate {
     pub highest_of_kind: u64,
     /// This very file was seen before.
     pub is_known: bool,
+    /// And it was seen to its end.
+    pub is_timed: bool,
 }
 
 /// Totals over the files that one program has compiled.
@@ -44,8 +44,10 @@ struct Totals {
     files: f64,
     peaks: f64,
     timed_files: f64,
-    /// Peak, rest, climb, seconds and later seconds, over the timed files.
-    timed: [f64; 5],
+    /// Peak, rest, climb and seconds, over the timed files.
+    timed: [f64; 4],
+    followed_files: f64,
+    later: f64,
 }
 
 #[derive(Debug, Default)]
@@ -57,8 +59,6 @@ pub struct History {
     loaded_peaks: HashMap<Key, u64>,
     /// The keys that were learned in this run, and not only loaded.
     fresh: HashSet<Key>,
-    /// The stages that have ended in this run, by source and in order.
-    chains: HashMap<String, Vec<Key>>,
 }
 
 impl History {
@@ -80,11 +80,6 @@ impl History {
         self.fresh.retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak > *peak));
     }
 
-    /// Whether an earlier stage of this source has ended, so that its compile is under way.
-    pub fn has_begun(&self, stage: &Identity) -> bool {
-        self.chains.contains_key(&stage.source)
-    }
-
     /// A stage that is still climbing already shows how high its like can go.
     pub fn note_size(&mut self, stage: &Identity, size: u64) {
         match self.totals.get_mut(&stage.key.stage) {
@@ -104,30 +99,24 @@ impl History {
         }
     }
 
-    pub fn note_end(&mut self, stage: &Identity, mut shape: Shape) {
+    /// `is_repeat` says that an earlier stage of the same compile had the same key, as nvcc's two
+    /// runs of the preprocessor do. The larger of the two is the one to be ready for.
+    pub fn note_end(&mut self, stage: &Identity, shape: Shape, is_repeat: bool) {
         if self.shapes.len() >= MOST_STAGES {
             *self = Self::new(self.figure, []);
         }
-        let mut chain = self.chains.remove(&stage.source).unwrap_or_default();
-        for key in &chain {
-            let earlier = self.shapes[key];
-            self.set(key, Shape { later: earlier.later + shape.seconds, ..earlier });
+        let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
+        if !is_repeat || shape.peak > known.peak {
+            self.set(&stage.key, Shape { later: known.later, ..shape });
         }
-        if chain.contains(&stage.key) {
-            // Two stages have one key, and the larger of them is the one to be ready for.
-            let earlier = self.shapes[&stage.key];
-            shape = if earlier.peak > shape.peak { earlier } else { Shape { later: earlier.later, ..shape } };
-        } else if chain.len() < LONGEST_CHAIN {
-            chain.push(stage.key.clone());
-        }
-        self.set(&stage.key, shape);
         self.fresh.insert(stage.key.clone());
-        self.chains.insert(stage.source.clone(), chain);
     }
 
-    /// Between builds: the next stage of any source begins a new compile.
-    pub fn forget_compiles_under_way(&mut self) {
-        self.chains.clear();
+    /// Once a whole compile has ended, it is known how much work followed each of its stages.
+    pub fn note_later_work(&mut self, key: &Key, later: f64) {
+        if let Some(known) = self.shapes.get(key) {
+            self.set(key, Shape { later, ..*known });
+        }
     }
 
     fn set(&mut self, key: &Key, shape: Shape) {
@@ -145,8 +134,16 @@ impl History {
         let totals = self.totals.get(&stage.key.stage).unwrap_or(&nothing);
         let highest_of_kind = self.figure.max(totals.highest);
         if let Some(known) = self.shapes.get(&stage.key) {
-            let likely = if known.seconds > 0.0 { *known } else { totals.typical(known.peak) };
-            return Estimate { likely, most: padded(known.peak), highest_of_kind, is_known: true };
+            let later = if known.later > 0.0 { known.later } else { totals.usual_later_work() };
+            let likely =
+                if known.seconds > 0.0 { Shape { later, ..*known } } else { totals.typical(known.peak) };
+            return Estimate {
+                likely,
+                most: padded(known.peak),
+                highest_of_kind,
+                is_known: true,
+                is_timed: known.seconds > 0.0,
+            };
         }
         let faded_figure = self.figure / (FIGURE_WEIGHT + totals.files as u64) * FIGURE_WEIGHT;
         let likely_peak = (self.figure as f64 * stage.kind.share + totals.peaks) / (1.0 + totals.files);
@@ -156,6 +153,7 @@ impl History {
             most,
             highest_of_kind,
             is_known: false,
+            is_timed: false,
         }
     }
 }
@@ -165,11 +163,19 @@ impl Totals {
         self.highest = self.highest.max(shape.peak);
         self.files += sign;
         self.peaks += sign * shape.peak as f64;
+        if shape.later > 0.0 {
+            self.followed_files += sign;
+            self.later += sign * shape.later;
+        }
         if shape.seconds > 0.0 {
             self.timed_files += sign;
-            let figures = [shape.peak as f64, shape.rest as f64, shape.climb, shape.seconds, shape.later];
+            let figures = [shape.peak as f64, shape.rest as f64, shape.climb, shape.seconds];
             self.timed.iter_mut().zip(figures).for_each(|(total, figure)| *total += sign * figure);
         }
+    }
+
+    fn usual_later_work(&self) -> f64 {
+        self.later.max(0.0) / self.followed_files.max(1.0)
     }
 
     /// The mean shape, scaled to `peak`.
@@ -177,9 +183,14 @@ impl Totals {
         if self.timed_files < 1.0 {
             return Shape { peak, rest: (peak as f64 * FIRST_GUESS_REST) as u64, ..FIRST_GUESS };
         }
-        let [mean_peak, rest, climb, seconds, later] =
-            self.timed.map(|total| total.max(0.0) / self.timed_files);
-        Shape { peak, rest: (peak as f64 * rest / mean_peak.max(1.0)) as u64, climb, seconds, later }
+        let [mean_peak, rest, climb, seconds] = self.timed.map(|total| total.max(0.0) / self.timed_files);
+        Shape {
+            peak,
+            rest: (peak as f64 * rest / mean_peak.max(1.0)) as u64,
+            climb,
+            seconds,
+            later: self.usual_later_work(),
+        }
     }
 }
 
@@ -200,20 +211,10 @@ mod tests {
     fn small_files_wear_the_projects_figure_down() {
         let mut history = History::new(3 * GIB, []);
         assert_eq!(history.estimate(&stage("cc1", "next")).most, 3 * GIB);
-        (0..1000).for_each(|file| history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1)));
+        (0..1000).for_each(|file| history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false));
         let estimate = history.estimate(&stage("cc1", "next"));
         assert_eq!((estimate.most / MIB, estimate.likely.peak / MIB), (26, 25));
         assert_eq!(history.estimate(&stage("cicc", "next")).most, 3 * GIB);
-    }
-
-    #[test]
-    fn a_stage_knows_how_much_work_follows_it() {
-        let mut history = History::new(GIB, []);
-        for (program, seconds) in [("cudafe++", 5.0), ("cicc", 100.0), ("ptxas", 20.0)] {
-            history.note_end(&stage(program, "a"), shape(500, seconds));
-        }
-        let later = |program| history.estimate(&stage(program, "a")).likely.later;
-        assert_eq!([later("cudafe++"), later("cicc"), later("ptxas")], [120.0, 20.0, 0.0]);
     }
 
     #[test]
@@ -222,7 +223,7 @@ mod tests {
         let mut history = History::new(GIB, [(file.key.clone(), shape(500, 10.0))]);
         history.note_peak(&file, 100 * MIB);
         assert_eq!((history.estimate(&file).likely.peak, history.learned().count()), (500 * MIB, 0));
-        history.note_end(&file, shape(100, 10.0));
+        history.note_end(&file, shape(100, 10.0), false);
         assert_eq!(history.estimate(&file).most, 104 * MIB);
         assert_eq!(history.learned().count(), 1);
         history.distrust_this_run();

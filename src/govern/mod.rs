@@ -20,8 +20,3 @@ mod stages;
 pub use engine::{Engine, USUAL_INTERVALS};
 pub use history::History;
 pub use policy::Order;
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    thread_local!(static KNOBS: Vec<(String, f64)> = std::env::vars().filter_map(|(n, v)| Some((n.strip_prefix("K_")?.to_owned(), v.parse().ok()?))).collect());
-    KNOBS.with(|knobs| knobs.iter().find(|(n, _)| n == name).map_or(default, |(_, v)| *v))
-}

@@ -81,7 +81,7 @@ impl<'a> Watch<'a> {
         if let Some(containers) = self.containers {
             containers.finish(&mut |event| self.tally.record_of_container(event));
         }
-        let mut history = self.tree.finish(&mut |event| self.tally.record(event));
+        let (mut history, _) = self.tree.finish(&mut |event| self.tally.record(event));
         if ending.exit_code != Some(0) {
             history.distrust_this_run();
         }

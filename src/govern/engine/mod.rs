@@ -1,5 +1,6 @@
 //! The loop behind every governed build: look, decide, carry out, and tell.
 
+mod compiles;
 #[cfg(test)]
 mod tests;
 mod tracked;
@@ -12,6 +13,7 @@ use super::{
     os::{Observed, Os, Snapshot, StageId, State},
     policy::{self, Mode, Order, Room, path},
 };
+use compiles::Compiles;
 use std::{
     collections::{BTreeMap, HashMap},
     ops::RangeInclusive,
@@ -29,11 +31,12 @@ const BUILD_OVER: f64 = 60.0;
 
 pub struct Engine<O> {
     pub os: O,
-    pub history: History,
+    history: History,
     /// Without this it only watches and learns.
     governs: bool,
     intervals: RangeInclusive<f64>,
     stages: BTreeMap<StageId, Tracked>,
+    compiles: Compiles,
     builds: BTreeMap<Rc<str>, BuildTrend>,
     budgets: HashMap<Rc<str>, BudgetTrend>,
     last_look: f64,
@@ -49,6 +52,7 @@ impl<O: Os> Engine<O> {
             governs,
             intervals,
             stages: BTreeMap::new(),
+            compiles: Compiles::default(),
             builds: BTreeMap::new(),
             budgets: HashMap::new(),
             last_look: 0.0,
@@ -85,14 +89,15 @@ impl<O: Os> Engine<O> {
     }
 
     /// Accounts for the stages that are left. Dropping the OS layer then lets them go on.
-    pub fn finish(mut self, tell: &mut impl FnMut(Event)) -> History {
+    pub fn finish(mut self, tell: &mut impl FnMut(Event)) -> (History, O) {
         self.governs = false;
         self.step(tell);
+        self.compiles.settle(f64::INFINITY, &mut self.history);
         for stage in self.stages.into_values() {
             self.history.note_peak(&stage.seen.identity, stage.forecast.highest);
             tell(Event::Ended(stage.record));
         }
-        self.history
+        (self.history, self.os)
     }
 
     fn follow(&mut self, observed: Vec<Observed>, now: f64, tell: &mut impl FnMut(Event)) {
@@ -100,12 +105,13 @@ impl<O: Os> Engine<O> {
         let mut present: Vec<StageId> = observed.iter().map(|seen| seen.id).collect();
         present.sort_unstable();
         for (_, stage) in self.stages.extract_if(.., |id, _| present.binary_search(id).is_err()) {
-            self.history.note_end(&stage.seen.identity, stage.forecast.shape());
+            self.compiles.stage_ended(&stage.seen.identity, stage.forecast.shape(), now, &mut self.history);
             self.last_change = now;
             tell(Event::Ended(stage.record));
         }
         for seen in observed {
             let Some(stage) = self.stages.get_mut(&seen.id) else {
+                self.compiles.stage_began(&seen.identity);
                 self.stages.insert(seen.id, Tracked::new(seen, now));
                 self.last_change = now;
                 continue;
@@ -118,9 +124,7 @@ impl<O: Os> Engine<O> {
                 self.history.note_peak(&stage.seen.identity, highest);
             }
         }
-        if self.stages.is_empty() && now - self.last_change > BUILD_OVER {
-            self.history.forget_compiles_under_way();
-        }
+        self.compiles.settle(now, &mut self.history);
     }
 
     fn usage(&self, snapshot: &Snapshot) -> Usage {
@@ -208,7 +212,8 @@ impl<O: Os> Engine<O> {
                 outlook: stage.forecast.outlook(estimate, around),
                 mode: stage.mode(),
                 paused_for: stage.paused_for,
-                continues_a_compile: self.history.has_begun(&seen.identity),
+                has_had_a_turn: stage.has_had_a_turn,
+                continues_a_compile: self.compiles.has_ended_a_stage(&seen.identity),
                 is_brief: estimate.likely.seconds.max(stage.forecast.worked) < BRIEF,
                 can_redo: seen.allows.redo,
                 can_page_out: seen.allows.page_out,
@@ -226,6 +231,7 @@ impl<O: Os> Engine<O> {
             }
         }
         for (stage, _) in self.stages.values_mut().zip(orders).filter(|(_, order)| **order == Order::Run) {
+            stage.has_had_a_turn = true;
             if stage.seen.state == State::Paused {
                 let _ = self.os.carry_out(stage.seen.id, Order::Run);
             }
@@ -246,6 +252,7 @@ impl<O: Os> Engine<O> {
                 _ if failure.is_some() => {}
                 Order::Redo => {
                     stage.forecast.restart();
+                    stage.has_had_a_turn = false;
                     stage.record.redone += 1;
                 }
                 _ if std::mem::replace(&mut stage.is_paging_out, true) => continue,

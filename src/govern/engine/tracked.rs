@@ -29,6 +29,7 @@ pub struct Tracked {
     asleep_for: f64,
     pub paused_for: f64,
     steady: Steady,
+    pub has_had_a_turn: bool,
     /// Paging out takes several looks, and counts once.
     pub is_paging_out: bool,
 }
@@ -55,6 +56,7 @@ impl Tracked {
             asleep_for: 0.0,
             paused_for: 0.0,
             steady: Steady::default(),
+            has_had_a_turn: false,
             is_paging_out: false,
             seen: seen.clone(),
         };

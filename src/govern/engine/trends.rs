@@ -1,11 +1,10 @@
 //! What the engine remembers of each build and each budget from one look to the next.
 
+use super::compiles::LONGEST_HANDOVER;
 use crate::govern::{os::Budget, policy};
 
 /// Seconds for which a lone stage waits for memory that others have taken, before it tries anyway.
 const PATIENCE: f64 = 120.0;
-/// A compile is out of sight between two of its stages, but never for this many seconds.
-const LONGEST_HANDOVER: f64 = 1.0;
 
 pub struct BuildTrend {
     most_stages: usize,

@@ -36,10 +36,9 @@ pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<Order> 
     let mut slowed = vec![None; stages.len()];
     for &index in decision.reservations.queue.iter().filter(|index| stages[**index].is_under_way()) {
         slowed[index] = decision.pace.refusal(&stages[index]);
-        if slowed[index].is_none() {
-            decision.pace.add(&stages[index]);
-        }
+        decision.pace.add(&stages[index]);
     }
+    decision.pace.allow_for_doubt(stages);
     for index in turns::order(stages, builds, rooms) {
         decision.offer(index, slowed[index], builds[stages[index].build]);
     }

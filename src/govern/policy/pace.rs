@@ -7,6 +7,8 @@
 use super::stage::{Mode, Room, Stage, path};
 
 const MOMENTS: usize = 32;
+/// The best share in the simulator.
+const DOUBT_KEPT_CLEAR: f64 = 0.3;
 
 type Timeline = [f64; MOMENTS];
 
@@ -32,6 +34,19 @@ impl<'a> Pace<'a> {
         let growth = self.growth(stage);
         path(self.rooms, stage.room)
             .find(|room| growth.iter().zip(self.free[*room]).any(|(growth, free)| *growth > free.max(0.0)))
+    }
+
+    /// Reservations are for a higher peak than the likely one, and would pause a stage that was
+    /// started into the very last of the likely room.
+    pub fn allow_for_doubt(&mut self, stages: &[Stage]) {
+        let mut doubt = vec![0; self.rooms.len()];
+        for Stage { outlook, room, .. } in stages {
+            let own = outlook.peak.saturating_sub(outlook.course.peak);
+            path(self.rooms, *room).for_each(|room| doubt[room] = own.max(doubt[room]));
+        }
+        for (free, doubt) in self.free.iter_mut().zip(doubt) {
+            free.iter_mut().for_each(|free| *free -= doubt as f64 * DOUBT_KEPT_CLEAR);
+        }
     }
 
     pub fn add(&mut self, stage: &Stage) {

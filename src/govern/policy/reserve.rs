@@ -4,7 +4,7 @@
 //! that no stage ahead of it will need. So the first can always finish, which frees room for the
 //! second, and so on: there is no deadlock while the estimates hold.
 
-use super::stage::{ALMOST_NOTHING, Mode, Room, Stage, path};
+use super::stage::{Mode, Room, Stage, path};
 
 pub struct Reservations<'a> {
     stages: &'a [Stage],
@@ -43,8 +43,8 @@ impl<'a> Reservations<'a> {
             let stage = &stages[queue[place]];
             places[queue[place]] = place;
             for room in path(rooms, stage.room) {
-                // One that holds nothing can as well finish last, so nothing is kept for it.
-                if stage.outlook.resident >= ALMOST_NOTHING || stage.outlook.worked > 0.0 {
+                // One in the waiting room can as well finish last, so nothing is kept for it.
+                if stage.is_under_way() {
                     slack[room].push((place, once_ahead_end[room] - stage.need()));
                 }
                 once_ahead_end[room] += stage.outlook.resident as i64;

@@ -4,8 +4,6 @@ use crate::units::MIB;
 
 /// A stage that has only just started, or is already paged out, holds less than this.
 pub const ALMOST_NOTHING: u64 = 16 * MIB;
-/// Until it has worked for this many seconds, a stage is still at its start.
-const START: f64 = 1.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Order {
@@ -47,6 +45,8 @@ pub struct Stage {
     pub mode: Mode,
     /// Seconds for which it has been paused, or zero if it runs.
     pub paused_for: f64,
+    /// It has been told to run, since it began or was started again.
+    pub has_had_a_turn: bool,
     /// An earlier stage of its file has ended.
     pub continues_a_compile: bool,
     /// It will end sooner than it could be given a turn, so it takes no CPU's place.
@@ -78,6 +78,8 @@ pub struct Outlook {
     pub worked: f64,
     /// Seconds until its file is compiled, later stages included.
     pub work_left: f64,
+    /// `work_left` comes from other files, since this one has not been timed.
+    pub is_guess: bool,
 }
 
 /// What a stage is likely to hold if it runs from now on. Being wrong about this costs only time.
@@ -95,10 +97,9 @@ impl Stage {
         self.outlook.peak.saturating_sub(self.outlook.resident) as i64
     }
 
-    /// It has done enough work, or taken enough memory, that leaving it paused would be a waste.
+    /// It is past the waiting room, or slipped through it and holds too much to be left there.
     pub fn is_under_way(&self) -> bool {
-        let Outlook { worked, resident, course, .. } = self.outlook;
-        resident >= ALMOST_NOTHING && (worked >= START || resident >= course.peak / 4)
+        self.has_had_a_turn || self.outlook.resident >= ALMOST_NOTHING.max(self.outlook.course.peak / 4)
     }
 }
 

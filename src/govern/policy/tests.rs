@@ -17,6 +17,7 @@ fn stage(resident: u64, peak: u64) -> Stage {
         course,
         worked,
         work_left: 200.0,
+        is_guess: false,
     };
     Stage { outlook, can_redo: true, can_page_out: true, ..Stage::default() }
 }

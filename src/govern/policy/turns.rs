@@ -8,45 +8,48 @@ pub const LONGEST_STALL: f64 = 20.0;
 const STAYING_POWER: f64 = 1.03;
 /// The seconds of work that a second in the waiting room is worth, so that no file waits for ever.
 const AGEING: f64 = 0.02;
+/// How much longer than expected a file may take: one that was timed before, and one that was not.
+const OVERRUN_IF_TIMED: f64 = 1.1;
+const OVERRUN_IF_GUESSED: f64 = 2.2;
+/// A compile is nearly done when it has less left than this share of the build's longest.
+const NEARLY_DONE: f64 = 0.25;
 
-/// The stages of one build go in this order.
+/// The stages of one build go in this order, and within each claim the longest goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
     Unpausable,
-    /// Its file alone will take as long as the rest of the build, which would end on one core.
+    /// Its file alone may take as long as the rest of the build, which would end on one core.
     Critical,
     UnderWay,
-    /// Finishing its file makes room for the build to start another, and so widens the choice.
-    ContinuesACompile,
+    /// Its end lets the build start another file, which keeps the choice wide. Once the build has
+    /// no more to start, such short stages are kept back instead, to fill the last gaps.
+    NearlyDone,
     New,
+}
+
+/// The work that one build has in sight.
+#[derive(Clone, Copy, Default)]
+struct Work {
+    total: f64,
+    longest: f64,
 }
 
 /// Each build's first stage, then each one's second, and so on. Waiting stages are left out.
 pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
-    let mut work_left = vec![0.0; builds.len()];
-    stages.iter().for_each(|stage| work_left[stage.build] += stage.outlook.work_left);
-    let length = |stage: &Stage| match stage.paused_for {
-        0.0 => stage.outlook.work_left * STAYING_POWER,
-        waited => stage.outlook.work_left + waited * AGEING,
-    };
-    let claim = |stage: &Stage| {
-        if stage.mode == Mode::Unpausable {
-            Claim::Unpausable
-        } else if length(stage) * f64::from(rooms[stage.room].cpus)
-            >= work_left[stage.build] * crate::govern::knob("CRIT", 0.9)
-        {
-            Claim::Critical
-        } else if stage.is_under_way() {
-            Claim::UnderWay
-        } else if stage.continues_a_compile && !builds[stage.build].is_ending {
-            Claim::ContinuesACompile
-        } else {
-            Claim::New
-        }
-    };
+    let mut work = vec![Work::default(); builds.len()];
+    for stage in stages {
+        let (work, left) = (&mut work[stage.build], stage.outlook.work_left);
+        *work = Work { total: work.total + left, longest: work.longest.max(left) };
+    }
     let mut ready: Vec<(usize, Claim, f64)> = (stages.iter().enumerate())
         .filter(|(_, stage)| stage.mode != Mode::Waiting)
-        .map(|(index, stage)| (index, claim(stage), length(stage)))
+        .map(|(index, stage)| {
+            (
+                index,
+                claim(stage, builds[stage.build], work[stage.build], rooms[stage.room].cpus),
+                length(stage),
+            )
+        })
         .collect();
     ready.sort_by(|a, b| a.1.cmp(&b.1).then(b.2.total_cmp(&a.2)));
 
@@ -56,9 +59,38 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
             let stage = &stages[index];
             turns_taken[stage.build] += 1;
             let is_served = builds[stage.build].stalled < LONGEST_STALL;
-            (index, (claim != Claim::Unpausable, turns_taken[stage.build], is_served, stage.paused_for > 0.0))
+            (index, (claim != Claim::Unpausable, turns_taken[stage.build], is_served, !is_running(stage)))
         })
         .collect();
     turns.sort_by_key(|(_, precedence)| *precedence);
     turns.into_iter().map(|(index, _)| index).collect()
+}
+
+fn is_running(stage: &Stage) -> bool {
+    stage.has_had_a_turn && stage.paused_for == 0.0
+}
+
+fn length(stage: &Stage) -> f64 {
+    match is_running(stage) {
+        true => stage.outlook.work_left * STAYING_POWER,
+        false => stage.outlook.work_left + stage.paused_for * AGEING,
+    }
+}
+
+fn claim(stage: &Stage, build: Build, work: Work, cpus: u32) -> Claim {
+    let overrun = if stage.outlook.is_guess { OVERRUN_IF_GUESSED } else { OVERRUN_IF_TIMED };
+    if stage.mode == Mode::Unpausable {
+        Claim::Unpausable
+    } else if build.is_ending && length(stage) * overrun >= work.total / f64::from(cpus) {
+        Claim::Critical
+    } else if stage.is_under_way() {
+        Claim::UnderWay
+    } else if stage.continues_a_compile
+        && !build.is_ending
+        && stage.outlook.work_left < work.longest * NEARLY_DONE
+    {
+        Claim::NearlyDone
+    } else {
+        Claim::New
+    }
 }

@@ -9,13 +9,13 @@ const LONGEST_BUILD: f64 = 1e5;
 
 /// Returns the machine as the builds left it. `history` keeps what was learned.
 pub fn governed<'a>(machine: Machine<'a>, history: &mut History) -> Machine<'a> {
-    history.forget_compiles_under_way();
     let mut engine = Engine::new(machine, std::mem::take(history), true, STEP..=STEP);
     loop {
         let interval = engine.step(&mut drop);
         if engine.os.is_done() {
-            *history = engine.history;
-            return engine.os;
+            let (learned, machine) = engine.finish(&mut drop);
+            *history = learned;
+            return machine;
         }
         engine.os.advance(interval.max(0.001));
         assert!(engine.os.now < LONGEST_BUILD, "the build does not end");

@@ -103,9 +103,7 @@ fn benchmarked_simulator() {
     );
     let small = [(2, 8), (2, 10), (4, 8), (4, 16), (8, 15), (8, 32)];
     let large = [(16, 32), (16, 64), (32, 64), (64, 128), (96, 192), (96, 880)];
-    for (cpus, gib) in
-        small.into_iter().chain(large).filter(|(c, _)| crate::govern::knob("MAXC", 99.0) >= *c as f64)
-    {
+    for (cpus, gib) in small.into_iter().chain(large) {
         row(FLASH_ATTENTION, cpus, gib, orders);
     }
     for (cpus, gib) in [(2, 4), (8, 8), (16, 12), (32, 64)] {
