@@ -172,9 +172,10 @@ impl Resource for Free {
         self.plan_named(&mut survey, &mut plan)?;
         let (packaged, plain): (Vec<_>, Vec<_>) =
             groups.into_iter().partition(|(_, group)| !group.packages.is_empty());
-        // One call of dpkg is quicker, but the goal may be met before the groups' packages are reached.
-        if has_goal && !packaged.is_empty() {
-            self.plan_packages(&[], &mut plan)?;
+        // One call of dpkg is quicker, but the named packages may meet the goal and so save the groups.
+        if has_goal {
+            let named = self.plan_packages(&[], &mut plan);
+            plan.attempt(named);
         }
         plain.into_iter().for_each(|group| self.plan_group(group, &mut survey, &mut plan));
         // A group's packages go before its paths, which their removal scripts may need.

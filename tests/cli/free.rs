@@ -187,3 +187,20 @@ fn a_container_on_a_hosted_runner_is_not_disposable_unless_it_says_so() {
     in_container("free --dry-run --remove default").exits(3, "--disposable");
     assert_eq!(in_container("probe --json").json()["host"]["disposable"], false);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn named_packages_go_whatever_the_goal_and_before_any_group() {
+    let sandbox = Sandbox::with(&[ANDROID]);
+    let stanza = |name| format!("Package: {name}\nStatus: install ok installed\nArchitecture: all\n\n");
+    sandbox.write("var/lib/dpkg/status", stanza("named") + &stanza("php"));
+    let steps = |flags: &str| {
+        let out = sandbox.run(&format!("free --dry-run --package named {flags}")).out;
+        out.lines().filter(|line| line.starts_with("would")).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let [named, php] = ["named", "php"].map(|name| format!("would uninstall 1 package, 0 B ({name})"));
+    assert_eq!(steps("--remove android,php --free 1K"), [named.as_str()]);
+    assert_eq!(steps("--remove android --free 900T")[0], named);
+    let all = steps("--remove android,php --free 900T");
+    assert!(all[0] == named && all[1].contains("android") && all[2] == php, "{all:?}");
+}
