@@ -7,7 +7,6 @@ mod node;
 
 mod build;
 mod report;
-#[cfg(target_os = "linux")]
 mod service;
 
 mod cuda;

@@ -18,6 +18,10 @@ pub struct Permissions {
     pub trust_shared_folders: bool,
     /// Delete a replaced swap file even though /etc/fstab names it for the next boot.
     pub delete_boot_swap: bool,
+    /// Start the node's governor, which pauses every user's compilers.
+    pub start_governor: bool,
+    /// Let it use ptrace on them, in order to redo a compile.
+    pub trace_compilers: bool,
     /// Rename Git's `link.exe`, which shadows MSVC's linker.
     #[cfg_attr(not(windows), allow(dead_code))]
     pub rename_git_link: bool,
@@ -38,6 +42,9 @@ impl Permissions {
             prune_fresh_objects: ends_with_job,
             trust_shared_folders: ends_with_job,
             delete_boot_swap: ends_with_job,
+            // From inside a job's container it could not see the builds that Docker runs beside it.
+            start_governor: has_stock_software && !is_foreign,
+            trace_compilers: ends_with_job,
             rename_git_link: ends_with_job,
         }
     }

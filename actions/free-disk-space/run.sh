@@ -12,7 +12,7 @@ if [[ $(buildprep probe --json) == *'"kind": "container"'* ]]; then
   annotate notice "this job runs in a container, where the runner's toolchains and swap are out of reach; the image's own files go only with disposable: true"
   if ! is_on disposable; then
     # The original passes here whatever it could not do, as for a user who may not reach Docker.
-    run_buildprep maximize --no-env --remove=none || annotate warning "Docker's images were not all removed; see above"
+    run_buildprep maximize --govern=false --no-env --remove=none || annotate warning "Docker's images were not all removed; see above"
     exit 0
   fi
 elif is_on swap-storage; then
@@ -25,4 +25,4 @@ if is_on dotnet; then arguments+=(--remove=dotnet); else arguments+=(--keep=dotn
 switch large-packages '--package=aspnetcore-*,dotnet-*,llvm-*,php*,mongodb-*,mysql-*' \
   --package=azure-cli,google-chrome-stable,firefox,powershell,mono-devel,libgl1-mesa-dri \
   '--package=google-cloud-sdk*,google-cloud-cli*'
-run_buildprep maximize --no-env --remove=none
+run_buildprep maximize --govern=false --no-env --remove=none

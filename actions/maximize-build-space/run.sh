@@ -10,7 +10,7 @@ switch remove-docker-images --docker-all
 pass pv-loop-path --pool-image
 pass tmp-pv-loop-path --pool-image
 pass build-mount-path-ownership --owner
-run_buildprep maximize --no-env --remove=none --swap="$(input swap-size-mb)M" --replace --pool="$path" \
+run_buildprep maximize --govern=false --no-env --remove=none --swap="$(input swap-size-mb)M" --replace --pool="$path" \
   --reserve="$(input root-reserve-mb)M" --reserve-other="$(input temp-reserve-mb)M"
 
 if [[ ! -e $path ]]; then

@@ -4,7 +4,7 @@ use super::support::{formats::Format, output, sudo};
 use crate::{
     node::{
         EnvSettings, Settings,
-        variables::{self, Picked},
+        variables::{self, Picked, Place},
     },
     sizing::MEMORY_VARIABLE,
     units::{GIB, MIB},
@@ -27,9 +27,15 @@ pub struct EnvArgs {
 pub fn main(args: EnvArgs, config: Settings) -> Result<()> {
     sudo::leave_root()?;
     let settings = Settings { env: args.env, ..Settings::default() }.over(config);
-    let Picked { mut variables, memory, .. } = variables::pick(&settings, &[], false)?;
     let native = if cfg!(windows) { Format::Powershell } else { Format::Sh };
     let format = if args.json { Format::Json } else { args.format.unwrap_or(native) };
+    let place = match format {
+        Format::DockerRun => Place::LimitedContainer,
+        Format::DockerBuild => Place::Container,
+        _ => Place::Anywhere,
+    };
+    let Picked { mut variables, memory, .. } =
+        variables::pick(&settings, &[], variables::node_governs(&settings, place)?)?;
     // Whole GiB, so that a build argument does not differ, and void the layer cache, on every run.
     let mebibytes = if memory < 4 * GIB { memory / MIB } else { memory / GIB * 1024 };
     if matches!(format, Format::DockerRun | Format::DockerBuild) {

@@ -9,6 +9,7 @@ use super::support::{
 use crate::{
     converge::Convergence,
     failure::{Failure, usage},
+    flags::Switch,
     node::{SAY_HOW_MUCH_SWAP, Settings, variables},
 };
 use anyhow::Result;
@@ -30,6 +31,9 @@ use std::process::ExitCode;
 pub struct MaximizeArgs {
     #[command(flatten)]
     settings: Settings,
+    /// Govern every compiler on this machine, in any container [default: on a disposable runner]
+    #[arg(long, switch(), help_heading = "Governor")]
+    govern: Option<bool>,
     /// Pick and export no variables
     #[arg(long, help_heading = "Build variables")]
     no_env: bool,
@@ -37,7 +41,8 @@ pub struct MaximizeArgs {
     mode: Mode,
 }
 
-pub fn main(args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
+pub fn main(mut args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
+    args.settings.govern.start = args.govern;
     let names_swap_path = args.settings.swap.path.is_some();
     let mut invocation = Invocation::new("maximize", args.settings, args.mode, global)?;
     invocation.warn_of_unused_maximize_options(args.no_env)?;
@@ -47,7 +52,7 @@ pub fn main(args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
     }
     if node.system.is_foreign && !args.mode.dry_run && node.reaches_beyond_root() {
         usage!(
-            "--root confines only the freeing of disk, and swap, pools and Docker would change this machine; ask for those in a command of their own"
+            "--root confines only the freeing of disk, and swap, pools, Docker and the governor would change this machine; ask for those in a command of their own"
         );
     }
     let checked = if args.no_env { Ok(()) } else { variables::check_ahead(&node.settings) };

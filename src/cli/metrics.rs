@@ -5,6 +5,7 @@ use crate::{
     cuda::gpu::{Gpu, Status},
     host::{self, files},
     node::{Settings, last_run::LastRun},
+    service::State,
     text::name_of,
 };
 use anyhow::Result;
@@ -61,6 +62,24 @@ fn render() -> Result<String> {
     );
     gauge("gpu_count", "GPUs that answer.", one(working as u64));
     gauge("gpu_healthy", "1 if there are GPUs and all of them answer.", one(healthy.into()));
+
+    let governor = State::read();
+    let of_governor =
+        |figure: fn(&State) -> usize| governor.iter().flat_map(|state| one(figure(state) as u64)).collect();
+    gauge("governor_up", "1 if the node's governor is running.", one(governor.is_some().into()));
+    gauge("governor_builds", "Builds that it sees.", of_governor(|state| state.builds.len()));
+    gauge("governor_stages_running", "Compiler processes that run.", of_governor(State::running));
+    gauge("governor_stages_waiting", "Compiler processes that wait.", of_governor(State::waiting));
+    gauge(
+        "governor_redone",
+        "Compiles that it has started again.",
+        of_governor(|state| state.redone as usize),
+    );
+    gauge(
+        "governor_paged_out",
+        "Compiles that it has moved to swap.",
+        of_governor(|state| state.paged_out as usize),
+    );
 
     let last = LastRun::read();
     let of_last = |figure: fn(&LastRun) -> u64| {

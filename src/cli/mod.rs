@@ -6,6 +6,7 @@ mod docker_prune;
 mod docker_trim_cache;
 mod env;
 mod free;
+mod govern;
 mod manual;
 mod maximize;
 mod metrics;
@@ -51,7 +52,7 @@ enum Command {
     /// Move and prune Docker's data
     #[command(subcommand)]
     Docker(Docker),
-    /// Put back all that can be put back: Docker's data, the pool and swap
+    /// Put back all that can be put back: the governor, Docker's data, the pool and swap
     Undo(undo::UndoArgs),
     /// Show what this machine has: CPUs, memory, swap, disks, GPUs, CUDA and Docker
     Probe(probe::ProbeArgs),
@@ -59,6 +60,9 @@ enum Command {
     Env(env::EnvArgs),
     /// Run a build with those variables, inside the memory that there is
     Run(run::RunArgs),
+    /// Govern every compiler on this machine, in any container
+    #[command(subcommand)]
+    Govern(govern::Govern),
     /// Show what buildprep has changed here
     Status(status::StatusArgs),
     /// Print Prometheus metrics: free space, swap, GPU health and the last run
@@ -122,6 +126,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Probe(args) => done(probe::main(&args)),
         Command::Env(args) => done(env::main(args, config()?)),
         Command::Run(args) => run::main(args, config()?),
+        Command::Govern(command) => govern::main(command, global),
         Command::Status(args) => done(status::main(args)),
         Command::Metrics(args) => done(metrics::main(args, config()?)),
         Command::Completions { shell } => done(manual::completions(Cli::command(), shell)),

@@ -86,7 +86,7 @@ pub fn main(args: RunArgs, config: Settings) -> Result<ExitCode> {
     report.image = args.image;
     // The build's own status is what counts, whatever becomes of the reports.
     let written = args.report.iter().map(|path| report_files::write(path, |format| report.text(format)));
-    let written = written.chain([github::add_summary(&report.markdown("run"))]);
+    let written = written.chain([github::add_summary(&report.markdown())]);
     written.filter_map(Result::err).for_each(|error| tracing::warn!("{error:#}"));
     Ok(build::exit_like(status))
 }

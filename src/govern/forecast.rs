@@ -23,6 +23,8 @@ const STILL_CLIMBING: f64 = 1.08;
 const GUESSED_SHARE: f64 = 0.75;
 /// Real stages grow by up to about this in a second. A faster one is measured as it goes.
 const FIRST_RATE: f64 = (400 * MIB) as f64;
+/// Growth comes in bursts, so a rate is never taken over fewer seconds than this.
+const SHORTEST_SPAN: f64 = 0.05;
 /// How fast swapped pages can come back.
 const SWAP_IN_RATE: f64 = (1024 * MIB) as f64;
 const SHORTEST_STRIDE: u64 = 8 * MIB;
@@ -35,7 +37,7 @@ pub struct Forecast {
     pub highest: u64,
     /// Seconds in which it was neither paused nor waiting.
     pub worked: f64,
-    /// Bytes a second: the fastest lately, since growth comes in bursts.
+    /// Bytes a second: the fastest lately.
     rate: f64,
     /// `worked` when it was last at its highest.
     climbed: f64,
@@ -96,7 +98,7 @@ impl Forecast {
         (self.resident, self.swapped) = (resident, swapped);
         if ran > 0.0 {
             let lately = self.rate * 0.5f64.powf(ran / 2.0);
-            self.rate = (self.size().saturating_sub(before) as f64 / ran).max(lately);
+            self.rate = (self.size().saturating_sub(before) as f64 / ran.max(SHORTEST_SPAN)).max(lately);
             self.worked += ran;
         }
         if self.size() > self.highest {

@@ -1,12 +1,13 @@
 //! Turns settings into resources to converge.
 
-use super::{settings::Settings, storage};
+use super::{governor, settings::Settings, storage};
 use crate::{
     converge::{Change, Convergence, Ledger},
     failure::usage,
     host,
     permissions::Permissions,
     reclaim::{Free, Scope, System, catalogue::Catalogue},
+    service::State,
     swap,
 };
 use anyhow::Result;
@@ -53,11 +54,24 @@ impl Node {
         if self.permissions.rename_git_link && !self.system.is_foreign {
             resources.add(crate::linker::GitLink { hidden: true });
         }
-        Ok(())
+        self.add_governor(resources)
+    }
+
+    pub fn add_governor(&self, resources: &mut Convergence) -> Result<()> {
+        governor::add_start(resources, &self.settings, self.permissions)
+    }
+
+    pub fn add_governors_end(&self, resources: &mut Convergence) {
+        governor::add_stop(resources);
+    }
+
+    pub fn serve_as_governor(&self) -> Result<()> {
+        governor::serve(&self.settings, self.permissions)
     }
 
     /// The reverse of `add_everything`, as far as that can be put back.
     pub fn add_undo(&self, resources: &mut Convergence) -> Result<()> {
+        self.add_governors_end(resources);
         storage::add_undo(resources, &self.settings, self.permissions);
         swap::add_undo_to(resources);
         #[cfg(windows)]
@@ -71,6 +85,9 @@ impl Node {
         Ok([
             swap::changes(&ledger)?,
             storage::changes(&ledger)?,
+            (State::read().filter(|_| !self.system.is_foreign).iter())
+                .map(|state| Change::new("governor", &self.system.root, state.to_string()))
+                .collect(),
             #[cfg(windows)]
             crate::linker::changes(&ledger)?,
         ]
@@ -87,6 +104,7 @@ impl Node {
         let Settings { pool, docker, .. } = &self.settings;
         self.wants_swap()
             || self.prunes()
+            || self.settings.govern.start == Some(true)
             || pool.path.is_some()
             || docker.move_to.is_some()
             || !docker.caches.is_empty()

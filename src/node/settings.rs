@@ -9,6 +9,7 @@ use crate::{
     flags::Switch,
     pool::PoolSettings,
     reclaim::{FreeSettings, catalogue::Group},
+    service::GovernSettings,
     sizing::{ArchPolicy, Project, TorchBuild},
     swap::SwapSettings,
     units::Size,
@@ -40,6 +41,8 @@ pub struct Settings {
     #[arg(skip)]
     #[merge(strategy = from_config)]
     pub version: Option<u32>,
+    #[arg(skip)]
+    pub govern: GovernSettings,
     #[arg(skip)]
     #[merge(strategy = from_config)]
     pub run: RunSettings,

@@ -2,9 +2,11 @@
 
 use super::settings::{EnvSettings, Settings};
 use crate::{
+    docker,
     failure::{refuse, usage},
     flags::IsOn,
     host::caller,
+    service::State,
     sizing::{self, Choices, Facts, Projects, Stated, Variable},
     units::MIB,
 };
@@ -63,7 +65,28 @@ fn check_names(settings: &Settings) -> Result<()> {
 pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
     let mut lenient = settings.clone();
     lenient.env.no_check.get_or_insert(!is_told(settings));
-    Ok(pick(&lenient, &[], false)?.variables)
+    Ok(pick(&lenient, &[], node_governs(settings, Place::Anywhere)?)?.variables)
+}
+
+/// Where a later build will run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Anywhere,
+    Container,
+    /// One whose cgroup gets the memory that was planned for.
+    LimitedContainer,
+}
+
+/// Whether the job count of a later build may rely on the node's governor.
+pub fn node_governs(settings: &Settings, place: Place) -> Result<bool> {
+    let Some(governor) = State::read() else { return Ok(false) };
+    // The governor keeps to real limits, and knows nothing of a figure that was only planned for.
+    let has_soft_cap = settings.env.memory.is_some() || sizing::memory_cap()?.is_some();
+    let reaches_it = match place {
+        Place::Anywhere => governor.covers_every_build(),
+        _ => governor.covers_every_container() && docker::shares_this_kernel(),
+    };
+    Ok(reaches_it && (!has_soft_cap || place == Place::LimitedContainer))
 }
 
 /// `build` is the command that will use the variables, where that is known.

@@ -59,6 +59,12 @@ pub struct Report {
 pub enum Format {
     Json,
     Html,
+    Markdown,
+}
+
+impl Format {
+    #[cfg(target_os = "linux")]
+    pub const ALL: [Self; 3] = [Self::Json, Self::Html, Self::Markdown];
 }
 
 impl Report {
@@ -66,6 +72,7 @@ impl Report {
         Ok(match format {
             Format::Json => serde_json::to_string_pretty(self)? + "\n",
             Format::Html => self.html(),
+            Format::Markdown => self.markdown(),
         })
     }
 }

@@ -39,9 +39,10 @@ impl Report {
         crate::text::join(figures, ", ")
     }
 
-    /// `command` is the one of buildprep's that made the report.
-    pub fn markdown(&self, command: &str) -> String {
-        let mut text = format!("### buildprep {command}: {}\n\n", self.status);
+    pub fn markdown(&self) -> String {
+        // The node's governor has no command of its own to report on.
+        let title = if self.command.is_empty() { "govern".into() } else { format!("run: {}", self.status) };
+        let mut text = format!("### buildprep {title}\n\n");
         text.extend(
             self.diagnosis.iter().map(|diagnosis| format!("**{}**\n\n", markdown(&diagnosis.message))),
         );

@@ -63,6 +63,7 @@ const OPTIONS: &[(&str, &str, Effect)] = &[
     ("--docker-keep", "deps", Shapes("docker prune", PRUNE)),
     ("--older-than", "1h", Shapes("docker prune", PRUNE)),
     ("--docker-free", "1G", Shapes("docker prune", PRUNE)),
+    ("--govern", "", Always),
     ("--for", "cmake", Variables),
     ("--arch", "9.0", Variables),
     ("--arch-policy", "fit", Variables),

@@ -8,13 +8,14 @@
  * With REPLAY_ON_TIME set it makes up for slow page faults, which would otherwise stretch a run
  * the more, the more jobs it has. */
 #define _GNU_SOURCE
-#include <signal.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { MIB = 1 << 20, HUGE_PAGE = 2 * MIB, TICK_MS = 20 };
 
@@ -23,9 +24,15 @@ static void note(const char *path, const char *word) {
   if (!file || fprintf(file, "%s\n", word) < 0 || fclose(file)) exit(1);
 }
 
-static volatile sig_atomic_t was_paused;
-
-static void note_pause(int signal) { was_paused = signal; }
+/* The time that it has spent on a CPU or in line for one. The rest was sleep, or a pause. */
+static int64_t busy_ns(void) {
+  char text[96] = {0};
+  long long ran = 0, queued = 0;
+  int file = open("/proc/self/schedstat", O_RDONLY);
+  if (read(file, text, sizeof text - 1) > 0) sscanf(text, "%lld %lld", &ran, &queued);
+  close(file);
+  return ran + queued;
+}
 
 static int64_t now_ns(void) {
   struct timespec now;
@@ -44,7 +51,7 @@ int main(int argc, char **argv) {
   /* Without huge pages, page faults take longer than a sped-up trace does. */
   madvise(memory, room - HUGE_PAGE, MADV_HUGEPAGE);
   int on_time = getenv("REPLAY_ON_TIME") != NULL;
-  signal(SIGCONT, note_pause);
+  int64_t idle = on_time ? now_ns() - busy_ns() : 0;
   note(argv[3], "start");
 
   double from = 0;
@@ -56,9 +63,10 @@ int main(int argc, char **argv) {
       for (size_t at = held; at < wanted; at += 4096) memory[at] = 1;
       held = wanted;
       /* Time lost to a pause is never made up. */
-      int forgives = was_paused || !on_time;
-      if (was_paused) was_paused = 0;
-      due = forgives && now_ns() - due > 2 * tick_ns ? now_ns() : due + tick_ns;
+      int64_t idle_before = idle;
+      if (on_time) idle = now_ns() - busy_ns();
+      if (on_time && idle - idle_before > 2 * tick_ns) due += idle - idle_before - tick_ns;
+      due = !on_time && now_ns() - due > 2 * tick_ns ? now_ns() : due + tick_ns;
       struct timespec until = {due / 1000000000, due % 1000000000};
       while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL)) {}
     }

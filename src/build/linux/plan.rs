@@ -3,7 +3,7 @@
 use super::remote;
 use crate::{
     govern::os::linux::{Reach, witness},
-    service,
+    service::State,
 };
 use std::ffi::OsString;
 
@@ -34,7 +34,8 @@ impl Plan {
                 "ptrace is forbidden here, so no compile can be redone, and more memory is kept in reserve"
             );
         }
-        let (node_is_governed, remote_builder) = (service::is_up(), remote::called_by(command));
+        let (node_is_governed, remote_builder) =
+            (State::read().is_some_and(|state| state.covers_every_container()), remote::called_by(command));
         Self {
             reason_for_fixed_count: reach
                 .clone()

@@ -1,6 +1,6 @@
 //! Builds that hand their compiling to a daemon, such as Docker's.
 
-use crate::{host::files, service};
+use crate::{host::files, service::State};
 use std::{ffi::OsString, path::Path};
 
 const CONTAINER_CLIENTS: &[&str] =
@@ -22,9 +22,15 @@ pub fn why_ungoverned(client: &str) -> Option<String> {
             "{client} compiles on another machine or in a virtual one; govern the build there"
         ));
     }
-    (!service::governs_everything()).then(|| {
-        format!("{client} compiles out of this command's reach; run `buildprep govern start` first, and it is governed too")
-    })
+    match State::read() {
+        Some(state) if state.covers_every_container() => None,
+        Some(_) => Some(format!(
+            "{client} may compile where the node's governor does not reach; see `buildprep govern status`"
+        )),
+        None => Some(format!(
+            "{client} compiles out of this command's reach; run `buildprep govern start` first, and it is governed too"
+        )),
+    }
 }
 
 /// The client that the command is, or that its script calls. The job count is chosen before the

@@ -4,7 +4,7 @@ use super::{exit, output};
 use crate::{
     converge::{Convergence, ResourceOutcome},
     host,
-    node::variables::Pairs,
+    node::variables::{self, Pairs},
     reclaim::{System, trash},
     text::{count, markdown},
     units::Size,
@@ -110,7 +110,11 @@ impl Outcome {
     }
 
     fn shown_variables(&self) -> impl Iterator<Item = (String, String)> {
-        self.variable_pairs().into_iter().filter(|(name, _)| !name.starts_with("BUILDPREP_"))
+        variables::shown(&self.variable_pairs()).into_iter()
+    }
+
+    fn started_governor(&self) -> bool {
+        self.resources.iter().any(|resource| resource.name == "governor" && !resource.steps.is_empty())
     }
 
     pub fn step_outputs(&self) -> Pairs {
@@ -123,7 +127,7 @@ impl Outcome {
         figures
             .into_iter()
             .map(|(name, bytes)| (name.into(), bytes.to_string()))
-            .chain([all])
+            .chain([all, ("governor_started".into(), self.started_governor().to_string())])
             .chain(self.shown_variables())
             .collect()
     }

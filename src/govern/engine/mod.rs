@@ -10,7 +10,7 @@ use super::{
     events::{Event, Usage},
     forecast::Circumstances,
     history::History,
-    os::{Observed, Os, Snapshot, StageId, State},
+    os::{Budget, Observed, Os, Snapshot, StageId, State},
     policy::{self, Mode, Order, Room, path},
 };
 use compiles::Compiles;
@@ -39,6 +39,7 @@ pub struct Engine<O> {
     compiles: Compiles,
     builds: BTreeMap<Rc<str>, BuildTrend>,
     budgets: HashMap<Rc<str>, BudgetTrend>,
+    last_budgets: Vec<Budget>,
     last_look: f64,
     /// When a stage last began or ended.
     last_change: f64,
@@ -55,6 +56,7 @@ impl<O: Os> Engine<O> {
             compiles: Compiles::default(),
             builds: BTreeMap::new(),
             budgets: HashMap::new(),
+            last_budgets: Vec::new(),
             last_look: 0.0,
             last_change: 0.0,
         }
@@ -64,6 +66,11 @@ impl<O: Os> Engine<O> {
         self.stages.values().map(|stage| &stage.seen)
     }
 
+    /// As of the last look.
+    pub fn budgets(&self) -> &[Budget] {
+        &self.last_budgets
+    }
+
     /// One turn of the loop. Returns the seconds until the next is due.
     pub fn step(&mut self, tell: &mut impl FnMut(Event)) -> f64 {
         let mut snapshot = self.os.look();
@@ -71,6 +78,7 @@ impl<O: Os> Engine<O> {
         tell(Event::Looked(self.usage(&snapshot)));
         let rooms = self.rooms(&snapshot);
         let interval = self.interval(&snapshot);
+        self.last_budgets = snapshot.budgets;
         if !self.governs {
             return interval;
         }

@@ -2,10 +2,7 @@
 
 use super::*;
 use crate::{
-    govern::{
-        os::{Allows, Budget},
-        stages::Identity,
-    },
+    govern::{os::Allows, stages::Identity},
     units::MIB,
 };
 use anyhow::{Result, bail};

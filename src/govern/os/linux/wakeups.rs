@@ -10,17 +10,21 @@ use nix::{
 };
 use rustix::process::{WaitOptions, WaitStatus, wait};
 use std::{
+    cell::Cell,
     os::fd::{AsFd, BorrowedFd},
     thread,
     time::Duration,
 };
 
-/// A stage's successor starts within about this long, and should be seen in the same look. It
-/// also keeps a build of tiny files from waking the governor without pause.
+/// The wait after a stage's end. It keeps a build of tiny files from waking the governor without pause.
 const HANDOVER: Duration = Duration::from_millis(5);
+/// Its successor starts at about that time, and should be found before it has grown. So the next
+/// waits are no longer than these.
+const AFTER_A_HANDOVER: [f64; 2] = [0.01, 0.02];
 
 pub struct Wakeups {
     signals: SignalFd,
+    waits_since_handover: Cell<usize>,
     /// The signals that were blocked before.
     pub earlier_mask: SigSet,
 }
@@ -30,15 +34,21 @@ impl Wakeups {
     pub fn on(signals: SigSet) -> Result<Self> {
         let earlier_mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self { signals, earlier_mask })
+        Ok(Self { signals, waits_since_handover: Cell::new(usize::MAX), earlier_mask })
     }
 
     /// `endings` are pidfds. Returns the signals that have come.
     pub fn wait(&self, seconds: f64, endings: &[BorrowedFd]) -> Result<SigSet> {
         let sources = endings.iter().copied().chain([self.signals.as_fd()]);
         let mut sources: Vec<PollFd> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        let waits = self.waits_since_handover.get();
+        let seconds = AFTER_A_HANDOVER.get(waits).map_or(seconds, |most| most.min(seconds));
+        self.waits_since_handover.set(waits.saturating_add(1));
         if poll(&mut sources, (seconds * 1000.0).ceil() as u16).is_ok_and(|ready| ready > 0) {
             thread::sleep(HANDOVER);
+        }
+        if sources[..endings.len()].iter().any(|ending| ending.any() == Some(true)) {
+            self.waits_since_handover.set(0);
         }
         self.take_signals()
     }

@@ -1,0 +1,137 @@
+//! `govern`: the governor for every compiler on this machine, in any container.
+
+use super::support::{
+    github,
+    invocation::{Global, Invocation, Mode},
+    output, report_files, sudo,
+};
+use crate::{
+    converge::Convergence,
+    node::{Node, Settings, config::Source},
+    report::Format,
+    service::{self, GovernSettings, State},
+    units::Size,
+};
+use anyhow::{Context, Result};
+use clap::Subcommand;
+use std::{path::PathBuf, process::ExitCode};
+
+#[derive(Subcommand)]
+pub enum Govern {
+    /// Start it in the background
+    Start {
+        #[command(flatten)]
+        govern: GovernSettings,
+        #[command(flatten)]
+        mode: Mode,
+    },
+    /// Stop it, and let every compile go on
+    Stop {
+        /// Write its report: a page if FILE ends in .html, else JSON. May be repeated
+        #[arg(long, value_name = "FILE")]
+        report: Vec<PathBuf>,
+        #[command(flatten)]
+        mode: Mode,
+    },
+    /// List each build, its budget, and what runs and waits
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run it in the foreground, as a service does
+    Serve {
+        #[command(flatten)]
+        govern: GovernSettings,
+        /// This machine ends with the job, as a GitHub-hosted runner does
+        #[arg(long)]
+        disposable: bool,
+    },
+}
+
+pub fn main(command: Govern, global: &Global) -> Result<ExitCode> {
+    match command {
+        Govern::Start { govern, mode } => {
+            let flags =
+                Settings { govern: GovernSettings { start: Some(true), ..govern }, ..Settings::default() };
+            Invocation::new("govern start", flags, mode, global)?.run(Node::add_governor)
+        }
+        Govern::Stop { report, mode } => {
+            stop(&report, Invocation::new("govern stop", Settings::default(), mode, global)?)
+        }
+        Govern::Status { json } => status(json).map(|()| ExitCode::SUCCESS),
+        Govern::Serve { govern, disposable } => {
+            let flags = Settings { govern, disposable: disposable.then_some(true), ..Settings::default() };
+            let config = Source::read(global.config.as_deref())?.parse()?;
+            Node::new(flags.over(config))?.serve_as_governor().map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn stop(reports: &[PathBuf], invocation: Invocation) -> Result<ExitCode> {
+    let was_running = State::read().is_some();
+    if !invocation.is_elevated {
+        reports.iter().try_for_each(|path| report_files::check_writable(path))?;
+    }
+    let mut resources = Convergence::default();
+    invocation.node.add_governors_end(&mut resources);
+    let mut outcome = invocation.carry_out(resources, invocation.begin()?)?;
+    invocation.record(&outcome);
+    if !invocation.is_elevated && !invocation.mode.dry_run && outcome.error.is_none() {
+        // The paths are the caller's, so root does not write them.
+        outcome.fail_with(sudo::leave_root().and_then(|()| hand_over_reports(reports, was_running)));
+    }
+    invocation.print(&outcome)
+}
+
+fn hand_over_reports(reports: &[PathBuf], was_running: bool) -> Result<()> {
+    let Some(summary) = service::last_report(Format::Markdown)? else {
+        if !reports.is_empty() {
+            tracing::warn!("there is no report: the node's governor was not running, or was killed");
+        }
+        return Ok(());
+    };
+    for path in reports {
+        report_files::write(path, |format| service::last_report(format)?.context("the report has gone"))?;
+    }
+    if was_running { github::add_summary(&summary) } else { Ok(()) }
+}
+
+fn status(json: bool) -> Result<()> {
+    let state = State::read();
+    if json {
+        #[derive(serde::Serialize)]
+        struct Status {
+            schema: u32,
+            running: bool,
+            #[serde(flatten)]
+            state: State,
+        }
+        return output::json(&Status {
+            schema: 1,
+            running: state.is_some(),
+            state: state.unwrap_or_default(),
+        });
+    }
+    let Some(state) = state else {
+        return output::line("the node's governor is not running; `buildprep govern start` starts it");
+    };
+    output::line(&format!("the node's governor is {state}"))?;
+    state.limits.iter().try_for_each(|limit| output::line(&format!("note: {limit}")))?;
+    for build in &state.builds {
+        output::line(&build.to_string())?;
+        let stages = [("runs", &build.running), ("waits", &build.waiting)].into_iter();
+        let rows = stages.flat_map(|(verb, stages)| {
+            stages.iter().map(move |stage| {
+                [
+                    format!("  {verb}"),
+                    stage.stage.clone(),
+                    Size(stage.memory_bytes).to_string(),
+                    stage.file.clone(),
+                ]
+            })
+        });
+        output::table(&rows.collect::<Vec<_>>())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Turns the `[govern]` settings into the node's governor.
+
+use super::settings::Settings;
+use crate::{
+    converge::Convergence,
+    failure::usage,
+    flags::words,
+    permissions::Permissions,
+    service::{self, Governor, Terms},
+    sizing::Projects,
+    units::MIB,
+};
+use anyhow::Result;
+
+/// The highest peak among flash-attention's kernels. The builds to come are not known, and a
+/// figure that is too high costs only a slower start.
+const UNKNOWN_COMPILE: u64 = 6656 * MIB;
+
+/// Starts it if that was asked for, or if this machine permits it unasked.
+pub fn add_start(resources: &mut Convergence, settings: &Settings, permissions: Permissions) -> Result<()> {
+    let asked = settings.govern.start;
+    if asked.unwrap_or(permissions.start_governor) {
+        resources.add(Governor::running(terms(settings, permissions)?, asked.is_none()));
+    }
+    Ok(())
+}
+
+pub fn add_stop(resources: &mut Convergence) {
+    resources.add(Governor::stopped());
+}
+
+pub fn serve(settings: &Settings, permissions: Permissions) -> Result<()> {
+    service::serve(terms(settings, permissions)?)
+}
+
+fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {
+    let (govern, env) = (&settings.govern, &settings.env);
+    let projects = Projects::with(&settings.projects);
+    let project = env.project.as_ref().map(|name| projects.named(name)).transpose()?;
+    let job_memory = govern.job_memory.or(env.job_memory).or(project.map(|project| project.compile_memory));
+    if job_memory.is_some_and(|size| size.0 < MIB) {
+        usage!("--job-memory is at least 1M");
+    }
+    let only = govern.only.as_deref().map(words);
+    if only.as_ref().is_some_and(Vec::is_empty) {
+        usage!("`only` names no cgroup; name one, or leave it out to govern them all");
+    }
+    Ok(Terms {
+        only: only.unwrap_or_default(),
+        except: words(&govern.except),
+        redo: govern.redo.unwrap_or(permissions.trace_compilers),
+        job_memory_bytes: job_memory.map_or(UNKNOWN_COMPILE, |size| size.0),
+    })
+}

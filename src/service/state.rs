@@ -1,0 +1,130 @@
+//! What the node's governor tells everybody else.
+
+use crate::{
+    host::{self, files, processes},
+    report::Format,
+    text::count,
+    units::{MIB, Size},
+};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::{fmt, path::PathBuf};
+
+/// The settings that it runs with, every default filled in.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub only: Vec<String>,
+    pub except: Vec<String>,
+    pub redo: bool,
+    pub job_memory_bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub pid: u32,
+    /// With `pid`, it tells this process from a later one of the same number.
+    pub process_start: u64,
+    pub since: String,
+    #[serde(flatten)]
+    pub terms: Terms,
+    /// False in a container that has a PID namespace of its own.
+    pub sees_whole_machine: bool,
+    /// What it cannot see or do here.
+    pub limits: Vec<String>,
+    pub builds: Vec<BuildState>,
+    pub redone: u32,
+    pub paged_out: u32,
+}
+
+/// One user's stages in one cgroup.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BuildState {
+    pub name: String,
+    pub memory_bytes: u64,
+    /// What it holds, and all that it could still have under its tightest limit.
+    pub budget_bytes: u64,
+    pub cpus: u32,
+    pub running: Vec<StageState>,
+    pub waiting: Vec<StageState>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StageState {
+    pub stage: String,
+    pub file: String,
+    pub memory_bytes: u64,
+}
+
+pub(super) fn runtime_file(name: &str) -> PathBuf {
+    host::runtime_folder().join(name)
+}
+
+pub(super) fn state_file() -> PathBuf {
+    runtime_file("govern.json")
+}
+
+pub(super) fn report_file(format: Format) -> PathBuf {
+    runtime_file(match format {
+        Format::Json => "govern-report.json",
+        Format::Html => "govern-report.html",
+        Format::Markdown => "govern-report.md",
+    })
+}
+
+/// The report that the governor left when it was last stopped.
+pub fn last_report(format: Format) -> Result<Option<String>> {
+    files::read_text(&report_file(format), 64 * MIB)
+}
+
+impl State {
+    /// `None` unless it is running.
+    pub fn read() -> Option<Self> {
+        let state: Self = serde_json::from_str(&files::read_text(&state_file(), 16 * MIB).ok()??).ok()?;
+        state.is_alive().then_some(state)
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        processes::start_time(self.pid) == Some(self.process_start)
+    }
+
+    /// Whether a job count may rely on it. If it is confined, a build may well be outside.
+    pub fn covers_every_build(&self) -> bool {
+        self.terms.only.is_empty() && self.terms.except.is_empty()
+    }
+
+    /// The same, for a build that Docker runs.
+    pub fn covers_every_container(&self) -> bool {
+        self.covers_every_build() && self.sees_whole_machine
+    }
+
+    pub fn running(&self) -> usize {
+        self.builds.iter().map(|build| build.running.len()).sum()
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.builds.iter().map(|build| build.waiting.len()).sum()
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "running since {} as pid {}, with {} in sight",
+            self.since,
+            self.pid,
+            count(self.builds.len(), "build")
+        )
+    }
+}
+
+impl fmt::Display for BuildState {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (held, budget) = (Size(self.memory_bytes), Size(self.budget_bytes));
+        write!(f, "{}: {held} of {budget}, {}", self.name, count(self.cpus, "CPU"))
+    }
+}
