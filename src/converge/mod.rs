@@ -10,6 +10,7 @@ mod lock;
 mod resource;
 mod task;
 
+#[cfg(target_os = "linux")]
 pub use checkpoint::checkpoint;
 pub use convergence::Convergence;
 pub use ledger::Ledger;

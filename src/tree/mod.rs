@@ -16,4 +16,6 @@ mod failures;
 mod findings;
 mod queue;
 
-pub use findings::{FileUse, Found, Usage};
+#[cfg(target_os = "linux")]
+pub use findings::Usage;
+pub use findings::{FileUse, Found};
