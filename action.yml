@@ -40,6 +40,10 @@ inputs:
     default: "false"
   docker-keep:
     description: Patterns for names that a prune must keep.
+  govern:
+    description: Govern every compiler on the machine, in any container, until the job ends. By default, only on a disposable runner.
+  govern-report:
+    description: Where the post step writes the governor's report, one file on each line. By default, in the runner's temporary folder.
   variables:
     description: Export the build variables.
     default: "true"
@@ -68,56 +72,20 @@ inputs:
 outputs:
   freed-bytes:
     description: Disk space that was freed.
-    value: ${{ steps.buildprep.outputs.freed_bytes }}
   free-bytes:
     description: Space now free on the root disk.
-    value: ${{ steps.buildprep.outputs.free_bytes }}
   swap-bytes:
     description: All swap now.
-    value: ${{ steps.buildprep.outputs.swap_bytes }}
   variables:
     description: Every build variable, as a JSON object.
-    value: ${{ steps.buildprep.outputs.variables }}
   max-jobs:
     description: MAX_JOBS.
-    value: ${{ steps.buildprep.outputs.MAX_JOBS }}
   nvcc-threads:
     description: NVCC_THREADS.
-    value: ${{ steps.buildprep.outputs.NVCC_THREADS }}
   torch-cuda-arch-list:
     description: TORCH_CUDA_ARCH_LIST.
-    value: ${{ steps.buildprep.outputs.TORCH_CUDA_ARCH_LIST }}
 
 runs:
-  using: composite
-  steps:
-    - id: buildprep
-      shell: bash
-      run: bash "$GITHUB_ACTION_PATH/actions/maximize.sh"
-      env:
-        ACTION_REPOSITORY: ${{ github.action_repository }}
-        INPUT_SWAP: ${{ inputs.swap }}
-        INPUT_SWAP_PATH: ${{ inputs.swap-path }}
-        INPUT_REPLACE_SWAP: ${{ inputs.replace-swap }}
-        INPUT_REMOVE: ${{ inputs.remove }}
-        INPUT_KEEP: ${{ inputs.keep }}
-        INPUT_PATHS: ${{ inputs.paths }}
-        INPUT_FREE: ${{ inputs.free }}
-        INPUT_BACKGROUND: ${{ inputs.background }}
-        INPUT_POOL: ${{ inputs.pool }}
-        INPUT_RESERVE: ${{ inputs.reserve }}
-        INPUT_DOCKER_TO: ${{ inputs.docker-to }}
-        INPUT_DOCKER_PRUNE: ${{ inputs.docker-prune }}
-        INPUT_DOCKER_ALL: ${{ inputs.docker-all }}
-        INPUT_DOCKER_VOLUMES: ${{ inputs.docker-volumes }}
-        INPUT_DOCKER_KEEP: ${{ inputs.docker-keep }}
-        INPUT_VARIABLES: ${{ inputs.variables }}
-        INPUT_PROJECT: ${{ inputs.project }}
-        INPUT_ARCH: ${{ inputs.arch }}
-        INPUT_CUDA: ${{ inputs.cuda }}
-        INPUT_TORCH: ${{ inputs.torch }}
-        INPUT_MATRIX: ${{ inputs.matrix }}
-        INPUT_CONFIG: ${{ inputs.config }}
-        INPUT_DRY_RUN: ${{ inputs.dry-run }}
-        INPUT_DISPOSABLE: ${{ inputs.disposable }}
-        INPUT_BINARY: ${{ inputs.binary }}
+  using: node24
+  main: actions/main.js
+  post: actions/post.js

@@ -13,6 +13,9 @@ architectures=$(input arch)
 for name in background docker-prune docker-all docker-volumes matrix dry-run; do
   switch "$name" "--$name"
 done
+if [[ -n $(input govern) ]]; then
+  if is_on govern; then arguments+=(--govern); else arguments+=(--govern=false); fi
+fi
 switch replace-swap --replace
 is_on variables || arguments+=(--no-env)
 run_buildprep maximize

@@ -98,7 +98,7 @@ test_a_cmake_project_gets_its_jobs_and_targets_and_is_governed_through_ccache() 
   PATH=$PWD/bin:$PATH
   exits 0 'building cmake' buildprep run --cpus 3 --job-memory 200M --arch 8.0,9.0a --report r.json -- \
     sh -c 'cmake -GNinja -B out && cmake --build out -v'
-  has "$output" '-j 3'
+  has "$output" '-j 9'
   has "$output" 'code=[sm_80]'
   has "$output" 'code=[sm_90a]'
   is "$(jq '.governed and .peak_memory_bytes > 0' r.json)" true
@@ -129,15 +129,20 @@ test_peaks_are_kept_apart_under_ninja_and_pip() {
     'true done done done'
 }
 
-test_sccache_is_governed_unless_its_server_was_already_up() {
+test_sccache_is_governed_whether_or_not_its_server_was_already_up() {
   export PATH=$cache/sccache/bin:$PATH SCCACHE_DIR=$PWD/sccache SCCACHE_SERVER_PORT=$((20000 + $$ % 9000))
   unset CARGO_INCREMENTAL
   trap 'sccache --stop-server || true' EXIT
   echo '#include <regex>
 bool f(const char *text) { return std::regex_match(text, std::regex("a+")); }' >one.cpp
-  buildprep run --torch 2.8 --report r.json -- sccache g++ -O1 -c one.cpp
-  is "$(jq -c '[.governed, .heaviest_files[0].stage]' r.json)" '[true,"cc1plus"]'
-  exits 0 'safe fixed job count' buildprep run --torch 2.8 -- sccache g++ -O1 -c one.cpp
+  for level in 1 2; do
+    buildprep run --torch 2.8 --report r.json -- sccache g++ "-O$level" -c one.cpp
+    is "$(jq -c '[.governed, .heaviest_files[0].stage]' r.json)" '[true,"cc1plus"]'
+  done
+  # A build that does not call it leaves its compiles alone.
+  sccache g++ -O3 -c one.cpp &
+  buildprep run --torch 2.8 --report r.json -- tail --pid $! -f /dev/null
+  is "$(jq -c '[.governed, .heaviest_files]' r.json)" '[true,[]]'
 }
 
 terminal() { tmux -S "$PWD/socket" "$@"; }

@@ -2,6 +2,7 @@
 # Keeps the README, the docs and the examples true.
 
 need_apt jq
+command -v node >/dev/null || need_apt nodejs
 need_linters
 need_release
 export XDG_CACHE_HOME=. CUDA_VISIBLE_DEVICES='' DOCKER_HOST=unix:///nonexistent
@@ -17,7 +18,8 @@ try() {
       buildprep "${words[@]:0:at}" -- true
       ;;
     *' --matrix '*) exits 3 "needs the build's Python with torch" env CUDA_VERSION=12.8 PATH= "$(command -v buildprep)" "$@" ;;
-    ' probe '* | ' env '* | ' status '* | ' metrics '* | *' --list '*) buildprep "$@" ;;
+    ' govern serve '*) buildprep "$@" --help ;;
+    ' probe '* | ' env '* | *' status '* | ' metrics '* | *' --list '*) buildprep "$@" ;;
     *)
       [[ $* == *--dry-run* ]] || words+=(--dry-run)
       buildprep "${words[@]}" || status=$?
@@ -62,7 +64,7 @@ test_the_examples_action_steps_are_understood() {
     grep -q OWNER/buildprep "$workflow" || continue
     examples step "$workflow" "$(command -v buildprep)" >step.yml
     "$cache/lint/bin/python" "$support/render_action.py" step.yml .
-    has "$(cat prepare.sh)" INPUT_DRY_RUN=true
+    has "$(cat prepare.sh)" INPUT_DRY-RUN=true
     status=0
     bash prepare.sh || status=$?
     holds "$status == 0 || $status == 3"

@@ -5,15 +5,21 @@
  * to move through the sizes, taking MILLISECONDS over each. Time advances only while it runs,
  * so a pause really pauses it. It appends "start" and "done" to OUTPUT.
  *
+ * In place of a size, `lock` waits for a lock on the file of that name and keeps it, and `fork` leaves
+ * a sleeping copy that shares its memory.
+ *
  * With REPLAY_ON_TIME set it makes up for slow page faults, which would otherwise stretch a run
  * the more, the more jobs it has. */
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -55,7 +61,15 @@ int main(int argc, char **argv) {
   note(argv[3], "start");
 
   double from = 0;
-  for (int sample = 5; sample < argc; from = atof(argv[sample++])) {
+  for (int sample = 5; sample < argc; sample++) {
+    if (!strcmp(argv[sample], "lock")) {
+      if (flock(open("lock", O_RDWR | O_CREAT, 0644), LOCK_EX)) return 1;
+      continue;
+    }
+    if (!strcmp(argv[sample], "fork")) {
+      if (fork() == 0) prctl(PR_SET_PDEATHSIG, SIGKILL), pause();
+      continue;
+    }
     for (int tick = 1; tick <= ticks; tick++) {
       size_t wanted = (from + (atof(argv[sample]) - from) * tick / ticks) * MIB;
       wanted -= wanted % HUGE_PAGE;
@@ -70,6 +84,7 @@ int main(int argc, char **argv) {
       struct timespec until = {due / 1000000000, due % 1000000000};
       while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL)) {}
     }
+    from = atof(argv[sample]);
   }
   /* Whatever was done to the process, its memory must be as it left it. */
   for (size_t at = 0; at < held; at += 4096)

@@ -53,6 +53,12 @@ pub fn resolve(
         missing -= stage.outlook.resident as i64;
         has_evicted = true;
     }
-    // With nothing left to give up, trying is better than waiting for ever.
-    if has_evicted || rooms[room].worth_waiting { Outcome::Wait } else { Outcome::Run(leader) }
+    if has_evicted || rooms[room].worth_waiting {
+        return Outcome::Wait;
+    }
+    // With nothing left to give up, trying is better than waiting for ever. It may overrun this
+    // room, but not one that it shares with others.
+    let stride = stages[leader].outlook.stride as i64;
+    let above = path(rooms, room).skip(1).find(|above| stride > reservations.free[*above]);
+    above.map_or(Outcome::Run(leader), Outcome::ShortIn)
 }

@@ -17,7 +17,7 @@ MAKE
 }
 
 governed() {
-  limited "$1" sh -c "buildprep run --job-memory $2 --profile profile --report report -- make -s -j4 -f /srv/Makefile; cat report"
+  limited "$1" sh -c "buildprep run --cpus 4 --job-memory $2 --profile profile --report report -- make -s -j4 -f /srv/Makefile; cat report"
 }
 
 test_probe_sees_every_cgroup_above_it_and_counts_cache_as_available() {
@@ -61,4 +61,21 @@ test_a_full_disk_is_diagnosed() {
   mount -t tmpfs -o size=8M none /srv/small 2>/dev/null || { mkdir /srv/small && mount -t tmpfs -o size=8M none /srv/small; }
   exits 1 'filled up' env -C /srv/small buildprep run -- dd if=/dev/zero of=object bs=1M
   umount /srv/small
+}
+
+test_a_retry_picks_its_job_count_afresh() {
+  # Any count fits by the stated figure. The first attempt shows what a compile really needs.
+  exits 0 'running the build again' systemd-run -q --wait --pipe -p MemoryMax=1300M -p MemorySwapMax=0 \
+    -p OOMPolicy=continue -p PrivateTmp=yes -p WorkingDirectory=/tmp \
+    buildprep run --no-govern --retry-on-oom 1 --arch 8.0 --cpus 8 --job-memory 10M -- \
+    sh -c 'echo jobs $MAX_JOBS; seq $MAX_JOBS | xargs -P0 -I@ /payload/cicc @.cu -o log 1000 100 200 200 200 200'
+  is "$(grep ^jobs <<<"$output" | xargs)" 'jobs 8 jobs 1'
+}
+
+test_another_builds_kill_is_not_taken_for_ours() {
+  exits 1 'not for lack of memory' limited 0 sh -c '
+    (until [ -s ours ]; do sleep 0.1; done; /payload/cicc hog.cu -o log 100 500; touch killed) &
+    buildprep run --retry-on-oom 1 -- sh -c "echo attempt | tee ours; until [ -e killed ]; do sleep 0.1; done; exit 1"'
+  has "$output" Killed
+  is "$(grep -c ^attempt <<<"$output")" 1
 }

@@ -140,7 +140,8 @@ fn read_word(memory: &File, address: u64) -> Result<u64> {
     Ok(u64::from_ne_bytes(word))
 }
 
-fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<()> {
+/// Points the process at the call. Returns the registers that it is to go on with afterwards.
+fn prepare(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<user_regs_struct> {
     let pid = Pid::from_raw(process.pid);
     let saved = cpu::resumed(next_stop(pid)?);
     ensure!(intercepted_signal(pid).is_none(), "a signal has just come for it");
@@ -153,7 +154,11 @@ fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<
         ptrace::write(pid, address as ptrace::AddressType, libc::c_long::from_ne_bytes(word))?;
     }
     ptrace::setregs(pid, cpu::call(saved, at, number as u64, arguments))?;
+    Ok(saved)
+}
 
+fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<()> {
+    let (pid, saved) = (Pid::from_raw(process.pid), prepare(process, number, arguments)?);
     let result = run_through_the_call(pid);
     let is_new_program = number == libc::SYS_execve && matches!(result, Ok(0));
     if !is_new_program {
@@ -208,5 +213,58 @@ fn next_stop(pid: Pid) -> Result<user_regs_struct> {
         ensure!(proc::Stat::of(pid.as_raw()).is_some_and(|stat| stat.state != b'Z'), "it has ended");
         ensure!(started.elapsed() < LONGEST_WAIT, "it did not answer in {} s", LONGEST_WAIT.as_secs());
         thread::sleep(Duration::from_micros(100).max(started.elapsed() / 20));
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+    use crate::govern::os::linux::pause::Hold;
+    use std::{
+        io::Write,
+        process::{Command, Stdio},
+    };
+
+    /// A tracer's thread that ends is, to the traced process, a tracer that was killed.
+    fn abandon_a_call(pid: i32, number: libc::c_long, steps: u32) {
+        let tracer = thread::spawn(move || {
+            let mut hold = Hold::default();
+            hold.take(pid).unwrap();
+            // The call fails, which is the harder case for `execve`.
+            let prepared = prepare(&Process::new(pid).unwrap(), number, [1, 1, 1]);
+            for _ in (0..steps).filter(|_| prepared.is_ok()) {
+                ptrace::syscall(Pid::from_raw(pid), None).unwrap();
+                next_stop(Pid::from_raw(pid)).unwrap();
+            }
+            std::mem::forget(hold);
+            prepared.is_ok()
+        });
+        let was_prepared = tracer.join().unwrap();
+        while proc::Fields::of(pid, "status").unwrap().number("TracerPid") != Some(0) {
+            thread::yield_now();
+        }
+        if !was_prepared {
+            abandon_a_call(pid, number, steps);
+        }
+    }
+
+    #[test]
+    fn a_process_is_sound_wherever_its_tracer_dies() {
+        let digest = |disturb: &dyn Fn(i32, u32)| {
+            let mut summer =
+                Command::new("sha1sum").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            for round in 0..60 {
+                // It is then either still summing, or blocked in `read`.
+                summer.stdin.as_ref().unwrap().write_all(&[round as u8; 200_000]).unwrap();
+                disturb(summer.id() as i32, round);
+            }
+            drop(summer.stdin.take());
+            summer.wait_with_output().unwrap()
+        };
+        let calls = [libc::SYS_madvise, libc::SYS_execve];
+        assert_eq!(
+            digest(&|pid, round| abandon_a_call(pid, calls[round as usize % 2], round % 3)),
+            digest(&|_, _| {})
+        );
     }
 }

@@ -113,3 +113,54 @@ fn check_descriptors(pid: i32, parent: i32) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::{
+        io::Read,
+        process::{Command, Stdio},
+    };
+
+    /// What is said of a process that has those arguments, after running `prelude`.
+    fn verdict(prelude: &str, arguments: &str) -> Result<()> {
+        let folder =
+            crate::testing::folder_with(&[("a.c", ""), ("a.o", ""), ("plain", "a.c"), ("piped", "a.c fifo")]);
+        nix::unistd::mkfifo(&folder.path().join("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        for (link, target) in [("input.c", "/dev/stdin"), ("closed.c", "/dev/fd/77"), ("alias.c", "a.c")] {
+            std::os::unix::fs::symlink(target, folder.path().join(link)).unwrap();
+        }
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{prelude}\necho; read line"), "sh"]).args(arguments.split(' '));
+        let mut shell =
+            shell.current_dir(&folder).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let verdict = check(shell.id() as i32, std::process::id() as i32);
+        shell.wait().unwrap();
+        verdict
+    }
+
+    #[test]
+    fn only_plain_files_may_be_read_again() {
+        for plain in ["a.c -o a.o", "alias.c -I. -I/nowhere -DA=1 -o new.o", "@plain -o a.o"] {
+            verdict("exec 3<a.c", plain).unwrap();
+        }
+        let piped = [
+            "-",
+            "fifo",
+            "/dev/stdin",
+            "/dev/fd/63",
+            "/proc/self/fd/0",
+            "input.c",
+            "closed.c",
+            "@piped",
+            "@fifo",
+        ];
+        for input in piped.into_iter().chain(["--script=fifo", "-include/dev/stdin", "a.o"]) {
+            assert!(verdict("", &format!("{input} -o a.o")).is_err(), "{input}");
+        }
+        for prelude in ["exec 3<>fifo", "exec 3>>log", "exec 3<a.c; flock 3"] {
+            assert!(verdict(prelude, "a.c -o a.o").is_err(), "{prelude}");
+        }
+    }
+}
