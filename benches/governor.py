@@ -140,14 +140,22 @@ def wheel(buildprep: str, folder: Path) -> None:
         return run
 
     ours = {label: under_run(label) for label in ("first build", "second build")}
-    _, fixed = best_fixed(2, lambda jobs: measure(["env", f"MAX_JOBS={jobs}", *mamba.prepare(folder)], folder, budget, 0.2))
+    _, fixed = best_fixed(
+        2, lambda jobs: measure(["env", f"MAX_JOBS={jobs}", *mamba.prepare(folder)], folder, budget, 0.2)
+    )
     for label, run in ours.items():
         conclude(label, run, fixed, max(run.cpu_seconds / 2, fixed.byte_seconds / budget))
 
 
 def lto(buildprep: str, folder: Path) -> None:
     """The ninja build tool: C++, which its CMake files link with LTO."""
-    configure = ["cmake", "-S", CACHE / "ninja-source/ninja-upstream", "-DCMAKE_BUILD_TYPE=Release", "-DBUILD_TESTING=OFF"]
+    configure = [
+        "cmake",
+        "-S",
+        CACHE / "ninja-source/ninja-upstream",
+        "-DCMAKE_BUILD_TYPE=Release",
+        "-DBUILD_TESTING=OFF",
+    ]
     subprocess.run([*map(str, configure)], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     assert "-flto" in (folder / "CMakeFiles/ninja.dir/link.txt").read_text()
     roomy, tight = 16 * GIB, 256 * MIB

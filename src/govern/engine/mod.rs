@@ -41,7 +41,7 @@ pub struct Engine<O> {
     budgets: HashMap<Rc<str>, BudgetTrend>,
     last_budgets: Vec<Budget>,
     last_look: f64,
-    /// When a stage last began or ended.
+    /// When a stage last began or ended, or seemed about to begin.
     last_change: f64,
 }
 
@@ -75,6 +75,9 @@ impl<O: Os> Engine<O> {
     pub fn step(&mut self, tell: &mut impl FnMut(Event)) -> f64 {
         let mut snapshot = self.os.look();
         self.follow(std::mem::take(&mut snapshot.stages), snapshot.now, tell);
+        if snapshot.is_stirring {
+            self.last_change = snapshot.now;
+        }
         tell(Event::Looked(self.usage(&snapshot)));
         let rooms = self.rooms(&snapshot);
         let interval = self.interval(&snapshot);

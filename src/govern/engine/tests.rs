@@ -23,7 +23,7 @@ impl Os for Fake {
         self.now += TICK;
         let used = self.stages.iter().map(|stage| stage.resident).sum();
         let budget = Budget { memory: self.memory, used, cpus: 1, ..Budget::default() };
-        Snapshot { now: self.now, budgets: vec![budget], stages: self.stages.clone() }
+        Snapshot { now: self.now, budgets: vec![budget], stages: self.stages.clone(), is_stirring: false }
     }
 
     fn carry_out(&mut self, id: StageId, order: Order) -> Result<()> {

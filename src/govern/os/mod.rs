@@ -27,6 +27,8 @@ pub struct Snapshot {
     /// A tree, in which a parent comes before its children. The first is the root.
     pub budgets: Vec<Budget>,
     pub stages: Vec<Observed>,
+    /// Stages may be about to start, under a limit that is not in `budgets` yet.
+    pub is_stirring: bool,
 }
 
 /// A limit that the stages below it share: the machine, a cgroup, or a cap that the user gave.

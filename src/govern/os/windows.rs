@@ -34,7 +34,12 @@ impl Os for JobWatch {
         self.least_commit = self.least_commit.min(self.memory.commit_available_bytes.unwrap_or(u64::MAX));
         let memory = (used + self.memory.usable()).min(self.cap);
         let budget = Budget { memory, used, cpus: self.cpus, ..Budget::default() };
-        Snapshot { now: self.epoch.elapsed().as_secs_f64(), budgets: vec![budget], stages: Vec::new() }
+        Snapshot {
+            now: self.epoch.elapsed().as_secs_f64(),
+            budgets: vec![budget],
+            stages: Vec::new(),
+            is_stirring: false,
+        }
     }
 
     fn carry_out(&mut self, _: StageId, _: Order) -> Result<()> {

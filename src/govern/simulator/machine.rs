@@ -195,7 +195,7 @@ impl Os for Machine<'_> {
                 redo: process.script.can_redo && process.child.is_none() && process.lock.is_none(),
             },
         });
-        Snapshot { now: self.now, budgets, stages: stages.collect() }
+        Snapshot { now: self.now, budgets, stages: stages.collect(), is_stirring: false }
     }
 
     fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {

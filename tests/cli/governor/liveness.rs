@@ -40,8 +40,7 @@ fn a_stage_that_waits_for_a_paused_ones_lock_lets_it_run() {
 #[test]
 fn a_shell_with_job_control_does_not_take_a_pause_for_an_exit() {
     with_and_without_ptrace(|sandbox, run| {
-        let script =
-            "./cicc a.cu -o a.log 300 10 20 30 40 50 & sleep 0.3; set -m; ./cicc b.cu -o b.log 300 10 20 30";
+        let script = "set -m; sh -c './cicc a.cu -o a.log 300 10 20 30 40 50; :' & sleep 0.3; ./cicc b.cu -o b.log 300 10 20 30";
         ends_well(&mut run("--cpus 1", &format!("{script}; test $? = 0")));
         assert_eq!(sandbox.read("b.log"), "start\ndone\n");
     });

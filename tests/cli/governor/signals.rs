@@ -3,7 +3,7 @@
 use super::support::*;
 use crate::sandbox::{BUILDPREP, Sandbox, eventually, ran};
 use nix::sys::signal::Signal;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 
 #[test]
 fn nothing_stays_paused_however_buildprep_ends_and_no_stranger_is_touched() {
@@ -93,7 +93,7 @@ fn a_signal_reaches_the_command_once_whether_it_is_sent_to_run_or_to_the_group()
         let script =
             "trap 'echo >>count' TERM; trap exit USR1; touch ready; while :; do read -t 0.005 <>fifo; done";
         ran(sandbox.program("mkfifo").arg("fifo")).ok();
-        let mut governor = run(&sandbox, "", script).process_group(0).spawn().unwrap();
+        let mut governor = run(&sandbox, "", script).spawn().unwrap();
         eventually(|| sandbox.has("ready"));
         signal_pid(&format!("{}{}", if to_the_group { "-" } else { "" }, governor.id()), Signal::SIGTERM);
         eventually(|| sandbox.has("count"));

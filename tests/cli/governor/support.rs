@@ -4,7 +4,10 @@ use nix::{
     unistd::Pid,
 };
 use serde_json::Value;
-use std::process::{Child, Command};
+use std::{
+    os::unix::process::CommandExt,
+    process::{Child, Command},
+};
 
 /// Room for one of these compiles at a time.
 pub const TIGHT: &str = "--memory 300M --job-memory 200M";
@@ -18,7 +21,7 @@ pub fn with_compiler() -> Sandbox {
 pub fn run(sandbox: &Sandbox, options: &str, script: &str) -> Command {
     let mut command =
         sandbox.command(&format!("run -q --cuda 12.8 --report report.json {options} -- bash -c"));
-    command.arg(script).env("BUILDPREP", BUILDPREP);
+    command.arg(script).env("BUILDPREP", BUILDPREP).process_group(0);
     command
 }
 
@@ -30,7 +33,7 @@ pub fn with_and_without_ptrace(test: impl Fn(&Sandbox, &dyn Fn(&str, &str) -> Co
     sandbox.compile("no_ptrace.c", "no-ptrace", &[]);
     test(&sandbox, &|options, script| {
         let (governed, mut confined) = (run(&sandbox, options, script), sandbox.program("./no-ptrace"));
-        confined.arg(governed.get_program()).args(governed.get_args());
+        confined.arg(governed.get_program()).args(governed.get_args()).process_group(0);
         confined
     });
 }
@@ -81,5 +84,5 @@ pub fn signal(child: &Child, signal: Signal) {
 
 /// A trace of minutes of work that never looks like waiting.
 pub fn endless() -> String {
-    format!("500 {}", "10 20 ".repeat(300))
+    format!("5000 {}", "10 40 ".repeat(15))
 }

@@ -106,7 +106,7 @@ test_a_container_with_a_memory_limit_is_saved() {
   saves in_container --memory 400M --memory-swap 400M builder build 4 200
 }
 
-test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_would_die_first() {
+long_test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_would_die_first() {
   prepare_image
   mkdir -p /srv/context && printf 'FROM builder\nRUN build 6 450\n' >/srv/context/Dockerfile
   build=(docker buildx build --no-cache --network none /srv/context)
@@ -120,7 +120,7 @@ test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_would_d
   buildprep govern stop
 }
 
-test_two_users_builds_are_saved() {
+long_test_two_users_builds_are_saved() {
   prepare_image
   as() { mortal runuser -u "$1" -- env PATH="/srv/image/bin:$PATH" build 3 450; }
   saves both 'as visitor' 'as runner'
@@ -147,7 +147,7 @@ test_a_killed_service_leaves_nothing_paused_and_comes_back() {
   is "$(systemctl show --value -p ActiveState buildprep-govern)" inactive
 }
 
-test_run_reports_on_a_containers_compilers_and_lowers_their_priority() {
+long_test_run_reports_on_a_containers_compilers_and_lowers_their_priority() {
   prepare_image
   docker_run=(docker run --rm --pull never --network none --memory 400M builder build)
   exits 0 'buildprep govern start' buildprep run --cuda 12.8 --report /tmp/report.json -- "${docker_run[@]}" 1 50
@@ -162,7 +162,7 @@ test_run_reports_on_a_containers_compilers_and_lowers_their_priority() {
   buildprep govern stop
 }
 
-test_it_leaves_alone_what_is_excepted_and_what_a_run_inside_a_container_governs() {
+long_test_it_leaves_alone_what_is_excepted_and_what_a_run_inside_a_container_governs() {
   prepare_image
   buildprep govern start --except 'system.slice/spared.*'
   systemd-run -q --wait --unit spared -E PATH=/srv/image/bin /srv/image/bin/build 6 50

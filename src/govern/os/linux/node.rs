@@ -251,7 +251,7 @@ impl Os for Node {
         }
         // The oldest first, since a build is dated by its first stage.
         news.sort_by_key(|pid| self.census.get(*pid).map(|stat| stat.started));
-        news.into_iter().for_each(|pid| self.notice(pid, now));
+        news.iter().for_each(|pid| self.notice(*pid, now));
 
         self.swap_exists |= self.memory.swap_available_bytes > 0;
         self.stages.refresh(now, self.swap_exists);
@@ -261,7 +261,7 @@ impl Os for Node {
         let (budgets, of_builds) = self.budgets(now);
         let stages =
             self.stages.iter().map(|stage| stage.observed(stage.place.clone(), of_builds[&stage.place]));
-        Snapshot { now, stages: stages.collect(), budgets }
+        Snapshot { now, stages: stages.collect(), budgets, is_stirring: !news.is_empty() }
     }
 
     fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {

@@ -64,7 +64,7 @@ impl Process {
             gauge,
             cpu_seconds: 0.0,
             state: State::Busy,
-            allows: Allows { pause: allows.pause && (may_hold || may_stop), ..allows },
+            allows: if may_hold || may_stop { allows } else { Allows::default() },
             may_hold,
             may_stop,
             hold: Hold::default(),

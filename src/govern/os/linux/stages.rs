@@ -12,7 +12,7 @@ use crate::govern::{
     policy::Order,
     stages::{Identity, Kind},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use std::{collections::BTreeMap, os::fd::BorrowedFd, rc::Rc};
 
 pub struct Stage<P> {
@@ -55,7 +55,11 @@ impl<P> Stages<P> {
         self.by_pid.values()
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(&mut Stage<P>) -> bool) {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Stage<P>> {
+        self.by_pid.values_mut()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Stage<P>) -> bool) {
         self.by_pid.retain(|_, stage| keep(stage));
     }
 
@@ -111,9 +115,11 @@ impl<P> Stages<P> {
 
     pub fn carry_out(&mut self, id: StageId, order: Order, now: f64) -> Result<()> {
         let stage = self.by_pid.values_mut().find(|stage| stage.id == id).context("it has ended")?;
-        ensure!(order == Order::Run || stage.process.allows.pause, "it cannot be paused");
         match order {
-            Order::Run => Ok(stage.process.resume()),
+            Order::Run => {
+                stage.process.resume();
+                Ok(())
+            }
             Order::Pause => stage.process.pause(),
             Order::PageOut => stage.process.page_out(now),
             Order::Redo => stage.process.redo(now),

@@ -85,7 +85,7 @@ impl Tree {
 
     /// Has paused stages checked for signals at the next look.
     pub fn expect_signal(&mut self) {
-        self.stages.retain(|stage| (stage.process.expect_signal(), true).1);
+        self.stages.iter_mut().for_each(|stage| stage.process.expect_signal());
     }
 
     /// The processes that the build has started, as of the last look, and which of them are stages.
@@ -225,9 +225,9 @@ impl Os for Tree {
         let news = self.census.refresh(now);
         if self.signs.refresh(&news, &self.census) {
             let places: Vec<_> = self.stages.iter().map(|stage| self.run_above(stage.process.pid)).collect();
-            let mut places = places.into_iter();
-            self.stages
-                .retain(|stage| (stage.place = places.next().flatten().unwrap_or(stage.place), true).1);
+            for (stage, place) in self.stages.iter_mut().zip(places) {
+                stage.place = place.unwrap_or(stage.place);
+            }
         }
         self.servers.retain(|server| self.census.get(*server).is_some());
         news.into_iter().for_each(|pid| self.notice(pid, now));
@@ -246,7 +246,7 @@ impl Os for Tree {
             let budget = owners.iter().position(|owner| *owner == stage.place).unwrap_or(0);
             stage.observed(budgets[budget].name.clone(), budget)
         });
-        Snapshot { now, stages: stages.collect(), budgets }
+        Snapshot { now, stages: stages.collect(), budgets, is_stirring: false }
     }
 
     fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
