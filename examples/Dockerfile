@@ -1,4 +1,4 @@
-# Governs a build inside a RUN step. With the buildprep binary beside this file:
+# Governs a build inside a RUN step, for a builder on which the node's governor cannot run. With the buildprep binary beside this file:
 #   buildprep env --for torch --cuda 12.8 --arch 9.0 --format docker-build | xargs docker build --output out .
 # `--for torch` spells the list as TORCH_CUDA_ARCH_LIST, which the step translates for any project.
 ARG BASE=pytorch/pytorch:2.8.0-cuda12.8-cudnn9-devel

@@ -1,4 +1,5 @@
 # A wheel built inside a large image, on a hosted runner whose disks all go to Docker.
+# The action governs the compilers inside the container from outside, so the build script needs no change.
 name: Wheel in a container
 on: push
 jobs:
@@ -12,16 +13,16 @@ jobs:
           swap: 10G
           pool: /var/lib/docker
           reserve: 5G
-          variables: false
       - uses: actions/checkout@v4
         with:
           submodules: recursive
-      - name: Name the wheel, and build it
-        # The same binary runs inside, where it can see nvcc, torch and the compilers.
+      - name: Name the wheel
+        # Only inside the image can it see nvcc and torch.
         run: |
-          inside=(docker run --rm --shm-size 8g -w /src -v "$PWD:/src" -v "$(command -v buildprep):/usr/bin/buildprep")
-          "${inside[@]}" "$IMAGE" buildprep env --matrix --format github >>"$GITHUB_ENV"
-          "${inside[@]}" "$IMAGE" buildprep run --report dist/build.html -- pip wheel --no-build-isolation --no-deps -w dist .
+          docker run --rm -v "$(command -v buildprep):/usr/bin/buildprep" "$IMAGE" \
+            buildprep env --matrix --format github | grep -E '^(MATRIX|WHEEL|CXX11)_' >>"$GITHUB_ENV"
+      - name: Build
+        run: docker run --rm --shm-size 8g -w /src -v "$PWD:/src" -e MAX_JOBS "$IMAGE" ./build.sh
       - uses: actions/upload-artifact@v4
         with:
           name: cu${{ env.WHEEL_CUDA_VERSION }}-torch${{ env.MATRIX_TORCH_VERSION }}-abi${{ env.CXX11_ABI }}

@@ -1,4 +1,5 @@
 # Wheels from a Dockerfile, on a hosted runner: room, 32 GiB of swap and an empty Docker.
+# The action governs the compilers inside the build from outside, so the Dockerfile needs no change.
 name: Wheels from a Dockerfile
 on: push
 jobs:
@@ -12,16 +13,12 @@ jobs:
           docker-to: auto
           docker-all: true
           docker-volumes: true
-          variables: false
       - uses: actions/checkout@v4
         with:
           submodules: recursive
       - name: Build
-        # For a Dockerfile like ../Dockerfile, which takes the memory and the list as arguments.
-        run: |
-          cp "$(command -v buildprep)" .
-          buildprep env --for torch --cuda 12.8 --torch 2.8 --arch 9.0 --format docker-build >arguments
-          xargs -a arguments docker build --target wheels --output out .
+        # A Dockerfile that has `ARG MAX_JOBS` takes the governed count. Any other is governed at its own.
+        run: docker build --build-arg MAX_JOBS --target wheels --output out .
       - uses: actions/upload-artifact@v4
         with:
           name: wheels

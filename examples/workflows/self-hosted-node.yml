@@ -1,4 +1,5 @@
 # Kernels on a long-lived node that has the .deb. Only what is named here is deleted.
+# Its buildprep-govern.service governs the containers that build.sh starts, so the script needs no change.
 name: Kernels on our own node
 on: pull_request
 jobs:

@@ -10,7 +10,8 @@ jobs:
         with:
           driver-opts: cpu-shares=100
       - name: Build
-        # The daemon compiles out of buildprep's reach, so it gets a fixed count that is safe.
+        # The node's buildprep-govern.service governs the builder's compilers and lowers their priority,
+        # and the report covers them. The Dockerfile needs no change.
         # `--build-arg NAME` takes the value that `run` has put in the environment.
         run: |
           buildprep docker prune --all --older-than 24h --keep 'deps:*'

@@ -40,7 +40,7 @@ pub fn run(build: &Build, plan: &Plan) -> Result<(ExitStatus, Report)> {
     let sign = Sign {
         governs: plan.reach.allows.pause,
         leaves_containers: plan.node_is_governed,
-        nices_containers: build.nice && plan.remote_builder.is_some(),
+        nices_containers: build.nice,
         memory: build.memory_cap,
         cpus: build.cpus,
     };

@@ -1,10 +1,8 @@
 //! Builds that hand their compiling to a daemon, such as Docker's.
 
-use crate::{host::files, service::State};
+use crate::{govern::os::linux::CONTAINER_CLIENTS, host::files, service::State};
 use std::{ffi::OsString, path::Path};
 
-const CONTAINER_CLIENTS: &[&str] =
-    &["docker", "docker-buildx", "docker-compose", "nerdctl", "buildctl", "podman"];
 const OTHER_CLIENTS: &[&str] = &["bazel", "bazelisk"];
 /// Words after which a shell still expects a command.
 const PREFIXES: &[&str] =

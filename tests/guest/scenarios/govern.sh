@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016
+# shellcheck shell=bash disable=SC2154,SC2016,SC2317
 # The node's governor, and builds that the kernel kills without it. None of them knows of buildprep.
 # It needs a guest of four CPUs: on one, only one compile would run at a time whatever the memory.
 
@@ -34,7 +34,7 @@ governor() { buildprep govern status --json | jq -c "$1"; }
 
 has_waiting() { (($(governor '[.builds[].waiting[]] | length'))); }
 
-stopped_compilers() { ps -o stat= -C cicc | grep -c '^[tT]' || true; }
+stopped_compilers() { pgrep -cx --runstates T,t cicc || true; }
 
 # both COMMAND_LINE COMMAND_LINE: at once. It fails as either does.
 both() {
@@ -68,7 +68,7 @@ test_starting_twice_and_stopping_nothing_are_harmless_and_only_root_controls_it(
   has "$(buildprep status)" 'governor'
   has "$(buildprep metrics)" 'buildprep_governor_up 1'
   governed=$(buildprep env --json --cuda 12.8 --arch 8.0 | jq -r .MAX_JOBS)
-  holds "safe == 1 && governed >= 4"
+  holds "$safe == 1 && $governed >= 4"
   has "$(buildprep env --cuda 12.8 --arch 8.0 --format docker-build)" "MAX_JOBS=$governed"
   has "$(DOCKER_HOST=tcp://elsewhere buildprep env --cuda 12.8 --arch 8.0 --format docker-build)" MAX_JOBS=1
   exits 0 'is running' runuser -u visitor -- buildprep govern status

@@ -15,7 +15,7 @@ mod tree;
 mod wakeups;
 pub mod witness;
 
-pub use node::{Node, Scope};
+pub use node::{CONTAINER_CLIENTS, Node, Scope};
 pub use rehearsal::Reach;
 pub use tree::Tree;
 pub use wakeups::Wakeups;

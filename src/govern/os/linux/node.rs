@@ -30,6 +30,9 @@ use std::{
     time::Instant,
 };
 
+/// Programs that have a daemon run a container.
+pub const CONTAINER_CLIENTS: &[&str] =
+    &["docker", "docker-buildx", "docker-compose", "nerdctl", "buildctl", "podman"];
 /// Seconds between checks of which cgroups above a build have limits.
 const LIMITS_CHANGE: f64 = 3.0;
 /// Seconds without a stage after which a build is forgotten.
@@ -159,7 +162,7 @@ impl Node {
     }
 
     /// Nothing links a container to the client that asked for it. So `run --nice` counts for the
-    /// containers that begin to compile while it lasts, if its user could stop them anyway.
+    /// containers that begin to compile while its build has a client running, if its user could stop them anyway.
     fn is_asked_to_nice(&self, began: u64, owner: u32) -> bool {
         let may_control = |run: i32| {
             let status = Fields::of(run, "status")?;
@@ -168,9 +171,15 @@ impl Node {
             let in_docker_group = status.words("Groups").any(|group| Some(group) == docker_group.as_deref());
             Some(in_docker_group || [0, owner].contains(&(status.number("Uid")? as u32)))
         };
+        let has_client = |run: i32| {
+            let mut clients =
+                self.census.all().filter(|(_, stat)| CONTAINER_CLIENTS.contains(&stat.name.as_str()));
+            clients.any(|(client, _)| self.census.ancestors(client).any(|above| above == run))
+        };
         self.signs.all().any(|(run, sign)| {
             sign.nices_containers
                 && self.census.get(run).is_some_and(|stat| stat.started <= began)
+                && has_client(run)
                 && may_control(run) == Some(true)
         })
     }
