@@ -56,6 +56,8 @@ pub struct History {
     figure: u64,
     shapes: HashMap<Key, Shape>,
     totals: HashMap<String, Totals>,
+    /// Nothing tells whether a stage ran to its end, so a peak may only be raised.
+    pub keeps_peaks: bool,
     loaded_peaks: HashMap<Key, u64>,
     /// The keys that were learned in this run, and not only loaded.
     fresh: HashSet<Key>,
@@ -103,11 +105,13 @@ impl History {
     /// runs of the preprocessor do. The larger of the two is the one to be ready for.
     pub fn note_end(&mut self, stage: &Identity, shape: Shape, is_repeat: bool) {
         if self.shapes.len() >= MOST_STAGES {
-            *self = Self::new(self.figure, []);
+            *self = Self { keeps_peaks: self.keeps_peaks, ..Self::new(self.figure, []) };
         }
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
-        if !is_repeat || shape.peak > known.peak {
+        if !is_repeat && !self.keeps_peaks {
             self.set(&stage.key, Shape { later: known.later, ..shape });
+        } else if shape.peak >= known.peak / 10 * 9 {
+            self.set(&stage.key, Shape { peak: shape.peak.max(known.peak), later: known.later, ..shape });
         }
         self.fresh.insert(stage.key.clone());
     }
@@ -228,5 +232,8 @@ mod tests {
         assert_eq!(history.learned().count(), 1);
         history.distrust_this_run();
         assert_eq!(history.learned().count(), 0);
+        history.keeps_peaks = true;
+        history.note_end(&file, shape(20, 1.0), false);
+        assert_eq!(history.estimate(&file).likely, shape(100, 10.0));
     }
 }

@@ -2,19 +2,18 @@
 //!
 //! A *stage* is one process of a compile, such as cicc or a linker. The `engine` looks at them
 //! through an `os` layer, asks the pure `policy` which may run, and learns from them in `history`.
+// The Windows layer only measures, so most of this is not reached there.
+#![cfg_attr(windows, allow(dead_code))]
 
 mod engine;
 pub mod events;
-#[cfg_attr(windows, allow(dead_code))]
 mod forecast;
 mod history;
-#[cfg_attr(windows, allow(dead_code))]
 pub mod os;
 mod policy;
 pub mod profile;
 #[cfg(test)]
 mod simulator;
-#[cfg_attr(windows, allow(dead_code))]
 mod stages;
 
 pub use engine::{Engine, USUAL_INTERVALS};

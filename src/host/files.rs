@@ -85,6 +85,7 @@ fn replace(path: &Path, text: &str, durably: bool) -> Result<()> {
 }
 
 /// The file that a link leads to, whether or not it exists yet; any other path is itself.
+#[cfg_attr(windows, allow(dead_code))]
 pub fn behind_links(path: &Path) -> Result<std::path::PathBuf> {
     let next = |link: &std::path::PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     let last = std::iter::successors(Some(path.to_owned()), next).take(40).last();

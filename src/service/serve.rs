@@ -50,7 +50,8 @@ pub fn serve(terms: Terms) -> Result<()> {
     state.limits.iter().for_each(|limit| tracing::warn!("{limit}"));
 
     let profile_file = host::state_folder().join("profile.json");
-    let history = profile::history(Some(&profile_file), PROJECT, state.terms.job_memory_bytes);
+    let mut history = profile::history(Some(&profile_file), PROJECT, state.terms.job_memory_bytes);
+    history.keeps_peaks = true;
     let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS);
     let recorder = Recorder::start(Vec::new(), PROJECT, &[], vec![host::system_root()]);
     let mut telling = Telling { state, recorder, cpu_seconds: 0.0, told: None, told_at: Instant::now() };

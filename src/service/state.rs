@@ -44,7 +44,7 @@ pub struct State {
 pub struct BuildState {
     pub name: String,
     pub memory_bytes: u64,
-    /// What it holds, and all that it could still have under its tightest limit.
+    /// The most that stages could hold under its tightest limit, which other builds may share.
     pub budget_bytes: u64,
     pub cpus: u32,
     pub running: Vec<StageState>,

@@ -27,6 +27,8 @@ const OBEDIENCE: Duration = Duration::from_secs(10);
 /// SIGKILL after `GRACE`. GitHub's runner allows 7.5 s in all.
 const HEAD_START: Duration = Duration::from_millis(300);
 const GRACE: Duration = Duration::from_secs(5);
+/// Between one stage and the next, a compile is out of sight for less than this.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(1);
 
 pub fn handled_signals() -> SigSet {
     let all = CANCELLING.into_iter().chain([SIGUSR1, SIGUSR2, SIGTSTP, SIGCHLD]);
@@ -64,29 +66,24 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         };
         self.cancel.take_if(|cancel| status.success() && cancel.at.elapsed() > OBEDIENCE);
         self.watch.look();
-        if status.success() && self.cancel.is_none() && self.has_stages() {
+        if status.success() && self.cancel.is_none() && self.watch.tree.os.is_compiling() {
             tracing::info!(
                 "the command has ended, and compiles that it started have not; governing them to their end"
             );
             self.outlast_stages()?;
         }
         // Left alone, the waiting compiles of a failed build would all run at once.
-        if self.cancel.is_some() || self.has_stages() {
+        if self.cancel.is_some() || (!status.success() && self.watch.tree.os.is_compiling()) {
             self.end_what_is_left()?;
         }
         Ok((status, self.cancel.is_some()))
     }
 
-    fn has_stages(&self) -> bool {
-        self.watch.tree.os.descendants().iter().any(|(_, is_stage)| *is_stage)
-    }
-
     fn outlast_stages(&mut self) -> Result<()> {
         let mut last_seen = Instant::now();
-        // There is a gap between one stage and the next.
-        while last_seen.elapsed() < HEAD_START && self.cancel.is_none() {
+        while last_seen.elapsed() < LONGEST_HANDOVER && self.cancel.is_none() {
             self.turn()?;
-            if self.has_stages() {
+            if self.watch.tree.os.is_compiling() {
                 last_seen = Instant::now();
             }
         }
@@ -103,7 +100,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             if left.is_empty() {
                 break;
             }
-            for pid in left.into_iter().map(|(pid, _)| Pid::from_raw(pid)) {
+            for pid in left.into_iter().map(Pid::from_raw) {
                 let has_had_it = reached_the_group && getpgid(Some(pid)) == Ok(getpgrp());
                 if started.elapsed() > GRACE {
                     let _ = signal::kill(pid, SIGKILL);

@@ -59,7 +59,8 @@ struct Decision<'a> {
 #[derive(Clone, Copy, Default)]
 struct Traffic {
     cpus_taken: u32,
-    has_running: bool,
+    /// To a stage that could have been paused.
+    has_given_a_turn: bool,
     has_refused: bool,
     /// A stalled build needs memory here, so nothing new starts until there is enough.
     is_draining: bool,
@@ -84,7 +85,10 @@ impl<'a> Decision<'a> {
         let (stage, is_new) = (&self.stages[index], !self.stages[index].is_under_way());
         let mut above = path(self.rooms, stage.room);
         if stage.mode == Mode::Ready {
-            let is_full = |room: usize| self.traffic[room].cpus_taken >= self.rooms[room].cpus;
+            // Stages that cannot be paused must not keep all the others waiting for as long as they like.
+            let is_full = |room: usize| {
+                self.traffic[room].cpus_taken >= self.rooms[room].cpus && self.traffic[room].has_given_a_turn
+            };
             if !stage.is_brief && above.clone().any(is_full) {
                 return;
             }
@@ -110,7 +114,7 @@ impl<'a> Decision<'a> {
         self.orders[index] = Order::Run;
         self.reservations.grant(index);
         for room in path(self.rooms, self.stages[index].room) {
-            self.traffic[room].has_running = true;
+            self.traffic[room].has_given_a_turn |= self.stages[index].mode == Mode::Ready;
             self.traffic[room].cpus_taken += u32::from(!self.stages[index].is_brief);
         }
     }
@@ -119,7 +123,7 @@ impl<'a> Decision<'a> {
     fn break_stalemates(&mut self) {
         for room in (0..self.rooms.len()).rev() {
             let mut stuck = Some(room).filter(|room| self.traffic[*room].has_refused);
-            while let Some(room) = stuck.take().filter(|room| !self.traffic[*room].has_running) {
+            while let Some(room) = stuck.take().filter(|room| !self.traffic[*room].has_given_a_turn) {
                 match stalemate::resolve(
                     room,
                     (self.stages, self.rooms),

@@ -55,11 +55,13 @@ impl<'a> Reservations<'a> {
 
     /// The innermost room in which the stage's next stride is somebody else's, if there is one.
     pub fn refusal(&self, index: usize) -> Option<usize> {
+        path(self.rooms, self.stages[index].room).find(|room| self.refuses(*room, index))
+    }
+
+    pub fn refuses(&self, room: usize, index: usize) -> bool {
         let (stride, place) = (self.stages[index].outlook.stride as i64, self.places[index]);
-        path(self.rooms, self.stages[index].room).find(|room| {
-            let mut ahead = self.slack[*room].iter().take_while(|(other, _)| *other < place);
-            stride > self.free[*room] || ahead.any(|(_, slack)| stride > *slack)
-        })
+        let mut ahead = self.slack[room].iter().take_while(|(other, _)| *other < place);
+        stride > self.free[room] || ahead.any(|(_, slack)| stride > *slack)
     }
 
     /// The innermost room that does not have the stage's next stride at all.

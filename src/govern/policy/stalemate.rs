@@ -22,9 +22,21 @@ pub fn resolve(
     orders: &mut [Order],
 ) -> Outcome {
     let is_inside = |index: &usize| path(rooms, stages[*index].room).any(|above| above == room);
-    let paused = || reservations.queue.iter().copied().filter(is_inside);
+    let paused = || {
+        reservations
+            .queue
+            .iter()
+            .copied()
+            .filter(|index| stages[*index].mode == Mode::Ready)
+            .filter(is_inside)
+    };
+    // A stage may go against this room's plan, but not against that of one it shares with others.
+    let run = |index: usize| {
+        let above = path(rooms, room).skip(1).find(|above| reservations.refuses(*above, index));
+        above.map_or(Outcome::Run(index), Outcome::ShortIn)
+    };
     if let Some(first) = paused().find(|index| reservations.shortage(*index).is_none()) {
-        return Outcome::Run(first);
+        return run(first);
     }
     let mut by_age: Vec<usize> = (0..stages.len()).filter(is_inside).collect();
     by_age.retain(|index| stages[*index].outlook.resident >= ALMOST_NOTHING);
@@ -33,7 +45,7 @@ pub fn resolve(
     let Some(leader) = oldest.or(paused().next()) else { return Outcome::Wait };
     let mut missing = stages[leader].outlook.stride as i64 - reservations.free[room];
     if missing <= 0 {
-        return reservations.shortage(leader).map_or(Outcome::Run(leader), Outcome::ShortIn);
+        return reservations.shortage(leader).map_or_else(|| run(leader), Outcome::ShortIn);
     }
 
     let (mut swap, mut has_evicted) = (rooms[room].swap, false);
@@ -53,12 +65,6 @@ pub fn resolve(
         missing -= stage.outlook.resident as i64;
         has_evicted = true;
     }
-    if has_evicted || rooms[room].worth_waiting {
-        return Outcome::Wait;
-    }
-    // With nothing left to give up, trying is better than waiting for ever. It may overrun this
-    // room, but not one that it shares with others.
-    let stride = stages[leader].outlook.stride as i64;
-    let above = path(rooms, room).skip(1).find(|above| stride > reservations.free[*above]);
-    above.map_or(Outcome::Run(leader), Outcome::ShortIn)
+    // With nothing left to give up, trying is better than waiting for ever.
+    if has_evicted || rooms[room].worth_waiting { Outcome::Wait } else { run(leader) }
 }

@@ -81,6 +81,23 @@ fn a_full_container_is_put_right_without_touching_its_neighbour() {
 }
 
 #[test]
+fn a_build_that_is_stuck_in_its_own_room_does_not_take_what_another_has_reserved() {
+    let own_room = Room { parent: Some(0), ..room(8000, 8) };
+    let of_build = |build, resident| Stage { room: build, build, ..stage(resident, 7900) };
+    let stages = [Stage { room: 1, build: 1, ..stage(3000, 6000) }, of_build(2, 1990), of_build(2, 100)];
+    assert_eq!(orders(&stages, &[room(8000, 8), own_room, own_room]), [Run, Pause, Pause]);
+}
+
+#[test]
+fn stages_that_cannot_be_paused_do_not_starve_the_others() {
+    let unpausable = Stage { mode: Mode::Unpausable, ..stage(100, 100) };
+    assert_eq!(
+        orders(&[unpausable, unpausable, lasting(9.0), lasting(1.0)], &[room(8000, 2)]),
+        [Run, Run, Run, Pause]
+    );
+}
+
+#[test]
 fn builds_share_the_cpus_and_a_stalled_one_is_served_first() {
     let of_build = |build| Stage { build, ..stage(200, 300) };
     assert_eq!(orders(&[0, 0, 0, 1].map(of_build), &[room(8000, 2)]), [Run, Pause, Pause, Run]);

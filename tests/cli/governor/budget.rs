@@ -20,7 +20,9 @@ fn peaks_are_kept_apart_and_learned() {
 #[test]
 fn a_wrong_estimate_costs_a_compile_and_not_the_build() {
     let sandbox = with_compiler();
-    let script = format!("echo once >>runs; {}", three("300 40 80 120 160 200 200 200"));
+    // A held process is told even of signals that it ignores, as when a terminal is resized.
+    let resizing = "while kill -WINCH 0; do sleep 0.05; [ -s c.log -a ! -e pids ] && break; done &";
+    let script = format!("echo once >>runs; {resizing} {}", three("300 40 80 120 160 200 200 200"));
     ran(&mut run(&sandbox, "--memory 300M --job-memory 60M --cpus 3", &script)).ok();
     let report = report(&sandbox);
     assert!(report["redone"].as_u64().unwrap() + report["paged_out"].as_u64().unwrap() > 0, "{report}");

@@ -1,7 +1,7 @@
 //! The memory that one process holds, mostly at the cost of one read from a file that stays open.
 
 use super::proc::{self, Fields};
-use crate::units::MIB;
+use crate::{govern::os::Budget, units::MIB};
 use std::{fs::File, time::Instant};
 
 /// Less than this is not worth a closer look.
@@ -57,6 +57,15 @@ impl Gauge {
             self.swapped = Fields::of(self.pid, "status")?.bytes("VmSwap").unwrap_or(0);
         }
         Some(())
+    }
+
+    /// Counts it in that budget and in every one above.
+    pub fn charge(&self, budgets: &mut [Budget], innermost: usize) {
+        let mut next = Some(innermost);
+        while let Some(budget) = next.map(|at| &mut budgets[at]) {
+            (budget.used, budget.swapped) = (budget.used + self.resident, budget.swapped + self.swapped);
+            next = budget.parent;
+        }
     }
 
     pub fn is_alive(&self) -> bool {

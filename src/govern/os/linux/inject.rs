@@ -7,7 +7,10 @@
 //! put its registers back themselves. So the process is sound at every instant, and it does not
 //! matter when buildprep dies or gives up waiting.
 
-use super::{pause::intercepted_signal, proc, repeatable};
+use super::{
+    pause::{self, HARMLESS, intercepted_signal},
+    proc, repeatable,
+};
 use anyhow::{Context, Result, bail, ensure};
 use nix::{
     libc::{self, user_regs_struct},
@@ -144,7 +147,7 @@ fn read_word(memory: &File, address: u64) -> Result<u64> {
 fn prepare(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<user_regs_struct> {
     let pid = Pid::from_raw(process.pid);
     let saved = cpu::resumed(next_stop(pid)?);
-    ensure!(intercepted_signal(pid).is_none(), "a signal has just come for it");
+    ensure_undisturbed(pid)?;
     let code = cpu::code(&saved);
     let at = spare_code_space(process, code.len())?;
     let code_range = at..at + code.len() as u64;
@@ -190,17 +193,27 @@ fn spare_code_space(process: &Process, length: usize) -> Result<u64> {
 fn run_through_the_call(pid: Pid) -> Result<i64> {
     const SYSTEM_CALL_STOP: i32 = Signal::SIGTRAP as i32 | 0x80;
     let mut stops = 0;
-    // A few other stops may come first, which say only that somebody stopped or continued it.
-    for _ in 0..10 {
+    // A few other stops may come first, for signals that come to nothing.
+    for _ in 0..20 {
         ptrace::syscall(pid, None)?;
         let registers = next_stop(pid)?;
-        ensure!(intercepted_signal(pid).is_none(), "a signal has just come for it");
+        ensure_undisturbed(pid)?;
         stops += u32::from(ptrace::getsiginfo(pid)?.si_code == SYSTEM_CALL_STOP);
         if stops == 2 {
             return Ok(cpu::place_and_result(&registers).1);
         }
     }
     bail!("it keeps being stopped")
+}
+
+/// A traced process stops even for a signal that it ignores, such as a terminal's SIGWINCH. Any
+/// other must be left for it to take, with its own registers.
+fn ensure_undisturbed(pid: Pid) -> Result<()> {
+    let Some(signal) = intercepted_signal(pid) else { return Ok(()) };
+    let status = proc::Fields::of(pid.as_raw(), "status").context("it has ended")?;
+    let ignored = status.signals("SigIgn") | (pause::bits(&HARMLESS) & !status.signals("SigCgt"));
+    ensure!(ignored & pause::bits(&[signal]) != 0, "{signal} has just come for it");
+    Ok(())
 }
 
 /// Asks rather than waits, which keeps the wait bounded and leaves an exit for the reaper.

@@ -14,7 +14,7 @@ use crate::{
     },
     host::{
         self, Memory,
-        cgroup::{Groups, Hierarchy},
+        cgroup::{Groups, Hierarchy, Limits},
         sys,
     },
     text,
@@ -199,15 +199,14 @@ impl Node {
                 let build = self.builds.get_mut(&stage.place).expect("a build outlasts its stages");
                 build.add_budgets(&stage.place, &mut budgets, now)
             });
-            let (gauge, mut next) = (&stage.process.gauge, Some(innermost));
-            while let Some(budget) = next.map(|at| &mut budgets[at]) {
-                (budget.used, budget.swapped) =
-                    (budget.used + gauge.resident, budget.swapped + gauge.swapped);
-                next = budget.parent;
-            }
+            stage.process.gauge.charge(&mut budgets, innermost);
         }
-        // Until now `memory` was only what is available.
-        budgets.iter_mut().for_each(|budget| budget.memory += budget.used);
+        // Until now `memory` was only what is available. What other builds hold is not taken off a
+        // build's budget: the budget that they share accounts for it.
+        for at in 0..budgets.len() {
+            let above = budgets[at].parent.map_or(u64::MAX, |parent| budgets[parent].memory);
+            budgets[at].memory = budgets[at].memory.saturating_add(budgets[at].used).min(above);
+        }
         self.builds.retain(|name, build| of_builds.contains_key(name) || now - build.last_seen < BUILD_OVER);
         (budgets, of_builds)
     }
@@ -220,34 +219,19 @@ impl Build {
         if now >= self.limits_due {
             (self.limited, self.limits_due) = (self.groups.limited(), now + LIMITS_CHANGE);
         }
-        let mut parent = 0;
+        let add = |budgets: &mut Vec<Budget>, name, parent: usize, limits: Limits, cpus| {
+            let memory = limits.available.unwrap_or(u64::MAX);
+            let swap_free = budgets[parent].swap_free.min(limits.swap_available.unwrap_or(u64::MAX));
+            budgets.push(Budget { name, parent: Some(parent), memory, swap_free, cpus, ..Budget::default() });
+            budgets.len() - 1
+        };
+        let (mut parent, all_cpus) = (0, budgets[0].cpus);
         for group in self.limited.outermost_first() {
             let name: Rc<str> = group.folder().to_string_lossy().into();
-            parent = budgets.iter().position(|known| known.name == name).unwrap_or_else(|| {
-                let (limits, above) = (group.memory(), &budgets[parent]);
-                let memory = above.memory.min(limits.available.unwrap_or(u64::MAX));
-                let swap_free = above.swap_free.min(limits.swap_available.unwrap_or(u64::MAX));
-                budgets.push(Budget {
-                    name,
-                    parent: Some(parent),
-                    memory,
-                    swap_free,
-                    cpus: above.cpus,
-                    ..Budget::default()
-                });
-                budgets.len() - 1
-            });
+            let known = budgets.iter().position(|known| known.name == name);
+            parent = known.unwrap_or_else(|| add(budgets, name, parent, group.memory(), all_cpus));
         }
-        let Budget { memory, swap_free, .. } = budgets[parent];
-        budgets.push(Budget {
-            name: name.clone(),
-            parent: Some(parent),
-            memory,
-            swap_free,
-            cpus: self.cpus,
-            ..Budget::default()
-        });
-        budgets.len() - 1
+        add(budgets, name.clone(), parent, Limits::default(), self.cpus)
     }
 }
 

@@ -22,6 +22,9 @@ use std::{
 
 pub const STOPPING: [Signal; 4] = [Signal::SIGSTOP, Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 
+/// They do nothing to a process that has no handler for them.
+pub const HARMLESS: [Signal; 4] = [Signal::SIGCONT, Signal::SIGCHLD, Signal::SIGWINCH, Signal::SIGURG];
+
 pub fn bits(signals: &[Signal]) -> u64 {
     signals.iter().map(|signal| 1 << (*signal as i32 - 1)).sum()
 }
@@ -107,7 +110,10 @@ impl Stop {
     /// For when somebody else may have continued it. A second SIGSTOP to a stopped process would
     /// stay pending, and be taken for somebody else's.
     pub fn renew(&self, pidfd: BorrowedFd) {
-        if Stat::of(self.pid).is_some_and(|stat| !stat.is_stopped()) {
+        // In this order, since a pending stop can take effect between the two reads.
+        let is_on_its_way = Fields::of(self.pid, "status")
+            .is_none_or(|status| status.pending_signals() & bits(&[Signal::SIGSTOP]) != 0);
+        if !is_on_its_way && Stat::of(self.pid).is_some_and(|stat| !stat.is_stopped()) {
             let _ = pidfd_send_signal(pidfd, rustix::process::Signal::STOP);
         }
     }
@@ -129,7 +135,12 @@ impl Drop for Stop {
 pub fn parent_minds_a_stop(stage: &Stat, parent: &Stat) -> bool {
     const SHELLS: &[&str] = &["sh", "bash", "dash", "ash", "zsh", "fish", "ksh", "csh", "tcsh"];
     const RELAYS: &[&str] = &["sudo", "su", "runuser", "script", "nsenter", "unshare"];
-    // A shell gives a job a process group of its own only when it does job control.
-    (SHELLS.contains(&parent.name.as_str()) && stage.group != parent.group)
-        || RELAYS.contains(&parent.name.as_str())
+    // A shell that runs a script bears the script's name, and has its own only in its arguments.
+    let is_shell = || {
+        let words = proc::words(stage.parent, "cmdline").unwrap_or_default();
+        let program = words.first().and_then(|word| word.to_str()?.rsplit(['/', '-']).next());
+        program.is_some_and(|program| SHELLS.contains(&program))
+    };
+    // It gives a job a process group of its own only when it does job control.
+    (stage.group != parent.group && is_shell()) || RELAYS.contains(&parent.name.as_str())
 }

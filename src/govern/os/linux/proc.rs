@@ -76,9 +76,11 @@ impl Fields {
 
     /// The signals that it has been sent and would act on if it ran, as bits from the lowest up.
     pub fn pending_signals(&self) -> u64 {
-        let mask =
-            |name| self.words(name).next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
-        (mask("SigPnd") | mask("ShdPnd")) & !mask("SigBlk") & !mask("SigIgn")
+        (self.signals("SigPnd") | self.signals("ShdPnd")) & !self.signals("SigBlk") & !self.signals("SigIgn")
+    }
+
+    pub fn signals(&self, name: &str) -> u64 {
+        self.words(name).next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
     }
 
     /// How many PID namespaces it is below the one that this /proc shows.

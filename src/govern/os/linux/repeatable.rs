@@ -16,9 +16,18 @@ use std::{
     path::Path,
 };
 
+/// A process chooses its own arguments, so the time and memory spent on them have a limit.
+const MOST_WORDS: usize = 20_000;
+const LARGEST_LIST: u64 = MIB;
+const MOST_LISTS: usize = 8;
+
 /// Checks the files that its arguments name, and those that it has open.
 pub fn check(pid: i32, parent: i32) -> Result<()> {
     let arguments = proc::words(pid, "cmdline").context("it has ended")?;
+    let lists = arguments.iter().filter(|word| word.as_encoded_bytes().starts_with(b"@"));
+    ensure!(lists.count() <= MOST_LISTS, "it has too many files of arguments to check");
+    let children = fs::read(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    ensure!(children.is_empty(), "it has a child");
     let mut words = Vec::new();
     for argument in arguments.into_iter().skip(1) {
         match argument.to_str().and_then(|word| word.strip_prefix('@')) {
@@ -26,6 +35,7 @@ pub fn check(pid: i32, parent: i32) -> Result<()> {
             None => words.push(argument),
         }
     }
+    ensure!(words.len() <= MOST_WORDS, "it has too many arguments to check");
     let output = words.windows(2).find(|pair| pair[0] == "-o").map(|pair| find(pid, pair[1].as_ref()));
     let output = output.and_then(Result::ok).map(|file| (file.dev(), file.ino()));
     let mut mentions_of_output = 0;
@@ -85,7 +95,7 @@ fn is_link(pid: i32, path: &Path) -> bool {
 
 fn words_in(pid: i32, list: &Path) -> Result<Vec<OsString>> {
     plain_file(pid, list)?;
-    let text = files::read_regular_text(&files::by_handle(&locate(pid, list)?), 16 * MIB)?;
+    let text = files::read_regular_text(&files::by_handle(&locate(pid, list)?), LARGEST_LIST)?;
     let words =
         text.as_deref().and_then(shlex::split).with_context(|| format!("cannot read {}", list.display()))?;
     Ok(words.into_iter().map(OsString::from).collect())
@@ -99,7 +109,7 @@ fn check_descriptors(pid: i32, parent: i32) -> Result<()> {
     };
     let inherited: HashSet<(u64, u64)> =
         descriptors(parent).map(|(_, file)| (file.dev(), file.ino())).collect();
-    for (number, file) in descriptors(pid).filter(|(number, _)| *number > 2) {
+    for (number, file) in descriptors(pid).filter(|(number, _)| *number > 2).take(MOST_WORDS) {
         let Some(about) = Fields::of(pid, &format!("fdinfo/{number}")) else { continue };
         if inherited.contains(&(file.dev(), file.ino())) {
             continue;

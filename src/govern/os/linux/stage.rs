@@ -3,7 +3,7 @@
 use super::{
     gauge::Gauge,
     inject,
-    pause::{self, Hold, STOPPING, Stop},
+    pause::{self, HARMLESS, Hold, STOPPING, Stop},
     proc::{self, Fields, Stat},
     repeatable,
 };
@@ -13,7 +13,7 @@ use crate::{
     units::MIB,
 };
 use anyhow::{Context, Result, ensure};
-use nix::{sys::signal::Signal::*, time::ClockId, unistd::Pid};
+use nix::{time::ClockId, unistd::Pid};
 use rustix::process::{PidfdFlags, pidfd_open};
 use std::{
     ops::Range,
@@ -128,7 +128,7 @@ impl Process {
         if now >= self.next_signal_check {
             self.next_signal_check = now + UNSIGNALLED;
             // A paused process cannot act on a signal, and whoever sent one is waiting for that.
-            let harmless = pause::bits(&STOPPING) | pause::bits(&[SIGCONT, SIGCHLD, SIGWINCH, SIGURG]);
+            let harmless = pause::bits(&STOPPING) | pause::bits(&HARMLESS);
             if Fields::of(self.pid, "status")?.pending_signals() & !harmless != 0 {
                 self.resume();
                 // The engine is told only at the next look, or it would pause the stage again at once.
@@ -159,6 +159,11 @@ impl Process {
         }
         (self.state, self.next_pause_check) = (State::Paused, 0.0);
         Ok(())
+    }
+
+    /// For a process that lives on, and is no longer a stage of ours.
+    pub fn into_hold(self) -> Hold {
+        self.hold
     }
 
     pub fn resume(&mut self) {

@@ -2,7 +2,7 @@
 
 use super::{
     census::Census,
-    pause,
+    pause::{self, Hold},
     proc::{self, Stat},
     rehearsal::Reach,
     stage::Process,
@@ -27,6 +27,8 @@ pub struct Stages<P> {
     reach: Reach,
     by_pid: BTreeMap<i32, Stage<P>>,
     last_id: StageId,
+    /// Of former stages. A hold cannot be let go until it has taken effect.
+    unreleased: Vec<Hold>,
 }
 
 impl<P> Stage<P> {
@@ -48,7 +50,7 @@ impl<P> Stage<P> {
 
 impl<P> Stages<P> {
     pub fn new(reach: Reach) -> Self {
-        Self { reach, by_pid: BTreeMap::new(), last_id: 0 }
+        Self { reach, by_pid: BTreeMap::new(), last_id: 0, unreleased: Vec::new() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Stage<P>> {
@@ -60,7 +62,8 @@ impl<P> Stages<P> {
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Stage<P>) -> bool) {
-        self.by_pid.retain(|_, stage| keep(stage));
+        let dismissed = self.by_pid.extract_if(.., |_, stage| !keep(stage));
+        self.unreleased.extend(dismissed.map(|(_, stage)| stage.process.into_hold()));
     }
 
     pub fn has(&self, pid: i32) -> bool {
@@ -88,7 +91,7 @@ impl<P> Stages<P> {
         if self.by_pid.get(&pid).is_some_and(is_same) {
             return None;
         }
-        self.by_pid.remove(&pid);
+        self.unreleased.extend(self.by_pid.remove(&pid).map(|stage| stage.process.into_hold()));
         Kind::of(&stat.name)?;
         let stage = self.open(pid, stat, census.get(stat.parent), place()?)?;
         Some(self.by_pid.entry(pid).or_insert(stage))
@@ -109,6 +112,8 @@ impl<P> Stages<P> {
 
     /// Reads them all, and returns the last sizes of those that have ended.
     pub fn refresh(&mut self, now: f64, swap_exists: bool) -> Vec<u64> {
+        self.unreleased.iter_mut().for_each(|hold| hold.release(None));
+        self.unreleased.retain(|hold| !hold.is_empty());
         let ended = self.by_pid.extract_if(.., |_, stage| stage.process.read(now, swap_exists).is_none());
         ended.map(|(_, stage)| stage.process.gauge.resident).collect()
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     govern::{
-        os::{Budget, Os, Snapshot, StageId},
+        os::{Budget, Os, Snapshot, StageId, State},
         policy::Order,
     },
     host::{self, Memory, MemoryGauge},
@@ -88,14 +88,26 @@ impl Tree {
         self.stages.iter_mut().for_each(|stage| stage.process.expect_signal());
     }
 
-    /// The processes that the build has started, as of the last look, and which of them are stages.
-    pub fn descendants(&self) -> Vec<(i32, bool)> {
-        let stages = self.stages.iter().map(|stage| (stage.process.pid, true));
-        let all = stages.chain(
-            self.helpers.iter().filter(|(_, helper)| helper.gauge.is_alive()).map(|(pid, _)| (*pid, false)),
-        );
-        all.filter(|(pid, _)| self.census.ancestors(*pid).all(|above| !self.servers.contains(&above)))
+    /// The processes that the build has started, as of the last look.
+    pub fn descendants(&self) -> Vec<i32> {
+        let helpers = self.helpers.iter().filter(|(_, helper)| helper.gauge.is_alive()).map(|(pid, _)| *pid);
+        self.stages
+            .iter()
+            .map(|stage| stage.process.pid)
+            .chain(helpers)
+            .filter(|pid| self.is_own(*pid))
             .collect()
+    }
+
+    /// Whether a stage that the build has started is running, or waits only for its turn.
+    pub fn is_compiling(&self) -> bool {
+        let mut processes = self.stages.iter().map(|stage| &stage.process);
+        processes
+            .any(|process| matches!(process.state, State::Busy | State::Paused) && self.is_own(process.pid))
+    }
+
+    fn is_own(&self, pid: i32) -> bool {
+        self.census.ancestors(pid).all(|above| !self.servers.contains(&above))
     }
 
     pub fn ran_out_of_memory(&mut self, command_was_killed: bool) -> bool {
@@ -204,17 +216,9 @@ impl Tree {
                 ..Budget::default()
             })
             .collect();
-        for (run, gauge) in self.gauges() {
-            let mut next = index(run).or(Some(0));
-            while let Some(budget) = next.map(|at| &mut budgets[at]) {
-                (budget.used, budget.swapped) =
-                    (budget.used + gauge.resident, budget.swapped + gauge.swapped);
-                next = budget.parent;
-            }
-        }
-        for budget in &mut budgets {
-            budget.memory = budget.memory.min(budget.used + self.memory.available_bytes);
-        }
+        self.gauges().for_each(|(run, gauge)| gauge.charge(&mut budgets, index(run).unwrap_or(0)));
+        let all_there_is = budgets[0].used + self.memory.available_bytes;
+        budgets.iter_mut().for_each(|budget| budget.memory = budget.memory.min(all_there_is));
         (owners, budgets)
     }
 }

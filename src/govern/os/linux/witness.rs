@@ -4,7 +4,10 @@
 //! and must not be passed on. And its arguments are a `Sign` that other governors can read, even
 //! from outside a container, so that no two of them ever have the same stage.
 
-use super::{census::Census, proc};
+use super::{
+    census::Census,
+    proc::{self, Fields},
+};
 use crate::host::sys;
 use anyhow::Result;
 use nix::{
@@ -113,6 +116,9 @@ impl Signs {
         self.0.retain(|run, (witness, _)| census.get(*witness).is_some_and(|stat| stat.parent == *run));
         let read = |pid: &i32| {
             let run = census.get(*pid).filter(|stat| Self::is_witness(&stat.name))?.parent;
+            // An orphan is handed to init, for which it must not speak.
+            let user = |pid| Fields::of(pid, "status")?.number("Uid");
+            (user(*pid)? == user(run)?).then_some(())?;
             let sign = serde_json::from_str(proc::words(*pid, "cmdline")?.last()?.to_str()?).ok()?;
             Some((run, (*pid, sign)))
         };
