@@ -39,6 +39,13 @@ def image(name):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        # Docker tries TLS first, and falls back only if the answer is recognisably HTTP.
+        if self.rfile.peek(1).startswith(b"\x16"):
+            self.wfile.write(b"HTTP/1.0 400 Bad Request\r\n\r\n")
+        else:
+            super().handle()
+
     def do_GET(self):
         name = self.path.rpartition("/")[2]
         kind, data = content.get(name, ("text/plain", b""))
