@@ -73,7 +73,7 @@ long_test_an_old_image_that_was_just_pulled_stays_and_so_does_one_pinned_by_dige
 }
 
 test_run_reports_an_images_size_and_says_that_docker_is_out_of_reach() {
-  exits 0 'out of reach' buildprep run --image deps:1 --report /srv/report.json -- docker images
+  exits 0 "out of this command's reach" buildprep run --image deps:1 --report /srv/report.json -- docker images
   holds "$(jq .image_size_bytes /srv/report.json) > MIB"
 }
 
