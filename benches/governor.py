@@ -168,8 +168,10 @@ def lto(buildprep: str, folder: Path) -> None:
         "buildprep run, tight": ([*governed(buildprep, "cmake", 2, tight, "lto"), "make", "-s", "-j6"], tight),
     }
     runs: dict[str, list[Run]] = {label: [] for label in contenders}
-    for _ in range(3):
+    for turn in range(3):
         for label, (command, budget) in contenders.items():
+            if turn and budget == tight:
+                continue
             subprocess.run(["make", "-s", "clean"], cwd=folder, check=True)
             (folder / "profile.json").unlink(missing_ok=True)
             runs[label].append(show(label, measure(command, folder, budget)))

@@ -12,7 +12,8 @@ mod history;
 pub mod os;
 mod policy;
 pub mod profile;
-#[cfg(test)]
+// It is the same on every system, and takes minutes under Wine.
+#[cfg(all(test, target_os = "linux"))]
 mod simulator;
 mod stages;
 

@@ -15,7 +15,7 @@ mod tests;
 
 pub use facts::{Facts, MEMORY_VARIABLE, Stated, TorchBuild, memory_cap};
 pub use matrix::matrix;
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 pub use parallelism::JOBS_A_CPU;
 pub use project::{Project, Projects};
 
