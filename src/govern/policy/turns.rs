@@ -11,6 +11,8 @@ const AGEING: f64 = 0.02;
 /// How much longer than expected a file may take: one that was timed before, and one that was not.
 const OVERRUN_IF_TIMED: f64 = 1.1;
 const OVERRUN_IF_GUESSED: f64 = 2.2;
+/// A stage that gives up its CPU keeps its memory. Past this share of the room, no new stage displaces one.
+const MOST_SET_ASIDE: f64 = 0.2;
 /// A compile is nearly done when it has less left than this share of the build's longest.
 const NEARLY_DONE: f64 = 0.25;
 
@@ -32,6 +34,8 @@ enum Claim {
 struct Work {
     total: f64,
     longest: f64,
+    /// Bytes that its paused stages hold.
+    set_aside: u64,
 }
 
 /// Each build's first stage, then each one's second, and so on. Waiting stages are left out.
@@ -39,16 +43,13 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     let mut work = vec![Work::default(); builds.len()];
     for stage in stages {
         let (work, left) = (&mut work[stage.build], stage.outlook.work_left);
-        *work = Work { total: work.total + left, longest: work.longest.max(left) };
+        (work.total, work.longest) = (work.total + left, work.longest.max(left));
+        work.set_aside += if stage.paused_for > 0.0 { stage.outlook.resident } else { 0 };
     }
     let mut ready: Vec<(usize, Claim, f64)> = (stages.iter().enumerate())
         .filter(|(_, stage)| stage.mode != Mode::Waiting)
         .map(|(index, stage)| {
-            (
-                index,
-                claim(stage, builds[stage.build], work[stage.build], rooms[stage.room].cpus),
-                length(stage),
-            )
+            (index, claim(stage, builds[stage.build], work[stage.build], rooms[stage.room]), length(stage))
         })
         .collect();
     ready.sort_by(|a, b| a.1.cmp(&b.1).then(b.2.total_cmp(&a.2)));
@@ -77,11 +78,13 @@ fn length(stage: &Stage) -> f64 {
     }
 }
 
-fn claim(stage: &Stage, build: Build, work: Work, cpus: u32) -> Claim {
+fn claim(stage: &Stage, build: Build, work: Work, room: Room) -> Claim {
     let overrun = if stage.outlook.is_guess { OVERRUN_IF_GUESSED } else { OVERRUN_IF_TIMED };
+    let may_displace = stage.is_under_way() || work.set_aside as f64 <= room.memory as f64 * MOST_SET_ASIDE;
     if stage.mode == Mode::Unpausable {
         Claim::Unpausable
-    } else if build.is_ending && length(stage) * overrun >= work.total / f64::from(cpus) {
+    } else if build.is_ending && may_displace && length(stage) * overrun >= work.total / f64::from(room.cpus)
+    {
         Claim::Critical
     } else if stage.is_under_way() {
         Claim::UnderWay

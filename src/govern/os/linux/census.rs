@@ -10,7 +10,7 @@ use std::{
 };
 
 /// Seconds between listings of /proc, which find what has ended and whatever else was missed.
-const LISTING: f64 = 5.0;
+const LISTING: f64 = 10.0;
 /// For more new numbers than this, a listing is quicker than trying each.
 const MOST_TRIED: i32 = 400;
 /// The most seconds between two reads of a process.
@@ -102,8 +102,8 @@ impl Census {
             return false;
         };
         let known = self.entries.remove(&pid).filter(|entry| entry.stat.started == stat.started);
-        // Those that were there first are old, and their turns are spread out.
-        let age = if self.is_first_look { f64::from(pid % 97 + 3) * RAREST / 25.0 } else { 0.0 };
+        // Those that were there first are taken to be old.
+        let age = if self.is_first_look { RAREST * 4.0 } else { 0.0 };
         let mut entry = known.unwrap_or_else(|| Entry {
             stat: stat.clone(),
             found: now - age,
@@ -116,8 +116,12 @@ impl Census {
         let is_ready = !stat.is_thread && (!stat.is_fork || now - entry.found >= BIRTH);
         let is_news = is_ready && !std::mem::replace(&mut entry.is_announced, true);
         let rarest = if entry.is_followed { RAREST_IF_FOLLOWED } else { RAREST };
-        entry.due =
-            if stat.is_thread { f64::INFINITY } else { now + ((now - entry.found) / 4.0).min(rarest) };
+        let wait = match self.is_first_look {
+            // Spread out, so that they do not all fall due in one look.
+            true => RAREST * f64::from(pid % 97 + 1) / 97.0,
+            false => ((now - entry.found) / 4.0).min(rarest),
+        };
+        entry.due = if stat.is_thread { f64::INFINITY } else { now + wait };
         entry.stat = stat;
         self.entries.insert(pid, entry);
         is_news
