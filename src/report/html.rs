@@ -1,6 +1,6 @@
 //! The report as one page, with no script and nothing to fetch.
 
-use super::{Report, summary::clock};
+use super::{figures::Report, summary::clock};
 use crate::{
     govern::events::{StageRecord, Usage},
     text::{html, join},

@@ -1,101 +1,12 @@
 //! What happened during a build, and why it failed if it did.
 
 mod advice;
+mod figures;
+mod format;
 mod html;
 mod recorder;
 mod summary;
 
+pub use figures::{Cause, Report};
+pub use format::Format;
 pub use recorder::{Ending, Recorder};
-
-use crate::govern::events::{StageRecord, Usage};
-use serde::Serialize;
-use std::collections::BTreeMap;
-
-#[derive(Debug, Default, Serialize)]
-pub struct Report {
-    pub schema: u32,
-    pub command: Vec<String>,
-    pub project: String,
-    pub labels: BTreeMap<String, String>,
-    /// As Docker writes it: `linux/amd64`.
-    pub platform: String,
-    pub platform_arch: &'static str,
-    pub start: String,
-    pub end: String,
-    pub duration_seconds: f64,
-    pub status: &'static str,
-    pub exit_code: Option<i32>,
-    pub signal: Option<i32>,
-    pub diagnosis: Option<Diagnosis>,
-    /// Changes that would make the build faster.
-    pub advice: Vec<String>,
-    pub governed: bool,
-    pub variables: BTreeMap<String, String>,
-    pub peak_memory_bytes: u64,
-    /// The budget at the moment of the peak.
-    pub budget_bytes: u64,
-    pub peak_swap_bytes: u64,
-    /// The most that the working folder's disk filled by, and the least that was free on it.
-    pub peak_disk_bytes: u64,
-    pub least_disk_free_bytes: Option<u64>,
-    pub cpus: u32,
-    pub cpu_seconds: f64,
-    /// CPU time as a share of all that the CPUs could have given.
-    pub cpu_use: f64,
-    /// Summed over the stages.
-    pub paused_seconds: f64,
-    pub redone: u32,
-    pub paged_out: u32,
-    pub heaviest_files: Vec<HeavyFile>,
-    pub image: Option<String>,
-    pub image_size_bytes: Option<u64>,
-    #[serde(skip)]
-    samples: Vec<Usage>,
-    #[serde(skip)]
-    stages: Vec<StageRecord>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum Format {
-    Json,
-    Html,
-    Markdown,
-}
-
-impl Format {
-    #[cfg(target_os = "linux")]
-    pub const ALL: [Self; 3] = [Self::Json, Self::Html, Self::Markdown];
-}
-
-impl Report {
-    pub fn text(&self, format: Format) -> anyhow::Result<String> {
-        Ok(match format {
-            Format::Json => serde_json::to_string_pretty(self)? + "\n",
-            Format::Html => self.html(),
-            Format::Markdown => self.markdown(),
-        })
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Diagnosis {
-    pub cause: Cause,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    OutOfMemory,
-    DiskFull,
-    Other,
-}
-
-#[derive(Debug, Serialize)]
-pub struct HeavyFile {
-    pub file: String,
-    pub stage: String,
-    pub peak_bytes: u64,
-    /// It outgrew the whole budget alone.
-    pub too_large: bool,
-}

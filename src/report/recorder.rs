@@ -1,6 +1,9 @@
 //! Collects a build's figures in bounded memory, however long it runs.
 
-use super::{Cause, Diagnosis, HeavyFile, Report, advice::Crowding};
+use super::{
+    advice::Crowding,
+    figures::{Cause, Diagnosis, HeavyFile, Report},
+};
 use crate::{
     govern::{
         Order,

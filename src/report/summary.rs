@@ -1,6 +1,6 @@
 //! The report in words: one line for the log, and a table for a job summary.
 
-use super::Report;
+use super::figures::{HeavyFile, Report};
 use crate::{
     text::{count, markdown},
     units::Size,
@@ -52,7 +52,7 @@ impl Report {
         text.extend(rows.map(|(name, value)| format!("| {} | {} |\n", markdown(&name), markdown(&value))));
         if !self.heaviest_files.is_empty() {
             text += "\n| Heaviest files | Stage | Peak |\n|---|---|---|\n";
-            let row = |heavy: &super::HeavyFile| {
+            let row = |heavy: &HeavyFile| {
                 format!(
                     "| {} | {} | {} |\n",
                     markdown(&heavy.file),

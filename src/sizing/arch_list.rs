@@ -1,6 +1,13 @@
 //! Settles whose architecture list counts, shrinks it if need be, and writes it for the project.
 
-use super::{ArchPolicy, Choices, Facts, Findings, Project, Variable, archs::Picker, checks};
+use super::{
+    archs::Picker,
+    checks,
+    choices::{ArchPolicy, Choices},
+    facts::Facts,
+    project::Project,
+    variable::{Findings, Variable},
+};
 use crate::{
     cuda::{
         arch::{self, Arch},

@@ -1,6 +1,6 @@
 //! Picks the architectures to build, and holds each one against the project, nvcc and torch.
 
-use super::{Facts, Findings, grammar::Grammar, project::Project};
+use super::{facts::Facts, grammar::Grammar, project::Project, variable::Findings};
 use crate::cuda::{
     arch::{Arch, Variant, Wish, normalise, with_ptx_on_last},
     releases,

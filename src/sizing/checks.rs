@@ -1,6 +1,6 @@
 //! The mismatches between tools that would end a build hours in.
 
-use super::{Facts, Findings, project::Project};
+use super::{facts::Facts, project::Project, variable::Findings};
 use crate::cuda::releases;
 
 /// `runs_here` says that the build is for this machine's GPUs, which makes its driver matter.

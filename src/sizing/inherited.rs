@@ -1,6 +1,6 @@
 //! Tells the user's own variables from those that an earlier buildprep step exported.
 
-use super::Variable;
+use super::variable::Variable;
 use crate::text::join;
 use std::collections::BTreeMap;
 

@@ -1,6 +1,9 @@
 //! The variables that name a wheel in a build matrix.
 
-use super::{Facts, Stated, Variable};
+use super::{
+    facts::{Facts, Stated},
+    variable::Variable,
+};
 use crate::{cuda::python::Python, failure::refuse, version::Version};
 use anyhow::Result;
 

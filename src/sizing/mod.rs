@@ -3,6 +3,7 @@
 mod arch_list;
 mod archs;
 mod checks;
+mod choices;
 mod facts;
 mod grammar;
 mod inherited;
@@ -12,70 +13,18 @@ mod parallelism;
 mod project;
 #[cfg(test)]
 mod tests;
+mod variable;
 
+pub use choices::{ArchPolicy, Choices};
 pub use facts::{Facts, MEMORY_VARIABLE, Stated, TorchBuild, memory_cap};
 pub use matrix::matrix;
 #[cfg(all(test, target_os = "linux"))]
 pub use parallelism::JOBS_A_CPU;
 pub use project::{Project, Projects};
+pub use variable::{Findings, Variable};
 
-use crate::cuda::arch::Wish;
 use anyhow::Result;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ArchPolicy {
-    /// Shrink a list that buildprep picked, when memory is short
-    #[default]
-    Auto,
-    /// Shrink a given list too
-    Fit,
-    /// Never shrink
-    Keep,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Choices {
-    pub arch: Option<Wish>,
-    pub configured_arch: Option<Wish>,
-    pub arch_policy: ArchPolicy,
-    pub job_memory: Option<u64>,
-    /// A governor will keep the peaks apart, so there can be more jobs than fit, or than CPUs.
-    pub governed: bool,
-}
-
-#[derive(Debug, Clone)]
-pub struct Variable {
-    pub name: String,
-    pub value: String,
-    pub reason: String,
-    /// Chosen by buildprep, so a later step may choose again.
-    picked: bool,
-}
-
-impl Variable {
-    pub fn picked(name: &str, value: impl ToString, reason: impl Into<String>) -> Self {
-        Self { name: name.into(), value: value.to_string(), reason: reason.into(), picked: true }
-    }
-
-    pub fn stated(name: &str, value: impl ToString, reason: impl Into<String>) -> Self {
-        Self { picked: false, ..Self::picked(name, value, reason) }
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Findings {
-    pub warnings: Vec<String>,
-    /// The build would fail, or its result would not run.
-    pub conflicts: Vec<String>,
-}
-
-#[derive(Debug)]
-pub struct Sizing {
-    pub variables: Vec<Variable>,
-    pub findings: Findings,
-    pub compile_memory: u64,
-}
+use variable::Sizing;
 
 pub fn size(project: &Project, facts: &Facts, choices: &Choices) -> Result<Sizing> {
     let compile_memory = choices.job_memory.unwrap_or(project.compile_memory.0);

@@ -1,9 +1,11 @@
 //! Writes one choice of jobs and threads in a project's own variables.
 
 use super::{
-    Choices, Facts, Project, Sizing, Variable,
+    choices::Choices,
+    facts::Facts,
     jobs::{self, Jobs, Shape},
-    project::{Flag, Name},
+    project::{Flag, Name, Project},
+    variable::{Sizing, Variable},
 };
 use crate::{
     failure::usage,

@@ -40,7 +40,8 @@ pub fn called_by(command: &[OsString]) -> Option<&'static str> {
     let scripts =
         files.filter_map(|path| files::read_text(path, 1 << 18).ok()?).filter(|text| text.starts_with("#!"));
     let inline = words.windows(2).filter(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
-    called_in(&words).or_else(|| {
+    let is_client = client_named(words[0].rsplit('/').next()?);
+    is_client.or_else(|| called_in(&words)).or_else(|| {
         scripts.chain(inline.map(|pair| pair[1].clone())).find_map(|text| called_by_script(&text))
     })
 }

@@ -11,7 +11,7 @@ use super::{
     forecast::Circumstances,
     history::History,
     os::{Budget, Observed, Os, Snapshot, StageId, State},
-    policy::{self, Mode, Order, Room, path},
+    policy::{self, Mode, Order, Room, path, tightest},
 };
 use compiles::Compiles;
 use std::{
@@ -209,14 +209,14 @@ impl<O: Os> Engine<O> {
         });
         let (builds, names) = (builds.collect(), tallies.keys().collect::<Vec<_>>());
 
-        let room_for = |seen: &Observed| path(rooms, seen.budget).map(|room| rooms[room].memory).min();
+        let room_for = |seen: &Observed| tightest(rooms, seen.budget);
         let can_give_back = |seen: &Observed| {
-            seen.allows.redo || (seen.allows.page_out && Some(rooms[seen.budget].swap) >= room_for(seen))
+            seen.allows.redo || (seen.allows.page_out && rooms[seen.budget].swap >= room_for(seen))
         };
         let is_final = !self.stages().all(can_give_back);
         let stages = self.stages.values().map(|stage| {
             let (seen, estimate) = (&stage.seen, self.history.estimate(&stage.seen.identity));
-            let around = Circumstances { room: room_for(seen).unwrap_or(0), interval, is_final };
+            let around = Circumstances { room: room_for(seen), interval, is_final };
             policy::Stage {
                 build: names.partition_point(|name| **name < seen.build),
                 room: seen.budget,
@@ -246,7 +246,7 @@ impl<O: Os> Engine<O> {
             if stage.seen.state == State::Paused {
                 let _ = self.os.carry_out(stage.seen.id, Order::Run);
             }
-            let room = path(rooms, stage.seen.budget).map(|room| rooms[room].memory).min().unwrap_or(0);
+            let room = tightest(rooms, stage.seen.budget);
             if stage.forecast.size() > room && stage.mode() != Mode::Waiting && !stage.record.too_large {
                 stage.record.too_large = true;
                 tell(Event::TooLarge { stage: stage.seen.identity.clone(), room });

@@ -12,7 +12,7 @@ mod stalemate;
 mod tests;
 mod turns;
 
-pub use stage::{Build, Course, Mode, Order, Outlook, Room, Stage, path};
+pub use stage::{Build, Course, Mode, Order, Outlook, Room, Stage, path, tightest};
 
 use crate::units::{GIB, MIB};
 use pace::Pace;

@@ -107,3 +107,8 @@ impl Stage {
 pub fn path(rooms: &[Room], innermost: usize) -> impl Iterator<Item = usize> + Clone {
     std::iter::successors(Some(innermost), |room| rooms[*room].parent)
 }
+
+/// The most that a stage in that room could have, if it were alone.
+pub fn tightest(rooms: &[Room], innermost: usize) -> u64 {
+    path(rooms, innermost).map(|room| rooms[room].memory).min().unwrap_or(0)
+}

@@ -1,0 +1,72 @@
+//! What a report holds. The fields are the keys of its JSON.
+
+use crate::govern::events::{StageRecord, Usage};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub command: Vec<String>,
+    pub project: String,
+    pub labels: BTreeMap<String, String>,
+    /// As Docker writes it: `linux/amd64`.
+    pub platform: String,
+    pub platform_arch: &'static str,
+    pub start: String,
+    pub end: String,
+    pub duration_seconds: f64,
+    pub status: &'static str,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub diagnosis: Option<Diagnosis>,
+    /// Changes that would make the build faster.
+    pub advice: Vec<String>,
+    pub governed: bool,
+    pub variables: BTreeMap<String, String>,
+    pub peak_memory_bytes: u64,
+    /// The budget at the moment of the peak.
+    pub budget_bytes: u64,
+    pub peak_swap_bytes: u64,
+    /// The most that the working folder's disk filled by, and the least that was free on it.
+    pub peak_disk_bytes: u64,
+    pub least_disk_free_bytes: Option<u64>,
+    pub cpus: u32,
+    pub cpu_seconds: f64,
+    /// CPU time as a share of all that the CPUs could have given.
+    pub cpu_use: f64,
+    /// Summed over the stages.
+    pub paused_seconds: f64,
+    pub redone: u32,
+    pub paged_out: u32,
+    pub heaviest_files: Vec<HeavyFile>,
+    pub image: Option<String>,
+    pub image_size_bytes: Option<u64>,
+    #[serde(skip)]
+    pub(super) samples: Vec<Usage>,
+    #[serde(skip)]
+    pub(super) stages: Vec<StageRecord>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Diagnosis {
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    OutOfMemory,
+    DiskFull,
+    Other,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HeavyFile {
+    pub file: String,
+    pub stage: String,
+    pub peak_bytes: u64,
+    /// It outgrew the whole budget alone.
+    pub too_large: bool,
+}
