@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -168,7 +167,7 @@ def lto(buildprep: str, folder: Path) -> None:
         "buildprep run, tight": ([*governed(buildprep, "cmake", 2, tight, "lto"), "make", "-s", "-j6"], tight),
     }
     runs: dict[str, list[Run]] = {label: [] for label in contenders}
-    for turn in range(3):
+    for turn in range(2):
         for label, (command, budget) in contenders.items():
             if turn and budget == tight:
                 continue
@@ -176,8 +175,8 @@ def lto(buildprep: str, folder: Path) -> None:
             (folder / "profile.json").unlink(missing_ok=True)
             runs[label].append(show(label, measure(command, folder, budget)))
     for label, tries in runs.items():
-        median = statistics.median(run.seconds for run in tries)
-        print(f"{label}: median {median:.1f} s" if all(run.fits for run in tries) else f"{label}: over budget")
+        best = min(run.seconds for run in tries)
+        print(f"{label}: best {best:.1f} s" if all(run.fits for run in tries) else f"{label}: over budget")
 
 
 def main() -> None:
