@@ -18,7 +18,7 @@ test_a_binary_that_fails_its_checksum_is_never_run() {
 test_inputs_stay_text() {
   # shellcheck disable=SC2016
   mkdir -p '/tmp/awkward/$(touch pwned); `touch pwned` "it'\''s"' /tmp/awkward/second
-  exits 0 'dry run: 2 steps' step awkward-inputs
+  exits 0 'dry run: 3 steps' step awkward-inputs
   absent "$workspace/pwned"
   has "$(runner_file path)" /buildprep/bin
 }
