@@ -72,18 +72,23 @@ unpack_torch_parsers() {
 # need_torch_parsers VERSION PYTHON
 need_torch_parsers() { need_apt unzip && once "torch-$1" unpack_torch_parsers "$@"; }
 
-# unpack_source PACKAGE VERSION
+# unpack_source PACKAGE VERSION [FOLDER]
 unpack_source() {
-  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE "$cache/torch/bin/pip" download -q --no-deps \
-    --no-build-isolation --no-binary "$1" -d "$cache/$1" "$1==$2" &&
-    tar -xf "$cache/$1"/*.tar.gz --strip-components=1 -C "$cache/$1"
+  local dir=$cache/${3:-$1}
+  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE CAUSAL_CONV1D_SKIP_CUDA_BUILD=TRUE \
+    "$cache/torch/bin/pip" download -q --no-deps --no-build-isolation --no-binary "$1" -d "$dir" "$1==$2" &&
+    tar -xf "$dir"/*.tar.gz --strip-components=1 -C "$dir"
 }
 
-# need_source PACKAGE VERSION: a torch extension's source from PyPI, and a torch to build it with.
+# need_source PACKAGE VERSION [FOLDER]: a torch extension's source from PyPI, and a torch to build it with.
 need_source() {
   need_venv torch torch==2.8.0 numpy packaging psutil wheel setuptools
-  once "$1" unpack_source "$@"
+  once "${3:-$1}" unpack_source "$@"
 }
+
+need_mamba() { need_source mamba-ssm 2.3.2.post1 mamba-ssm-2.3; }
+
+need_causal_conv1d() { need_source causal-conv1d 1.6.1; }
 
 need_flash_attn() { need_source flash-attn 2.8.3.post2; }
 

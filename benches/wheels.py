@@ -1,0 +1,97 @@
+"""Builds a real project's wheel with pip, in a fresh folder each time, and looks inside it."""
+
+import os
+import re
+import resource
+import shutil
+import subprocess
+import sys
+import time
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from kernels import CACHE, CUDA
+
+PYTHON = CACHE / "torch/bin/python"
+VARIABLES = {
+    "CUDA_HOME": str(CUDA),
+    "CPATH": str(CUDA / "targets/x86_64-linux/include"),
+    "LIBRARY_PATH": str(CUDA / "lib"),
+    "CC": "/usr/bin/gcc",
+    "CXX": "/usr/bin/g++",
+    "MAMBA_FORCE_BUILD": "TRUE",
+    "CAUSAL_CONV1D_FORCE_BUILD": "TRUE",
+}
+
+
+@dataclass
+class Built:
+    folder: Path
+    status: int
+    seconds: float
+    cpu_seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.0f} CPU-seconds"
+
+    def dump(self, option: str) -> str:
+        """What cuobjdump says of the wheel's library."""
+        with zipfile.ZipFile(next(self.folder.glob("*.whl"))) as wheel:
+            library = wheel.extract(next(name for name in wheel.namelist() if name.endswith(".so")), self.folder)
+        return subprocess.check_output([CUDA / "bin/cuobjdump", option, library], text=True)
+
+    def targets(self) -> list[str]:
+        return sorted(set(re.findall(r"sm_\w+", self.dump("--list-elf"))))
+
+    def device_code(self) -> str:
+        """A digest of every kernel's machine code."""
+        self.dump("--list-elf")
+        cubins = self.folder / "cubins"
+        cubins.mkdir(exist_ok=True)
+        library = next(self.folder.glob("*.so"))
+        subprocess.run([CUDA / "bin/cuobjdump", "-xelf", "all", library], cwd=cubins, check=True, capture_output=True)
+        code = sorted(section for cubin in cubins.iterdir() for section in text_sections(cubin))
+        if not code:
+            sys.exit(f"{library} holds no kernel")
+        return sha256(b"".join(code)).hexdigest()[:16]
+
+
+def text_sections(cubin: Path) -> list[bytes]:
+    """Only the instructions: the names and line tables around them hold the folder's path."""
+    table = subprocess.run(["readelf", "-SW", cubin], capture_output=True, text=True, check=True).stdout
+    found = re.findall(r"\] \.text\.\S+\s+PROGBITS\s+\w+ (\w+) (\w+)", table)
+    data = cubin.read_bytes()
+    return [data[int(start, 16) :][: int(size, 16)] for start, size in found]
+
+
+def cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def fresh_source(project: str, folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(CACHE / project, folder / "source")
+    return folder
+
+
+def build(
+    folder: Path,
+    prefix: Sequence[str] = (),
+    variables: Mapping[str, str] | None = None,
+    python: Path = PYTHON,
+    statuses: Sequence[int] = (0,),
+) -> Built:
+    """Runs `pip wheel` on the source in `folder`, behind `prefix`."""
+    options = ["--no-build-isolation", "--no-deps", "--no-index", "--no-cache-dir"]
+    command = [*prefix, str(python), "-m", "pip", "wheel", *options, "./source"]
+    started, cpu_before = time.monotonic(), cpu_seconds()
+    with (folder / "log").open("w") as log:
+        environment = {**os.environ, **VARIABLES, **(variables or {})}
+        status = subprocess.run(command, cwd=folder, env=environment, stdout=log, stderr=log, check=False).returncode
+    if status not in statuses:
+        sys.exit(f"{command} ended with {status}; see {folder / 'log'}")
+    return Built(folder, status, time.monotonic() - started, cpu_seconds() - cpu_before)
