@@ -14,6 +14,7 @@ mod docker;
 mod govern;
 #[cfg(windows)]
 mod linker;
+mod ninja;
 mod pool;
 mod reclaim;
 mod sizing;

@@ -1,10 +1,11 @@
 //! The build's command, and what goes with it.
 
-use crate::report::Recorder;
+use crate::{govern::events::Event, report::Recorder};
 use std::{
     ffi::OsString,
     path::PathBuf,
     process::{Child, Command},
+    time::Instant,
 };
 
 #[cfg_attr(windows, allow(dead_code))]
@@ -21,6 +22,18 @@ pub struct Build {
     /// Where what is learned is kept.
     pub profile: Option<PathBuf>,
     pub nice: bool,
+    /// The compile cache, on whose disk the build writes too.
+    pub cache: Option<PathBuf>,
+    /// When to cancel the build, if it is still running.
+    pub ends_at: Option<Instant>,
+}
+
+/// Is told what the build does, as it happens.
+pub trait Onlooker {
+    fn event(&mut self, event: &Event);
+    /// `command` is nvcc's whole command line.
+    #[cfg_attr(windows, allow(dead_code))]
+    fn nvcc_started(&mut self, command: &[OsString]);
 }
 
 /// The command could not be started. Shells exit 127 for one that is missing, and 126 otherwise.
@@ -50,7 +63,8 @@ impl Build {
 
     pub(super) fn recorder(&self) -> Recorder {
         let words = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let folders = std::env::current_dir().into_iter().chain([std::env::temp_dir()]).collect();
+        let folders = std::env::current_dir().into_iter().chain([std::env::temp_dir()]);
+        let folders = folders.chain(self.cache.clone()).collect();
         Recorder::start(words, &self.project, &self.shown_variables, folders)
     }
 }

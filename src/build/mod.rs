@@ -11,4 +11,4 @@ mod windows;
 pub use windows::{Plan, exit_like, run};
 
 mod command;
-pub use command::{Build, NotStarted};
+pub use command::{Build, NotStarted, Onlooker};

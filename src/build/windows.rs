@@ -1,6 +1,6 @@
 //! Runs the build at its fixed job count, in a job object that ends the whole tree on a cancel.
 
-use super::command::Build;
+use super::command::{Build, Onlooker};
 use crate::{
     govern::{Engine, History, USUAL_INTERVALS, os::windows::JobWatch},
     host::job::Job,
@@ -36,7 +36,7 @@ impl Plan {
     }
 }
 
-pub fn run(build: &Build, _: &Plan) -> Result<(ExitStatus, Report)> {
+pub fn run(build: &Build, _: &Plan, onlooker: &mut dyn Onlooker) -> Result<(ExitStatus, Report)> {
     let job = Job::enter().context("cannot put the build in a job object")?;
     let watch = JobWatch::new(job, build.memory_cap, Instant::now())?;
     let mut engine = Engine::new(watch, History::default(), false, USUAL_INTERVALS);
@@ -45,7 +45,10 @@ pub fn run(build: &Build, _: &Plan) -> Result<(ExitStatus, Report)> {
     let mut child = build.start(|command| _ = command.creation_flags(priority))?;
     let mut cancelled_at = None;
     let status = loop {
-        engine.step(&mut |event| recorder.record(event));
+        engine.step(&mut |event| {
+            onlooker.event(&event);
+            recorder.record(event)
+        });
         if let Some(status) = child.try_wait()? {
             break status;
         }

@@ -123,8 +123,17 @@ fn attempt(
         cpus: settings.env.cpus.map(|cpus| cpus.get().into()),
         profile: args.profile.clone().or(settings.run.profile).or_else(default_profile),
         nice: args.nice || settings.run.nice,
+        cache: None,
+        ends_at: None,
     };
-    build::run(&build, &plan)
+    build::run(&build, &plan, &mut Nobody)
+}
+
+struct Nobody;
+
+impl build::Onlooker for Nobody {
+    fn event(&mut self, _: &crate::govern::events::Event) {}
+    fn nvcc_started(&mut self, _: &[OsString]) {}
 }
 
 fn default_profile() -> Option<PathBuf> {

@@ -40,12 +40,27 @@ pub struct Report {
     pub redone: u32,
     pub paged_out: u32,
     pub heaviest_files: Vec<HeavyFile>,
+    /// The targets that nvcc compiled for, as in `8.0` or `9.0a+PTX`.
+    pub built_archs: Vec<String>,
+    pub cache: Option<CacheFigures>,
     pub image: Option<String>,
     pub image_size_bytes: Option<u64>,
     #[serde(skip)]
     pub(super) samples: Vec<Usage>,
     #[serde(skip)]
     pub(super) stages: Vec<StageRecord>,
+}
+
+/// What became of the compiles that came to the cache.
+#[derive(Debug, Default, Serialize)]
+pub struct CacheFigures {
+    pub hits: u32,
+    pub misses: u32,
+    pub bypassed: u32,
+    /// How many were bypassed for each reason.
+    pub bypass_reasons: BTreeMap<String, u32>,
+    /// Compiles that a deadline or a shard left for another run.
+    pub left: u32,
 }
 
 #[derive(Debug, Serialize)]

@@ -7,6 +7,7 @@ mod html;
 mod recorder;
 mod summary;
 
-pub use figures::{Cause, Report};
+pub use figures::{CacheFigures, Cause, Report};
 pub use format::Format;
 pub use recorder::{Ending, Recorder};
+pub use summary::clock;

@@ -26,6 +26,12 @@ impl Report {
             ("Peak swap", Size(self.peak_swap_bytes).to_string()),
             ("Peak disk", Size(self.peak_disk_bytes).to_string()),
         ];
+        figures.extend(
+            Some(self.built_archs.join(" ")).filter(|list| !list.is_empty()).map(|list| ("Built for", list)),
+        );
+        figures.extend(self.cache.as_ref().map(|cache| {
+            ("Cache", format!("{} hit, {} missed, {} bypassed", cache.hits, cache.misses, cache.bypassed))
+        }));
         figures.extend(self.image_size_bytes.map(|bytes| ("Image", Size(bytes).to_string())));
         figures.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(self.labels.clone()).collect()
     }

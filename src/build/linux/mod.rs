@@ -7,7 +7,7 @@ mod watch;
 
 pub use plan::Plan;
 
-use super::command::Build;
+use super::command::{Build, Onlooker};
 use crate::{
     govern::os::linux::{
         Wakeups,
@@ -32,7 +32,7 @@ use std::{
 use supervisor::Supervisor;
 use watch::Watch;
 
-pub fn run(build: &Build, plan: &Plan) -> Result<(ExitStatus, Report)> {
+pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(ExitStatus, Report)> {
     sys::restore_default_action(Signal::SIGCHLD);
     let wakeups = Wakeups::on(supervisor::handled_signals())?;
     // Orphans, such as an sccache server that the build starts, then stay in our tree.
@@ -45,7 +45,7 @@ pub fn run(build: &Build, plan: &Plan) -> Result<(ExitStatus, Report)> {
         cpus: build.cpus,
     };
     let witness = Witness::start(sign).context("cannot start buildprep's own helper process")?;
-    let (mut watch, cpu_before) = (Watch::new(build, plan, sign)?, cpu_seconds_of_children()?);
+    let (mut watch, cpu_before) = (Watch::new(build, plan, sign, onlooker)?, cpu_seconds_of_children()?);
 
     let child = build.start(|command| sys::before_build(command, wakeups.earlier_mask, build.nice))?;
     // After the start, so that the build keeps the limit that it would have had.

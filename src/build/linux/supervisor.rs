@@ -60,6 +60,10 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     pub fn see_it_through(mut self) -> Result<(ExitStatus, bool)> {
         let status = loop {
             self.turn()?;
+            // A command may ignore the signal, and the deadline holds all the same.
+            if self.watch.build.ends_at.is_some_and(|end| end.elapsed() > GRACE) && self.status.is_none() {
+                let _ = signal::kill(self.command, SIGKILL);
+            }
             if let Some(status) = self.status {
                 break status;
             }
@@ -117,6 +121,9 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     /// One look, the wait until the next, and whatever came meanwhile.
     fn turn(&mut self) -> Result<()> {
         let interval = self.watch.look();
+        if self.cancel.is_none() && self.watch.build.ends_at.is_some_and(|end| Instant::now() >= end) {
+            self.pass_on(SIGTERM, false);
+        }
         let mut signals = self.wakeups.wait(interval, &self.watch.tree.os.endings())?;
         if signals.iter().any(|signal| signal != SIGCHLD) {
             thread::sleep(SPREAD);

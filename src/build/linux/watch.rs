@@ -3,7 +3,7 @@
 
 use super::{plan::Plan, remote};
 use crate::{
-    build::command::Build,
+    build::command::{Build, Onlooker},
     govern::{
         Engine, History, USUAL_INTERVALS,
         events::{Event, Usage},
@@ -17,16 +17,17 @@ use std::time::Instant;
 
 pub struct Watch<'a> {
     pub tree: Engine<Tree>,
-    build: &'a Build,
+    pub build: &'a Build,
     plan: &'a Plan,
     epoch: Instant,
     containers: Option<Engine<Node>>,
-    tally: Tally,
+    tally: Tally<'a>,
     /// The build has handed work to a daemon that no governor reaches.
     has_escaped: bool,
 }
 
-struct Tally {
+struct Tally<'a> {
+    onlooker: &'a mut dyn Onlooker,
     recorder: Recorder,
     has_own_stages: bool,
     in_containers: Usage,
@@ -34,11 +35,12 @@ struct Tally {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(build: &'a Build, plan: &'a Plan, sign: Sign) -> Result<Self> {
+    pub fn new(build: &'a Build, plan: &'a Plan, sign: Sign, onlooker: &'a mut dyn Onlooker) -> Result<Self> {
         let history = profile::history(build.profile.as_deref(), &build.project, build.compile_memory);
         let epoch = Instant::now();
         let tree = Engine::new(Tree::new(plan.reach, sign, epoch)?, history, sign.governs, USUAL_INTERVALS);
         let tally = Tally {
+            onlooker,
             recorder: build.recorder(),
             has_own_stages: false,
             in_containers: Usage::default(),
@@ -53,6 +55,7 @@ impl<'a> Watch<'a> {
             containers.step(&mut |event| self.tally.record_of_container(event));
         }
         let interval = self.tree.step(&mut |event| self.tally.record(event));
+        self.tree.os.nvcc_calls.drain(..).for_each(|call| self.tally.onlooker.nvcc_started(&call));
         let programs = std::mem::take(&mut self.tree.os.programs);
         let client = programs.iter().find_map(|program| remote::client_named(program));
         if let Some(client) = client.or(self.plan.remote_builder).filter(|_| self.containers.is_none()) {
@@ -100,7 +103,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-impl Tally {
+impl Tally<'_> {
     fn record(&mut self, mut event: Event) {
         self.has_own_stages |= matches!(event, Event::Ended(_));
         if let Event::Looked(usage) = &mut event {
@@ -111,6 +114,7 @@ impl Tally {
             usage.running += more.running;
             usage.paused += more.paused;
         }
+        self.onlooker.event(&event);
         self.recorder.record(event);
     }
 
@@ -120,6 +124,7 @@ impl Tally {
             Event::Ended(stage) => self.container_cpu_seconds += stage.cpu_seconds,
             _ => {}
         }
+        self.onlooker.event(&event);
         self.recorder.record(event);
     }
 }

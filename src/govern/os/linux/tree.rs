@@ -20,6 +20,7 @@ use crate::{
 use anyhow::Result;
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
     os::fd::BorrowedFd,
     time::Instant,
 };
@@ -50,6 +51,8 @@ pub struct Tree {
     servers: BTreeSet<i32>,
     /// The name of every program that the build has run, until the caller takes them.
     pub programs: BTreeSet<String>,
+    /// The command line of every nvcc that it has run, until the caller takes them.
+    pub nvcc_calls: Vec<Vec<OsString>>,
     gauge: MemoryGauge,
     memory: Memory,
     swap_exists: bool,
@@ -72,6 +75,7 @@ impl Tree {
             helpers: BTreeMap::new(),
             servers: BTreeSet::new(),
             programs: BTreeSet::new(),
+            nvcc_calls: Vec::new(),
             memory: gauge.read()?,
             swap_exists: false,
             kills: Kills::new(&gauge),
@@ -149,6 +153,9 @@ impl Tree {
         }
         if stat.name == "sccache" {
             self.adopt_server_of(pid);
+        }
+        if stat.name == "nvcc" && !stat.is_fork {
+            self.nvcc_calls.extend(proc::words(pid, "cmdline"));
         }
         self.programs.insert(stat.name);
     }

@@ -1,0 +1,60 @@
+//! Reads what a ninja file will compile. torch, CMake and meson put every compile in `build.ninja` itself.
+
+use crate::{host::files, units::MIB};
+use std::path::{Path, PathBuf};
+
+const LARGEST_FILE: u64 = 256 * MIB;
+
+/// One `build` statement. Relative paths start at the file's folder.
+#[derive(Debug, PartialEq)]
+pub struct Step {
+    pub output: PathBuf,
+    pub rule: String,
+    /// The first input, which for a compile is the source.
+    pub input: PathBuf,
+}
+
+/// The steps of `folder/build.ninja`, or `None` if there is no such file to read.
+pub fn steps(folder: &Path) -> Option<Vec<Step>> {
+    files::read_regular_text(&folder.join("build.ninja"), LARGEST_FILE).ok()?.map(|text| parse(&text))
+}
+
+fn parse(text: &str) -> Vec<Step> {
+    let text = text.replace("$\r\n", "").replace("$\n", "");
+    let statements = text.lines().filter_map(|line| line.strip_prefix("build "));
+    let step = |statement| {
+        let [outputs, rest] = words(statement);
+        let mut rest = rest.into_iter();
+        let (output, rule) = (outputs.into_iter().next()?.into(), rest.next()?);
+        let input = rest.next().filter(|word| rule != "phony" && !word.starts_with('|'))?.into();
+        Some(Step { output, rule, input })
+    };
+    statements.filter_map(step).collect()
+}
+
+/// The words before the colon, and those after it. `$` makes the next character plain.
+fn words(statement: &str) -> [Vec<String>; 2] {
+    let (mut sides, mut side, mut word) = ([Vec::new(), Vec::new()], 0, String::new());
+    let mut characters = statement.chars().chain([' ']);
+    while let Some(character) = characters.next() {
+        match character {
+            '$' => word.extend(characters.next()),
+            ' ' | ':' => {
+                sides[side].extend(Some(std::mem::take(&mut word)).filter(|word| !word.is_empty()));
+                side |= usize::from(character == ':');
+            }
+            _ => word.push(character),
+        }
+    }
+    sides
+}
+
+#[cfg(test)]
+#[test]
+fn reads_escapes_and_continued_lines_and_skips_aliases() {
+    let text = "rule cuda\n  command = $nvcc\nbuild my$ dir/a.o | a.d: cuda $\n   C$:/a.cu || order\r\nbuild all: phony a.o\nbuild stamp: touch | a.o\n";
+    assert_eq!(
+        parse(text),
+        [Step { output: "my dir/a.o".into(), rule: "cuda".into(), input: "C:/a.cu".into() }]
+    );
+}
