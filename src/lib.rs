@@ -9,12 +9,14 @@ mod build;
 mod report;
 mod service;
 
+mod cache;
 mod cuda;
 mod docker;
 mod govern;
 #[cfg(windows)]
 mod linker;
 mod ninja;
+mod nvcc;
 mod pool;
 mod reclaim;
 mod sizing;

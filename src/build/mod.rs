@@ -10,5 +10,13 @@ mod windows;
 #[cfg(windows)]
 pub use windows::{Plan, exit_like, run};
 
+mod attempt;
+mod carried_profile;
 mod command;
-pub use command::{Build, NotStarted, Onlooker};
+pub mod deadline;
+mod follower;
+mod tally;
+mod verify;
+
+pub use attempt::{Caching, End, Intent, attempt};
+pub use command::{Build, NotStarted};

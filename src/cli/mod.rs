@@ -29,7 +29,8 @@ use support::{exit, invocation::Global, output, sudo, typed::Typed};
 #[derive(Parser)]
 #[command(name = "buildprep", version, max_term_width = 100)]
 #[command(after_help = "Sizes are binary: 32G, 32GB and \"32 GiB\" are the same.\n\
-Exit status: 0 done; 1 failed, or a goal was missed; 2 bad usage or config; 3 refused, with nothing changed.")]
+Exit status: 0 done; 1 failed, or a goal was missed; 2 bad usage or config; 3 refused, with nothing changed;\n\
+75 `run --deadline` has work left.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -95,8 +96,12 @@ enum Docker {
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
+    if let Some(status) = crate::nvcc::intercept() {
+        return status;
+    }
     let mut definition = Cli::command();
-    let matches = definition.get_matches_mut();
+    let words = support::arch_words::joined(std::env::args_os().collect());
+    let matches = definition.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
     let Cli { command, mut global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     global.typed = Typed::read(&definition, &matches);
     output::start_logging(global.quiet, global.verbose);

@@ -1,5 +1,6 @@
 //! Architecture lists: how people write them, and which GPUs the result runs on.
 
+use super::gpu_names;
 use crate::version::Version;
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -44,7 +45,8 @@ pub enum Variant {
     Exact,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Arch {
     pub capability: Version,
     pub variant: Variant,
@@ -80,7 +82,8 @@ impl Arch {
         }
     }
 
-    fn parse(item: &str) -> Option<Self> {
+    /// One item in lower case, as in `8.6+ptx`, `sm_90a` or `compute_80`.
+    pub fn parse(item: &str) -> Option<Self> {
         let (item, ptx) = ["+ptx", "-virtual"]
             .iter()
             .find_map(|end| item.strip_suffix(end))
@@ -112,6 +115,21 @@ impl fmt::Display for Arch {
     }
 }
 
+impl From<Arch> for String {
+    fn from(arch: Arch) -> Self {
+        arch.to_string()
+    }
+}
+
+impl TryFrom<String> for Arch {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text.trim().to_lowercase())
+            .ok_or_else(|| format!("{text:.40} is not a CUDA architecture"))
+    }
+}
+
 /// A list as somebody typed it.
 #[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
 #[serde(try_from = "crate::units::Scalar")]
@@ -121,8 +139,10 @@ pub struct Wish {
     pub named: Vec<(String, Vec<Arch>)>,
     /// `native` or `auto`: the visible GPUs.
     pub native: bool,
-    /// `all`, `all-major` or `common`: whatever the tools support.
+    /// `all` or `common`: whatever the tools support.
     pub all: bool,
+    /// `all-major`: the first of each family that they support.
+    pub all_major: bool,
 }
 
 crate::units::parse_from_scalar!(Wish);
@@ -139,19 +159,29 @@ impl FromStr for Wish {
             .filter(|word| !word.is_empty())
             .collect();
         let folded = words.join(" ").to_lowercase().replace(" +", "+").replace("+ ", "+");
-        let mut wish = Self::default();
-        for item in folded.split(' ').filter(|item| !item.is_empty()) {
+        // YAML reads 8.0 as a number and writes it as 8. In a longer list, `8,6` is more likely a slip.
+        let folded = if matches!(folded.parse(), Ok(3..20_u8)) { folded + ".0" } else { folded };
+        let items: Vec<&str> = folded.split(' ').filter(|item| !item.is_empty()).collect();
+        let (mut wish, mut rest) = (Self::default(), items.as_slice());
+        while let Some(item) = rest.first().copied() {
+            if let Some((arch, words)) = gpu_names::starting(rest) {
+                wish.archs.push(arch);
+                rest = &rest[words..];
+                continue;
+            }
+            rest = &rest[1..];
             let name = item.strip_suffix("+ptx").unwrap_or(item);
             match (item, NAMES.iter().find(|(known, _)| *known == name)) {
                 ("native" | "auto", _) => wish.native = true,
-                ("all" | "all-major" | "common", _) => wish.all = true,
+                ("all" | "common", _) => wish.all = true,
+                ("all-major", _) => wish.all_major = true,
                 (_, Some((_, members))) => {
                     let mut members: Vec<Arch> = members.to_lowercase().split(' ').filter_map(Arch::parse).collect();
                     members.last_mut().into_iter().for_each(|last| last.ptx |= name != item);
                     wish.named.push((name.into(), members));
                 }
                 _ => wish.archs.push(Arch::parse(item).ok_or_else(|| {
-                    format!("{item:.40} is not a CUDA architecture; write it like 8.0, 9.0a, sm_120, 8.6+PTX, Hopper or native")
+                    format!("{item:.40} is not a CUDA architecture or a known GPU; write it like 8.0, 9.0a, sm_120, 8.6+PTX, H100, Hopper or native")
                 })?),
             }
         }
@@ -218,7 +248,18 @@ pub mod tests {
             assert_eq!(join(list(text), " "), "8.0 9.0+PTX", "{text}");
         }
         assert_eq!(join(list("120F 12.0a 8.6 100"), " "), "8.6 10.0 12.0f 12.0a");
-        for text in ["", ";", "8", "12", "8.00", "8.0b", "+8.0", "sm_", "8,0", "é", "9.0+"] {
+        for (text, expected) in [
+            ("8", "8.0"),
+            ("12", "12.0"),
+            ("h100, RTX 4090 a10g", "8.6 8.9 9.0"),
+            ("NVIDIA H100 80GB HBM3;NVIDIA A100-SXM4-40GB 7.5", "7.5 8.0 9.0"),
+            ("GeForce RTX 3080 Ti 90", "8.6 9.0"),
+            ("RTX 6000 Ada Generation, Quadro RTX 6000", "7.5 8.9"),
+            ("T4 Ada B200+PTX", "7.5 8.9+PTX 10.0+PTX"),
+        ] {
+            assert_eq!(join(list(text), " "), expected, "{text}");
+        }
+        for text in ["", ";", "8,6", "RTX", "H101", "8.00", "8.0b", "+8.0", "sm_", "8,0", "é", "9.0+"] {
             assert!(text.parse::<Wish>().is_err(), "{text}");
         }
     }

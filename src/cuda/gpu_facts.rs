@@ -39,6 +39,9 @@ pub struct Gpu {
     pub cuda_driver_version: Option<String>,
     /// Those that CUDA_VISIBLE_DEVICES shows, in its order.
     pub devices: Vec<Device>,
+    /// The architectures that CUDA_VISIBLE_DEVICES may mean instead, where its numbers are ambiguous.
+    #[serde(skip)]
+    pub also_possible: Vec<Version>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,6 +3,8 @@
 pub mod arch;
 pub mod gpu;
 mod gpu_facts;
+mod gpu_names;
+pub mod host_compiler;
 mod nvml;
 pub mod python;
 pub mod releases;

@@ -7,7 +7,6 @@ use crate::{
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use std::{
-    ffi::OsString,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -17,13 +16,15 @@ use std::{
 const DESCRIBE: &str = "
 import sys
 sys.path = [p for p in sys.path if p]
-import importlib.util, json, os
+import importlib.util, json, os, re
 found = {}
 spec = importlib.util.find_spec('torch')
 if spec and spec.origin:
     with open(os.path.join(os.path.dirname(spec.origin), 'version.py')) as source:
         exec(source.read(), found)
-print(json.dumps({'version': '%d.%d' % sys.version_info[:2], 'torch': found.get('__version__'), 'torch_cuda': found.get('cuda')}))
+pip = importlib.util.find_spec('pip')
+pip = pip and pip.origin and re.search('__version__ = .([0-9.]+)', open(pip.origin).read())
+print(json.dumps({'version': '%d.%d' % sys.version_info[:2], 'pip': pip.group(1) if pip else None, 'torch': found.get('__version__'), 'torch_cuda': found.get('cuda')}))
 ";
 
 #[derive(Debug, Clone, Deserialize)]
@@ -31,21 +32,23 @@ pub struct Python {
     #[serde(skip)]
     pub program: PathBuf,
     pub version: Version,
+    pub pip: Option<Version>,
     pub torch: Option<Version>,
     /// The CUDA that torch was built with; `None` in a CPU-only torch.
     pub torch_cuda: Option<Version>,
 }
 
 impl Python {
-    /// The Python of `build`, where that names one or its pip; else the first on PATH.
-    pub fn detect(build: &[OsString]) -> Option<Self> {
-        let named = build.first().map(Path::new).and_then(|program| {
-            let name = program.file_stem()?.to_str()?;
-            let python = program.with_file_name(program.file_name()?.to_str()?.replacen("pip", "python", 1));
-            (name.starts_with("python") || name.starts_with("pip")).then_some(python)
-        });
-        let named = named.and_then(|python| {
-            if python.components().count() > 1 { Some(python) } else { caller::which(python.to_str()?) }
+    /// The Python that is `named`, or whose pip is; else the first on PATH.
+    pub fn detect(named: Option<&Path>) -> Option<Self> {
+        let found = |program: &Path| match program.components().count() {
+            1 => caller::which(program.to_str()?),
+            _ => Some(program.to_owned()),
+        };
+        // pip's own folder comes first, since PATH may lead to one Python's pip and to another Python.
+        let named = named.and_then(found).and_then(|program| {
+            let name = program.file_name()?.to_str()?.replacen("pip", "python", 1);
+            Some(program.with_file_name(name)).filter(|python| python.exists())
         });
         let program = named.or_else(|| caller::which("python")).or_else(|| caller::which("python3"))?;
         let output =

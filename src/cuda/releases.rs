@@ -10,6 +10,14 @@ struct Releases {
     cuda: History,
     torch: History,
     torch_cmake: CmakePattern,
+    torch_wheels: Vec<Wheels>,
+}
+
+#[derive(Deserialize)]
+struct Wheels {
+    torch: Version,
+    cuda: Version,
+    lowest: Version,
 }
 
 #[derive(Deserialize)]
@@ -28,6 +36,7 @@ pub struct Release {
     drops: Wish,
     pub driver: Option<u32>,
     pub gcc: Option<u32>,
+    pub msvc: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +51,12 @@ pub fn cuda() -> &'static History {
 
 pub fn torch() -> &'static History {
     &RELEASES.torch
+}
+
+/// The lowest architecture in torch's own wheels, where that is above the toolkit's.
+pub fn torch_lowest_arch(torch: Version, cuda: Version) -> Option<Version> {
+    let wheels = RELEASES.torch_wheels.iter().rfind(|wheels| wheels.torch <= torch && wheels.cuda <= cuda);
+    wheels.map(|wheels| wheels.lowest)
 }
 
 /// The first torch whose CMake parser takes `arch`.

@@ -1,4 +1,4 @@
-//! The CUDA toolkit that a build would use, and the host compiler behind it.
+//! The CUDA toolkit that a build would use.
 
 use super::{
     arch::{Arch, Wish, normalise},
@@ -15,28 +15,32 @@ use std::{
 };
 
 /// Generous, for a toolkit on a cold network disk.
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
+pub(super) const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
 
 #[derive(Debug, Clone)]
 pub struct Toolkit {
     pub version: Version,
     /// `None` for a toolkit that is only named, as one inside a container is.
     pub home: Option<PathBuf>,
+    pub nvcc: Option<PathBuf>,
     pub archs: Vec<Arch>,
 }
 
 impl Toolkit {
     pub fn named(version: Version) -> Result<Self> {
         match releases::cuda().archs(version).filter(|_| version.0 < 100) {
-            Some(archs) => Ok(Self { version, home: None, archs }),
+            Some(archs) => Ok(Self { version, home: None, nvcc: None, archs }),
             None => crate::failure::usage!(
                 "there is no data on CUDA {version}; --cuda takes 11.0 or later, as in 12.8"
             ),
         }
     }
 
-    /// Looks where torch looks, in the same order.
-    pub fn detect() -> Result<Option<Self>> {
+    /// Takes the first of `chosen` that exists. Else it looks where torch looks, in the same order.
+    pub fn detect(chosen: &[PathBuf]) -> Result<Option<Self>> {
+        if let Some(nvcc) = chosen.iter().find(|nvcc| host::is_program(nvcc)) {
+            return Self::ask(nvcc).map(Some);
+        }
         let in_home = |home: PathBuf| home.join("bin").join(format!("nvcc{}", std::env::consts::EXE_SUFFIX));
         let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(caller::path).map(in_home);
         if let Some(nvcc) = named.clone().next().filter(|nvcc| !host::is_program(nvcc)) {
@@ -64,42 +68,11 @@ impl Toolkit {
             true => releases::cuda().archs(version).unwrap_or_default(),
             false => normalise(listed.into_iter().chain(suffixed)),
         };
-        Ok(Self { version, home: nvcc.ancestors().nth(2).map(Path::to_owned), archs })
+        Ok(Self {
+            version,
+            home: nvcc.ancestors().nth(2).map(Path::to_owned),
+            nvcc: Some(nvcc.into()),
+            archs,
+        })
     }
-}
-
-#[derive(Debug, Clone)]
-pub struct Gcc {
-    pub path: PathBuf,
-    pub major: u32,
-}
-
-/// The compiler that nvcc would call, if that is gcc and its version is enforced. `chosen_by`
-/// names the variable through which the project's build system picks one.
-pub fn host_gcc(chosen_by: &str) -> Option<Gcc> {
-    let flags = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDAFLAGS"]
-        .into_iter()
-        .filter_map(caller::var)
-        .collect::<Vec<_>>()
-        .join(" ");
-    if cfg!(windows) || flags.contains("allow-unsupported-compiler") {
-        return None;
-    }
-    let mut words =
-        flags.split([' ', '=']).skip_while(|word| !matches!(*word, "-ccbin" | "--compiler-bindir"));
-    let chosen = words
-        .nth(1)
-        .map(str::to_owned)
-        .or_else(|| caller::var(chosen_by))
-        .or_else(|| caller::var("NVCC_CCBIN"));
-    // `CC="ccache gcc"` names the compiler last.
-    let name = chosen
-        .as_deref()
-        .and_then(|command| command.split_whitespace().rfind(|word| !word.starts_with('-')))
-        .unwrap_or("gcc");
-    let path =
-        caller::which(name).or_else(|| Some(Path::new(name).join("gcc")).filter(|gcc| gcc.exists()))?;
-    let ask = |flag| command::capture(command::user(&path).arg(flag), PATIENCE).ok();
-    let major = ask("-dumpversion")?.parse::<Version>().ok()?.0;
-    ask("--version")?.contains("Free Software Foundation").then_some(Gcc { path, major })
 }

@@ -2,6 +2,10 @@
 
 use super::gpu_facts::Device;
 
+pub fn has_numbers(wanted: &str) -> bool {
+    wanted.split(',').any(|item| item.trim().parse::<usize>().is_ok())
+}
+
 /// The devices that `wanted` shows. As in CUDA, the list ends at its first invalid item.
 pub fn select(devices: &[Device], wanted: &str, by_bus: bool) -> Vec<Device> {
     // CUDA numbers only the GPUs that it can open, and by default the fastest first. Its measure

@@ -20,3 +20,4 @@ mod stages;
 pub use engine::{Engine, USUAL_INTERVALS};
 pub use history::History;
 pub use policy::Order;
+pub use stages::source_name;

@@ -82,6 +82,33 @@ pub fn save<'a>(
     files::write_atomically(path, &(serde_json::to_string(&stored)? + "\n"))
 }
 
+/// Adds what the file `from` holds, of one project or of all, to the file `to`.
+pub fn merge(from: &Path, only: Option<&str>, to: &Path) -> Result<()> {
+    let mut stored = read(from)?;
+    if stored.version > VERSION {
+        bail!("{} was written by a newer buildprep", from.display());
+    }
+    let projects: Vec<String> =
+        stored.projects.keys().filter(|name| only.is_none_or(|only| only == *name)).cloned().collect();
+    projects.iter().try_for_each(|project| {
+        let shapes: Vec<(Key, Shape)> = stored.take(project).collect();
+        save(to, project, shapes.iter().map(|(key, shape)| (key, shape)))
+    })
+}
+
+/// Seconds of work by source and then by architecture, for the sources whose device code was timed.
+pub fn timings(path: &Path, project: &str) -> BTreeMap<String, BTreeMap<String, f64>> {
+    let mut timings = BTreeMap::<String, BTreeMap<String, f64>>::new();
+    for (key, shape) in
+        load(path, project).unwrap_or_default().into_iter().filter(|(_, shape)| shape.seconds > 0.0)
+    {
+        let (source, arch) = key.file.rsplit_once(' ').unwrap_or((&key.file, ""));
+        *timings.entry(source.into()).or_default().entry(arch.into()).or_default() += shape.seconds;
+    }
+    timings.retain(|_, stages| stages.keys().any(|arch| !arch.is_empty()));
+    timings
+}
+
 /// A device or a pipe, such as /dev/null, which is how one asks for no profile.
 fn is_special(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())

@@ -78,7 +78,7 @@ impl Identity {
     }
 }
 
-fn source_name(path: &str) -> String {
+pub fn source_name(path: &str) -> String {
     let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
     // nvcc's own files are named tmpxft_<pid>_<number>-<number>_<source>.<more>.
     let name = name.strip_prefix("tmpxft_").and_then(|rest| rest.splitn(3, '_').nth(2)).unwrap_or(name);

@@ -60,3 +60,10 @@ pub fn which(name: &str) -> Option<PathBuf> {
     let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
     search_path().into_iter().map(|folder| folder.join(&file)).find(|path| super::is_program(path))
 }
+
+/// Sets a variable for this process and all that it starts. Call it before any thread is started.
+#[allow(unsafe_code)]
+pub fn set(name: &str, value: &std::ffi::OsStr) {
+    // SAFETY: with one thread, nothing reads the environment while it changes.
+    unsafe { std::env::set_var(name, value) }
+}

@@ -7,6 +7,7 @@ pub mod command;
 mod facts;
 pub mod files;
 pub mod progress;
+pub mod slurm;
 
 #[cfg(target_os = "linux")]
 mod linux;

@@ -44,7 +44,7 @@ pub struct Cuda {
 impl Probe {
     pub fn take() -> Result<Self> {
         let (gpu, toolkit, docker, disks) = thread::scope(|scope| {
-            let (gpu, toolkit) = (scope.spawn(Gpu::detect), scope.spawn(Toolkit::detect));
+            let (gpu, toolkit) = (scope.spawn(Gpu::detect), scope.spawn(|| Toolkit::detect(&[])));
             #[cfg(target_os = "linux")]
             let docker = crate::docker::facts();
             #[cfg(windows)]

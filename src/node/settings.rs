@@ -76,6 +76,8 @@ fn from_config<T>(value: &mut T, configured: T) {
 pub struct RunSettings {
     pub nice: bool,
     pub profile: Option<PathBuf>,
+    pub cache: Option<PathBuf>,
+    pub cache_size: Option<Size>,
 }
 
 #[derive(Deserialize, Clone, Default)]
@@ -88,12 +90,11 @@ pub struct MetricsSettings {
 #[serde(default, deny_unknown_fields)]
 #[merge(strategy = merge::option::overwrite_none)]
 pub struct EnvSettings {
-    /// torch, flash-attn, flash-attn-3, vllm, sgl-kernel, xformers, flashinfer,
-    /// transformer-engine, apex, deepgemm, cmake or torch-cmake [default: recognised, else torch]
+    /// The project, as in flash-attn, vllm or mamba-ssm; a wrong name lists them all [default: recognised]
     #[arg(long = "for", alias = "project", value_name = "PROJECT")]
     #[serde(alias = "for")]
     pub project: Option<String>,
-    /// The architectures, as in "8.0 9.0a" [default: the visible GPUs, else all that the tools know]
+    /// The architectures, as in 8.0 9.0a, or GPUs, as in H100 [default: the visible GPUs, else all that the tools know]
     #[arg(long, value_name = "LIST")]
     #[serde(skip)]
     pub arch: Option<Wish>,
@@ -101,7 +102,7 @@ pub struct EnvSettings {
     #[arg(skip)]
     #[serde(rename = "arch")]
     pub configured_arch: Option<Wish>,
-    /// When to shrink the list to one target for each family
+    /// What to do about a project that has targets of its own
     #[arg(long, value_name = "POLICY", ignore_case = true)]
     pub arch_policy: Option<ArchPolicy>,
     /// The toolkit's version, when nvcc is inside a container
@@ -116,6 +117,9 @@ pub struct EnvSettings {
     /// The CPUs to plan for
     #[arg(long, value_name = "N")]
     pub cpus: Option<NonZeroU16>,
+    /// The job count, in whichever variable the project reads [default: what fits]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroU16>,
     /// The peak memory of one compile: one file for one architecture
     #[arg(long, value_name = "SIZE")]
     pub job_memory: Option<Size>,

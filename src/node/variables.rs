@@ -2,12 +2,18 @@
 
 use super::settings::{EnvSettings, Settings};
 use crate::{
+    build::Intent,
     docker,
     failure::{refuse, usage},
     flags::IsOn,
     host::caller,
+    nvcc::Trim,
     service::State,
-    sizing::{self, Choices, Facts, Projects, Stated, Variable},
+    sizing::{
+        self, ArchPolicy, BuildCommand, Choices, Facts, Project, Projects, Recognised, Sizing, Stated,
+        Variable,
+    },
+    text::join,
     units::MIB,
 };
 use anyhow::Result;
@@ -20,10 +26,25 @@ const PROJECT_VARIABLE: &str = "BUILDPREP_PROJECT";
 pub type Pairs = Vec<(String, String)>;
 
 pub struct Picked {
+    /// What to call the project, and the name of the recipe that was used for it.
     pub project: String,
+    pub recipe: String,
+    pub intent: Intent,
     pub variables: Pairs,
     pub memory: u64,
     pub compile_memory: u64,
+}
+
+/// Who will use the variables.
+#[derive(Clone, Copy)]
+pub enum Use<'a> {
+    /// Later steps of a job. They are picked beside changes to the host, where no repository has a say.
+    LaterSteps,
+    Shell,
+    Run {
+        command: &'a [OsString],
+        caches: bool,
+    },
 }
 
 /// The variables that the user is shown, without buildprep's notes to itself.
@@ -36,7 +57,7 @@ pub fn check_ahead(settings: &Settings) -> Result<()> {
     check_names(settings)?;
     // Under sudo the caller's nvcc and Python can be asked only later, when root has been given up.
     if is_told(settings) && !caller::is_recovered() {
-        tracing::subscriber::with_default(NoSubscriber::new(), || pick(settings, &[], false))?;
+        tracing::subscriber::with_default(NoSubscriber::new(), || pick(settings, Use::LaterSteps, false))?;
     }
     Ok(())
 }
@@ -65,7 +86,7 @@ fn check_names(settings: &Settings) -> Result<()> {
 pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
     let mut lenient = settings.clone();
     lenient.env.no_check.get_or_insert(!is_told(settings));
-    Ok(pick(&lenient, &[], node_governs(settings, Place::Anywhere)?)?.variables)
+    Ok(pick(&lenient, Use::LaterSteps, node_governs(settings, Place::Anywhere)?)?.variables)
 }
 
 /// Where a later build will run.
@@ -89,33 +110,42 @@ pub fn node_governs(settings: &Settings, place: Place) -> Result<bool> {
     Ok(reaches_it && (!has_soft_cap || place == Place::LimitedContainer))
 }
 
-/// `build` is the command that will use the variables, where that is known.
-pub fn pick(settings: &Settings, build: &[OsString], governed: bool) -> Result<Picked> {
+pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
     check_names(settings)?;
     let env = &settings.env;
-    let projects = Projects::with(&settings.projects);
-    let (project, known_by) = match &env.project {
-        Some(name) => (projects.named(name)?, "as asked"),
-        None => projects.recognise(build, Path::new("."), caller::var(PROJECT_VARIABLE).as_deref()),
+    let (command, caches) =
+        if let Use::Run { command, caches } = user { (command, caches) } else { (&[][..], false) };
+    let (projects, build) = (Projects::with(&settings.projects), BuildCommand::read(command, Path::new(".")));
+    let recognised = match &env.project {
+        Some(name) => Recognised { projects: vec![projects.named(name)?.clone()], by: Some("as asked") },
+        None => projects.recognise(
+            &build,
+            caller::var(PROJECT_VARIABLE).as_deref(),
+            !matches!(user, Use::LaterSteps),
+        )?,
     };
+    let project = &recognised.projects[0];
     let stated = Stated {
         cuda: env.cuda,
         torch: env.torch,
         memory: env.memory.map(|size| size.0),
         cpus: env.cpus.map(|cpus| cpus.get().into()),
     };
-    let facts = Facts::gather(&stated, project, build)?;
+    let facts = Facts::gather(&stated, project, &build)?;
     let choices = Choices {
         arch: env.arch.clone(),
         configured_arch: env.configured_arch.clone(),
         arch_policy: env.arch_policy.unwrap_or_default(),
+        jobs: env.jobs.map(|jobs| jobs.get().into()),
         job_memory: match (env.job_memory, env.least_job_memory) {
             (stated, Some(least)) if least > stated.unwrap_or(project.compile_memory).0 => Some(least),
             (stated, _) => stated.map(|size| size.0),
         },
         governed,
+        wraps_nvcc: !command.is_empty(),
+        caches,
     };
-    let mut sizing = sizing::size(project, &facts, &choices)?;
+    let mut sizing = sizing::size(&recognised.projects, &facts, &choices)?;
     if env.project.is_some() {
         let reason = "for a later step that cannot recognise the project";
         sizing.variables.push(Variable::stated(PROJECT_VARIABLE, &project.name, reason));
@@ -125,13 +155,18 @@ pub fn pick(settings: &Settings, build: &[OsString], governed: bool) -> Result<P
     }
 
     if env.explain.is_on() {
-        tracing::info!("project {}: {known_by}", project.name);
+        tracing::info!(
+            "project {}: {}",
+            recognised.label(),
+            recognised.by.unwrap_or("taken for a torch extension")
+        );
         sizing
             .variables
             .iter()
             .for_each(|variable| tracing::info!("{}={}: {}", variable.name, variable.value, variable.reason));
     }
-    let sizing::Findings { warnings, conflicts } = sizing.findings;
+    let sizing::Findings { notes, warnings, conflicts } = &sizing.findings;
+    notes.iter().for_each(|note| tracing::info!("{note}"));
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     #[cfg(windows)]
     crate::linker::warning().inspect(|warning| tracing::warn!("{warning}"));
@@ -140,9 +175,47 @@ pub fn pick(settings: &Settings, build: &[OsString], governed: bool) -> Result<P
     }
     conflicts.iter().for_each(|conflict| tracing::warn!("{conflict}"));
     Ok(Picked {
-        project: project.name.clone(),
+        project: recognised.label(),
+        recipe: project.name.clone(),
+        intent: intent(&recognised, &facts, &choices, &sizing),
         variables: sizing.variables.into_iter().map(|variable| (variable.name, variable.value)).collect(),
         memory: facts.memory,
         compile_memory: sizing.compile_memory,
     })
+}
+
+fn intent(recognised: &Recognised, facts: &Facts, choices: &Choices, sizing: &Sizing) -> Intent {
+    let is_enforced = sizing.is_users_order && choices.arch_policy != ArchPolicy::Keep;
+    let forces = choices.arch_policy == ArchPolicy::Force;
+    let expects_compiles = recognised.by.is_some() || sizing.is_users_order || choices.caches;
+    Intent {
+        wanted: sizing.wanted.clone(),
+        announced: sizing.archs.iter().filter(|_| recognised.projects[0].takes_a_list()).copied().collect(),
+        trim: is_enforced.then(|| Trim { wanted: sizing.wanted.clone(), forces }),
+        threads: sizing.threads,
+        toolkit: facts.toolkit.clone(),
+        torch: facts.torch,
+        if_nothing_compiles: expects_compiles
+            .then(|| why_nothing_compiled(&recognised.projects[0], facts, sizing)),
+    }
+}
+
+fn why_nothing_compiled(project: &Project, facts: &Facts, sizing: &Sizing) -> String {
+    let is_set = |name: &str| {
+        facts.inherited.0.contains_key(name) || sizing.variables.iter().any(|variable| variable.name == name)
+    };
+    let unset = project.source_build.iter().filter(|(name, _)| !is_set(&name.0));
+    let switches = join(unset.map(|(name, value)| format!("{}={value}", name.0)), " ");
+    let cause = if !switches.is_empty() {
+        format!(
+            "{} probably used a prebuilt wheel, or left its kernels for later; set {switches} to compile them",
+            project.name
+        )
+    } else if facts.build.installer.is_some() && facts.build.folders.is_empty() {
+        "the installer probably took a prebuilt wheel, or one from its cache; add --no-binary NAME --no-cache-dir to compile".into()
+    } else {
+        "either its build folder was up to date, or the result has no CUDA in it; see the build's own output"
+            .into()
+    };
+    format!("no nvcc ran: {cause}")
 }

@@ -1,16 +1,17 @@
-//! Settles whose architecture list counts, shrinks it if need be, and writes it for the project.
+//! Settles whose architecture list counts, and writes it for the project.
 
 use super::{
     archs::Picker,
-    checks,
+    build_command, checks,
     choices::{ArchPolicy, Choices},
     facts::Facts,
-    project::Project,
-    variable::{Findings, Variable},
+    jobs,
+    project::{Name, Project},
+    variable::{Findings, Sizing, Variable},
 };
 use crate::{
     cuda::{
-        arch::{self, Arch},
+        arch::{self, Arch, Wish},
         toolkit::Toolkit,
     },
     failure::usage,
@@ -20,100 +21,142 @@ use anyhow::Result;
 
 const GENERIC_ARCH_VARIABLE: &str = "TORCH_CUDA_ARCH_LIST";
 
-pub fn size(
-    project: &Project,
-    facts: &Facts,
-    choices: &Choices,
-    memory_is_short: bool,
-    findings: &mut Findings,
-) -> Result<(Vec<Arch>, Option<Variable>)> {
+#[derive(Default)]
+pub struct List {
+    /// As the project will build it.
+    pub archs: Vec<Arch>,
+    /// Somebody wrote it.
+    pub is_given: bool,
+    reason: String,
+    /// What the user has in the project's own variable or flag, if the list is from there.
+    own_text: Option<String>,
+}
+
+pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut Sizing) -> Result<List> {
     // An extension must be built with the CUDA that torch was, so that stands in for an unseen nvcc.
     let implied =
         facts.torch_cuda.filter(|_| facts.toolkit.is_none()).and_then(|version| Toolkit::named(version).ok());
-    let picker = Picker { project, facts, toolkit: facts.toolkit.as_ref().or(implied.as_ref()) };
-    let own_name = project.arch_variable.as_ref().map(|name| name.0.as_str());
-    let inherited = own_name
-        .into_iter()
-        .chain([GENERIC_ARCH_VARIABLE])
-        .find_map(|name| Some((name, facts.inherited.users(name)?)));
-
-    let given = choices.arch.is_some() || inherited.is_some() || choices.configured_arch.is_some();
-    let (mut archs, mut reason) = match (&choices.arch, inherited) {
-        (Some(wish), _) => (picker.given(wish, false, findings), "from --arch".to_owned()),
-        (None, Some((name, text))) => match text.parse() {
-            Ok(wish) => (picker.given(&wish, Some(name) != own_name, findings), format!("from your {name}")),
-            Err(error) => usage!("{name}: {error}"),
-        },
-        _ if let Some(wish) = &choices.configured_arch => {
-            (picker.given(wish, true, findings), "from the config".into())
+    let toolkit = facts.toolkit.as_ref().or(implied.as_ref());
+    let picker = Picker { project, facts, toolkit, is_forced: choices.arch_policy == ArchPolicy::Force };
+    let generic = facts.inherited.users(GENERIC_ARCH_VARIABLE);
+    let mut given = |wish: &Wish, borrowed, reason: String, is_users_order: bool| {
+        sizing.wanted = picker.gpus_of(wish);
+        sizing.is_users_order = is_users_order && !sizing.wanted.is_empty();
+        List {
+            archs: picker.given(wish, borrowed, &mut sizing.findings),
+            is_given: true,
+            reason,
+            own_text: None,
         }
-        _ if !facts.gpus.is_empty() => (picker.for_gpus(findings), "the visible GPUs".into()),
-        _ => match picker.toolkit {
-            Some(toolkit) => {
-                let torch = facts.torch.map_or(String::new(), |version| format!(" and torch {version}"));
-                (
-                    picker.supported(),
-                    format!(
-                        "no GPU is visible, so all that {} builds with CUDA {}{torch}",
-                        project.name, toolkit.version
-                    ),
-                )
-            }
-            None => {
-                let unset = |name| {
-                    format!(
-                        "{name} is left unset: no GPU is visible and no CUDA toolkit is found; install one or set CUDA_HOME, or pass --cuda if it is in a container"
-                    )
-                };
-                findings.warnings.extend(own_name.map(unset));
-                (Vec::new(), String::new())
-            }
-        },
     };
-    if let Some((name, _)) =
-        inherited.filter(|(name, _)| *name != GENERIC_ARCH_VARIABLE && choices.arch.is_none())
-        && let Some(Ok(wish)) = facts.inherited.users(GENERIC_ARCH_VARIABLE).map(str::parse)
-        && picker.given(&wish, true, &mut Findings::default()) != archs
-    {
-        findings.warnings.push(format!(
-            "{name} wins over {GENERIC_ARCH_VARIABLE}, which differs; unset {name} to use that"
-        ));
-    }
-    findings.warnings.extend(
-        facts
-            .gpu_trouble
-            .iter()
-            .filter(|_| !given)
-            .map(|trouble| format!("a GPU may be missing from the list: {trouble}")),
-    );
-    checks::check_tools(project, facts, !given && !facts.gpus.is_empty(), findings);
+    let read = |name: &str, parsed: Result<Wish, String>| -> Result<Wish> {
+        parsed.or_else(|error| usage!("{name}: {error}"))
+    };
+    let mut list = match (&choices.arch, users_own(project, facts), generic, &choices.configured_arch) {
+        (Some(wish), ..) => given(wish, false, "from --arch".into(), true),
+        (_, Some((name, text)), ..) if project.grammar.is_keyword(&text) => List {
+            is_given: true,
+            reason: format!("from your {name}"),
+            own_text: Some(text),
+            ..List::default()
+        },
+        (_, Some((name, text)), ..) => {
+            let wish = read(&name, project.grammar.read(&text))?;
+            let list = given(&wish, project.filters_its_list, format!("from your {name}"), false);
+            if let Some(Ok(other)) = generic.filter(|_| name != GENERIC_ARCH_VARIABLE).map(str::parse)
+                && picker.given(&other, true, &mut Findings::default()) != list.archs
+            {
+                sizing.findings.warnings.push(format!(
+                    "{name} wins over {GENERIC_ARCH_VARIABLE}, which differs; unset {name} to use that"
+                ));
+            }
+            List { own_text: Some(text), ..list }
+        }
+        (_, _, Some(text), _) => {
+            let wish = read(GENERIC_ARCH_VARIABLE, text.parse())?;
+            given(&wish, true, format!("from your {GENERIC_ARCH_VARIABLE}"), false)
+        }
+        (.., Some(wish)) => given(wish, true, "from the config".into(), true),
+        _ => automatic(&picker, sizing),
+    };
 
-    let shrunk = picker.finish(arch::shrink(&archs));
-    let may_shrink =
-        choices.arch_policy == ArchPolicy::Fit || (choices.arch_policy == ArchPolicy::Auto && !given);
-    if may_shrink && memory_is_short && shrunk.len() < archs.len() {
-        reason =
-            format!("{reason}: {}, shrunk to one for each family because memory is short", join(&archs, " "));
-        archs = shrunk;
+    let memory_is_short = jobs::compiles_that_fit(facts.memory, sizing.compile_memory) < facts.cpus;
+    let shrunk = picker.finish(arch::shrink(&list.archs));
+    if choices.arch_policy == ArchPolicy::Fit && memory_is_short && shrunk.len() < list.archs.len() {
+        list.reason +=
+            &format!(": {}, shrunk to one for each family because memory is short", join(&list.archs, " "));
+        list.archs = shrunk;
+        if sizing.is_users_order {
+            sizing.wanted = arch::shrink(&sizing.wanted);
+        }
     }
-    for gpu in arch::normalise(facts.gpus.iter().copied().map(Arch::plain))
-        .into_iter()
-        .filter(|_| given && !archs.is_empty())
-    {
-        if !archs.iter().any(|arch| arch.serves(gpu.capability)) {
-            findings.warnings.push(format!(
-                "nothing in the list runs on this machine's {gpu} GPU; add {gpu} if the result is to run here"
+    checks::check_list(project, facts, &list.archs, list.is_given, &mut sizing.findings);
+    Ok(list)
+}
+
+/// The name and the text of the list that the user has given the project itself.
+fn users_own(project: &Project, facts: &Facts) -> Option<(String, String)> {
+    let in_flag = project.arch_flag.as_ref().and_then(|flag| {
+        let option = flag.text.trim_start_matches("-D").trim_end_matches('=');
+        let mut words = facts.inherited.users_part(&flag.variable.0).split_whitespace().rev();
+        let text = facts
+            .build
+            .assigned(option)
+            .or_else(|| words.find_map(|word| build_command::assigned(word, option)));
+        Some((option.to_owned(), text?))
+    });
+    let Some(Name(name)) = &project.arch_variable else { return in_flag };
+    in_flag.or_else(|| Some((name.clone(), facts.inherited.users(name)?.into())))
+}
+
+fn automatic(picker: &Picker, sizing: &mut Sizing) -> List {
+    let (Picker { project, facts, .. }, findings) = (picker, &mut sizing.findings);
+    let trouble = facts.gpu_trouble.iter();
+    findings.warnings.extend(trouble.map(|trouble| format!("a GPU may be missing from the list: {trouble}")));
+    if !facts.gpus.is_empty() {
+        sizing.wanted = arch::normalise(facts.gpus.iter().copied().map(Arch::plain));
+        return List {
+            archs: picker.for_gpus(findings),
+            reason: "the visible GPUs".into(),
+            ..List::default()
+        };
+    }
+    let Some(toolkit) = picker.toolkit else {
+        findings.warnings.extend(project.arch_variable.iter().map(|Name(name)| {
+            format!(
+                "{name} is left unset: no GPU is visible and no CUDA toolkit is found; install one or set CUDA_HOME, or pass --cuda if it is in a container"
+            )
+        }));
+        return List::default();
+    };
+    let torch = facts.torch.map_or(String::new(), |version| format!(" and torch {version}"));
+    let reason = format!("no GPU is visible, so all that can be built with CUDA {}{torch}", toolkit.version);
+    List { archs: picker.usual(), reason, ..List::default() }
+}
+
+impl List {
+    pub fn write(&self, project: &Project, facts: &Facts, choices: &Choices, sizing: &mut Sizing) {
+        let has_no_say = !project.takes_a_list() && project.off_switches.is_empty();
+        if has_no_say && project.archs_per_file > Some(1) && sizing.is_users_order && !choices.wraps_nvcc {
+            sizing.findings.warnings.push(format!(
+                "{} fixes its own targets, and no variable changes them; build it with `buildprep run --arch LIST -- COMMAND` to drop the others",
+                project.name
             ));
         }
-    }
-
-    let variable = own_name.filter(|_| !archs.is_empty()).map(|name| {
-        let untouched = inherited.filter(|(from, text)| {
-            *from == name && choices.arch.is_none() && project.grammar.already_says(text, &archs)
+        let untouched = self.own_text.as_ref().filter(|text| {
+            project.grammar.is_keyword(text) || project.grammar.already_says(text, &self.archs)
         });
-        let value = untouched.map_or_else(|| project.grammar.write(&archs), |(_, text)| text.to_owned());
+        if self.archs.is_empty() && untouched.is_none() {
+            return;
+        }
+        let value = untouched.cloned().unwrap_or_else(|| project.grammar.write(&self.archs));
+        if let Some(flag) = project.arch_flag.as_ref().filter(|_| self.own_text.is_none()) {
+            sizing.append(facts, flag, &value, &self.reason);
+        }
         // A list from the user stays theirs in later steps, whichever variable carries it.
-        if given { Variable::stated(name, value, reason) } else { Variable::picked(name, value, reason) }
-    });
-    Ok((archs, variable))
+        let variable = if self.is_given { Variable::stated } else { Variable::picked };
+        sizing
+            .variables
+            .extend(project.arch_variable.iter().map(|Name(name)| variable(name, &value, &self.reason)));
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{facts::Facts, grammar::Grammar, project::Project, variable::Findings};
 use crate::cuda::{
-    arch::{Arch, Variant, Wish, normalise, with_ptx_on_last},
+    arch::{Arch, Variant, Wish, normalise, shrink, with_ptx_on_last},
     releases,
     toolkit::Toolkit,
 };
@@ -12,29 +12,36 @@ pub struct Picker<'a> {
     pub project: &'a Project,
     pub facts: &'a Facts,
     pub toolkit: Option<&'a Toolkit>,
+    /// What the project does not offer is built all the same.
+    pub is_forced: bool,
 }
 
 impl Picker<'_> {
     /// What the project builds for `wanted`, or why it cannot.
     fn translate(&self, wanted: Arch) -> Result<Vec<Arch>, String> {
         let (name, grammar) = (&self.project.name, self.project.grammar);
-        if let Some(lowest) = self.project.min_arch.filter(|lowest| wanted.capability < *lowest) {
+        let lowest = self.project.lowest_arch(self.toolkit.map(|toolkit| toolkit.version));
+        if let Some(lowest) = lowest.filter(|lowest| wanted.capability < *lowest && !self.is_forced) {
             return Err(format!("{name} needs architecture {lowest} or later, not {}", wanted.capability));
         }
         let mut arch = Arch { ptx: wanted.ptx && grammar.has_ptx(), ..wanted };
         if let Some(targets) = &self.project.targets {
-            let target = targets.archs.iter().rfind(|target| target.runs_on(wanted.capability));
-            arch = *target.ok_or_else(|| {
-                format!(
-                    "{name} builds only {}, and none of those runs on {}",
-                    join(&targets.archs, " "),
-                    wanted.capability
-                )
-            })?;
+            match targets.archs.iter().rfind(|target| target.runs_on(wanted.capability)) {
+                Some(target) if self.project.keeps_suffixes && target.capability == arch.capability => {}
+                Some(target) => arch = *target,
+                None if self.is_forced => {}
+                None => {
+                    let targets = join(&targets.archs, " ");
+                    return Err(format!(
+                        "{name} builds only {targets}, and none of those runs on {}",
+                        wanted.capability
+                    ));
+                }
+            }
         }
         let with = |variant| Arch { variant, ..arch };
         match (grammar, arch.variant) {
-            (Grammar::Numbers, _) => arch = with(Variant::Plain),
+            _ if !grammar.has_suffixes() && !self.project.keeps_suffixes => arch = with(Variant::Plain),
             // Its kernels need the suffixes, and only its newer releases add them by themselves.
             (Grammar::Flashinfer, Variant::Plain) if arch.capability.0 >= 9 => {
                 let family =
@@ -94,7 +101,7 @@ impl Picker<'_> {
             );
             archs.extend(built);
         }
-        match borrowed && !archs.is_empty() {
+        match borrowed && !(archs.is_empty() && self.project.takes_a_list()) {
             true => findings
                 .warnings
                 .extend(objections.into_iter().map(|objection| format!("left out of the list: {objection}"))),
@@ -108,13 +115,14 @@ impl Picker<'_> {
                     .into(),
             );
         }
-        if wish.all && self.toolkit.is_none() {
+        if (wish.all || wish.all_major) && self.toolkit.is_none() {
             findings
                 .conflicts
                 .push("the list asks for all architectures, and no toolkit is found; pass --cuda".into());
         }
         archs.extend(if wish.native { self.for_gpus(findings) } else { Vec::new() });
         archs.extend(if wish.all { self.supported() } else { Vec::new() });
+        archs.extend(if wish.all_major { self.finish(shrink(&self.supported())) } else { Vec::new() });
         let archs = normalise(archs);
         for family in archs.iter().filter(|arch| arch.variant == Variant::Family) {
             if archs
@@ -128,6 +136,28 @@ impl Picker<'_> {
             }
         }
         archs
+    }
+
+    /// The GPUs that a list is for, whatever the project makes of them. Empty for all of them.
+    pub fn gpus_of(&self, wish: &Wish) -> Vec<Arch> {
+        let is_known = |arch: &&Arch| {
+            self.toolkit.is_none_or(|toolkit| toolkit.archs.contains(&Arch { ptx: false, ..**arch }))
+        };
+        // torch's names add PTX unasked, and whoever says Ampere means those GPUs and no later ones.
+        let named = wish.named.iter().flat_map(|(_, members)| members).filter(is_known);
+        let named = named.map(|member| Arch { ptx: false, ..*member });
+        let native = self.facts.gpus.iter().filter(|_| wish.native).copied().map(Arch::plain);
+        let all = wish.archs.iter().copied().chain(named).chain(native);
+        normalise(all.filter(|_| !wish.all && !wish.all_major))
+    }
+
+    /// As `supported`, without the oldest where torch or the project has no use for them.
+    pub fn usual(&self) -> Vec<Arch> {
+        let cuda = self.facts.torch_cuda.or(self.toolkit.map(|toolkit| toolkit.version));
+        let of_torch =
+            self.facts.torch.zip(cuda).and_then(|(torch, cuda)| releases::torch_lowest_arch(torch, cuda));
+        let lowest = of_torch.max(self.project.usual_min_arch);
+        self.supported().into_iter().filter(|arch| Some(arch.capability) >= lowest).collect()
     }
 
     pub fn for_gpus(&self, findings: &mut Findings) -> Vec<Arch> {

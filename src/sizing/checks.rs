@@ -1,7 +1,32 @@
 //! The mismatches between tools that would end a build hours in.
 
-use super::{facts::Facts, project::Project, variable::Findings};
-use crate::cuda::releases;
+use super::{facts::Facts, grammar::Grammar, project::Project, variable::Findings};
+use crate::cuda::{
+    arch::{self, Arch},
+    releases,
+};
+
+/// Holds the list against the project's cautions and this machine's GPUs.
+pub fn check_list(project: &Project, facts: &Facts, archs: &[Arch], is_given: bool, findings: &mut Findings) {
+    let cautions =
+        project.cautions.iter().filter(|(about, _)| archs.iter().any(|arch| arch.capability == **about));
+    findings.warnings.extend(cautions.map(|(about, caution)| format!("{about} is in the list: {caution}")));
+    let cuda = facts.toolkit.as_ref().map(|toolkit| toolkit.version);
+    for gpu in arch::normalise(facts.gpus.iter().copied().map(Arch::plain)) {
+        if archs.is_empty() || archs.iter().any(|arch| arch.runs_on(gpu.capability)) {
+            continue;
+        }
+        if !archs.iter().any(|arch| arch.serves(gpu.capability)) {
+            findings.warnings.extend(is_given.then(|| {
+                format!("nothing in the list runs on this machine's {gpu} GPU; add {gpu} if the result is to run here")
+            }));
+        } else if let Some((cuda, known)) = cuda.zip(facts.driver_cuda).filter(|(cuda, known)| cuda > known) {
+            findings.warnings.push(format!(
+                "only PTX serves this machine's {gpu} GPU, and a driver for CUDA {known} cannot read the PTX of CUDA {cuda}; add {gpu} to the list, or upgrade the driver"
+            ));
+        }
+    }
+}
 
 /// `runs_here` says that the build is for this machine's GPUs, which makes its driver matter.
 pub fn check_tools(project: &Project, facts: &Facts, runs_here: bool, findings: &mut Findings) {
@@ -17,10 +42,32 @@ pub fn check_tools(project: &Project, facts: &Facts, runs_here: bool, findings: 
             "torch was built for CUDA {built} and nvcc is {cuda}, which torch refuses; point CUDA_HOME at a CUDA {} toolkit, or install a torch built for CUDA {}",
             built.0, cuda.0
         )),
+        Some(built) if built != cuda && project.same_cuda_as_torch => {
+            let is_turned_off = project.constants.iter().any(|(name, on)| facts.inherited.users(&name.0).is_some_and(|own| own != on));
+            if is_turned_off { &mut findings.warnings } else { &mut findings.conflicts }.push(format!(
+                "torch was built for CUDA {built} and nvcc is {cuda}, and {} needs them equal; point CUDA_HOME at CUDA {built}, or install a torch built for {cuda}",
+                project.name
+            ));
+        }
         None if facts.torch_is_cpu_only && project.uses_torch() => {
             findings.warnings.push(format!("the torch here was built without CUDA; install one built for CUDA {}", cuda.0));
         }
         _ => {}
+    }
+    if let Some(gcc) = &facts.gcc {
+        let below = |wanted: Option<u32>, verb| {
+            let wanted = wanted.filter(|wanted| gcc.major < *wanted)?;
+            Some(format!(
+                "{} {verb} gcc {wanted} or later, and {} is {}; install a newer one and set CC, CXX and CUDAHOSTCXX",
+                project.name,
+                gcc.path.display(),
+                gcc.major
+            ))
+        };
+        match below(project.min_gcc, "needs") {
+            Some(conflict) => findings.conflicts.push(conflict),
+            None => findings.warnings.extend(below(project.advised_gcc, "may need")),
+        }
     }
     let Some(release) = releases::cuda().at(cuda) else { return };
     if let Some((gcc, newest)) =
@@ -35,13 +82,33 @@ pub fn check_tools(project: &Project, facts: &Facts, runs_here: bool, findings: 
         if releases::cuda().knows(cuda) { &mut findings.conflicts } else { &mut findings.warnings }
             .push(message);
     }
+    if let Some((msvc, newest)) = facts.msvc.zip(release.msvc).filter(|(msvc, newest)| msvc > newest) {
+        findings.conflicts.push(format!(
+            "CUDA {cuda} takes MSVC up to 19.{newest}, and the active one is 19.{msvc}; choose an older toolset with `vcvarsall -vcvars_ver=14.{}`, or install a newer toolkit",
+            newest / 10
+        ));
+    }
+    // With cuda-compat, the library that programs load is newer than the kernel's driver.
+    let has_new_library = facts.driver_cuda.is_some_and(|known| known.0 >= cuda.0);
     if let Some((driver, oldest)) =
-        facts.driver.zip(release.driver).filter(|(driver, oldest)| driver.0 < *oldest)
+        facts.driver.zip(release.driver).filter(|(driver, oldest)| driver.0 < *oldest && !has_new_library)
     {
         let message = format!(
             "code from CUDA {cuda} needs driver {oldest} or later, and this one is {}; upgrade it, or use an older toolkit",
             driver.0
         );
         if runs_here { &mut findings.conflicts } else { &mut findings.warnings }.push(message);
+    }
+}
+
+/// Without ninja, torch compiles one file at a time, and calls nvcc where nothing can stand in front of it.
+pub fn check_ninja(project: &Project, facts: &Facts, findings: &mut Findings) {
+    let is_torchs_builder =
+        project.uses_torch() && !project.uses_cmake && project.grammar != Grammar::TorchCmake;
+    let runs_python = facts.build.installer.is_some() || facts.build.python.is_some();
+    if facts.lacks_ninja && is_torchs_builder && runs_python && !facts.is_isolated() {
+        findings.warnings.push(
+            "ninja is not on PATH, so torch will compile one file at a time, with no trimming and no cache; run `pip install ninja`, and activate that environment".into(),
+        );
     }
 }

@@ -5,12 +5,14 @@ use crate::cuda::arch::Wish;
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ArchPolicy {
-    /// Shrink a list that buildprep picked, when memory is short
+    /// Drop a project's own targets that serve no GPU of a list from --arch or the config
     #[default]
     Auto,
-    /// Shrink a given list too
+    /// As auto, and add the targets that a project lacks
+    Force,
+    /// As auto, and shrink the list to one target for each family when memory is short
     Fit,
-    /// Never shrink
+    /// Leave the project's own targets alone
     Keep,
 }
 
@@ -19,7 +21,12 @@ pub struct Choices {
     pub arch: Option<Wish>,
     pub configured_arch: Option<Wish>,
     pub arch_policy: ArchPolicy,
+    pub jobs: Option<u32>,
     pub job_memory: Option<u64>,
     /// A governor will keep the peaks apart, so there can be more jobs than fit, or than CPUs.
     pub governed: bool,
+    /// The build will run under `run`, which can stand in front of nvcc.
+    pub wraps_nvcc: bool,
+    /// The user wants the compiles kept in a cache, so there have to be some.
+    pub caches: bool,
 }

@@ -1,11 +1,12 @@
 //! Gathers what sizing needs to know, asking only for what the user has not said.
 
-use super::{inherited::Inherited, project::Project};
+use super::{build_command::BuildCommand, inherited::Inherited, isolation, project::Project, tools::Chooser};
 use crate::{
     cuda::{
         gpu::{Gpu, Status},
+        host_compiler::{self, Gcc},
         python::Python,
-        toolkit::{self, Gcc, Toolkit},
+        toolkit::Toolkit,
     },
     failure::usage,
     host::{self, caller},
@@ -13,7 +14,7 @@ use crate::{
     version::Version,
 };
 use anyhow::Result;
-use std::{ffi::OsString, str::FromStr, thread};
+use std::{str::FromStr, thread};
 
 /// Passes a memory limit to places that hide theirs, such as a BuildKit step.
 pub const MEMORY_VARIABLE: &str = "BUILDPREP_MEMORY";
@@ -21,7 +22,11 @@ pub const MEMORY_VARIABLE: &str = "BUILDPREP_MEMORY";
 /// `--torch 2.8.0+cu128` names torch's CUDA too.
 #[derive(Debug, Clone, Copy, serde::Deserialize)]
 #[serde(try_from = "crate::units::Scalar")]
-pub struct TorchBuild(Version, Option<Version>);
+pub struct TorchBuild {
+    version: Version,
+    cuda: Option<Version>,
+    is_cpu_only: bool,
+}
 
 crate::units::parse_from_scalar!(TorchBuild);
 
@@ -31,7 +36,7 @@ impl FromStr for TorchBuild {
     fn from_str(text: &str) -> Result<Self, String> {
         let cuda =
             text.to_lowercase().split_once("+cu").and_then(|(_, digits)| format!("cu{digits}").parse().ok());
-        Ok(Self(text.parse()?, cuda))
+        Ok(Self { version: text.parse()?, cuda, is_cpu_only: text.to_lowercase().contains("+cpu") })
     }
 }
 
@@ -55,13 +60,18 @@ pub struct Facts {
     /// Why GPUs that may be there are not in the list.
     pub gpu_trouble: Option<String>,
     pub driver: Option<Version>,
+    /// The newest CUDA that the driver's library knows.
+    pub driver_cuda: Option<Version>,
     pub toolkit: Option<Toolkit>,
     pub gcc: Option<Gcc>,
+    pub msvc: Option<u32>,
+    pub lacks_ninja: bool,
     pub python: Option<Python>,
     pub torch: Option<Version>,
     pub torch_cuda: Option<Version>,
     pub torch_is_cpu_only: bool,
     pub inherited: Inherited,
+    pub build: BuildCommand,
 }
 
 pub fn memory_cap() -> Result<Option<u64>> {
@@ -72,20 +82,28 @@ pub fn memory_cap() -> Result<Option<u64>> {
 }
 
 impl Facts {
-    pub fn gather(stated: &Stated, project: &Project, build: &[OsString]) -> Result<Self> {
+    /// Whether the installer will bring the build's tools itself.
+    pub fn is_isolated(&self) -> bool {
+        isolation::is_asked_for(&self.build, self)
+    }
+
+    pub fn gather(stated: &Stated, project: &Project, build: &BuildCommand) -> Result<Self> {
         // A named toolkit is in a container, whose gcc and torch are not the ones out here.
         let local = stated.cuda.is_none();
+        let chooser = Chooser { project, build };
+        let checks_host_compiler = local && !chooser.allows_any_host_compiler();
         let (gpu, python, tools) = thread::scope(|scope| {
             let gpu = scope.spawn(Gpu::detect);
             let python = scope.spawn(|| {
-                (local && project.uses_torch() && stated.torch.is_none()).then(|| Python::detect(build))?
+                let matters = local && project.uses_torch() && stated.torch.is_none() && !build.is_native();
+                matters.then(|| Python::detect(build.python.as_deref()))?
             });
-            let toolkit =
-                stated.cuda.map_or_else(Toolkit::detect, |version| Toolkit::named(version).map(Some));
-            let chosen_by =
-                if project.grammar == super::grammar::Grammar::Cmake { "CUDAHOSTCXX" } else { "CC" };
-            let gcc =
-                (local && matches!(toolkit, Ok(Some(_)))).then(|| toolkit::host_gcc(chosen_by)).flatten();
+            let toolkit = match stated.cuda {
+                Some(version) => Toolkit::named(version).map(Some),
+                None => Toolkit::detect(&chooser.nvccs()),
+            };
+            let asks_gcc = checks_host_compiler && !cfg!(windows) && matches!(toolkit, Ok(Some(_)));
+            let gcc = asks_gcc.then(|| host_compiler::gcc(chooser.host_compiler())).flatten();
             (
                 gpu.join().unwrap_or_default(),
                 python.join().unwrap_or_default(),
@@ -93,8 +111,6 @@ impl Facts {
             )
         });
         let (toolkit, gcc) = tools?;
-        let installed = python.as_ref().and_then(|python| Some(TorchBuild(python.torch?, python.torch_cuda)));
-        let torch = stated.torch.or(installed);
         let memory = host::memory()?;
         let temp_folder = caller::path("TMPDIR").unwrap_or_else(std::env::temp_dir);
         let unknown = gpu
@@ -110,21 +126,42 @@ impl Facts {
                 | Status::Timeout
                 | Status::Error
         );
-        Ok(Self {
+        let mut facts = Self {
             cpus: stated.cpus.unwrap_or_else(|| host::cpu().usable),
             memory: stated.memory.unwrap_or(memory.usable()).min(memory_cap()?.unwrap_or(u64::MAX)),
             temp_free: host::space(&temp_folder).map_or(u64::MAX, |space| space.free),
             swap: memory.swap_available_bytes,
-            gpus: gpu.devices.iter().filter_map(|device| device.capability()).collect(),
+            gpus: gpu
+                .devices
+                .iter()
+                .filter_map(|device| device.capability())
+                .chain(gpu.also_possible.clone())
+                .collect(),
             gpu_trouble: unknown.chain(gpu.detail.clone().filter(|_| broken)).next(),
             driver: gpu.driver_version.and_then(|version| version.parse().ok()),
+            driver_cuda: gpu.cuda_driver_version.and_then(|version| version.parse().ok()),
             toolkit,
             gcc,
-            torch: torch.map(|torch| torch.0),
-            torch_cuda: torch.and_then(|torch| torch.1),
-            torch_is_cpu_only: installed.is_some_and(|torch| torch.1.is_none()),
+            msvc: host_compiler::msvc().filter(|_| checks_host_compiler),
+            lacks_ninja: caller::which("ninja").is_none(),
             python,
+            build: build.clone(),
             inherited: Inherited(caller::variables()),
-        })
+            ..Self::default()
+        };
+        // An isolated build installs a torch of its own choosing.
+        let installed =
+            facts.python.as_ref().filter(|_| !isolation::is_certain(build, &facts)).and_then(|python| {
+                Some(TorchBuild {
+                    version: python.torch?,
+                    cuda: python.torch_cuda,
+                    is_cpu_only: python.torch_cuda.is_none(),
+                })
+            });
+        if let Some(torch) = stated.torch.or(installed) {
+            (facts.torch, facts.torch_cuda, facts.torch_is_cpu_only) =
+                (Some(torch.version), torch.cuda, torch.is_cpu_only);
+        }
+        Ok(facts)
     }
 }

@@ -18,6 +18,12 @@ pub enum Grammar {
     Torch,
     /// The same spelling, for torch's CMake package.
     TorchCmake,
+    /// `8.0;9.0+PTX`, with no suffixes.
+    DottedPtx,
+    /// `8.0;9.0`
+    Dotted,
+    /// `arch=compute_80,code=sm_80;arch=compute_90,code=sm_90`
+    Gencode,
     /// `80;90`
     Numbers,
     /// `8.0 9.0a 12.0f`
@@ -30,25 +36,43 @@ pub enum Grammar {
 
 impl Grammar {
     pub fn has_ptx(self) -> bool {
-        matches!(self, Self::Torch | Self::TorchCmake | Self::Cmake)
+        matches!(self, Self::Torch | Self::TorchCmake | Self::Cmake | Self::DottedPtx | Self::Gencode)
+    }
+
+    pub fn has_suffixes(self) -> bool {
+        !matches!(self, Self::Numbers | Self::Dotted | Self::DottedPtx)
+    }
+
+    /// Whether `text` is no list, but a word that the project gives a meaning of its own.
+    pub fn is_keyword(self, text: &str) -> bool {
+        self == Self::Cmake
+            && ["RAPIDS", "OFF", "FALSE", "NO", "0"].contains(&text.trim().to_uppercase().as_str())
+    }
+
+    pub fn read(self, text: &str) -> Result<Wish, String> {
+        if self != Self::Gencode {
+            return text.parse();
+        }
+        let codes = text.split([';', ',']).filter(|part| !part.trim().starts_with("arch="));
+        join(codes, " ").replace("code=", "").replace("current", "native").parse()
     }
 
     fn item(self, arch: Arch) -> String {
+        let number = arch.capability.packed() + arch.suffix();
         match self {
-            Self::Torch | Self::TorchCmake | Self::Flashinfer | Self::None => arch.to_string(),
-            Self::Numbers => arch.capability.packed(),
-            Self::Cmake => format!(
-                "{}{}{}",
-                arch.capability.packed(),
-                arch.suffix(),
-                if arch.ptx { "" } else { "-real" }
-            ),
+            Self::Numbers => number,
+            Self::Cmake => number + if arch.ptx { "" } else { "-real" },
+            Self::Gencode if arch.ptx => {
+                format!("arch=compute_{number},code=sm_{number};arch=compute_{number},code=compute_{number}")
+            }
+            Self::Gencode => format!("arch=compute_{number},code=sm_{number}"),
+            _ => arch.to_string(),
         }
     }
 
     fn separators(self) -> &'static [char] {
         match self {
-            Self::Torch | Self::TorchCmake => &[';', ' '],
+            Self::Torch | Self::TorchCmake | Self::DottedPtx => &[';', ' '],
             Self::Flashinfer => &[' '],
             _ => &[';'],
         }
@@ -60,6 +84,10 @@ impl Grammar {
 
     /// Whether the project's parser takes `text` as it stands, and reads `archs` from it.
     pub fn already_says(self, text: &str, archs: &[Arch]) -> bool {
+        if self == Self::Gencode {
+            return text.starts_with("arch=")
+                && self.read(text).is_ok_and(|wish| normalise(wish.archs) == archs);
+        }
         let read = |item: &str| {
             let arch = *item.parse::<Wish>().ok()?.archs.first()?;
             // In CMake a bare number means PTX too, and `-virtual` means PTX alone.

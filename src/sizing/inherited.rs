@@ -15,8 +15,21 @@ impl Inherited {
         self.0.get(MARKER).into_iter().flat_map(|marks| marks.split('/'))
     }
 
+    /// If the value is as buildprep exported it, how much of its start was the user's.
+    fn users_length(&self, name: &str) -> Option<usize> {
+        let ours = mark(name, self.0.get(name)?);
+        let rest = self.marks().find_map(|found| found.strip_prefix(&ours))?;
+        Some(rest.trim_start_matches('.').parse().unwrap_or(0))
+    }
+
     pub fn is_ours(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|value| self.marks().any(|found| found == mark(name, value)))
+        self.users_length(name).is_some()
+    }
+
+    /// A variable that holds flags, without those that buildprep added to it.
+    pub fn users_part(&self, name: &str) -> &str {
+        let value = self.0.get(name).map_or("", String::as_str);
+        self.users_length(name).and_then(|length| value.get(..length)).unwrap_or(value).trim()
     }
 
     pub fn users(&self, name: &str) -> Option<&str> {
@@ -25,14 +38,16 @@ impl Inherited {
 
     /// Marks what was picked now, and what is still ours from before.
     pub fn marker(&self, variables: &[Variable]) -> String {
-        let earlier = self.0.iter().filter(|(name, _)| {
-            self.is_ours(name) && variables.iter().all(|variable| variable.name != **name)
+        let earlier =
+            self.0.iter().filter(|(name, _)| variables.iter().all(|variable| variable.name != **name));
+        let earlier = earlier.filter_map(|(name, value)| Some((name, value, self.users_length(name)?)));
+        let picked = variables.iter().filter(|variable| variable.picked);
+        let picked = picked.map(|variable| (&variable.name, &variable.value, variable.users_length));
+        let marks = picked.chain(earlier).map(|(name, value, users_length)| match users_length {
+            0 => mark(name, value),
+            length => format!("{}.{length}", mark(name, value)),
         });
-        let picked = variables
-            .iter()
-            .filter(|variable| variable.picked)
-            .map(|variable| (&variable.name, &variable.value));
-        join(picked.chain(earlier).map(|(name, value)| mark(name, value)), "/")
+        join(marks, "/")
     }
 }
 

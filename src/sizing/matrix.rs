@@ -20,7 +20,7 @@ pub fn matrix(stated: &Stated, facts: &Facts) -> Result<Vec<Variable>> {
         );
     };
     let Some(python) =
-        facts.python.clone().or_else(|| Python::detect(&[])).filter(|python| python.torch.is_some())
+        facts.python.clone().or_else(|| Python::detect(None)).filter(|python| python.torch.is_some())
     else {
         refuse!(
             "--matrix needs the build's Python with torch in it; run it inside the build's container or virtual environment"

@@ -2,59 +2,55 @@
 
 mod arch_list;
 mod archs;
+mod build_command;
 mod checks;
 mod choices;
 mod facts;
 mod grammar;
 mod inherited;
+mod isolation;
 mod jobs;
 mod matrix;
+mod own_recipe;
 mod parallelism;
 mod project;
+mod projects;
+mod switches;
 #[cfg(test)]
 mod tests;
+mod threads;
+mod tools;
 mod variable;
 
+pub use build_command::BuildCommand;
 pub use choices::{ArchPolicy, Choices};
 pub use facts::{Facts, MEMORY_VARIABLE, Stated, TorchBuild, memory_cap};
 pub use matrix::matrix;
 #[cfg(all(test, target_os = "linux"))]
 pub use parallelism::JOBS_A_CPU;
-pub use project::{Project, Projects};
-pub use variable::{Findings, Variable};
+pub use project::{Name, Project};
+pub use projects::{Projects, Recognised};
+pub use variable::{Findings, Sizing, Variable};
 
 use anyhow::Result;
-use variable::Sizing;
 
-pub fn size(project: &Project, facts: &Facts, choices: &Choices) -> Result<Sizing> {
-    let compile_memory = choices.job_memory.unwrap_or(project.compile_memory.0);
-    let mut sizing = Sizing { variables: Vec::new(), findings: Findings::default(), compile_memory };
-    let memory_is_short = jobs::compiles_that_fit(facts.memory, compile_memory) < facts.cpus;
-    let (archs, arch_variables) =
-        arch_list::size(project, facts, choices, memory_is_short, &mut sizing.findings)?;
-    parallelism::size(project, facts, choices, archs.len(), &mut sizing)?;
-    sizing.variables.extend(arch_variables);
-
-    let mut default = |name: &str, value: String, reason: &str| {
-        if facts.inherited.users(name).is_none() {
-            sizing.variables.push(Variable::picked(name, value, reason));
+/// Sizes for one command that builds all these projects. Where they share a variable, the first wins.
+pub fn size(projects: &[Project], facts: &Facts, choices: &Choices) -> Result<Sizing> {
+    let mut sizing = size_one(&projects[0], facts, choices)?;
+    for project in &projects[1..] {
+        let other = size_one(project, facts, choices)?;
+        for variable in other.variables {
+            if sizing.variables.iter().all(|known| known.name != variable.name) {
+                sizing.variables.push(variable);
+            }
         }
-    };
-    // One that an earlier step exported cannot be unset, and must not stay as it was.
-    if let (Some(name), Some(lowest)) = (&project.single_arch_variable, archs.first())
-        && (archs.len() == 1 || facts.inherited.is_ours(&name.0))
-    {
-        default(
-            &name.0,
-            lowest.capability.packed(),
-            "the first architecture, for Rust build scripts that would run nvidia-smi",
-        );
-    }
-    if project.force_cuda && facts.gpus.is_empty() && !archs.is_empty() {
-        default("FORCE_CUDA", "1".into(), "no GPU is visible, so the CUDA parts would be skipped");
-    }
-    if cfg!(windows) && facts.inherited.0.keys().any(|name| name.eq_ignore_ascii_case("VSCMD_ARG_TGT_ARCH")) {
-        default("DISTUTILS_USE_SDK", "1".into(), "an MSVC environment is active, and setuptools must use it");
+        let add = |to: &mut Vec<String>, mut more: Vec<String>| {
+            more.retain(|text| !to.contains(text));
+            to.extend(more);
+        };
+        add(&mut sizing.findings.notes, other.findings.notes);
+        add(&mut sizing.findings.warnings, other.findings.warnings);
+        add(&mut sizing.findings.conflicts, other.findings.conflicts);
     }
     let marker = facts.inherited.marker(&sizing.variables);
     sizing.variables.push(Variable::stated(
@@ -62,5 +58,26 @@ pub fn size(project: &Project, facts: &Facts, choices: &Choices) -> Result<Sizin
         marker,
         "marks these as buildprep's, so that a later step picks them afresh",
     ));
+    Ok(sizing)
+}
+
+fn size_one(project: &Project, facts: &Facts, choices: &Choices) -> Result<Sizing> {
+    let compile_memory = choices.job_memory.unwrap_or(project.compile_memory.0);
+    let mut sizing = Sizing { compile_memory, ..Sizing::default() };
+    let list = arch_list::settle(project, facts, choices, &mut sizing)?;
+    checks::check_tools(project, facts, !list.is_given && !facts.gpus.is_empty(), &mut sizing.findings);
+    checks::check_ninja(project, facts, &mut sizing.findings);
+    isolation::check(project, facts, &mut sizing.findings);
+    parallelism::size(project, facts, choices, list.archs.len(), &mut sizing)?;
+    list.write(project, facts, choices, &mut sizing);
+    switches::set(project, facts, choices, &list.archs, &mut sizing);
+    if let Some(options) = &project.options {
+        let options = options
+            .replace("{jobs}", &sizing.jobs.to_string())
+            .replace("{threads}", &sizing.threads.to_string())
+            .replace("{archs}", &project.grammar.write(&list.archs));
+        sizing.findings.notes.push(format!("{} takes these only as options: {options}", project.name));
+    }
+    sizing.archs = list.archs;
     Ok(sizing)
 }

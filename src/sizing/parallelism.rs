@@ -1,10 +1,11 @@
 //! Writes one choice of jobs and threads in a project's own variables.
 
 use super::{
-    choices::Choices,
+    choices::{ArchPolicy, Choices},
     facts::Facts,
     jobs::{self, Jobs, Shape},
-    project::{Flag, Name, Project},
+    project::{Name, Project},
+    threads,
     variable::{Sizing, Variable},
 };
 use crate::{
@@ -33,17 +34,22 @@ pub fn size(
     sizing: &mut Sizing,
 ) -> Result<()> {
     let cost = sizing.compile_memory;
-    let users_jobs = users_number(facts, &project.jobs, None)?;
-    let flag_words = project.threads_flag.as_ref().map(|flag| split_flag(flag, facts));
+    let users_jobs =
+        if choices.jobs.is_some() { choices.jobs } else { users_number(facts, &project.jobs, None)? };
+    let flagged_threads = threads::in_users_flags(project, facts);
     // To nvcc, 0 threads means one for each CPU.
-    let users_threads = users_number(facts, &project.threads, Some(facts.cpus))?
-        .or(flag_words.as_ref().and_then(|(_, threads)| *threads));
+    let users_threads = flagged_threads.or(users_number(facts, &project.threads, Some(facts.cpus))?);
     let builds = users_number(facts, project.builds_at_once.as_slice(), None)?.unwrap_or(1);
 
     let default_threads = project.default_threads.unwrap_or(1);
-    let adjustable = !project.threads.is_empty() || project.threads_flag.is_some();
+    let is_trimmed = choices.wraps_nvcc && sizing.is_users_order && choices.arch_policy != ArchPolicy::Keep;
+    let adjustable =
+        !project.threads.is_empty() || project.threads_flag.is_some() || project.options.is_some();
+    let listed = if archs == 0 { UNKNOWN_ARCHS } else { archs as u32 };
     let shape = Shape {
-        archs: project.archs_per_file.unwrap_or(if archs == 0 { UNKNOWN_ARCHS } else { archs as u32 }),
+        archs: project
+            .archs_per_file
+            .map_or(listed, |fixed| if is_trimmed { fixed.min(listed) } else { fixed }),
         threads: users_threads.or((!adjustable).then_some(default_threads)),
         preferred_threads: if project.threads.is_empty() { default_threads } else { 1 },
         files: project.files.unwrap_or(u32::MAX),
@@ -87,14 +93,19 @@ pub fn size(
         jobs_value = jobs_value.saturating_mul(plan.threads);
         arithmetic += &format!("; {} divides this by its {}", project.name, count(plan.threads, "thread"));
     }
+    (sizing.jobs, sizing.threads) = (plan.jobs, plan.threads);
     let mut set = |names: &[Name], users: Option<u32>, picked: u32, reason: &str| {
         sizing.variables.extend(names.iter().map(|Name(name)| match (facts.inherited.users(name), users) {
+            _ if let Some(jobs) = choices.jobs.filter(|_| project.jobs.iter().any(|job| job.0 == *name)) => {
+                Variable::stated(name, jobs, "from --jobs")
+            }
             (Some(own), _) => Variable::stated(name, own.trim(), "your own value"),
             (None, Some(number)) => Variable::picked(name, number, "follows your own value"),
             (None, None) => Variable::picked(name, picked, reason),
         }));
     };
     set(&project.jobs, users_jobs, jobs_value, &arithmetic);
+    set(&project.also_jobs, users_jobs, plan.jobs, "the same count, for another part of the build");
     let threads_reason = format!(
         "a job is min({}, {}) compiles wide",
         count(plan.threads, "thread"),
@@ -102,15 +113,11 @@ pub fn size(
     );
     set(&project.threads, users_threads, plan.threads, &threads_reason);
     set(project.builds_at_once.as_slice(), None, 1, "each build at once would multiply the jobs");
-    if let Some((Flag { variable: Name(name), text }, (others, None))) =
-        project.threads_flag.as_ref().zip(flag_words)
-        && (width != shape.width(default_threads) || facts.inherited.is_ours(name))
-    {
-        sizing.variables.push(Variable::picked(
-            name,
-            format!("{others} {text}{}", plan.threads).trim(),
-            threads_reason,
-        ));
+    if let Some(flag) = project.threads_flag.as_ref().filter(|flag| {
+        let is_changed = width != shape.width(default_threads) || facts.inherited.is_ours(&flag.variable.0);
+        is_changed && !threads::is_in(flag, facts)
+    }) {
+        sizing.append(facts, flag, &plan.threads.to_string(), &threads_reason);
     }
 
     let needed =
@@ -150,17 +157,4 @@ fn users_number(facts: &Facts, names: &[Name], zero: Option<u32>) -> Result<Opti
             "{name}={text:.40} is not a number from 1 up, so the build would run without a limit; correct it or unset it"
         ),
     }
-}
-
-/// The variable without a flag that we added, and the threads if the user's own flag is in it.
-fn split_flag(flag: &Flag, facts: &Facts) -> (String, Option<u32>) {
-    let value = facts.inherited.0.get(&flag.variable.0).map_or("", |value| value.trim());
-    let Some((before, after)) = value.rsplit_once(flag.text.trim_end_matches('=')) else {
-        return (value.into(), None);
-    };
-    if facts.inherited.is_ours(&flag.variable.0) {
-        return (before.trim().into(), None);
-    }
-    let threads = after.split([' ', '=']).find(|word| !word.is_empty()).and_then(|word| word.parse().ok());
-    (value.into(), threads.map(|threads| if threads == 0 { facts.cpus } else { threads }))
 }

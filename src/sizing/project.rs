@@ -1,19 +1,14 @@
-//! A project's conventions, and how to tell which project is being built.
+//! A project's recipe: how it reads its build variables, and what it can build.
 
 use super::grammar::Grammar;
 use crate::{
     cuda::arch::Wish,
-    failure::usage,
     host::files,
-    text::join,
     units::{MIB, Size},
     version::Version,
 };
-use anyhow::Result;
 use serde::Deserialize;
-use std::{collections::BTreeMap, ffi::OsString, path::Path};
-
-const DEFAULT: &str = "torch";
+use std::{collections::BTreeMap, path::Path};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,17 +17,20 @@ pub struct Project {
     pub name: String,
     /// Its names on a pip command line.
     #[serde(default)]
-    packages: Vec<String>,
+    pub(super) packages: Vec<String>,
     /// Any of these marks its source folder: `path`, or `path:text that it holds`.
     #[serde(default)]
     markers: Vec<String>,
     #[serde(default)]
     unless: Vec<String>,
-    /// The highest wins when several projects are recognised.
+    /// The highest wins when several projects are recognised in one place.
     #[serde(default)]
-    priority: i32,
+    pub(super) priority: i32,
 
     pub jobs: Vec<Name>,
+    /// These get the job count too, and are never read for the user's.
+    #[serde(default)]
+    pub also_jobs: Vec<Name>,
     #[serde(default)]
     pub divides_jobs_by_threads: bool,
     #[serde(default)]
@@ -46,19 +44,62 @@ pub struct Project {
     pub files: Option<u32>,
 
     pub arch_variable: Option<Name>,
+    pub arch_flag: Option<Flag>,
     /// Set when the list has just one architecture.
     pub single_arch_variable: Option<Name>,
     #[serde(default)]
     pub grammar: Grammar,
+    /// A suffix that the user wrote stays, although the grammar has none.
+    #[serde(default)]
+    pub keeps_suffixes: bool,
+    /// It takes what it cannot build out of its list by itself.
+    #[serde(default)]
+    pub filters_its_list: bool,
     /// The only architectures that it builds.
     pub targets: Option<Wish>,
+    /// For a target, the variable that is set to 1 to leave it out.
+    #[serde(default)]
+    pub off_switches: BTreeMap<Version, Name>,
     pub min_arch: Option<Version>,
+    /// From each of these versions of CUDA on, a higher `min_arch`.
+    #[serde(default)]
+    pub min_arch_by_cuda: BTreeMap<Version, Version>,
+    /// Where an automatic list starts.
+    pub usual_min_arch: Option<Version>,
+    /// For an architecture, a warning to give when it is in the list.
+    #[serde(default)]
+    pub cautions: BTreeMap<Version, String>,
     /// Where the project fixes its own list.
     pub archs_per_file: Option<u32>,
+
     pub min_cuda: Option<Version>,
+    pub min_gcc: Option<u32>,
+    pub advised_gcc: Option<u32>,
+    /// nvcc must match torch's CUDA in its minor version too.
+    #[serde(default)]
+    pub same_cuda_as_torch: bool,
+    pub uses_torch: Option<bool>,
+    /// CMake chooses its compilers.
+    #[serde(default)]
+    pub uses_cmake: bool,
+    /// Its setup.py imports torch without declaring it, and pip can find no wheel of it.
+    #[serde(default)]
+    pub needs_installed_torch: bool,
+
     #[serde(default)]
     pub force_cuda: bool,
-    pub uses_torch: Option<bool>,
+    /// Set wherever there is a toolkit, as are the flags.
+    #[serde(default)]
+    pub constants: BTreeMap<Name, String>,
+    #[serde(default)]
+    pub flags: Vec<Flag>,
+    /// Set only when the user asks for something that a prebuilt wheel cannot give.
+    #[serde(default)]
+    pub source_build: BTreeMap<Name, String>,
+    /// What its prebuilt wheels are compiled for.
+    pub prebuilt: Option<Wish>,
+    /// Options that no variable can carry. `{jobs}`, `{threads}` and `{archs}` are filled in.
+    pub options: Option<String>,
 
     /// The peak of one file for one architecture.
     pub compile_memory: Size,
@@ -75,7 +116,7 @@ pub struct Flag {
 }
 
 /// A variable's name. Every output format writes it unquoted.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name(pub String);
 
@@ -93,73 +134,8 @@ impl TryFrom<String> for Name {
     }
 }
 
-pub struct Projects(BTreeMap<String, Project>);
-
-impl Projects {
-    /// The built-in projects, with the config's added or in their place.
-    pub fn with(extra: &BTreeMap<String, Project>) -> Self {
-        let built_in: BTreeMap<String, Project> =
-            toml::from_str(include_str!("projects.toml")).expect("the built-in projects are tested");
-        Self(
-            built_in
-                .into_iter()
-                .chain(extra.clone())
-                .map(|(name, project)| (fold(&name), Project { name: fold(&name), ..project }))
-                .collect(),
-        )
-    }
-
-    pub fn named(&self, name: &str) -> Result<&Project> {
-        let name = fold(name);
-        match self.0.get(&name).or_else(|| self.0.values().find(|project| project.packages.contains(&name))) {
-            Some(project) => Ok(project),
-            None => usage!(
-                "there is no project {name:?}; choose from {}, or describe it in the config",
-                join(self.0.keys(), ", ")
-            ),
-        }
-    }
-
-    /// The project that `build` names or points to, else the one in `folder`, else the one that an
-    /// earlier step was told; and how that is known.
-    pub fn recognise(
-        &self,
-        build: &[OsString],
-        folder: &Path,
-        earlier: Option<&str>,
-    ) -> (&Project, &'static str) {
-        let best = |test: &dyn Fn(&Project) -> bool| {
-            self.0.values().filter(|project| test(project)).max_by_key(|project| project.priority)
-        };
-        // Splitting at spaces also looks inside `sh -c 'pip install ..'`.
-        let words: Vec<&str> =
-            build.iter().filter_map(|word| word.to_str()).flat_map(str::split_whitespace).collect();
-        let installs = words.iter().any(|word| matches!(*word, "install" | "wheel" | "add"));
-        let names: Vec<String> =
-            words.iter().filter(|_| installs).flat_map(|word| package_names(word)).collect();
-        let folders = || {
-            build
-                .iter()
-                .skip(1)
-                .map(|word| folder.join(word.to_string_lossy().split('[').next().unwrap_or("")))
-                .filter(|path| path.is_dir())
-        };
-        best(&|project| {
-            folders().any(|folder| project.is_in(&folder))
-                || project.packages.iter().any(|name| names.contains(name))
-        })
-        .map(|project| (project, "named by the build command"))
-        .or_else(|| {
-            best(&|project| project.is_in(folder))
-                .map(|project| (project, "recognised from the source folder"))
-        })
-        .or_else(|| Some((self.0.get(earlier?)?, "named in an earlier step")))
-        .unwrap_or((&self.0[DEFAULT], "the default"))
-    }
-}
-
 impl Project {
-    fn is_in(&self, folder: &Path) -> bool {
+    pub(super) fn is_in(&self, folder: &Path) -> bool {
         let present = |marker: &String| match marker.split_once(':') {
             Some((file, text)) => files::read_text(&folder.join(file), 4 * MIB)
                 .is_ok_and(|found| found.is_some_and(|found| found.contains(text))),
@@ -171,56 +147,27 @@ impl Project {
     pub fn uses_torch(&self) -> bool {
         self.uses_torch.unwrap_or(true)
     }
-}
 
-/// What a pip argument could be naming: `flash_attn==2.8`, a git URL, or a source archive.
-fn package_names(word: &str) -> Vec<String> {
-    let word = fold(word.trim_matches(['"', '\'']));
-    let (place, fragment) = word.split_once('#').unwrap_or((&word, ""));
-    let name = |part: &str| {
-        let name = part.split(['=', '<', '>', '~', '!', '[', '@', '.', ';']).next().unwrap_or("");
-        let versioned = name
-            .rsplit_once('-')
-            .filter(|(_, last)| part.ends_with(".tar.gz") && last.starts_with(|c: char| c.is_ascii_digit()));
-        versioned.map_or(name, |(name, _)| name).to_owned()
-    };
-    let parts = if place.contains("://") { usize::MAX } else { 1 };
-    place.rsplit('/').take(parts).map(name).chain(fragment.split('&').map(str::to_owned)).collect()
-}
+    pub fn takes_a_list(&self) -> bool {
+        self.grammar != Grammar::None
+    }
 
-fn fold(name: &str) -> String {
-    name.trim().to_lowercase().replace('_', "-")
-}
+    pub(super) fn lowest_arch(&self, cuda: Option<Version>) -> Option<Version> {
+        let raised = cuda.and_then(|cuda| self.min_arch_by_cuda.range(..=cuda).next_back());
+        raised.map(|(_, arch)| *arch).or(self.min_arch)
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::testing::folder_with;
-
-    #[test]
-    fn recognises_command_lines_and_folders() {
-        let source = folder_with(&[
-            ("vllm/envs.py", ""),
-            ("CMakeLists.txt", ""),
-            ("setup.py", ""),
-            ("app/CMakeLists.txt", "find_package(Torch REQUIRED)"),
-        ]);
-        let projects = Projects::with(&BTreeMap::new());
-        for (command, expected) in [
-            ("python setup.py bdist_wheel", "vllm"),
-            ("pip install Flash_Attn==2.8.3 --no-build-isolation", "flash-attn"),
-            ("pip wheel dist/flash_attn-2.8.3.tar.gz", "flash-attn"),
-            (
-                "uv pip install git+https://example.org/a/flash-attention.git@v2#subdirectory=hopper",
-                "flash-attn-3",
-            ),
-            ("pip install transformer_engine[pytorch]", "transformer-engine"),
-            ("cmake -S app", "torch-cmake"),
-        ] {
-            let build: Vec<OsString> = command.split(' ').map(Into::into).collect();
-            assert_eq!(projects.recognise(&build, source.path(), None).0.name, expected, "{command}");
-        }
-        assert_eq!(projects.recognise(&[], &source.path().join("vllm"), None).0.name, "torch");
-        assert!(projects.0.values().all(|project| !project.memory_source.is_empty()));
+    /// Every variable that the recipe can set.
+    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
+        let flags = self.flags.iter().chain(&self.threads_flag).chain(&self.arch_flag);
+        [&self.jobs, &self.also_jobs, &self.threads]
+            .into_iter()
+            .flatten()
+            .chain(
+                [&self.builds_at_once, &self.arch_variable, &self.single_arch_variable].into_iter().flatten(),
+            )
+            .chain(self.off_switches.values())
+            .chain(self.constants.keys().chain(self.source_build.keys()))
+            .chain(flags.map(|flag| &flag.variable))
     }
 }

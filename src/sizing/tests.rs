@@ -2,10 +2,7 @@
 
 use super::*;
 use crate::{
-    cuda::{
-        arch,
-        toolkit::{Gcc, Toolkit},
-    },
+    cuda::{arch, host_compiler::Gcc, toolkit::Toolkit},
     units::GIB,
     version::Version,
 };
@@ -50,7 +47,7 @@ impl Case {
     }
 
     fn sizing(&self) -> Sizing {
-        size(&self.project, &self.facts, &self.choices).unwrap()
+        size(std::slice::from_ref(&self.project), &self.facts, &self.choices).unwrap()
     }
 
     fn get(&self, name: &str) -> String {
@@ -238,7 +235,7 @@ fn the_users_values_win_and_ours_are_picked_afresh() {
     };
     assert_eq!([later().get("MAX_JOBS"), later().set("MAX_JOBS", "3").get("MAX_JOBS")], ["8", "3"]);
     let unlimited = case("torch", 8, 8).set("MAX_JOBS", "auto");
-    assert!(size(&unlimited.project, &unlimited.facts, &unlimited.choices).is_err());
+    assert!(size(&[unlimited.project], &unlimited.facts, &unlimited.choices).is_err());
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! What sizing comes to: variables with their reasons, and what it found wrong.
 
+use super::{facts::Facts, project::Flag};
+use crate::cuda::arch::Arch;
+
 #[derive(Debug, Clone)]
 pub struct Variable {
     pub name: String,
@@ -7,11 +10,19 @@ pub struct Variable {
     pub reason: String,
     /// Chosen by buildprep, so a later step may choose again.
     pub(super) picked: bool,
+    /// How many bytes at the start of the value are the user's own.
+    pub(super) users_length: usize,
 }
 
 impl Variable {
     pub fn picked(name: &str, value: impl ToString, reason: impl Into<String>) -> Self {
-        Self { name: name.into(), value: value.to_string(), reason: reason.into(), picked: true }
+        Self {
+            name: name.into(),
+            value: value.to_string(),
+            reason: reason.into(),
+            picked: true,
+            users_length: 0,
+        }
     }
 
     pub fn stated(name: &str, value: impl ToString, reason: impl Into<String>) -> Self {
@@ -21,14 +32,52 @@ impl Variable {
 
 #[derive(Debug, Default)]
 pub struct Findings {
+    /// Things to do that no variable can.
+    pub notes: Vec<String>,
     pub warnings: Vec<String>,
     /// The build would fail, or its result would not run.
     pub conflicts: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Sizing {
     pub variables: Vec<Variable>,
     pub findings: Findings,
     pub compile_memory: u64,
+    pub jobs: u32,
+    pub threads: u32,
+    /// The GPUs that the result is meant for. Empty if it is for all of them.
+    pub wanted: Vec<Arch>,
+    /// The list that the project is given for them.
+    pub archs: Vec<Arch>,
+    /// `wanted` is from `--arch` or the config, and neither inherited nor automatic.
+    pub is_users_order: bool,
+}
+
+impl Sizing {
+    /// Adds `flag` with its `value` after what the user has in that variable, unless they set it there.
+    pub(super) fn add_flag(&mut self, facts: &Facts, flag: &Flag, value: &str, reason: &str) {
+        let (name, option) = (&flag.variable.0, flag.text.split('=').next().unwrap_or(""));
+        let users = facts.inherited.users_part(name);
+        if users.split([' ', '=', ':']).any(|word| word == option) {
+            return;
+        }
+        self.append(facts, flag, value, reason);
+    }
+
+    /// As `add_flag`, also over the user's own: the last one counts.
+    pub(super) fn append(&mut self, facts: &Facts, flag: &Flag, value: &str, reason: &str) {
+        let (name, word) = (&flag.variable.0, format!("{}{value}", flag.text));
+        match self.variables.iter_mut().find(|variable| variable.name == *name) {
+            Some(variable) => {
+                variable.value += &format!(" {word}");
+                variable.reason += &format!("; {reason}");
+            }
+            None => {
+                let users = facts.inherited.users_part(name);
+                let variable = Variable::picked(name, format!("{users} {word}").trim(), reason);
+                self.variables.push(Variable { users_length: users.len(), ..variable });
+            }
+        }
+    }
 }

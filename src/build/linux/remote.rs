@@ -3,7 +3,7 @@
 use crate::{govern::os::linux::CONTAINER_CLIENTS, host::files, service::State};
 use std::{ffi::OsString, path::Path};
 
-const OTHER_CLIENTS: &[&str] = &["bazel", "bazelisk"];
+const OTHER_CLIENTS: &[&str] = &["bazel", "bazelisk", "cibuildwheel"];
 /// Words after which a shell still expects a command.
 const PREFIXES: &[&str] =
     &["sudo", "exec", "env", "time", "nice", "xargs", "if", "then", "else", "do", "!", "{"];
@@ -40,7 +40,12 @@ pub fn called_by(command: &[OsString]) -> Option<&'static str> {
     let scripts =
         files.filter_map(|path| files::read_text(path, 1 << 18).ok()?).filter(|text| text.starts_with("#!"));
     let inline = words.windows(2).filter(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
-    let is_client = client_named(words[0].rsplit('/').next()?);
+    // cibuildwheel is also run through `python -m`, `pipx run` and `uvx`.
+    let through_python = words
+        .iter()
+        .take(3)
+        .find(|word| *word == "cibuildwheel" && words[1..].first().is_none_or(|verb| verb != "install"));
+    let is_client = client_named(through_python.unwrap_or(&words[0]).rsplit('/').next()?);
     is_client.or_else(|| called_in(&words)).or_else(|| {
         scripts.chain(inline.map(|pair| pair[1].clone())).find_map(|text| called_by_script(&text))
     })

@@ -1,5 +1,7 @@
 //! What the commands share. Every other file in `cli` is a command.
 
+pub mod arch_words;
+pub mod assignments;
 #[cfg(target_os = "linux")]
 mod elevate;
 pub mod exit;

@@ -1,6 +1,7 @@
 //! Memory, swap and CPUs, as this process can really have them.
 
 use super::{cgroup, cgroup::Groups, mounts::unescape};
+use crate::host::slurm;
 use crate::{
     host::{Cpu, Memory, SwapArea, SwapKind, files::absent_is_none},
     units::KIB,
@@ -65,7 +66,12 @@ fn parse_meminfo(text: &str) -> Option<Memory> {
 }
 
 pub fn memory() -> Result<Memory> {
-    MemoryGauge::new().read()
+    let mut memory = MemoryGauge::new().read()?;
+    if let Some(share) = slurm::memory() {
+        memory.available_bytes = memory.available_bytes.min(share);
+        memory.limit_bytes = Some(memory.limit_bytes.map_or(share, |limit| limit.min(share)));
+    }
+    Ok(memory)
 }
 
 /// Pages that leave swap return to their owners' cgroups, so this one ignores ours.
@@ -74,7 +80,7 @@ pub fn host_available_memory() -> Result<u64> {
 }
 
 pub fn cpu() -> Cpu {
-    Cpu { usable: cpus_of(0, &Groups::of_this_process("cpu")) }
+    Cpu { usable: cpus_of(0, &Groups::of_this_process("cpu")).min(slurm::cpus().unwrap_or(u32::MAX)) }
 }
 
 /// The CPUs that a process in those groups can keep busy. 0 is this process.

@@ -1,0 +1,89 @@
+//! Counts what became of the compiles, from the wrapper's journal.
+
+use crate::{
+    nvcc::journal::What,
+    report::{CacheFigures, clock},
+    text::count,
+};
+use std::{collections::BTreeMap, path::PathBuf};
+
+#[derive(Default)]
+pub struct Tally {
+    pub figures: CacheFigures,
+    pub called: u32,
+    pub failed: u32,
+    pub for_other_shards: u32,
+    /// The seconds that each compile was expected to take, for which there was no time.
+    pub without_time: Vec<Option<f64>>,
+    /// The compiles in each ninja file.
+    planned: BTreeMap<PathBuf, u32>,
+    /// Links that stand where objects were left out.
+    pub left_out: Vec<PathBuf>,
+    pub not_stored: u32,
+}
+
+impl Tally {
+    pub fn add(&mut self, what: What) {
+        match what {
+            What::Called { .. } => self.called += 1,
+            What::Hit => self.figures.hits += 1,
+            What::Missed => self.figures.misses += 1,
+            What::Bypassed(reason) => {
+                self.figures.bypassed += 1;
+                *self.figures.bypass_reasons.entry(reason).or_default() += 1;
+            }
+            What::NotStored(why) => {
+                self.not_stored += 1;
+                if self.not_stored == 1 {
+                    tracing::warn!(
+                        "a compile could not be kept in the cache, and will be done again next time: {why}"
+                    );
+                }
+            }
+            What::Failed => self.failed += 1,
+            What::OtherShards => self.for_other_shards += 1,
+            What::NoTime { expected } => self.without_time.push(expected),
+            What::Planned { folder, compiles } => _ = self.planned.insert(folder, compiles),
+            What::LeftOut(link) => self.left_out.push(link),
+            What::Started { .. } | What::Finished { .. } | What::StaleFolder => {}
+        }
+    }
+
+    fn done(&self) -> u32 {
+        self.figures.hits + self.figures.misses + self.figures.bypassed
+    }
+
+    pub fn left(&self) -> u32 {
+        self.called.max(self.planned.values().sum()).saturating_sub(self.done())
+    }
+
+    pub fn what_is_left(&self) -> String {
+        let known: Vec<f64> = self.without_time.iter().flatten().copied().collect();
+        let left = self.left().saturating_sub(self.for_other_shards);
+        let work = match known.iter().sum::<f64>() / known.len() as f64 * f64::from(left) {
+            seconds if seconds > 0.0 => format!(", about {} of CPU time", clock(seconds)),
+            _ => String::new(),
+        };
+        let next = match self.figures.misses.saturating_sub(self.not_stored) {
+            0 => "nothing new reached the cache, so the next run needs more time",
+            _ => "run the same command again to carry on",
+        };
+        let kept = self.figures.hits + self.figures.misses - self.not_stored;
+        format!(
+            "the deadline came with {} in the cache and {left} known to be left{work}; {next}",
+            count(kept, "compile")
+        )
+    }
+}
+
+impl CacheFigures {
+    pub fn in_words(&self) -> Vec<String> {
+        let Self { hits, misses, bypassed, .. } = self;
+        let reasons =
+            self.bypass_reasons.iter().map(|(reason, times)| format!("{times} bypassed the cache: {reason}"));
+        [format!("cache: {hits} hit, {misses} missed, {bypassed} bypassed")]
+            .into_iter()
+            .chain(reasons)
+            .collect()
+    }
+}

@@ -1,0 +1,30 @@
+//! The digests by which an entry is found.
+
+use blake3::{Hash, Hasher};
+use std::{fs::File, path::Path};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Key {
+    /// Of the tools, the flags and the source. Entries that share it differ only in their headers.
+    pub recipe: Hash,
+    /// Of the recipe and every header.
+    pub whole: Hash,
+}
+
+#[derive(Default)]
+pub struct Ingredients(Hasher);
+
+impl Ingredients {
+    /// Each goes in with its length, so that `ab`, `c` differs from `a`, `bc`.
+    pub fn add(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.update(&(bytes.as_ref().len() as u64).to_le_bytes()).update(bytes.as_ref());
+    }
+
+    pub fn digest(&self) -> Hash {
+        self.0.finalize()
+    }
+
+    pub fn of_file(path: &Path) -> std::io::Result<Hash> {
+        Ok(Hasher::new().update_reader(File::open(path)?)?.finalize())
+    }
+}

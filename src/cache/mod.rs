@@ -1,0 +1,11 @@
+//! The compile cache: its keys, the folder that holds it, and how a build is split into shards.
+
+mod entry;
+mod key;
+mod shard;
+mod store;
+
+pub use entry::Entry;
+pub use key::{Ingredients, Key};
+pub use shard::{Piece, Shard};
+pub use store::{Shelf, Store, write_whole};

@@ -1,0 +1,145 @@
+//! Deals a build's compiles out among machines. Each deals for itself, and all reach the same hands.
+
+use serde::{Deserialize, Serialize};
+use std::{cmp::Reverse, fmt, str::FromStr};
+
+/// GitHub's largest matrix.
+const MOST_SHARDS: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 1.
+    number: usize,
+    of: usize,
+}
+
+/// One compile of a build.
+#[derive(Debug, Clone)]
+pub struct Piece {
+    pub name: String,
+    /// How long it took in an earlier build.
+    pub seconds: Option<f64>,
+    /// The size of its source.
+    pub bytes: u64,
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text
+            .split_once('/')
+            .and_then(|(number, of)| Some((number.trim().parse().ok()?, of.trim().parse().ok()?)));
+        match parts {
+            Some((number, of @ 1..=MOST_SHARDS)) if (1..=of).contains(&number) => Ok(Self { number, of }),
+            Some((_, of @ 1..=MOST_SHARDS)) => Err(format!("the shards of {of} are 1/{of} to {of}/{of}")),
+            _ => Err(format!("write it like 2/4, for the second of four; there are at most {MOST_SHARDS}")),
+        }
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.of)
+    }
+}
+
+impl Shard {
+    pub fn takes(self, pieces: &[Piece], which: usize) -> bool {
+        deal(pieces, self.of)[which] == self.number - 1
+    }
+
+    /// For a compile of which nothing is known, nor of the others.
+    pub fn takes_by_name(self, name: &str) -> bool {
+        scatter(name) % self.of == self.number - 1
+    }
+}
+
+fn scatter(name: &str) -> usize {
+    let digest = blake3::hash(name.as_bytes());
+    digest.as_bytes()[..3].iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte))
+}
+
+/// The hand of each piece.
+fn deal(pieces: &[Piece], hands: usize) -> Vec<usize> {
+    let timed: Vec<u64> = pieces.iter().filter_map(|piece| Some((piece.seconds? * 1e3) as u64 + 1)).collect();
+    let usual = timed.iter().sum::<u64>().checked_div(timed.len() as u64);
+    let weight =
+        |at: usize| pieces[at].seconds.map(|seconds| (seconds * 1e3) as u64 + 1).or(usual).unwrap_or(1);
+    // Generated kernels that are alike have sources of like size, so this order deals each kind round.
+    let mut order: Vec<usize> = (0..pieces.len()).collect();
+    order.sort_by_key(|at| (Reverse((weight(*at), pieces[*at].bytes)), &pieces[*at].name));
+    let (mut loads, mut dealt) = (vec![0; hands], vec![0; pieces.len()]);
+    for (turn, at) in order.iter().copied().enumerate() {
+        // With no timings it goes back and forth, so that no hand gets the largest of every round.
+        let back_and_forth = if turn / hands % 2 == 0 { turn % hands } else { hands - 1 - turn % hands };
+        dealt[at] = usual.and((0..hands).min_by_key(|hand| loads[*hand])).unwrap_or(back_and_forth);
+        loads[dealt[at]] += weight(at);
+    }
+    // Trades between the fullest hand and another, while one lightens it.
+    for _ in 0..pieces.len().min(200) {
+        let Some(fullest) = (0..hands).max_by_key(|hand| loads[*hand]).filter(|_| usual.is_some()) else {
+            break;
+        };
+        let gain = |(ours, theirs): (usize, usize)| {
+            let moved = weight(ours).saturating_sub(weight(theirs));
+            moved.min((loads[fullest] - loads[dealt[theirs]]).saturating_sub(moved))
+        };
+        let ours = order.iter().filter(|at| dealt[**at] == fullest);
+        let trades = ours.flat_map(|ours| order.iter().map(move |theirs| (*ours, *theirs)));
+        let Some((ours, theirs)) = trades.max_by_key(|trade| gain(*trade)).filter(|trade| gain(*trade) > 0)
+        else {
+            break;
+        };
+        loads[fullest] -= weight(ours) - weight(theirs);
+        loads[dealt[theirs]] += weight(ours) - weight(theirs);
+        dealt.swap(ours, theirs);
+    }
+    // A build of many small libraries must not give the first of each to the first shard.
+    let turn = order.first().map_or(0, |first| scatter(&pieces[*first].name));
+    dealt.into_iter().map(|hand| (hand + turn) % hands).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn reads_a_shard_or_says_what_there_is() {
+        assert_eq!(" 2 / 4 ".parse(), Ok(Shard { number: 2, of: 4 }));
+        assert!(["0/4", "5/4"].iter().all(|text| text.parse::<Shard>().unwrap_err().contains("1/4 to 4/4")));
+        assert!(["2", "1/0", "1/257", "-1/4", "a/b"].iter().all(|text| text.parse::<Shard>().is_err()));
+    }
+
+    #[test]
+    fn trading_finds_what_dealing_alone_misses() {
+        let pieces = [3, 3, 2, 2, 2].map(|seconds| Piece {
+            name: String::new(),
+            seconds: Some(seconds.into()),
+            bytes: 0,
+        });
+        let hands = deal(&pieces, 2);
+        assert!(hands[0] == hands[1] && hands[2..].iter().all(|hand| *hand != hands[0]), "{hands:?}");
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn shares_are_even_and_do_not_depend_on_the_order(
+            sizes in prop::collection::vec((1..400u32, 0..900u64), 1..60), hands in 1..9usize, is_timed: bool,
+        ) {
+            let piece = |(at, (seconds, bytes)): (usize, &(u32, u64))| Piece { name: at.to_string(), seconds: is_timed.then_some(f64::from(*seconds)), bytes: *bytes };
+            let mut pieces: Vec<Piece> = sizes.iter().enumerate().map(piece).collect();
+            let dealt = deal(&pieces, hands);
+            let mut loads = vec![0.0; hands];
+            pieces.iter().zip(&dealt).for_each(|(piece, hand)| loads[*hand] += piece.seconds.unwrap_or(1.0));
+            loads.sort_by(f64::total_cmp);
+            let largest = pieces.iter().filter_map(|piece| piece.seconds).fold(1.0, f64::max);
+            prop_assert!(loads[hands - 1] - loads[0] <= largest + 0.1, "{loads:?}");
+            pieces.reverse();
+            prop_assert!(deal(&pieces, hands).into_iter().rev().eq(dealt));
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The cache's folder. Every file is named after its content and is never changed, so two caches
+//! merge by copying, and builds share one with no lock.
+//!
+//!     v1/objects/RECIPE/WHOLE.gz    an entry, under the two digests of its key
+//!     v1/profiles/DIGEST.json       what whole builds have learned
+//!     v1/lessons/DIGEST.json        what shards have learned since
+
+use super::{entry::Entry, key::Key};
+use crate::failure::refuse;
+use anyhow::{Context, Result};
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+const FORMAT: &str = "v1";
+const STAGING: &str = ".buildprep-";
+/// A file that is still being staged after this long was left by a kill.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+pub struct Store(PathBuf);
+
+#[derive(Clone, Copy)]
+pub enum Shelf {
+    Profiles,
+    Lessons,
+}
+
+impl Store {
+    pub fn at(folder: &Path) -> Self {
+        Self(folder.join(FORMAT))
+    }
+
+    /// Makes the folder, so that a mistake in its name shows before the build and not after it.
+    pub fn create(folder: &Path) -> Result<Self> {
+        let store = Self::at(folder);
+        if let Err(error) = fs::create_dir_all(store.0.join("objects")) {
+            refuse!(
+                "cannot use {} as the cache: {error}; name a folder that this user can write",
+                folder.display()
+            );
+        }
+        Ok(store)
+    }
+
+    fn folder_of(&self, recipe: &blake3::Hash) -> PathBuf {
+        self.0.join("objects").join(&recipe.to_hex()[..32])
+    }
+
+    fn path_of(&self, key: &Key) -> PathBuf {
+        self.folder_of(&key.recipe).join(format!("{}.gz", key.whole))
+    }
+
+    pub fn has_any(&self, recipe: &blake3::Hash) -> bool {
+        self.folder_of(recipe).is_dir()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Entry> {
+        let path = Some(self.path_of(key)).filter(|path| path.is_file())?;
+        let entry = Entry::unpack(File::open(&path).ok()?, &key.whole.to_string())?;
+        // Its time says when it was last used. A cache that is read-only still serves.
+        let _ = File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Some(entry)
+    }
+
+    pub fn put(&self, key: &Key, entry: &Entry) -> Result<()> {
+        fs::create_dir_all(self.folder_of(&key.recipe))?;
+        Ok(write_whole(&self.path_of(key), &entry.pack(&key.whole.to_string())?)?)
+    }
+
+    fn shelf(&self, shelf: Shelf) -> PathBuf {
+        self.0.join(match shelf {
+            Shelf::Profiles => "profiles",
+            Shelf::Lessons => "lessons",
+        })
+    }
+
+    /// In an order that is the same on every machine.
+    pub fn on(&self, shelf: Shelf) -> Vec<PathBuf> {
+        let mut files: Vec<PathBuf> =
+            listed(&self.shelf(shelf)).filter(|path| is_digest(path, ".json")).collect();
+        files.sort();
+        files
+    }
+
+    pub fn shelve(&self, shelf: Shelf, content: &[u8]) -> Result<PathBuf> {
+        fs::create_dir_all(self.shelf(shelf))?;
+        let path = self.shelf(shelf).join(format!("{}.json", blake3::hash(content)));
+        write_whole(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
+    /// Deletes the entries that were used longest ago, until the rest fit in `size`.
+    /// Returns when the most recent of those deleted was last used.
+    pub fn shrink_to(&self, size: u64) -> Option<SystemTime> {
+        let is_real_folder = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+        let folders: Vec<PathBuf> = listed(&self.0.join("objects"))
+            .filter(|path| is_digest(path, "") && is_real_folder(path))
+            .collect();
+        let mut entries = Vec::new();
+        for path in folders.iter().flat_map(|folder| listed(folder)) {
+            let Some(found) = path.symlink_metadata().ok().filter(|found| found.is_file()) else { continue };
+            let used = found.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+            let is_staged =
+                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(STAGING.as_bytes()));
+            if is_digest(&path, ".gz") {
+                entries.push((used, found.len(), path));
+            } else if is_staged && used.elapsed().is_ok_and(|age| age > ABANDONED) {
+                let _ = fs::remove_file(path);
+            }
+        }
+        entries.sort();
+        let (mut total, mut newest_deleted) = (entries.iter().map(|(_, bytes, _)| bytes).sum::<u64>(), None);
+        for (used, bytes, path) in entries {
+            if total > size && fs::remove_file(&path).is_ok() {
+                (total, newest_deleted) = (total - bytes, Some(used));
+                let _ = path.parent().map(fs::remove_dir);
+            }
+        }
+        newest_deleted
+    }
+}
+
+fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn is_digest(path: &Path, ending: &str) -> bool {
+    let digest = path.file_name().and_then(|name| name.to_str()?.strip_suffix(ending));
+    digest.is_some_and(|digest| {
+        [32, 64].contains(&digest.len()) && digest.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
+}
+
+/// The file appears whole or not at all, with the permissions that the umask gives.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let mut staged =
+        builder.prefix(STAGING).tempfile_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+    staged.write_all(bytes)?;
+    staged.persist(path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+#[test]
+fn the_least_recently_used_go_first_and_nothing_else_is_touched() {
+    let folder = crate::testing::folder_with(&[("notes.txt", "mine"), ("v1/objects/mine/a.gz", "mine")]);
+    let store = Store::create(folder.path()).unwrap();
+    let keys = [b"a", b"b", b"c"].map(|name| Key { recipe: blake3::hash(name), whole: blake3::hash(name) });
+    for (age, key) in [30, 20, 10].into_iter().zip(&keys) {
+        store.put(key, &Entry::new(vec![7; 100], Vec::new(), Vec::new(), &[])).unwrap();
+        let file = File::options().write(true).open(store.path_of(key)).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+    }
+    let stray = store.folder_of(&keys[1].recipe).join("mine.gz");
+    fs::write(&stray, "mine").unwrap();
+    assert!(store.get(&keys[0]).is_some());
+    store.shrink_to(store.path_of(&keys[0]).metadata().unwrap().len() * 5 / 2);
+    assert_eq!(keys.map(|key| store.get(&key).is_some()), [true, false, true]);
+    store.shrink_to(0);
+    assert!(!store.has_any(&keys[0].recipe) && stray.exists());
+    assert!(["notes.txt", "v1/objects/mine/a.gz"].iter().all(|name| folder.path().join(name).exists()));
+}

@@ -1,0 +1,21 @@
+//! Stands in front of nvcc: this same program, called by the build in nvcc's place.
+//!
+//! `run` writes its `orders` to a file and opens the `entrances` into each build system. Every call
+//! of the `wrapper` reads those orders, and notes what it did in the `journal`.
+
+mod caching;
+mod command_line;
+mod entrances;
+pub mod journal;
+mod ninja_shim;
+mod options;
+mod orders;
+mod rationing;
+mod targets;
+mod wrapper;
+
+pub use command_line::CommandLine;
+pub use entrances::{Entrances, Scene};
+pub use orders::{Deadline, Orders};
+pub use targets::{Target, Trim};
+pub use wrapper::intercept;

@@ -1,0 +1,40 @@
+//! The wrapper in ninja's place, for builds that name their own nvcc in a ninja file, as flash-attention 3 does.
+
+use super::{entrances, orders::Orders, wrapper::NVCC_WORD};
+use crate::{host::files, units::MIB};
+use std::{ffi::OsString, path::Path, process::Command};
+
+const COPY: &str = "build.buildprep.ninja";
+
+pub fn command(orders: &Orders, words: &[OsString]) -> Command {
+    let (mut command, arguments) = (Command::new(&words[0]), &words[1..]);
+    let has =
+        |start: &str| arguments.iter().any(|word| word.as_encoded_bytes().starts_with(start.as_bytes()));
+    if !has("--version") && !has("-t") {
+        // After a link that fails for a missing object, other libraries' kernels are still to compile.
+        if orders.rations() && !has("-k") {
+            command.args(["-k", "0"]);
+        }
+        if !has("-C") && !has("-f") && write_copy(orders).is_some() {
+            command.args(["-f", COPY]);
+        }
+    }
+    command.args(arguments);
+    command
+}
+
+fn write_copy(orders: &Orders) -> Option<()> {
+    let text = files::read_text(Path::new("build.ninja"), 16 * MIB).ok()??;
+    let copy = with_launcher(&text, &entrances::launcher_for_ninja(&orders.tag())?);
+    (copy != text).then(|| std::fs::write(COPY, copy).ok())?
+}
+
+fn with_launcher(text: &str, launcher: &str) -> String {
+    let rewritten = |line: &str| match line.split_once(" = ") {
+        Some((name @ ("nvcc" | "nvcc_from_env"), nvcc)) if !nvcc.contains(NVCC_WORD) => {
+            format!("{name} = {launcher} {nvcc}")
+        }
+        _ => line.to_owned(),
+    };
+    text.split_inclusive('\n').map(rewritten).collect()
+}

@@ -1,0 +1,63 @@
+//! What `run` tells the wrapper. Both ends are the same binary, so the file has no version.
+
+use super::targets::Trim;
+use crate::{cache::Shard, cuda::arch::Arch};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+/// Names the folder that holds the orders and the journal. Without it the wrapper only passes calls on.
+pub(super) const VARIABLE: &str = "BUILDPREP_NVCC";
+const FILE: &str = "orders.json";
+
+/// Seconds of work by source name and then by architecture, which is empty for the host's stages.
+pub type Timings = BTreeMap<String, BTreeMap<String, f64>>;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Orders {
+    pub trim: Option<Trim>,
+    /// `None` for a toolkit that is too old to have threads.
+    pub threads: Option<u32>,
+    pub toolkit_archs: Vec<Arch>,
+    pub cache: Option<PathBuf>,
+    pub shard: Option<Shard>,
+    pub deadline: Option<Deadline>,
+    pub timings: Timings,
+    /// The folder of scripts at the front of PATH.
+    pub shims: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Deadline {
+    pub at: SystemTime,
+    pub cpus: u32,
+}
+
+impl Orders {
+    pub(super) fn write(&self, folder: &Path) -> anyhow::Result<()> {
+        Ok(std::fs::write(folder.join(FILE), serde_json::to_vec(self)?)?)
+    }
+
+    pub(super) fn read(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(folder.join(FILE)).ok()?).ok()
+    }
+
+    /// One word that differs whenever the objects would. It is on every command line, so that
+    /// ninja compiles again when the list changes.
+    pub(super) fn tag(&self) -> String {
+        match &self.trim {
+            Some(Trim { wanted, forces }) => {
+                format!("{}_{}", if *forces { "force" } else { "for" }, crate::text::join(wanted, "_"))
+            }
+            None => "as_is".into(),
+        }
+    }
+
+    /// Some compiles will be left out, so the link is bound to fail.
+    pub(super) fn rations(&self) -> bool {
+        self.shard.is_some() || self.deadline.is_some()
+    }
+}

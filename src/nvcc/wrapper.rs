@@ -1,0 +1,126 @@
+//! One call of the wrapper: `buildprep __nvcc TAG [LAUNCHER..] NVCC ARGUMENT..`.
+
+use super::{
+    caching,
+    command_line::CommandLine,
+    journal::{self, What},
+    ninja_shim,
+    orders::{self, Orders},
+    targets::Target,
+};
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+};
+
+pub(super) const NVCC_WORD: &str = "__nvcc";
+pub(super) const NINJA_WORD: &str = "__ninja";
+
+/// A compile that the wrapper understands.
+pub(super) struct Call<'a> {
+    pub orders: &'a Orders,
+    /// Where the orders and the journal are.
+    pub folder: &'a Path,
+    /// nvcc, after any launchers such as ccache.
+    pub program: Vec<OsString>,
+    pub line: CommandLine,
+    pub targets: Vec<Target>,
+}
+
+/// Acts as the wrapper if that is how this process was called. It comes before all else, to be quick.
+pub fn intercept() -> Option<ExitCode> {
+    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let [word, tag, command @ ..] = words.as_slice() else { return None };
+    if (word != NVCC_WORD && word != NINJA_WORD) || command.is_empty() {
+        return None;
+    }
+    let folder = std::env::var_os(orders::VARIABLE).map(PathBuf::from);
+    let Some((orders, folder)) = folder.and_then(|folder| Some((Orders::read(&folder)?, folder))) else {
+        return Some(hand_over(Command::new(&command[0]).args(&command[1..])));
+    };
+    Some(match word == NINJA_WORD {
+        true => hand_over(&mut ninja_shim::command(&orders, command)),
+        false => wrap(&orders, &folder, tag, command),
+    })
+}
+
+fn wrap(orders: &Orders, folder: &Path, tag: &OsStr, command: &[OsString]) -> ExitCode {
+    let untouched = || hand_over(&mut start(orders, command));
+    let mut programs = command.iter().take_while(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let Some(at) = programs.position(|word| is_named(word, "nvcc")) else { return untouched() };
+    let (program, arguments) = command.split_at(at + 1);
+    let Some(given) = CommandLine::parse(arguments) else {
+        if orders.cache.is_some() {
+            journal::write(folder, What::Bypassed("its command line is not understood".into()));
+        }
+        return untouched();
+    };
+    if given.is_probe() {
+        return untouched();
+    }
+    let mut line = given.clone();
+    let offered = line.targets(&orders.toolkit_archs);
+    if let Some((trim, offered)) = orders.trim.as_ref().zip(offered) {
+        let kept = trim.apply(&offered);
+        if kept != offered {
+            line.set_targets(&kept);
+        }
+    }
+    let targets =
+        line.with_variables().and_then(|whole| whole.targets(&orders.toolkit_archs)).unwrap_or_default();
+    if let Some(threads) = orders.threads {
+        line.set_threads(threads, targets.len() > 1);
+    }
+    let mut call = Call { orders, folder, program: program.to_vec(), line, targets };
+    let source = call.line.cuda_sources().next().map(str::to_owned);
+    if let Some(source) = source {
+        call.note(What::Called { source, targets: call.targets.clone() });
+        if tag != orders.tag().as_str() {
+            call.note(What::StaleFolder);
+        }
+        if let Some(status) = caching::compile(&mut call) {
+            return status;
+        }
+    }
+    if call.line == given { untouched() } else { hand_over(&mut call.command(&call.line)) }
+}
+
+pub(super) fn is_named(program: &OsStr, name: &str) -> bool {
+    Path::new(program).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
+}
+
+/// Whatever this starts will not come back to the wrapper, through PATH or a launcher.
+fn start(orders: &Orders, words: &[OsString]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env_remove(orders::VARIABLE);
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let others = std::env::split_paths(&path).filter(|folder| Some(folder) != orders.shims.as_ref());
+    command.envs(orders.shims.as_ref().and(std::env::join_paths(others).ok()).map(|path| ("PATH", path)));
+    command
+}
+
+impl Call<'_> {
+    pub fn command(&self, line: &CommandLine) -> Command {
+        let mut command = start(self.orders, &self.program);
+        command.args(line.words());
+        command
+    }
+
+    pub fn note(&self, what: What) {
+        journal::write(self.folder, what);
+    }
+}
+
+/// Becomes the command, where the system allows that.
+fn hand_over(command: &mut Command) -> ExitCode {
+    #[cfg(unix)]
+    let error = std::os::unix::process::CommandExt::exec(command);
+    #[cfg(windows)]
+    let error = match command.status() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(error) => error,
+    };
+    eprintln!("buildprep: cannot run {}: {error}", command.get_program().display());
+    ExitCode::from(127)
+}
