@@ -122,7 +122,7 @@ fn sglang_10123_its_32_threads_are_lowered() {
 fn xformers_fixed_threads_are_overridden_only_where_they_do_not_fit() {
     let archs = "7.5 8.0 8.6 9.0";
     assert_eq!(case("xformers", 4, 16).arch(archs).get("NVCC_APPEND_FLAGS"), "--threads=1");
-    let roomy = case("xformers", 8, 128).arch(archs);
+    let roomy = case("xformers", 8, 128).tools("12.8", "2.8").arch(archs);
     assert_eq!(
         [roomy.get("NVCC_APPEND_FLAGS"), roomy.get("MAX_JOBS"), roomy.get("FORCE_CUDA")],
         ["unset", "2", "1"]
@@ -145,7 +145,6 @@ fn training_690_without_a_gpu_the_list_comes_from_the_tools_or_is_explained() {
         case("torch", 2, 64).tools("13.0", "2.9").get(LIST),
         "7.5;8.0;8.6;8.9;9.0;10.0;10.3;12.0;12.1+PTX"
     );
-    assert_eq!(case("torch", 8, 8).tools("13.0", "2.9").get(LIST), "7.5;8.0;9.0;10.0;12.0+PTX");
     assert_eq!(case("torch", 2, 64).get(LIST), "unset");
     case("torch", 2, 64).warns("pass --cuda");
 }
@@ -244,6 +243,109 @@ fn only_the_fit_policy_shrinks_a_given_list() {
     assert_eq!(case.get(LIST), "8.0;8.6;8.9");
     case.choices.arch_policy = ArchPolicy::Fit;
     assert_eq!(case.get(LIST), "8.0+PTX");
+}
+
+#[test]
+fn an_automatic_list_starts_where_torch_does_and_never_shrinks() {
+    let vllm = case("vllm", 4, 16).tools("12.9", "2.9");
+    assert_eq!(vllm.get(LIST), "7.5;8.0;8.6;8.9;9.0;10.0;10.3;12.0;12.1+PTX");
+    assert!(case("torch", 2, 8).tools("12.8", "2.8").get(LIST).starts_with("7.0;7.5;"));
+    assert!(case("torch", 2, 8).tools("12.6", "2.8").get(LIST).starts_with("5.0;"));
+    assert!(case("deepspeed", 2, 8).tools("12.8", "2.8").get(LIST).starts_with("8.0;"));
+}
+
+#[test]
+fn each_project_gets_the_list_and_the_switches_that_it_reads() {
+    for (project, name, expected) in [
+        ("sageattention", LIST, "8.6;9.0"),
+        ("sageattention", "EXT_PARALLEL", "1"),
+        ("deepspeed", LIST, "8.6;9.0+PTX"),
+        ("deepspeed", "DS_BUILD_OPS", "1"),
+        ("natten", "NATTEN_CUDA_ARCH", "8.6;9.0"),
+        ("natten", "NATTEN_N_WORKERS", "2"),
+        ("llama-cpp-python", "CMAKE_ARGS", "-DCMAKE_CUDA_ARCHITECTURES=86-real;90a -DGGML_CUDA=on"),
+        ("bitsandbytes", "CMAKE_ARGS", "-DCOMPUTE_CAPABILITY=86;90 -DCOMPUTE_BACKEND=cuda"),
+        ("tiny-cuda-nn", "TCNN_CUDA_ARCHITECTURES", "86;90"),
+        ("transformer-engine", "NVTE_CUDA_ARCHS", "86;90a"),
+        ("cudf", "CUDF_CMAKE_CUDA_ARCHITECTURES", "86-real;90a"),
+        ("apex", "APEX_CUDA_EXT", "1"),
+        ("mamba-ssm", "NVCC_APPEND_FLAGS", "--threads=1"),
+        ("cupy", "CUPY_NVCC_GENERATE_CODE", "arch=compute_86,code=sm_86;arch=compute_90a,code=sm_90a;arch=compute_90a,code=compute_90a"),
+    ] {
+        assert_eq!(case(project, 2, 64).tools("12.8", "2.8").arch("8.6 9.0a+PTX").get(name), expected, "{project}");
+    }
+    let flashmla = case("flashmla", 2, 64).tools("12.8", "2.8");
+    assert_eq!(["FLASH_MLA_DISABLE_SM90", "FLASH_MLA_DISABLE_SM100"].map(|name| flashmla.get(name)), ["unset", "1"]);
+    let notes = case("onnxruntime", 2, 64).arch("9.0a").sizing().findings.notes;
+    assert!(notes[0].ends_with("--parallel 2 --nvcc_threads 1 --cmake_extra_defines 'CMAKE_CUDA_ARCHITECTURES=90'"));
+}
+
+#[test]
+fn cuda_is_switched_on_only_where_it_can_be_built_and_never_over_the_user() {
+    assert_eq!(case("xformers", 2, 64).arch("8.0").get("FORCE_CUDA"), "unset");
+    let mut cpu_torch = case("apex", 2, 64).tools("12.8", "2.8").arch("8.0");
+    cpu_torch.facts.torch_is_cpu_only = true;
+    assert_eq!(cpu_torch.get("APEX_CUDA_EXT"), "unset");
+    let llama = || case("llama-cpp-python", 2, 64).tools("12.8", "");
+    let exported = llama().set("CMAKE_ARGS", "-DGGML_CUDA=off").arch("8.0").sizing().variables;
+    let later = exported.iter().fold(llama(), |case, variable| case.set(&variable.name, &variable.value));
+    assert_eq!(later.arch("9.0").get("CMAKE_ARGS"), "-DGGML_CUDA=off -DCMAKE_CUDA_ARCHITECTURES=90-real");
+}
+
+#[test]
+fn a_source_build_is_forced_only_where_a_prebuilt_wheel_will_not_do() {
+    let forced = |command: &str, list: Option<&str>| {
+        let mut case = case("mamba-ssm", 2, 64).tools("13.0", "2.9");
+        case.facts.build = BuildCommand::read(&command.split(' ').map(Into::into).collect::<Vec<_>>(), ".".as_ref());
+        case.choices.arch = list.map(|list| list.parse().unwrap());
+        case.get("MAMBA_FORCE_BUILD") == "TRUE"
+    };
+    assert!(forced("pip wheel mamba-ssm", Some("9.0")) && forced("pip install mamba-ssm", Some("11.0")));
+    assert!(!forced("pip wheel mamba-ssm", None) && !forced("pip install mamba-ssm", Some("9.0")));
+}
+
+#[test]
+fn only_a_list_from_the_flag_or_the_config_is_an_order() {
+    let mamba = || case("mamba-ssm", 2, 64).tools("12.8", "2.8");
+    let is_order = |case: Case| case.sizing().is_users_order;
+    assert!(is_order(mamba().arch("9.0")) && is_order(mamba().gpus(&["9.0"]).arch("native")));
+    assert!(!is_order(mamba().gpus(&["9.0"])) && !is_order(mamba().set(LIST, "9.0")) && !is_order(mamba().arch("all")));
+    mamba().arch("9.0").warns("fixes its own targets");
+}
+
+#[test]
+fn threads_in_the_users_flags_count_for_every_project() {
+    for (project, name, flags) in [("apex", "NVCC_PREPEND_FLAGS", "--threads 4"), ("xformers", "NVCC_APPEND_FLAGS", "-t4")] {
+        let case = case(project, 8, 256).arch("7.5 8.0 8.6 9.0").set(name, flags);
+        assert_eq!([case.get("MAX_JOBS"), case.get(name)], ["2", "unset"], "{project}");
+    }
+}
+
+#[test]
+fn cmakes_own_words_are_understood() {
+    let cmake = |text| case("cmake", 2, 64).tools("12.8", "").set("CUDAARCHS", text).get("CUDAARCHS");
+    assert_eq!(["RAPIDS", "OFF"].map(cmake), ["RAPIDS", "OFF"]);
+    assert_eq!(cmake("all-major"), "50-real;60-real;70-real;80-real;90-real;100-real;120");
+    assert_eq!(case("torch", 2, 64).set(LIST, "8").get(LIST), "8.0");
+}
+
+#[test]
+fn what_is_sure_to_fail_is_refused_and_what_may_is_warned_of() {
+    case("flash-attn-3", 2, 64).arch("10.0").conflicts("none of those runs on 10.0");
+    case("vllm", 2, 64).tools("12.8", "2.8").arch("7.0").conflicts("7.5 or later");
+    case("flash-attn", 2, 64).arch("8.0 11.0").warns("2.8.3");
+    let with = |project, change: fn(&mut Facts)| {
+        let mut case = case(project, 2, 64).tools("12.6", "2.8").gpus(&["9.0"]);
+        change(&mut case.facts);
+        case
+    };
+    with("apex", |facts| facts.torch_cuda = Some(Version(12, 8))).conflicts("needs them equal");
+    with("vllm", |facts| facts.gcc = Some(Gcc { path: "gcc".into(), major: 10 })).conflicts("needs gcc 11");
+    with("vllm", |facts| facts.gcc = Some(Gcc { path: "gcc".into(), major: 12 })).warns("may need gcc 13");
+    with("torch", |facts| facts.msvc = Some(50)).conflicts("MSVC up to 19.49");
+    with("torch", |facts| facts.driver_cuda = Some(Version(12, 2))).arch("8.0+PTX").warns("cannot read the PTX");
+    let compat = with("torch", |facts| (facts.driver, facts.driver_cuda) = (Some(Version(470, 0)), Some(Version(12, 6))));
+    assert_eq!(compat.get(LIST), "9.0+PTX");
 }
 
 proptest! {

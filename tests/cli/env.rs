@@ -66,3 +66,31 @@ fn the_users_list_beats_the_configs_and_one_that_loses_is_pointed_out() {
     ran(sandbox.command(&format!("env {MACHINE} --for flash-attn")).envs(both)).exits(0, "wins over");
     ran(sandbox.command("env").env("CUDA_HOME", sandbox.root())).exits(0, "correct CUDA_HOME");
 }
+
+#[test]
+fn lists_and_job_counts_are_taken_as_people_type_them() {
+    let variables = Sandbox::with(&[]).run(&format!("env --arch 8.0 RTX 4090 h100 -j4 --json {MACHINE}")).json();
+    assert_eq!([&variables["TORCH_CUDA_ARCH_LIST"], &variables["MAX_JOBS"]], ["8.0;8.9;9.0", "4"]);
+}
+
+#[test]
+fn a_repositorys_recipe_is_read_by_env_and_never_by_maximize() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("pyproject.toml", "[tool.buildprep]\r\nconstants = { WITH_CUDA = 'yes' }\r\n");
+    assert_eq!(sandbox.run(&format!("env --json {MACHINE}")).json()["WITH_CUDA"], "yes");
+    sandbox.write("pyproject.toml", "[tool.buildprep]\njobs = 4");
+    sandbox.run(&format!("env {MACHINE}")).exits(2, "[tool.buildprep]");
+    sandbox.run(&format!("maximize --dry-run {MACHINE}")).ok();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_slurm_allocation_limits_the_jobs() {
+    let sandbox = Sandbox::with(&[]);
+    let jobs = |options: &str, share: [(&str, &str); 2]| {
+        let mut command = sandbox.command(&format!("env --json --cuda 12.8 --arch 8.0 --job-memory 256M {options}"));
+        ran(command.env("SLURM_JOB_ID", "7").envs(share)).json()["MAX_JOBS"].clone()
+    };
+    assert_eq!(jobs("--cpus 64", [("SLURM_MEM_PER_CPU", "768"), ("SLURM_CPUS_ON_NODE", "2")]), "2");
+    assert_eq!(jobs("--memory 16G", [("SLURM_MEM_PER_NODE", "0"), ("SLURM_CPUS_PER_TASK", "1")]), "1");
+}

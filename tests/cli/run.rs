@@ -32,3 +32,44 @@ fn what_cannot_work_fails_before_the_build() {
     assert_eq!(run(&sandbox, "--report folder", "--version").exits(2, "cannot write a report").out, "");
     sandbox.run("run --cuda 12.8 -- no-such-program").exits(127, "cannot run no-such-program");
 }
+
+#[test]
+fn a_dry_run_shows_the_plan_with_the_commands_own_variables_and_runs_nothing() {
+    let sandbox = Sandbox::with(&[]);
+    let plan = sandbox.run("run --dry-run --cuda 12.8 --arch H100 --cache kept --shard 2/4 -- MAX_JOBS=3 pip wheel mamba-ssm");
+    for line in ["would run: pip wheel", "project: mamba-ssm", "MAX_JOBS=3", "targets for 9.0", "shard 2/4"] {
+        assert!(plan.out.contains(line), "{line}: {}{}", plan.out, plan.err);
+    }
+    assert!(!sandbox.has("kept"));
+    sandbox.run("run --dry-run --cuda 12.8 -- make").exits(0, "project: unknown");
+}
+
+#[test]
+fn a_deadline_or_a_shard_that_cannot_work_is_an_error() {
+    let sandbox = Sandbox::with(&["file"]);
+    for (options, status, remedy) in [
+        ("--deadline 5h30m", 2, "add --cache DIR"),
+        ("--shard 1/2", 2, "add --cache DIR"),
+        ("--cache c --shard 0/4", 2, "1/4 to 4/4"),
+        ("--cache c --shard 5/4", 2, "1/4 to 4/4"),
+        ("--cache c --deadline 5", 2, "did you mean 5h"),
+        ("--cache c --deadline 1h --deadline-from job", 2, "date +%s"),
+        ("--cache file", 3, "name a folder"),
+    ] {
+        assert_eq!(run(&sandbox, options, "--version").exits(status, remedy).out, "");
+    }
+}
+
+#[test]
+fn an_isolated_build_that_needs_the_installed_torch_is_refused() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("setup.py", "import torch\n");
+    let dry_run = |command: &str| sandbox.run(&format!("run --dry-run --cuda 12.8 -- {command}"));
+    dry_run("pip install flash-attn").exits(3, "add --no-build-isolation");
+    dry_run("uv pip install -e .").exits(3, "add --no-build-isolation");
+    dry_run("python -m build").exits(3, "add --no-isolation");
+    dry_run("python -m build -wn").ok();
+    dry_run("pip install --no-build-isolation flash-attn .").ok();
+    sandbox.write("pyproject.toml", "[build-system]\nrequires = ['torch']");
+    dry_run("pip wheel .").ok();
+}

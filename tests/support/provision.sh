@@ -133,12 +133,12 @@ need_packages() (
   PATH=$cache/maturin/bin:$PATH "$support/../../packaging/build" "$1" "$support/../../target/dist" >&2
 )
 
-# Puts the binary that a release ships first on PATH.
+# Puts the binary that a release ships first on PATH, or the one that BUILDPREP names.
 need_release() {
   local dist=$support/../../target/dist
-  need_packages x86_64
+  [[ -n ${BUILDPREP:-} ]] || need_packages x86_64
   mkdir -p "$dist/bin"
-  ln -sf ../buildprep-x86_64-linux "$dist/bin/buildprep"
+  ln -sf "$(realpath "${BUILDPREP:-$dist/buildprep-x86_64-linux}")" "$dist/bin/buildprep"
   PATH=$dist/bin:$PATH
 }
 

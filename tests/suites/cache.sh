@@ -1,0 +1,201 @@
+# shellcheck shell=bash disable=SC2154,SC2016,SC2317,SC2086
+# The compile cache, deadlines and shards, with the real nvcc 12 and 13.
+
+# shellcheck source=tests/support/kernels.sh
+source "$support/kernels.sh"
+one='-arch=sm_80'
+
+# compiles OUTCOME ARGUMENT..: nvcc with these arguments is a hit, a miss, or bypasses the cache.
+compiles() {
+  run --cache "${kept:-kept}" -- "$CUDA_HOME/bin/nvcc" "${@:2}" >stdout 2>stderr || fail "$(cat stderr)"
+  is "$(reported '.cache | {hits, misses, bypassed} | with_entries(select(.value > 0))') ${*:2}" "{\"$1\":1} ${*:2}"
+}
+
+both_toolkits() { for cuda in 12.8 13.0; do (export CUDA_HOME=$cache/cuda-$cuda && mkdir $cuda && cd $cuda && "$1"); done; }
+
+traps_of_contents() {
+  mkdir first second
+  printf '#include <value.h>\n#if __CUDA_ARCH__ == 900\n#include "hopper.h"\n#endif\n#ifdef __CUDACC_RDC__\n#include "rdc.h"\n#endif
+#if __has_include("optional.h")\nint optional;\n#endif\nint host() { return VALUE; }\n' >a.cu
+  echo '#define VALUE 1' >second/value.h
+  touch hopper.h rdc.h
+  echo '-Ifirst -Isecond' >options
+  local flags=(-gencode 'arch=compute_80,code=sm_80' -gencode 'arch=compute_90,code=compute_90' -optf options -c a.cu)
+  compiles misses "${flags[@]}"
+  compiles hits "${flags[@]}" --threads 2 -o elsewhere.o -I/no/such/python
+  for edit in 'echo "int h;" >hopper.h' 'echo "#define VALUE 2" >first/value.h' 'touch optional.h' 'echo -DB >>options' \
+    'export NVCC_APPEND_FLAGS=-DC' 'export NVCC_PREPEND_FLAGS=-lineinfo' 'export PTXAS_FLAGS=-O1'; do
+    eval "$edit"
+    compiles misses "${flags[@]}"
+  done
+  compiles misses "${flags[@]}" -rdc=true
+  compiles hits "${flags[@]}" -rdc=true
+  compiles misses "${flags[@]}" -rdc=true -o other.o
+  echo 'int r;' >rdc.h
+  compiles misses "${flags[@]}" -rdc=true
+}
+
+test_every_change_that_could_matter_is_a_miss() { both_toolkits traps_of_contents; }
+
+traps_that_bypass() {
+  kernels a
+  echo 'const char *when = __TIME__;' >when.cu
+  compiles bypassed $one -c when.cu
+  has "$(cat stderr)" '1 bypassed the cache: when.cu uses __TIME__'
+  for flags in --keep '--time t.csv' '-Xcompiler --coverage' '-Xcompiler=-O2,-march=native' -arch=native; do
+    compiles bypassed $one -c a.cu $flags
+  done
+  compiles bypassed $one -ptx a.cu
+  is "$(find kept -name '*.gz')" ''
+}
+
+test_what_cannot_be_cached_bypasses_with_its_reason() { both_toolkits traps_that_bypass; }
+
+test_other_tools_are_a_miss() {
+  kernels a
+  compiles misses $one -c a.cu
+  CUDA_HOME=$cache/cuda-13.0 compiles misses $one -c a.cu
+  for level in 1 2; do
+    printf '#!/bin/sh\nexec g++ "$@" -O%s\n' $level | install /dev/stdin host-g++
+    compiles misses $one -c a.cu -ccbin "$PWD/host-g++"
+  done
+}
+
+across_folders() {
+  local kept=$PWD/kept folder flags
+  for folder in one 'other place'; do
+    mkdir -p "$folder/inc" && touch "$folder/setup.py"
+    echo '__global__ void k() { int unused; }' >"$folder/inc/k.h"
+    echo '#include <k.h>' >"$folder/a.cu"
+  done
+  compiles misses $one -I"$PWD/one/inc" -c "$PWD/one/a.cu" -Xptxas -v
+  cd 'other place' || exit
+  for flags in '-MD -MF a.d' '-MMD -MP' '-MD -MT target'; do
+    flags=("$one" -I"$PWD/inc" -c "$PWD/a.cu" -o 'a.o' -Xptxas -v $flags)
+    "$CUDA_HOME/bin/nvcc" "${flags[@]}" 2>real.err && mv a.d real.d && rm a.o
+    compiles hits "${flags[@]}"
+    cmp a.d real.d
+    has "$(cat stderr)" "$(grep -v 'Compile time' real.err | head -n 5)"
+    is "$(targets_of a.o)" sm_80
+  done
+  # A debugger needs the real paths.
+  compiles misses $one -Iinc -c a.cu -g
+  cd ../one && compiles misses $one -Iinc -c a.cu -g
+}
+
+test_it_hits_across_folders_with_the_real_dependency_file_and_warnings() { both_toolkits across_folders; }
+
+test_a_damaged_entry_a_failure_or_an_edit_during_the_compile_gives_no_wrong_object() {
+  kernels a
+  compiles misses $one -c a.cu
+  truncate -s -20 kept/v1/objects/*/*.gz
+  compiles misses $one -c a.cu
+  compiles hits $one -c a.cu
+  echo 'not C++' >bad.cu
+  for _ in 1 2; do exits 2 'bad.cu(1): error' run --cache kept -- nvcc $one -c bad.cu; done
+
+  printf '#include "value.h"\nint value = VALUE;\n' >b.cu
+  echo '#define VALUE 1' >value.h
+  printf '#!/bin/sh\ncase "$*" in *cudafe1*) [ -e edited ] || echo "#define VALUE 2" | tee edited >value.h ;; esac\nexec g++ "$@"\n' |
+    install /dev/stdin host-g++
+  compiles bypassed $one -c b.cu -ccbin "$PWD/host-g++"
+  compiles misses $one -c b.cu -ccbin "$PWD/host-g++"
+}
+
+test_a_cache_that_cannot_be_written_costs_only_the_compile() {
+  kernels a
+  exits 0 'could not be kept' run --cache kept -- sh -c "rm -r kept/v1/objects; touch kept/v1/objects; nvcc $one -c a.cu"
+  is "$(targets_of a.o)" sm_80
+}
+
+test_ccache_never_answers_for_it() {
+  kernels a
+  CCACHE_RECACHE=1 run --cache kept -- ccache nvcc $one -c a.cu
+  is "$(reported .cache.misses) $(ccache --print-stats | awk '{ sum += $2 * ($1 ~ /miss|hit|recache/) } END { print sum }')" '1 0'
+}
+
+# The program's output shows every input, so a stale object cannot pass for a fresh one.
+test_seeded_edits_give_what_a_fresh_compile_gives() {
+  RANDOM=2026
+  mkdir x y
+  printf '#include <h.h>\n#include <stdio.h>\n#include "own.h"\nint main() { printf("%%d %%d %%d %%d", H, OWN, FLAG, 0); }\n' >a.cu
+  echo '#define H 0' >y/h.h
+  echo '#define OWN 0' >own.h
+  local folders='-Ix -Iy' flag=0 hits=0
+  for _ in $(seq "$([[ -n ${LONG:-} ]] && echo 200 || echo 14)"); do
+    value=$((RANDOM % 2))
+    case $((RANDOM % 6)) in
+      0) sed -i "s/FLAG, ./FLAG, $value/" a.cu ;;
+      1) echo "#define OWN $value" >own.h && touch -d 2020-01-01 own.h ;;
+      2) if ((value)); then echo '#define H 7' >x/h.h; else rm -f x/h.h; fi ;;
+      3) if ((value)); then folders='-Iy -Ix'; else folders='-Ix -Iy'; fi ;;
+      4) flag=$value ;;
+    esac
+    export NVCC_APPEND_FLAGS=-DFLAG=$flag
+    run -q --cache kept -- nvcc $one $folders -c a.cu
+    hits=$((hits + $(reported .cache.hits)))
+    g++ a.o -L"$CUDA_HOME/lib" -lcudart_static -ldl -lrt -o cached
+    g++ -x c++ $folders -DFLAG=$flag a.cu -o fresh
+    is "$(./cached)" "$(./fresh)"
+  done
+  holds "hits >= 3 && hits < 190"
+}
+
+test_shards_are_disjoint_leave_nothing_behind_and_merge_by_copying() {
+  kernels a b c d e
+  ninja_project $one a b c d e
+  local shares=''
+  for shard in 1 2 3; do
+    exits 0 "shard $shard/3 is done" run --cache kept-$shard --shard $shard/3 -- ninja
+    absent all.so
+    is "$(find . -maxdepth 1 -name '*.o' | wc -l)" "$(reported .cache.misses)"
+    shares+=$(reported .cache.misses)
+    rm ./*.o
+    cp -r kept-$shard/. kept
+  done
+  is "$(fold -w1 <<<"$shares" | sort | xargs)" '1 2 2'
+  run --cache kept -- ninja
+  is "$(reported '[.cache.hits, .cache.misses]') $(nm -C all.so | grep -c ' T [a-e](float')" '[5,0] 5'
+  # The shards' lessons are now one profile.
+  is "$(find kept/v1/{profiles,lessons} -type f | cut -d/ -f3)" profiles
+}
+
+test_shards_under_make_cover_every_file_once_and_a_real_error_still_fails() {
+  kernels a b c
+  printf 'all.a: a.o b.o c.o\n\tar rc $@ $^\n%%.o: %%.cu\n\t$(NVCC) %s -c $<\n' $one >Makefile
+  local compiled=0
+  for shard in 1 2; do
+    run --cache kept --shard $shard/2 -- make -B
+    compiled=$((compiled + $(reported '.cache.misses + .cache.hits')))
+    [[ $(reported .cache.left) == 0 ]] || absent all.a
+  done
+  is $compiled 3
+  for name in a b c; do echo 'not C++' >$name.cu; done
+  exits 2 error run --cache kept --shard 1/1 -- make -B
+}
+
+test_a_deadline_keeps_what_is_finished_and_the_same_command_carries_on() {
+  kernels a b c
+  # b's compile never ends while this file is there.
+  touch slow
+  printf '#!/bin/sh\ncase "$*" in *_b.cudafe1*) while [ -e slow ]; do sleep 0.1; done ;; esac\nexec g++ "$@"\n' | install /dev/stdin host-g++
+  ninja_project "$one -ccbin $PWD/host-g++" a b c
+  run --cache kept -- ninja a.o
+  rm a.o
+  exits 75 'known to be left' run --cache kept --deadline 8s -j 1 -- ninja
+  is "$(reported '[.status, .cache.hits, .cache.left > 0]')" '["unfinished",1,true]'
+  absent all.so b.o
+  rm slow
+  run --cache kept --deadline 1h -- ninja
+  present all.so
+}
+
+test_a_compile_that_is_known_to_take_too_long_never_starts() {
+  kernels a b
+  ninja_project $one a b
+  echo '{"version":2,"projects":{"torch":{"cicc":{"b 80":[100,50,1000,7200000,0]}}}}' >profile.json
+  exits 75 '1 compile in the cache and 1 known to be left, about 2 h' \
+    env CI_JOB_STARTED_AT="$(date -u -d '2 hours ago' +%FT%TZ)" \
+    buildprep run --cache kept --profile profile.json --deadline 3h --deadline-from job -- ninja
+  absent b.o all.so
+}
