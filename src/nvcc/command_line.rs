@@ -168,7 +168,7 @@ fn read(word: String, rest: &mut impl Iterator<Item = String>) -> Option<Argumen
 
 /// nvcc's own rules for backslashes and single quotes are not a shell's, so those are not understood.
 fn split(text: &str) -> Option<Vec<String>> {
-    shlex::split(text).filter(|_| !text.contains(['\\', '\'', '#']))
+    shlex::split(&text.replace('\r', " ")).filter(|_| !text.contains(['\\', '\'', '#']))
 }
 
 #[cfg(test)]

@@ -81,7 +81,7 @@ fn a_recipe_changes_only_what_it_names_and_cannot_reach_the_shell() {
         (&*project.name, project.compile_memory.0 >> 30, &*project.jobs[0].0),
         ("my-ops", 9, "MAX_JOBS")
     );
-    assert!(read("extends = 'cmake'").unwrap().unwrap().uses_cmake);
+    assert!(!read("extends = 'cmake'").unwrap().unwrap().uses_torch());
     for (table, problem) in [
         ("constants = { LD_PRELOAD = 'x' }", "may not set LD_PRELOAD"),
         ("flags = [{ variable = 'Path', text = '.' }]", "may not set Path"),

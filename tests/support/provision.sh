@@ -29,7 +29,7 @@ once() (
   shift
   [[ $(cat "$dir.made" 2>/dev/null) == "$*" ]] && return 0
   as_root rm -rf "$dir" "$dir.made"
-  "$@" >&2 9>&-
+  "$@" >&2 9>&- || return
   echo "$*" >"$dir.made"
 )
 
@@ -88,7 +88,8 @@ need_source() {
 
 need_mamba() { need_source mamba-ssm 2.3.2.post1 mamba-ssm-2.3; }
 
-need_causal_conv1d() { need_source causal-conv1d 1.6.1; }
+# Later releases take several times as long to compile.
+need_causal_conv1d() { need_source causal-conv1d 1.1.1 causal-conv1d-1.1; }
 
 need_flash_attn() { need_source flash-attn 2.8.3.post2; }
 
