@@ -13,6 +13,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           repository: facebookresearch/xformers
+          ref: v0.0.32.post2 # Built for torch 2.8. The head has no kernels of its own.
           submodules: recursive
       - uses: actions/setup-python@v5
         with:
