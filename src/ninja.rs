@@ -16,7 +16,7 @@ pub struct Step {
 
 /// The steps of `folder/build.ninja`, or `None` if there is no such file to read.
 pub fn steps(folder: &Path) -> Option<Vec<Step>> {
-    files::read_regular_text(&folder.join("build.ninja"), LARGEST_FILE).ok()?.map(|text| parse(&text))
+    files::read_text(&folder.join("build.ninja"), LARGEST_FILE).ok()?.map(|text| parse(&text))
 }
 
 fn parse(text: &str) -> Vec<Step> {

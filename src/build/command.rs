@@ -8,7 +8,6 @@ use std::{
     time::Instant,
 };
 
-#[cfg_attr(windows, allow(dead_code))]
 pub struct Build {
     pub command: Vec<OsString>,
     pub variables: Vec<(String, String)>,
@@ -32,7 +31,6 @@ pub struct Build {
 pub trait Onlooker {
     fn event(&mut self, event: &Event);
     /// `command` is nvcc's whole command line.
-    #[cfg_attr(windows, allow(dead_code))]
     fn nvcc_started(&mut self, command: &[OsString]);
 }
 
@@ -54,7 +52,10 @@ impl NotStarted {
 
 impl Build {
     pub(super) fn start(&self, prepare: impl FnOnce(&mut Command)) -> Result<Child, NotStarted> {
-        let mut command = Command::new(&self.command[0]);
+        let program = &self.command[0];
+        #[cfg(windows)]
+        let program = crate::host::program_named(program, self.search_path());
+        let mut command = Command::new(program);
         prepare(command.args(&self.command[1..]).envs(self.variables.iter().cloned()));
         command
             .spawn()

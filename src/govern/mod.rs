@@ -2,7 +2,7 @@
 //!
 //! A *stage* is one process of a compile, such as cicc or a linker. The `engine` looks at them
 //! through an `os` layer, asks the pure `policy` which may run, and learns from them in `history`.
-// The Windows layer only measures, so most of this is not reached there.
+// What only the node's governor or a redo needs is not reached on Windows.
 #![cfg_attr(windows, allow(dead_code))]
 
 mod engine;
@@ -18,5 +18,6 @@ mod simulator;
 mod stages;
 
 pub use engine::{Engine, USUAL_INTERVALS};
+#[cfg(target_os = "linux")]
 pub use history::History;
 pub use policy::Order;

@@ -11,8 +11,12 @@ mod governor;
 mod gpu;
 #[cfg(target_os = "linux")]
 mod hostile_trees;
+mod layers;
 #[cfg(target_os = "linux")]
 mod options;
 mod probe;
 mod run;
 mod sandbox;
+mod stand_in;
+#[cfg(windows)]
+mod windows;

@@ -89,3 +89,38 @@ test_the_drop_in_action_passes_its_inputs_on() {
   exits 1 'pagefile.sys to 2 GiB' env RUNNER_OS=Windows bash configure-pagefile.sh
   has "$output" 'this runner has no D:'
 }
+
+stand_in() { for name; do cp "${exe%/*}/examples/stand-in.exe" "$name.exe"; done; }
+
+test_a_server_that_is_already_up_costs_the_governed_job_count() {
+  stand_in sccache
+  wine ./sccache.exe server 60000 1 &
+  eventually test -s server.log
+  exits 0 'sccache is already running' buildprep run --cuda 12.8 --arch 8.0 --cpus 2 --job-memory 100M -- cmd /c exit
+  kill $!
+  has "$output" MAX_JOBS=2
+}
+
+test_a_running_program_is_spared() {
+  mkdir -p root/data/{used,unused} && stand_in root/data/used/tool
+  wine root/data/used/tool.exe tool 60000 1 &
+  eventually test -s tool.log
+  output=$(buildprep free --root root --path /data/used --path /data/unused 2>&1) || true
+  kill $!
+  has "$output" 'tool.exe (pid'
+  present root/data/used/tool.exe
+}
+
+test_ctrl_c_cancels_the_build_with_its_paused_stages() {
+  stand_in make cicc
+  for file in a b c; do echo "cicc $file.cu 5000 10 40 10 40 10 40 10 40"; done >jobs.txt
+  # Wine makes Ctrl-C of SIGINT, which a shell without job control has its background jobs ignore.
+  set -m
+  wine "$exe" run --cuda 12.8 --cpus 1 --job-memory 50M --report report.json -- ./make jobs.txt &
+  eventually compgen -G '*.cu.log'
+  kill -INT $!
+  wait $! || true
+  is "$(jq -r .status report.json)" cancelled
+  is_over() { ! pgrep -f 'cicc.exe.* 5000 10 40 10 40 10 40 10 40$'; }
+  eventually is_over
+}

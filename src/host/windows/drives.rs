@@ -7,10 +7,8 @@ use std::{
     path::{Path, PathBuf},
     ptr::null_mut,
 };
-use windows_sys::Win32::{
-    Storage::FileSystem::*,
-    System::{SystemInformation::GetSystemWindowsDirectoryW, WindowsProgramming::DRIVE_FIXED},
-};
+use sysinfo::{DiskRefreshKind, Disks};
+use windows_sys::Win32::{Storage::FileSystem::*, System::SystemInformation::GetSystemWindowsDirectoryW};
 
 const READ_ONLY_VOLUME: u32 = 0x0008_0000;
 
@@ -29,12 +27,16 @@ pub fn mount_points() -> Result<Vec<PathBuf>> {
     Ok(letters.map(|(_, letter)| format!(r"{letter}:\").into()).collect())
 }
 
+/// The fixed drives.
 pub fn local_mount_points() -> Result<Vec<PathBuf>> {
-    // SAFETY: the name ends in NUL.
-    let is_fixed = |top: &PathBuf| unsafe { GetDriveTypeW(wide(top).as_ptr()) } == DRIVE_FIXED;
-    Ok(mount_points()?.into_iter().filter(is_fixed).collect())
+    let disks = Disks::new_with_refreshed_list_specifics(DiskRefreshKind::nothing())
+        .context("cannot list the disks")?;
+    let is_fixed = |top: &PathBuf| disks.iter().any(|disk| disk.mount_point() == top && !disk.is_removable());
+    // The list leaves out a volume that will not describe itself, and Windows' own must be there.
+    Ok(mount_points()?.into_iter().filter(|top| is_fixed(top) || *top == system_root()).collect())
 }
 
+/// sysinfo's figures will not do: the path may be on a share, or under a quota.
 pub fn space(path: &Path) -> Result<Space> {
     let folder = nearest_existing(path).ancestors().find(|place| place.is_dir()).unwrap_or(path);
     let mut space = Space::default();

@@ -1,54 +1,64 @@
 //! A job object around this process and all that it starts.
 #![allow(unsafe_code)]
 
-use super::{processes, sys::check};
+use super::{
+    enclosure::ENCLOSURE,
+    handle::Process,
+    job_query::{members, query},
+    sys::{check, owned},
+};
 use std::{
     io,
+    os::windows::io::{AsRawHandle, OwnedHandle},
     ptr::{null, null_mut},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 use windows_sys::Win32::{
-    Foundation::HANDLE,
-    System::{Console::SetConsoleCtrlHandler, JobObjects::*, Threading::GetCurrentProcess},
+    Foundation::{HANDLE, INVALID_HANDLE_VALUE},
+    System::{
+        Console::SetConsoleCtrlHandler,
+        IO::{CreateIoCompletionPort, GetQueuedCompletionStatus},
+        JobObjects::*,
+        Threading::GetCurrentProcess,
+    },
 };
-
-const MOST_PROCESSES: usize = 4096;
 
 static CANCELLED: AtomicBool = AtomicBool::new(false);
 
-/// The handle stays open for good: this process is a member, and its end is what closes the job.
-pub struct Job(HANDLE);
-
-/// `T` must be plain numbers, laid out as the answer for `class`.
-fn query<T>(job: HANDLE, class: JOBOBJECTINFOCLASS, mut answer: T) -> Option<T> {
-    let (buffer, size) = ((&raw mut answer).cast(), size_of::<T>() as u32);
-    // SAFETY: the buffer has the size given, and a null handle means this process's own job.
-    check(unsafe { QueryInformationJobObject(job, class, buffer, size, null_mut()) }).ok().map(|()| answer)
-}
-
-/// The limit of the job that this process is in, as in a container.
-pub(super) fn memory_limit() -> Option<u64> {
-    let limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-    let limits = query(null_mut(), JobObjectExtendedLimitInformation, limits)?;
-    (limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_JOB_MEMORY != 0)
-        .then_some(limits.JobMemoryLimit as u64)
+pub struct Job {
+    /// Stays open for good: this process is a member, and its end is what closes the job.
+    handle: HANDLE,
+    /// Gets a message whenever a member starts or ends.
+    port: OwnedHandle,
 }
 
 impl Job {
-    /// Joining before the build starts leaves no moment in which a child could escape.
+    /// Joining before the build starts leaves no moment in which a child could escape. Until
+    /// `release`, every member ends when this process does, so that none can be left suspended.
     pub fn enter() -> io::Result<Self> {
         extern "system" fn note_cancel(_: u32) -> i32 {
             CANCELLED.store(true, Relaxed);
             1
         }
-        // SAFETY: null asks for the defaults, and the handler only stores to an atomic.
+        LazyLock::force(&ENCLOSURE);
+        // SAFETY: null asks for the defaults, the port is a new handle, and the handler only stores
+        // to an atomic.
         let job = unsafe {
-            let job = CreateJobObjectW(null(), null());
-            check((!job.is_null()).into())?;
-            check(AssignProcessToJobObject(job, GetCurrentProcess()))?;
+            let handle = CreateJobObjectW(null(), null());
+            check((!handle.is_null()).into())?;
+            check(AssignProcessToJobObject(handle, GetCurrentProcess()))?;
             SetConsoleCtrlHandler(Some(note_cancel), 1);
-            Self(job)
+            Self { handle, port: owned(CreateIoCompletionPort(INVALID_HANDLE_VALUE, null_mut(), 0, 1))? }
         };
+        let port = JOBOBJECT_ASSOCIATE_COMPLETION_PORT {
+            CompletionKey: null_mut(),
+            CompletionPort: job.port.as_raw_handle(),
+        };
+        job.set(JobObjectAssociateCompletionPortInformation, port)?;
         job.set_limits(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE).map(|()| job)
     }
 
@@ -65,27 +75,55 @@ impl Job {
     fn set_limits(&self, flags: u32) -> io::Result<()> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = flags;
-        let (value, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
-        // SAFETY: the handle is open, and the structure has the size given.
-        check(unsafe { SetInformationJobObject(self.0, JobObjectExtendedLimitInformation, value, size) })
+        self.set(JobObjectExtendedLimitInformation, limits)
     }
 
-    /// What the members other than this process have committed now.
-    pub fn committed(&self) -> u64 {
-        #[repr(C)]
-        struct Members {
-            assigned: u32,
-            listed: u32,
-            pids: [usize; MOST_PROCESSES],
+    fn set<T>(&self, class: JOBOBJECTINFOCLASS, value: T) -> io::Result<()> {
+        let (value, size) = ((&raw const value).cast(), size_of::<T>() as u32);
+        // SAFETY: the handle is open, and the value has the size given.
+        check(unsafe { SetInformationJobObject(self.handle, class, value, size) })
+    }
+
+    /// The members other than this process.
+    pub fn members(&self) -> Vec<u32> {
+        members(self.handle).into_iter().flatten().filter(|pid| *pid != std::process::id()).collect()
+    }
+
+    /// `None` if it has ended, or its number has gone to a process outside the job.
+    pub fn open(&self, member: u32) -> Option<Process> {
+        Process::open(member).filter(|process| process.is_in(self.handle) && process.exit_code().is_none())
+    }
+
+    /// Returns how many there were. Parents go first, so that none sees a child fail and goes on.
+    pub fn end_members(&self) -> usize {
+        let mut members: Vec<Process> = self.members().into_iter().filter_map(|pid| self.open(pid)).collect();
+        members.sort_by_cached_key(Process::start_time);
+        members.iter().for_each(Process::terminate);
+        members.len()
+    }
+
+    /// Returns early if a member has started or ended since the last call.
+    pub fn wait(&self, longest: Duration) {
+        let take_message = |milliseconds| {
+            let (mut kind, mut key, mut pid) = (0, 0, null_mut());
+            // SAFETY: the handle is open, and each pointer is to a value of the right type.
+            unsafe {
+                GetQueuedCompletionStatus(
+                    self.port.as_raw_handle(),
+                    &mut kind,
+                    &mut key,
+                    &mut pid,
+                    milliseconds,
+                ) != 0
+            }
+        };
+        if take_message(longest.as_millis() as u32) {
+            while take_message(0) {}
         }
-        let empty = Members { assigned: 0, listed: 0, pids: [0; MOST_PROCESSES] };
-        let Some(members) = query(self.0, JobObjectBasicProcessIdList, empty) else { return 0 };
-        let pids = members.pids.iter().take(members.listed as usize).map(|pid| *pid as u32);
-        pids.filter(|pid| *pid != std::process::id()).filter_map(processes::committed).sum()
     }
 
     pub fn cpu_seconds(&self) -> f64 {
-        query(self.0, JobObjectBasicAccountingInformation, JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default())
+        query::<JOBOBJECT_BASIC_ACCOUNTING_INFORMATION>(self.handle, JobObjectBasicAccountingInformation)
             .map_or(0.0, |used| (used.TotalUserTime + used.TotalKernelTime) as f64 / 1e7)
     }
 }

@@ -1,5 +1,8 @@
 mod drives;
+mod enclosure;
+pub mod handle;
 pub mod job;
+mod job_query;
 mod memory;
 pub mod paging;
 pub mod processes;
@@ -13,7 +16,10 @@ pub use memory::{cpu, memory};
 pub use paging::swap_areas;
 pub use security::{is_private_folder, is_root, make_private_folder, only_admin_can_write};
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 pub fn config_file() -> PathBuf {
     state_folder().join("buildprep.toml")
@@ -26,6 +32,12 @@ pub fn runtime_folder() -> PathBuf {
 
 pub fn is_program(path: &Path) -> bool {
     path.is_file()
+}
+
+/// The file that a shell would run for `name`. Windows itself tries `.exe` alone, and not all of `PATHEXT`.
+pub fn program_named(name: &OsStr, search_path: Option<impl AsRef<OsStr>>) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    which::which_in(name, search_path, here).unwrap_or_else(|_| name.into())
 }
 
 /// Here a rename takes a right on the entry itself, which a private folder gives to no other user.

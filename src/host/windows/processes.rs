@@ -1,41 +1,60 @@
 //! Other processes: who they are and which programs they run.
-#![allow(unsafe_code)]
 
-use super::sys::{check, owned, text_from};
 use std::{
-    os::windows::io::{AsRawHandle, OwnedHandle},
+    ffi::OsString,
     path::{Path, PathBuf},
 };
-use windows_sys::Win32::{
-    Foundation::{FILETIME, STILL_ACTIVE},
-    System::{ProcessStatus::*, Threading::*},
-};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-fn open(pid: u32) -> Option<OwnedHandle> {
-    // SAFETY: the call returns null or a new handle.
-    unsafe { owned(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, 0, pid)) }.ok()
+/// Each call lists every process on the machine, whichever are asked for.
+fn survey<T>(
+    which: ProcessesToUpdate,
+    details: ProcessRefreshKind,
+    read: impl FnMut(&sysinfo::Process) -> Option<T>,
+) -> Vec<T> {
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    system.refresh_processes_specifics(which, false, details);
+    system.processes().values().filter_map(read).collect()
 }
 
 /// Tells a live process from a later one with the same number.
 pub fn start_time(pid: u32) -> Option<u64> {
-    let (process, mut status) = (open(pid)?, 0);
-    let [mut start, mut end, mut kernel, mut user] = [FILETIME::default(); 4];
-    // SAFETY: the handle is open, and each pointer is to a value of the right type.
-    unsafe {
-        check(GetExitCodeProcess(process.as_raw_handle(), &mut status)).ok()?;
-        check(GetProcessTimes(process.as_raw_handle(), &mut start, &mut end, &mut kernel, &mut user)).ok()?;
-    }
-    (status == STILL_ACTIVE as u32)
-        .then_some(u64::from(start.dwHighDateTime) << 32 | u64::from(start.dwLowDateTime))
+    let which = ProcessesToUpdate::Some(&[Pid::from_u32(pid)]);
+    survey(which, ProcessRefreshKind::nothing(), |process| Some(process.start_time())).pop()
 }
 
-/// The memory that a process has committed.
-pub(super) fn committed(pid: u32) -> Option<u64> {
-    let (process, mut counters) = (open(pid)?, PROCESS_MEMORY_COUNTERS::default());
-    let size = size_of_val(&counters) as u32;
-    // SAFETY: the handle is open, and the structure has the size given.
-    check(unsafe { K32GetProcessMemoryInfo(process.as_raw_handle(), &mut counters, size) }).ok()?;
-    Some(counters.PagefileUsage as u64)
+/// A program's name as Linux would have it: `CL.exe` is `cl`.
+pub fn plain_name(program: &Path) -> String {
+    let name = program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.strip_suffix(".exe").unwrap_or(&name).to_owned()
+}
+
+/// The plain names of all that run now.
+pub fn running_programs() -> Vec<String> {
+    let name = |process: &sysinfo::Process| Some(plain_name(process.name().as_ref()));
+    survey(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), name)
+}
+
+/// How a process was started. Any part is empty that cannot be read, or cannot be read yet.
+pub struct Launch {
+    pub pid: u32,
+    /// Its plain name.
+    pub program: String,
+    pub command: Vec<OsString>,
+    pub folder: PathBuf,
+}
+
+pub fn launches(pids: &[u32]) -> Vec<Launch> {
+    let pids: Vec<Pid> = pids.iter().copied().map(Pid::from_u32).collect();
+    let details = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always).with_cwd(UpdateKind::Always);
+    survey(ProcessesToUpdate::Some(&pids), details, |process| {
+        Some(Launch {
+            pid: process.pid().as_u32(),
+            program: plain_name(process.name().as_ref()),
+            command: process.cmd().to_vec(),
+            folder: process.cwd().map(PathBuf::from).unwrap_or_default(),
+        })
+    })
 }
 
 pub struct Held {
@@ -46,17 +65,11 @@ pub struct Held {
 
 /// Running programs for which `wanted` holds. Windows itself refuses to delete other open files.
 pub fn held_files(wanted: impl Fn(&Path) -> bool) -> Vec<Held> {
-    let (mut pids, mut bytes) = (vec![0_u32; 1 << 16], 0);
-    // SAFETY: the buffer has the size given.
-    unsafe { K32EnumProcesses(pids.as_mut_ptr(), pids.len() as u32 * 4, &mut bytes) };
-    let held = |&pid: &u32| {
-        let process = open(pid)?;
-        // SAFETY: the handle is open, and the buffer has the length given.
-        let program = text_from(|text, mut length| unsafe {
-            QueryFullProcessImageNameW(process.as_raw_handle(), 0, text, &mut length) as u32
-        });
-        let path = PathBuf::from(program.ok()?);
-        Some(Held { holder: format!("{} (pid {pid})", path.file_name()?.display()), path })
-    };
-    pids[..bytes as usize / 4].iter().filter_map(held).filter(|held| wanted(&held.path)).collect()
+    survey(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_exe(UpdateKind::Always), |process| {
+        let path = process.exe().filter(|path| path.is_absolute() && wanted(path))?;
+        Some(Held {
+            path: path.into(),
+            holder: format!("{} (pid {})", path.file_name()?.display(), process.pid()),
+        })
+    })
 }

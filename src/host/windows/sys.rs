@@ -34,6 +34,13 @@ pub(super) fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+/// For the native calls, which return their own kind of error.
+pub(super) fn check_status(status: i32) -> io::Result<()> {
+    // SAFETY: no pointers are involved.
+    let error = || io::Error::from_raw_os_error(unsafe { RtlNtStatusToDosError(status) } as i32);
+    if status < 0 { Err(error()) } else { Ok(()) }
+}
+
 /// The text that `fill` writes, given a buffer and its length. It returns 0 for a failure.
 pub(super) fn text_from(fill: impl Fn(*mut u16, u32) -> u32) -> io::Result<OsString> {
     for length in [512, LONGEST_TEXT] {
@@ -79,17 +86,15 @@ pub fn open_in(folder: &File, name: &OsStr, access: u32) -> io::Result<File> {
         | native::FILE_SYNCHRONOUS_IO_NONALERT;
     // SAFETY: all that `object` points to outlives the call, and a success gives a new handle.
     unsafe {
-        match native::NtOpenFile(
+        check_status(native::NtOpenFile(
             &mut handle,
             access | SYNCHRONIZE,
             &object,
             &mut Default::default(),
             sharing,
             options,
-        ) {
-            0.. => owned(handle).map(File::from),
-            status => Err(io::Error::from_raw_os_error(RtlNtStatusToDosError(status) as i32)),
-        }
+        ))?;
+        owned(handle).map(File::from)
     }
 }
 

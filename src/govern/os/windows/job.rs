@@ -1,0 +1,152 @@
+//! Follows the members of a job object, and tells its stages from the rest.
+
+use super::{budget::Holdings, command_line, stage::Stage};
+use crate::{
+    govern::{
+        os::{Os, Snapshot, StageId, State},
+        policy::Order,
+        stages::Kind,
+    },
+    host::{
+        self, Memory,
+        handle::Process,
+        job::Job,
+        processes::{self, Launch},
+    },
+    units::MIB,
+};
+use anyhow::{Context, Result};
+use std::{collections::BTreeMap, ffi::OsString, time::Instant};
+use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
+
+/// Compilers ask for memory in large pieces, so one can be refused with this much still left.
+const EXHAUSTED: u64 = 256 * MIB;
+/// A process joins its job before it is set up. One that is this old, or holds this much, has a
+/// command line that can be read now or never.
+const SETTLED_SECONDS: f64 = 2.0;
+const SETTLED_SIZE: u64 = 16 * MIB;
+
+/// A process of the build that is no stage, such as pip, ninja or nvcc itself.
+struct Helper {
+    process: Process,
+    /// When it was found, for as long as it may yet turn out to be a stage.
+    new_since: Option<f64>,
+}
+
+/// Dropping this lets every stage go on.
+pub struct JobWatch<'a> {
+    job: &'a Job,
+    epoch: Instant,
+    cap: u64,
+    cpus: u32,
+    memory: Memory,
+    stages: BTreeMap<u32, Stage>,
+    helpers: BTreeMap<u32, Helper>,
+    last_id: StageId,
+    /// The command line of every nvcc that the build has run, until the caller takes them.
+    pub nvcc_calls: Vec<Vec<OsString>>,
+    /// Commit ran out at some look, or a process ended for lack of it.
+    pub has_run_out: bool,
+}
+
+impl<'a> JobWatch<'a> {
+    pub fn new(job: &'a Job, cap: Option<u64>, cpus: Option<u32>) -> Result<Self> {
+        Ok(Self {
+            job,
+            epoch: Instant::now(),
+            cap: cap.unwrap_or(u64::MAX),
+            cpus: cpus.unwrap_or_else(|| host::cpu().usable),
+            memory: host::memory()?,
+            stages: BTreeMap::new(),
+            helpers: BTreeMap::new(),
+            last_id: 0,
+            nvcc_calls: Vec::new(),
+            has_run_out: false,
+        })
+    }
+
+    /// Whether a stage is running, or waits only for its turn.
+    pub fn is_compiling(&self) -> bool {
+        self.stages.values().any(|stage| stage.state(self.now()) != State::Asleep)
+    }
+
+    pub fn note_exit(&mut self, code: i32) {
+        self.has_run_out |= matches!(code, STATUS_NO_MEMORY | STATUS_COMMITMENT_LIMIT);
+    }
+
+    fn now(&self) -> f64 {
+        self.epoch.elapsed().as_secs_f64()
+    }
+
+    fn forget_the_ended(&mut self) {
+        let mut codes = Vec::new();
+        let mut runs = |process: &Process| process.exit_code().map(|code| codes.push(code)).is_none();
+        self.stages.retain(|_, stage| runs(&stage.process));
+        self.helpers.retain(|_, helper| runs(&helper.process));
+        codes.into_iter().for_each(|code| self.note_exit(code));
+    }
+
+    fn take_in_the_new(&mut self, now: f64) {
+        for pid in self.job.members() {
+            let is_known = self.stages.contains_key(&pid) || self.helpers.contains_key(&pid);
+            if !is_known && let Some(process) = self.job.open(pid) {
+                self.helpers.insert(pid, Helper { process, new_since: Some(now) });
+            }
+        }
+        let new = self.helpers.iter().filter(|(_, helper)| helper.new_since.is_some());
+        for launch in processes::launches(&new.map(|(pid, _)| *pid).collect::<Vec<_>>()) {
+            self.recognise(launch, now);
+        }
+    }
+
+    fn recognise(&mut self, launch: Launch, now: f64) -> Option<()> {
+        let helper = self.helpers.get_mut(&launch.pid)?;
+        let matters = launch.program == "nvcc" || Kind::of(&launch.program).is_some();
+        let lacks_something = launch.program.is_empty() || (matters && launch.command.is_empty());
+        if lacks_something
+            && now - helper.new_since? < SETTLED_SECONDS
+            && helper.process.footprint()?.committed < SETTLED_SIZE
+        {
+            return None;
+        }
+        helper.new_since = None;
+        if launch.program == "nvcc" && !launch.command.is_empty() {
+            self.nvcc_calls.push(launch.command);
+        } else if matters {
+            let identity = command_line::identity(&launch, self.last_id + 1)?;
+            let process = self.helpers.remove(&launch.pid)?.process;
+            self.last_id += 1;
+            self.stages.insert(launch.pid, Stage::new(self.last_id, identity, process, now));
+        }
+        Some(())
+    }
+}
+
+impl Os for JobWatch<'_> {
+    fn look(&mut self) -> Snapshot {
+        let now = self.now();
+        self.take_in_the_new(now);
+        self.forget_the_ended();
+        let mut holdings = Holdings::default();
+        for stage in self.stages.values_mut() {
+            stage.read(now);
+            holdings.add_stage(stage.footprint, stage.trimmed);
+        }
+        let helpers = self.helpers.values().filter_map(|helper| helper.process.footprint());
+        helpers.for_each(|footprint| holdings.add_helper(footprint));
+        if let Ok(memory) = host::memory() {
+            self.memory = memory;
+        }
+        self.has_run_out |= self.memory.commit_available_bytes.is_some_and(|left| left < EXHAUSTED);
+        Snapshot {
+            now,
+            budgets: vec![holdings.budget(&self.memory, self.cap, self.cpus)],
+            stages: self.stages.values().map(|stage| stage.observed(now)).collect(),
+            is_stirring: self.helpers.values().any(|helper| helper.new_since.is_some()),
+        }
+    }
+
+    fn carry_out(&mut self, id: StageId, order: Order) -> Result<()> {
+        self.stages.values_mut().find(|stage| stage.id == id).context("it has ended")?.carry_out(order)
+    }
+}

@@ -1,0 +1,65 @@
+//! `run`, where Windows differs.
+
+use crate::{
+    sandbox::{BUILDPREP, Sandbox, ran},
+    stand_in::*,
+};
+
+#[test]
+fn a_script_is_found_without_its_extension() {
+    let sandbox = Sandbox::with(&["tools/compile"]);
+    sandbox.write("tools/compile.cmd", "@echo got %1\r\n@exit /b 5\r\n");
+    for name in ["compile", "tools/compile"] {
+        let mut command = sandbox.command(&format!("run --cuda 12.8 -- {name} word"));
+        ran(command.env("PATH", sandbox.path("tools")).env("PATHEXT", ".EXE;.BAT;.CMD")).exits(5, "got word");
+    }
+}
+
+#[test]
+fn the_job_count_relies_on_the_governor_only_where_it_reaches() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("jobs.cmd", "@echo %MAX_JOBS%\r\n");
+    let run = "run --cuda 12.8 --arch 8.0 --cpus 2 --job-memory 100M --";
+    assert_eq!(sandbox.run(&format!("{run} cmd /c jobs.cmd")).ok().out.trim(), "6");
+    let for_docker = sandbox.run(&format!("{run} cmd /c jobs.cmd docker"));
+    assert_eq!(for_docker.exits(0, "docker compiles out of").out.trim(), "2");
+    let inside =
+        ran(sandbox.command(run).arg(BUILDPREP).args(run.split(' ')).args(["cmd", "/c", "jobs.cmd"]));
+    assert_eq!(inside.exits(0, "an outer `buildprep run` governs").out.trim(), "2");
+}
+
+#[test]
+fn a_stage_that_ends_for_lack_of_commit_explains_the_failure() {
+    let sandbox = with_jobs("cicc a.cu 100 1 && exit -1073741801");
+    ran(&mut make(&sandbox, "")).exits(0xC000_0017_u32 as i32, "ran out of memory");
+}
+
+#[test]
+fn a_job_of_many_processes_is_listed_whole() {
+    let jobs: String = (0..18).map(|file| format!("cicc {file}.cu 50 1 lock\n")).collect();
+    let sandbox = with_jobs(&jobs);
+    let lock = std::fs::File::create(sandbox.path("lock")).unwrap();
+    lock.lock().unwrap();
+    let buildprep = start(make(&sandbox, "--no-govern").env("MAX_JOBS", "18"));
+    crate::sandbox::eventually(|| (0..18).all(|file| !log(&sandbox, &format!("{file}.cu")).is_empty()));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    drop(lock);
+    assert_eq!(outlast(buildprep), Some(0));
+    let profile = sandbox.read("cache/buildprep/profile.json");
+    assert!((0..18).all(|file| profile.contains(&format!("\"{file}\":"))), "{profile}");
+}
+
+#[test]
+fn llvm_and_haskell_are_found_in_each_of_their_places() {
+    let studio = |year| format!("Program Files/Microsoft Visual Studio/{year}/Enterprise/VC/Tools");
+    let doomed = [
+        format!("{}/Llvm/clang", studio("2022")),
+        format!("{}/Llvm/clang", studio("18")),
+        "Program Files/LLVM/bin/clang".into(),
+        "cabal/bin/alex".into(),
+    ];
+    let msvc = format!("{}/MSVC/cl", studio("18"));
+    let sandbox = Sandbox::with(&doomed.iter().chain([&msvc]).map(String::as_str).collect::<Vec<_>>());
+    sandbox.run("free --remove llvm,haskell --disposable").ok();
+    assert!(sandbox.has(&msvc) && !doomed.iter().any(|file| sandbox.has(file)));
+}
