@@ -40,6 +40,9 @@ jobs:
         with:
           swap: 8G
           remove: none
+      - name: A replay is governed inside a real commit limit
+        shell: bash
+        run: tests/windows-runner
       - name: Windows itself sees the pagefile, and a junction is not followed
         run: |
           $mib = (Get-CimInstance Win32_PageFileUsage | Measure-Object AllocatedBaseSize -Sum).Sum
