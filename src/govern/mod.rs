@@ -21,3 +21,4 @@ pub use engine::{Engine, USUAL_INTERVALS};
 #[cfg(target_os = "linux")]
 pub use history::History;
 pub use policy::Order;
+pub use stages::source_name;
