@@ -110,7 +110,6 @@ pub fn make_parent(path: &Path) -> io::Result<&Path> {
     Ok(folder)
 }
 
-#[cfg(target_os = "linux")]
 pub fn remove_if_present(path: &Path) -> Result<()> {
     absent_is_none(fs::remove_file(path))
         .map(drop)
