@@ -88,7 +88,7 @@ pub fn attempt(
         lasting_folder,
     };
     let entrances =
-        orders(&build, intent, caching).map(|orders| Entrances::open(orders, &scene)).transpose()?;
+        orders(&build, plan, intent, caching).map(|orders| Entrances::open(orders, &scene)).transpose()?;
     if let Some(entrances) = &entrances {
         build.variables.extend(entrances.variables.clone());
         build.command = entrances.command(&command);
@@ -101,6 +101,7 @@ pub fn attempt(
     follower.catch_up();
     let Follower { verifier, mut tally, .. } = follower;
     report.command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    report.redone += tally.repeated;
     report.built_archs = verifier.built();
     report.advice.splice(..0, verifier.advice.clone());
     if status.success() {
@@ -144,10 +145,14 @@ fn toolkit_archs(intent: &Intent) -> Vec<Arch> {
     intent.toolkit.as_ref().map_or(Vec::new(), |toolkit| toolkit.archs.clone())
 }
 
-fn orders(build: &Build, intent: &Intent, caching: Option<&Caching>) -> Option<Orders> {
+fn orders(build: &Build, plan: &Plan, intent: &Intent, caching: Option<&Caching>) -> Option<Orders> {
     let (shard, ends_at) = caching.map_or((None, None), |caching| (caching.shard, caching.ends_at));
     let profile = build.profile.as_deref().filter(|_| shard.is_some() || ends_at.is_some());
-    (intent.trim.is_some() || caching.is_some()).then(|| Orders {
+    // On Windows only the wrapper can put a low estimate right.
+    let repeats = cfg!(windows)
+        && plan.reason_for_fixed_count.is_none()
+        && intent.toolkit.as_ref().is_some_and(|toolkit| toolkit.nvcc.is_some());
+    (intent.trim.is_some() || caching.is_some() || repeats).then(|| Orders {
         trim: intent.trim.clone(),
         threads: intent
             .toolkit

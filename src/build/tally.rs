@@ -12,6 +12,7 @@ pub struct Tally {
     pub figures: CacheFigures,
     pub called: u32,
     pub failed: u32,
+    pub repeated: u32,
     pub for_other_shards: u32,
     /// The seconds that each compile was expected to take, for which there was no time.
     pub without_time: Vec<Option<f64>>,
@@ -41,6 +42,10 @@ impl Tally {
                 }
             }
             What::Failed => self.failed += 1,
+            What::Repeated(source) => {
+                self.repeated += 1;
+                tracing::info!("{source} was refused memory, and will be compiled again alone");
+            }
             What::OtherShards => self.for_other_shards += 1,
             What::NoTime { expected } => self.without_time.push(expected),
             What::Planned { folder, compiles } => _ = self.planned.insert(folder, compiles),

@@ -62,13 +62,13 @@ impl Entrances {
             variables
                 .push(("PYTORCH_NVCC", before(start, caller::var("PYTORCH_NVCC").or_else(found_by_torch))));
         }
-        if orders.rations() {
+        // nmake reads this variable too, and refuses what GNU make takes.
+        if orders.rations() && cfg!(unix) {
             variables.push(("MAKEFLAGS", format!("{} -k", caller::var("MAKEFLAGS").unwrap_or_default())));
         }
 
         let home = scene.lasting_folder.iter().map(PathBuf::as_path).chain([folder.path()]);
-        let shims =
-            home.filter(|_| cfg!(unix)).find_map(|home| Shims::write(home, &launcher, scene.nvcc).ok());
+        let shims = home.into_iter().find_map(|home| Shims::write(home, &launcher, scene.nvcc).ok());
         if let Some(shims) = &shims {
             let path = std::env::join_paths([shims.on_path.clone()].into_iter().chain(caller::search_path()));
             variables.extend(path.ok().and_then(|path| Some(("PATH", path.into_string().ok()?))));
@@ -128,6 +128,9 @@ struct Shims {
 
 impl Shims {
     fn write(home: &Path, launcher: &[String], nvcc: Option<&Path>) -> Result<Self> {
+        if cfg!(windows) {
+            return Ok(Self { on_path: super::ninja_double::write(home)?, for_make: None });
+        }
         let on_path: Vec<PathBuf> =
             ["nvcc", "ninja"].iter().chain(&COMPILER_CACHES).filter_map(|name| caller::which(name)).collect();
         let digest = blake3::hash(format!("{launcher:?} {on_path:?} {nvcc:?}").as_bytes()).to_hex();

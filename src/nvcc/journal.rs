@@ -38,6 +38,8 @@ pub enum What {
         seconds: f64,
     },
     Failed,
+    /// This source was refused memory, and is compiled again alone.
+    Repeated(String),
     NotStored(String),
     /// The ninja file in this folder has that many compiles.
     Planned {

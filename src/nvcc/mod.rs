@@ -3,10 +3,13 @@
 //! `run` writes its `orders` to a file and opens the `entrances` into each build system. Every call
 //! of the `wrapper` reads those orders, and notes what it did in the `journal`.
 
+#[cfg(windows)]
+mod alone;
 mod caching;
 mod command_line;
 mod entrances;
 pub mod journal;
+mod ninja_double;
 mod ninja_shim;
 mod options;
 mod orders;

@@ -31,6 +31,12 @@ pub(super) struct Call<'a> {
 /// Acts as the wrapper if that is how this process was called. It comes before all else, to be quick.
 pub fn intercept() -> Option<ExitCode> {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let words = match cfg!(windows).then(super::ninja_double::leading_words).flatten() {
+        Some(leading) if words.first().is_none_or(|word| word != NVCC_WORD) => {
+            [&leading[..], &words].concat()
+        }
+        _ => words,
+    };
     let [word, tag, command @ ..] = words.as_slice() else { return None };
     if (word != NVCC_WORD && word != NINJA_WORD) || command.is_empty() {
         return None;
@@ -80,6 +86,10 @@ fn wrap(orders: &Orders, folder: &Path, tag: &OsStr, command: &[OsString]) -> Ex
             call.note(What::StaleFolder);
         }
         if let Some(status) = caching::compile(&mut call) {
+            return status;
+        }
+        #[cfg(windows)]
+        if let Some(status) = super::alone::compile(&call) {
             return status;
         }
     }

@@ -270,14 +270,28 @@ fn each_project_gets_the_list_and_the_switches_that_it_reads() {
         ("cudf", "CUDF_CMAKE_CUDA_ARCHITECTURES", "86-real;90a"),
         ("apex", "APEX_CUDA_EXT", "1"),
         ("mamba-ssm", "NVCC_APPEND_FLAGS", "--threads=1"),
-        ("cupy", "CUPY_NVCC_GENERATE_CODE", "arch=compute_86,code=sm_86;arch=compute_90a,code=sm_90a;arch=compute_90a,code=compute_90a"),
+        (
+            "cupy",
+            "CUPY_NVCC_GENERATE_CODE",
+            "arch=compute_86,code=sm_86;arch=compute_90a,code=sm_90a;arch=compute_90a,code=compute_90a",
+        ),
     ] {
-        assert_eq!(case(project, 2, 64).tools("12.8", "2.8").arch("8.6 9.0a+PTX").get(name), expected, "{project}");
+        assert_eq!(
+            case(project, 2, 64).tools("12.8", "2.8").arch("8.6 9.0a+PTX").get(name),
+            expected,
+            "{project}"
+        );
     }
     let flashmla = case("flashmla", 2, 64).tools("12.8", "2.8");
-    assert_eq!(["FLASH_MLA_DISABLE_SM90", "FLASH_MLA_DISABLE_SM100"].map(|name| flashmla.get(name)), ["unset", "1"]);
+    assert_eq!(
+        ["FLASH_MLA_DISABLE_SM90", "FLASH_MLA_DISABLE_SM100"].map(|name| flashmla.get(name)),
+        ["unset", "1"]
+    );
     let notes = case("onnxruntime", 2, 64).arch("9.0a").sizing().findings.notes;
-    assert!(notes[0].ends_with("--parallel 2 --nvcc_threads 1 --cmake_extra_defines 'CMAKE_CUDA_ARCHITECTURES=90'"));
+    assert!(
+        notes[0]
+            .ends_with("--parallel 2 --nvcc_threads 1 --cmake_extra_defines 'CMAKE_CUDA_ARCHITECTURES=90'")
+    );
 }
 
 #[test]
@@ -296,7 +310,8 @@ fn cuda_is_switched_on_only_where_it_can_be_built_and_never_over_the_user() {
 fn a_source_build_is_forced_only_where_a_prebuilt_wheel_will_not_do() {
     let forced = |command: &str, list: Option<&str>| {
         let mut case = case("mamba-ssm", 2, 64).tools("13.0", "2.9");
-        case.facts.build = BuildCommand::read(&command.split(' ').map(Into::into).collect::<Vec<_>>(), ".".as_ref());
+        case.facts.build =
+            BuildCommand::read(&command.split(' ').map(Into::into).collect::<Vec<_>>(), ".".as_ref());
         case.choices.arch = list.map(|list| list.parse().unwrap());
         case.get("MAMBA_FORCE_BUILD") == "TRUE"
     };
@@ -309,13 +324,19 @@ fn only_a_list_from_the_flag_or_the_config_is_an_order() {
     let mamba = || case("mamba-ssm", 2, 64).tools("12.8", "2.8");
     let is_order = |case: Case| case.sizing().is_users_order;
     assert!(is_order(mamba().arch("9.0")) && is_order(mamba().gpus(&["9.0"]).arch("native")));
-    assert!(!is_order(mamba().gpus(&["9.0"])) && !is_order(mamba().set(LIST, "9.0")) && !is_order(mamba().arch("all")));
+    assert!(
+        !is_order(mamba().gpus(&["9.0"]))
+            && !is_order(mamba().set(LIST, "9.0"))
+            && !is_order(mamba().arch("all"))
+    );
     mamba().arch("9.0").warns("fixes its own targets");
 }
 
 #[test]
 fn threads_in_the_users_flags_count_for_every_project() {
-    for (project, name, flags) in [("apex", "NVCC_PREPEND_FLAGS", "--threads 4"), ("xformers", "NVCC_APPEND_FLAGS", "-t4")] {
+    for (project, name, flags) in
+        [("apex", "NVCC_PREPEND_FLAGS", "--threads 4"), ("xformers", "NVCC_APPEND_FLAGS", "-t4")]
+    {
         let case = case(project, 8, 256).arch("7.5 8.0 8.6 9.0").set(name, flags);
         assert_eq!([case.get("MAX_JOBS"), case.get(name)], ["2", "unset"], "{project}");
     }
@@ -343,8 +364,12 @@ fn what_is_sure_to_fail_is_refused_and_what_may_is_warned_of() {
     with("vllm", |facts| facts.gcc = Some(Gcc { path: "gcc".into(), major: 10 })).conflicts("needs gcc 11");
     with("vllm", |facts| facts.gcc = Some(Gcc { path: "gcc".into(), major: 12 })).warns("may need gcc 13");
     with("torch", |facts| facts.msvc = Some(50)).conflicts("MSVC up to 19.49");
-    with("torch", |facts| facts.driver_cuda = Some(Version(12, 2))).arch("8.0+PTX").warns("cannot read the PTX");
-    let compat = with("torch", |facts| (facts.driver, facts.driver_cuda) = (Some(Version(470, 0)), Some(Version(12, 6))));
+    with("torch", |facts| facts.driver_cuda = Some(Version(12, 2)))
+        .arch("8.0+PTX")
+        .warns("cannot read the PTX");
+    let compat = with("torch", |facts| {
+        (facts.driver, facts.driver_cuda) = (Some(Version(470, 0)), Some(Version(12, 6)))
+    });
     assert_eq!(compat.get(LIST), "9.0+PTX");
 }
 

@@ -28,6 +28,7 @@ use windows_sys::Win32::{
 };
 
 static CANCELLED: AtomicBool = AtomicBool::new(false);
+static IS_COUNTING: AtomicBool = AtomicBool::new(false);
 
 pub struct Job {
     /// Stays open for good: this process is a member, and its end is what closes the job.
@@ -45,12 +46,9 @@ impl Job {
             1
         }
         LazyLock::force(&ENCLOSURE);
-        // SAFETY: null asks for the defaults, the port is a new handle, and the handler only stores
-        // to an atomic.
+        let handle = join_new_job()?;
+        // SAFETY: the port is a new handle, and the handler only stores to an atomic.
         let job = unsafe {
-            let handle = CreateJobObjectW(null(), null());
-            check((!handle.is_null()).into())?;
-            check(AssignProcessToJobObject(handle, GetCurrentProcess()))?;
             SetConsoleCtrlHandler(Some(note_cancel), 1);
             Self { handle, port: owned(CreateIoCompletionPort(INVALID_HANDLE_VALUE, null_mut(), 0, 1))? }
         };
@@ -123,7 +121,30 @@ impl Job {
     }
 
     pub fn cpu_seconds(&self) -> f64 {
-        query::<JOBOBJECT_BASIC_ACCOUNTING_INFORMATION>(self.handle, JobObjectBasicAccountingInformation)
-            .map_or(0.0, |used| (used.TotalUserTime + used.TotalKernelTime) as f64 / 1e7)
+        cpu_seconds(self.handle).unwrap_or(0.0)
     }
+}
+
+fn join_new_job() -> io::Result<HANDLE> {
+    // SAFETY: null asks for the defaults, and the handle is checked before it is used.
+    unsafe {
+        let job = CreateJobObjectW(null(), null());
+        check((!job.is_null()).into())?;
+        check(AssignProcessToJobObject(job, GetCurrentProcess())).map(|()| job)
+    }
+}
+
+fn cpu_seconds(job: HANDLE) -> Option<f64> {
+    let used: JOBOBJECT_BASIC_ACCOUNTING_INFORMATION = query(job, JobObjectBasicAccountingInformation)?;
+    Some((used.TotalUserTime + used.TotalKernelTime) as f64 / 1e7).filter(|seconds| *seconds > 0.0)
+}
+
+/// Only a job keeps count of what a process's children use.
+pub fn start_counting_cpu_time() {
+    IS_COUNTING.store(join_new_job().is_ok(), Relaxed);
+}
+
+/// That of this process and all that it has started since `start_counting_cpu_time`.
+pub fn counted_cpu_seconds() -> Option<f64> {
+    cpu_seconds(null_mut()).filter(|_| IS_COUNTING.load(Relaxed))
 }

@@ -1,6 +1,6 @@
 //! Which compiles the cache can take. Each refusal is a reason in the report.
 
-use super::DEPENDENCY_ROLES;
+use super::{DEPENDENCY_ROLES, msvc};
 use crate::nvcc::{
     command_line::{Argument, CommandLine},
     options::Role,
@@ -85,8 +85,9 @@ impl Compile {
         }
         let source = PathBuf::from(line.inputs().collect::<String>());
         let named_output = line.value(Role::Output).map(PathBuf::from);
+        let extension = if cfg!(windows) { "obj" } else { "o" };
         let output = named_output
-            .unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension("o"));
+            .unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension(extension));
         if output.read_link().is_ok_and(|to| to == Path::new(LEFT_OUT)) {
             std::fs::remove_file(&output)?;
         }
@@ -95,7 +96,7 @@ impl Compile {
             bail!("its source or its output is no plain file");
         }
         if cfg!(windows) {
-            bail!("compiles with MSVC are not cached");
+            msvc::check_surroundings(line.has(Role::Debug))?;
         }
         line.0.iter().try_for_each(check)?;
         let files = [DEPENDENCY_ROLES, &[Role::Output]].concat();
@@ -146,7 +147,10 @@ fn check(argument: &Argument) -> Result<()> {
         bail!("its target is native, which depends on the machine");
     }
     for word in for_host(argument) {
-        let is_listed = !word.starts_with('-') || starts_with_any(word, SAFE_FOR_HOST);
+        let is_listed = match cfg!(windows) {
+            true => msvc::is_safe(word),
+            false => !word.starts_with('-') || starts_with_any(word, SAFE_FOR_HOST),
+        };
         let is_unsafe = starts_with_any(word, UNSAFE_FOR_HOST)
             || word.ends_with("=native")
             || word.trim_end_matches('\\') == "-Wa";

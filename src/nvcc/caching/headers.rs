@@ -11,7 +11,7 @@ use std::{
 };
 
 /// A file that uses one of these gives another object each time, or reads a file that no list names.
-const UNCACHEABLE: &[&str] = &["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin", "#embed"];
+const UNCACHEABLE: &[&str] = &["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin", "#embed", "#import"];
 
 pub struct Header {
     pub path: PathBuf,
@@ -64,14 +64,14 @@ impl Headers {
 /// nvcc writes one file to a line, after `TARGET :`, and escapes only spaces.
 fn parse(listing: &str) -> Option<Vec<PathBuf>> {
     let (_, files) = listing.split_once(" : ")?;
-    let rule = files.replace("\\\n", "\0");
+    let rule = files.replace("\r\n", "\n").replace("\\\n", "\0");
     Some(rule.lines().next()?.split('\0').map(|line| line.trim().replace("\\ ", " ").into()).collect())
 }
 
 fn search_folders(compile: &Compile) -> Vec<PathBuf> {
     let named =
         compile.line.all(Role::IncludeFolder).flat_map(|folders| folders.value.split(',')).map(PathBuf::from);
-    let variables = ["CPATH", "CPLUS_INCLUDE_PATH"].into_iter().filter_map(std::env::var_os);
+    let variables = ["CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE"].into_iter().filter_map(std::env::var_os);
     let by_variable = variables.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());
     named.chain(by_variable).chain(["/usr/local/include".into(), "/usr/include".into()]).collect()
 }

@@ -1,6 +1,6 @@
 //! What goes into a compile's key. Folders stay out, so that builds in different ones share objects.
 
-use super::{DEPENDENCY_ROLES, cacheable::Compile, headers::Headers, toolchain};
+use super::{DEPENDENCY_ROLES, cacheable::Compile, headers::Headers, msvc, toolchain};
 use crate::{
     cache::{Ingredients, Key},
     nvcc::{options::Role, wrapper::Call},
@@ -73,8 +73,10 @@ pub fn whole(recipe: blake3::Hash, compile: &Compile, headers: &Headers) -> Key 
     // #include means. A folder that gives no header, as Python's to most kernels, has no say.
     for option in compile.line.all(Role::IncludeFolder) {
         for folder in option.value.split(',').map(Path::new) {
-            let mut inside =
-                headers.0.iter().skip(1).enumerate().filter(|(_, header)| header.path.starts_with(folder));
+            let holds = |path: &Path| {
+                if cfg!(windows) { msvc::lies_in(path, folder) } else { path.starts_with(folder) }
+            };
+            let mut inside = headers.0.iter().skip(1).enumerate().filter(|(_, header)| holds(&header.path));
             if let Some((first, _)) = inside.next() {
                 key.add(format!("{} {first} {}", option.name, inside.count()));
             }

@@ -3,6 +3,7 @@
 mod cacheable;
 mod headers;
 mod keys;
+mod msvc;
 mod toolchain;
 
 pub use keys::name_in_project;
@@ -85,7 +86,13 @@ fn through(store: &Store, call: &Call) -> Result<ExitCode> {
         }
     };
     let started = Instant::now();
-    let output = run(call, &line).context("nvcc cannot be started")?;
+    #[cfg(windows)]
+    crate::host::job::start_counting_cpu_time();
+    #[cfg(unix)]
+    let output = run(call, &line);
+    #[cfg(windows)]
+    let output = super::alone::output(call, &line, |line| command(call, line));
+    let output = output.context("nvcc cannot be started")?;
     show(&output.stdout, &output.stderr);
     if !output.status.success() {
         call.note(What::Failed);
@@ -229,5 +236,5 @@ fn work_seconds() -> Option<f64> {
         Some((usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1e3)
     }
     #[cfg(windows)]
-    None
+    crate::host::job::counted_cpu_seconds()
 }

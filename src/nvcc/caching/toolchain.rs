@@ -1,6 +1,6 @@
 //! The programs that a compile will run, as nvcc itself names them in a dry run.
 
-use super::{DEPENDENCY_ROLES, command, flag};
+use super::{DEPENDENCY_ROLES, command, flag, msvc};
 use crate::{
     cache::Ingredients,
     nvcc::{command_line::Argument, options::Role, wrapper::Call},
@@ -27,6 +27,9 @@ pub fn add(call: &Call, key: &mut Ingredients) -> Result<()> {
     }
     let output =
         nvcc.output().ok().filter(|output| output.status.success()).context("nvcc's dry run fails")?;
+    if cfg!(windows) {
+        return msvc::add_tools(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), key);
+    }
     let text = String::from_utf8_lossy(&output.stderr);
 
     let (mut settings, mut tools, mut host) = (BTreeMap::new(), BTreeSet::new(), None);

@@ -111,7 +111,7 @@ impl<'a> JobWatch<'a> {
         }
         helper.new_since = None;
         if launch.program == "nvcc" && !launch.command.is_empty() {
-            self.nvcc_calls.push(launch.command);
+            self.nvcc_calls.push([&["nvcc".into()], &launch.command[1..]].concat());
         } else if matters {
             let identity = command_line::identity(&launch, self.last_id + 1)?;
             let process = self.helpers.remove(&launch.pid)?.process;
