@@ -40,9 +40,6 @@ jobs:
         with:
           swap: 8G
           remove: none
-      - name: A replay is governed inside a real commit limit
-        shell: bash
-        run: tests/windows-runner
       - name: Windows itself sees the pagefile, and a junction is not followed
         run: |
           $mib = (Get-CimInstance Win32_PageFileUsage | Measure-Object AllocatedBaseSize -Sum).Sum
@@ -53,3 +50,15 @@ jobs:
           New-Item -ItemType Junction doomed/link -Target "$PWD/precious"
           buildprep free --path doomed
           if ((Test-Path doomed) -or !(Test-Path precious/file)) { throw "the junction was mishandled" }
+
+  windows-governor:
+    runs-on: windows-2022 # CUDA 13.0 refuses the Visual Studio of windows-latest.
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable && cargo build --locked --bins --examples
+      - run: target/debug/buildprep swap 16G
+      - uses: ilammy/msvc-dev-cmd@v1
+      - run: pip install --target target/cuda "nvidia-cuda-nvcc==13.0.*" "nvidia-nvvm==13.0.*" "nvidia-cuda-crt==13.0.*" "nvidia-cuda-runtime==13.0.*"
+      - name: Govern a replay inside a real commit limit, and cache a compile with MSVC
+        shell: bash
+        run: tests/windows-runner

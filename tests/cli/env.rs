@@ -69,7 +69,8 @@ fn the_users_list_beats_the_configs_and_one_that_loses_is_pointed_out() {
 
 #[test]
 fn lists_and_job_counts_are_taken_as_people_type_them() {
-    let variables = Sandbox::with(&[]).run(&format!("env --arch 8.0 RTX 4090 h100 -j4 --json {MACHINE}")).json();
+    let variables =
+        Sandbox::with(&[]).run(&format!("env --arch 8.0 RTX 4090 h100 -j4 --json {MACHINE}")).json();
     assert_eq!([&variables["TORCH_CUDA_ARCH_LIST"], &variables["MAX_JOBS"]], ["8.0;8.9;9.0", "4"]);
 }
 
@@ -88,7 +89,8 @@ fn a_repositorys_recipe_is_read_by_env_and_never_by_maximize() {
 fn a_slurm_allocation_limits_the_jobs() {
     let sandbox = Sandbox::with(&[]);
     let jobs = |options: &str, share: [(&str, &str); 2]| {
-        let mut command = sandbox.command(&format!("env --json --cuda 12.8 --arch 8.0 --job-memory 256M {options}"));
+        let mut command =
+            sandbox.command(&format!("env --json --cuda 12.8 --arch 8.0 --job-memory 256M {options}"));
         ran(command.env("SLURM_JOB_ID", "7").envs(share)).json()["MAX_JOBS"].clone()
     };
     assert_eq!(jobs("--cpus 64", [("SLURM_MEM_PER_CPU", "768"), ("SLURM_CPUS_ON_NODE", "2")]), "2");

@@ -36,7 +36,9 @@ fn what_cannot_work_fails_before_the_build() {
 #[test]
 fn a_dry_run_shows_the_plan_with_the_commands_own_variables_and_runs_nothing() {
     let sandbox = Sandbox::with(&[]);
-    let plan = sandbox.run("run --dry-run --cuda 12.8 --arch H100 --cache kept --shard 2/4 -- MAX_JOBS=3 pip wheel mamba-ssm");
+    let plan = sandbox.run(
+        "run --dry-run --cuda 12.8 --arch H100 --cache kept --shard 2/4 -- MAX_JOBS=3 pip wheel mamba-ssm",
+    );
     for line in ["would run: pip wheel", "project: mamba-ssm", "MAX_JOBS=3", "targets for 9.0", "shard 2/4"] {
         assert!(plan.out.contains(line), "{line}: {}{}", plan.out, plan.err);
     }

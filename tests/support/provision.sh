@@ -149,6 +149,16 @@ make_wine_prefix() {
   wineserver -w
 }
 
+unpack_windows_wheels() {
+  need_venv pip pip
+  "$cache/pip/bin/pip" install -q --no-deps --only-binary=:all: --platform win_amd64 --target "$cache/windows-cuda" "$@"
+}
+
+# NVIDIA's nvcc for Windows, and ninja.
+need_windows_cuda() {
+  once windows-cuda unpack_windows_wheels nvidia-{cuda-nvcc,nvvm,cuda-crt}==13.0.88 nvidia-cuda-runtime==13.0.96 ninja==1.13.0
+}
+
 need_wine() {
   need_apt wine wine64 gcc-mingw-w64-x86-64-win32
   export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' LANG=C.UTF-8

@@ -1,0 +1,96 @@
+//! As much of cl.exe as the real nvcc needs, since MSVC cannot be shipped with the tests.
+//!
+//! Its preprocessor follows `#include "FILE"` and nothing else. Its object is the text that it was
+//! given with the device code that nvcc made. While a file named `short-of-memory` exists, the next
+//! compile takes it away and fails as cl does when it is refused memory. It notes the source of
+//! each call in `cl.log`.
+
+use anyhow::{Context, Result};
+use std::{
+    env, fs,
+    io::Write,
+    path::{self, Path, PathBuf},
+    process::ExitCode,
+};
+
+/// What nvcc asks the preprocessor first.
+const PROPERTIES: &str = "__NV_CPLUSPLUS 199711L\n__NV_X86_64__\n__NV_MSC_VER 1940\n__NV_MSVC_LANG 201402L\n__NV_MSC_FULL_VER 194033811";
+
+pub fn main(arguments: &[String]) -> Result<ExitCode> {
+    let mut words = Vec::new();
+    for argument in arguments {
+        match argument.strip_prefix('@') {
+            Some(file) => words.extend(split(&fs::read_to_string(file)?)),
+            None => words.push(argument.clone()),
+        }
+    }
+    let after = |flag: &'static str| words.iter().filter_map(move |word| word.strip_prefix(flag));
+    let source = Path::new(words.iter().rfind(|word| Path::new(word).is_file()).context("name a source")?);
+    let text = fs::read_to_string(source)?;
+    // cl names each file that it works on, and on its standard output unless that is the result.
+    let name = source.file_name().unwrap_or_default().display();
+    if !text.contains("__NV_MSC_VER") {
+        let stem =
+            name.to_string().rsplit('_').next().and_then(|end| Some(end.split_once('.')?.0.to_owned()));
+        let mut log = fs::File::options().create(true).append(true).open("cl.log")?;
+        log.write_all(format!("{}\n", stem.unwrap_or_default()).as_bytes())?;
+    }
+    if let Some(object) = after("-Fo").next() {
+        println!("{name}");
+        if fs::remove_file("short-of-memory").is_ok() {
+            println!("{name}(1): fatal error C1060: compiler is out of heap space");
+            return Ok(ExitCode::from(2));
+        }
+        fs::write(object, text + &device_code(source)?)?;
+    } else if text.contains("__NV_MSC_VER") {
+        println!("{PROPERTIES}");
+    } else {
+        eprintln!("{name}");
+        let by_variable = env::split_paths(&env::var_os("INCLUDE").unwrap_or_default()).collect::<Vec<_>>();
+        let folders: Vec<PathBuf> = after("-I").map(PathBuf::from).chain(by_variable).collect();
+        mark(source, 1);
+        mark(&find("cuda_runtime.h", source, &folders)?, 1);
+        preprocess(source, &folders)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn split(text: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let words = text.split(|letter: char| {
+        is_quoted ^= letter == '"';
+        letter.is_whitespace() && !is_quoted
+    });
+    words.filter(|word| !word.is_empty()).map(|word| word.replace('"', "")).collect()
+}
+
+fn mark(file: &Path, line: usize) {
+    println!("#line {line} \"{}\"", file.display().to_string().replace('\\', r"\\"));
+}
+
+fn find(name: &str, from: &Path, folders: &[PathBuf]) -> Result<PathBuf> {
+    let mut places =
+        from.parent().into_iter().chain(folders.iter().map(PathBuf::as_path)).map(|at| at.join(name));
+    Ok(path::absolute(places.find(|path| path.is_file()).with_context(|| format!("cannot open {name}"))?)?)
+}
+
+fn preprocess(file: &Path, folders: &[PathBuf]) -> Result<()> {
+    mark(file, 1);
+    for (index, line) in fs::read_to_string(file)?.lines().enumerate() {
+        match line.strip_prefix("#include ") {
+            Some(name) => {
+                preprocess(&find(name.trim_matches('"'), file, folders)?, folders)?;
+                mark(file, index + 2);
+            }
+            None => println!("{line}"),
+        }
+    }
+    Ok(())
+}
+
+/// nvcc's files for one compile lie together, and their names begin alike.
+fn device_code(source: &Path) -> Result<String> {
+    let start = source.to_str().and_then(|path| Some(path.rsplit_once('-')?.0)).context("not nvcc's file")?;
+    let found = glob::glob(&format!("{}-*.ptx", glob::Pattern::escape(start)))?;
+    found.map(|file| Ok(fs::read_to_string(file?)?)).collect()
+}
