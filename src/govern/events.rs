@@ -1,12 +1,21 @@
 //! What the engine tells the reports.
 
-use super::{policy::Order, stages::Identity};
+use super::{curve::Curve, os::Origin, policy::Order, recall::Recalled, stages::Identity};
 use std::rc::Rc;
 
 #[derive(Debug, Clone)]
 pub enum Event {
     /// The root budget, at each look.
     Looked(Usage),
+    Began {
+        stage: Rc<Identity>,
+        build: Rc<str>,
+        origin: Origin,
+        /// What was known of earlier builds when this one began.
+        recalled: Rc<Recalled>,
+    },
+    /// Every stage there is, about twice a second.
+    Working(Vec<Work>),
     Ended(StageRecord),
     /// Memory was short, so it was taken from a stage. `failure` says why that did not work.
     MadeWay {
@@ -20,6 +29,22 @@ pub enum Event {
         stage: Rc<Identity>,
         room: u64,
     },
+    /// Even alone it is about to outgrow memory and swap together, and more swap would save it.
+    ShortOfSwap {
+        stage: Rc<Identity>,
+        size: u64,
+    },
+    /// CPUs are idle because the disk of that number has no room for more compiles.
+    HeldForDisk(usize),
+}
+
+/// How far one stage has come.
+#[derive(Debug, Clone)]
+pub struct Work {
+    pub stage: Rc<Identity>,
+    pub build: Rc<str>,
+    /// Seconds in which it was neither paused nor waiting.
+    pub worked: f64,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -30,6 +55,8 @@ pub struct Usage {
     pub swap: u64,
     pub running: usize,
     pub paused: usize,
+    /// Those of the paused ones that wait for room on a disk.
+    pub held: usize,
     pub cpus: u32,
 }
 
@@ -38,6 +65,14 @@ pub struct Usage {
 pub struct StageRecord {
     pub file: String,
     pub stage: String,
+    pub has_source: bool,
+    pub build: Rc<str>,
+    /// The memory and the CPUs that its build had when it began.
+    pub budget_bytes: u64,
+    pub cpus: u32,
+    /// The profile had timed it.
+    pub was_known: bool,
+    pub curve: Curve,
     pub start: f64,
     pub end: f64,
     pub peak_bytes: u64,

@@ -1,6 +1,9 @@
 //! What earlier stages did, and from that, what the next one will do. Losing it costs only speed.
 
-use super::stages::{Identity, Key};
+use super::{
+    recall::{self, Recalled},
+    stages::{Identity, Key},
+};
 use std::collections::{HashMap, HashSet};
 
 /// A node's governor runs for months, so past this many stages it starts afresh.
@@ -38,7 +41,7 @@ pub struct Estimate {
 }
 
 /// Totals over the files that one program has compiled.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 struct Totals {
     highest: u64,
     files: f64,
@@ -50,7 +53,7 @@ struct Totals {
     later: f64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct History {
     /// What the project says that one compile needs.
     figure: u64,
@@ -61,6 +64,8 @@ pub struct History {
     loaded_peaks: HashMap<Key, u64>,
     /// The keys that were learned in this run, and not only loaded.
     fresh: HashSet<Key>,
+    /// The files that this run has compiled.
+    compiled: HashSet<String>,
 }
 
 impl History {
@@ -77,8 +82,21 @@ impl History {
         self.shapes.iter().filter(|(key, _)| self.fresh.contains(key))
     }
 
+    pub fn recall(&self) -> Recalled {
+        Recalled::from(self.shapes.iter())
+    }
+
+    /// The next run of this build can expect the same files.
+    pub fn note_whole_build(&mut self) {
+        for key in self.recall().roster_keys(&self.compiled.iter().map(String::as_str).collect()) {
+            self.shapes.insert(key.clone(), Shape::default());
+            self.fresh.insert(key);
+        }
+    }
+
     /// In a build that failed, any stage may have been cut short. So it may only raise a peak.
     pub fn distrust_this_run(&mut self) {
+        self.fresh.retain(|key| !recall::is_on_a_roster(key));
         self.fresh.retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak > *peak));
     }
 
@@ -112,6 +130,9 @@ impl History {
             self.set(&stage.key, Shape { later: known.later, ..shape });
         } else if shape.peak >= known.peak / 10 * 9 {
             self.set(&stage.key, Shape { peak: shape.peak.max(known.peak), later: known.later, ..shape });
+        }
+        if stage.has_source {
+            self.compiled.insert(stage.key.source().into());
         }
         self.fresh.insert(stage.key.clone());
     }

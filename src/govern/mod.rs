@@ -5,6 +5,7 @@
 // The Windows layer only measures, so most of this is not reached there.
 #![cfg_attr(windows, allow(dead_code))]
 
+mod curve;
 mod engine;
 pub mod events;
 mod forecast;
@@ -12,11 +13,11 @@ mod history;
 pub mod os;
 mod policy;
 pub mod profile;
-// It is the same on every system, and takes minutes under Wine.
-#[cfg(all(test, target_os = "linux"))]
-mod simulator;
-mod stages;
+mod recall;
+pub mod simulator;
+pub mod stages;
 
-pub use engine::{Engine, USUAL_INTERVALS};
+pub use engine::{DiskRoom, Engine, USUAL_INTERVALS};
 pub use history::History;
 pub use policy::Order;
+pub use recall::Recalled;

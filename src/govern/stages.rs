@@ -3,7 +3,16 @@
 use serde::Deserialize;
 use std::{path::Path, sync::LazyLock};
 
-const SOURCES: &[&str] = &["cu", "cpp", "cc", "cxx", "c", "ii", "ptx", "rs", "f", "f90"];
+const SOURCES: &[&str] = &[
+    "cu", "cpp", "cc", "cxx", "c++", "cp", "c", "ii", "i", "ptx", "rs", "f", "f90", "s", "m", "mm", "hip",
+    "cppm",
+];
+/// Compiled only when nothing else is named, as for a precompiled header.
+const HEADERS: &[&str] = &["h", "hh", "hpp", "hxx", "cuh"];
+/// What nvcc puts between a source's name and the extension of a file that it makes from it.
+const NVCC_MARKS: &[&str] = &["cpp1", "cpp4", "cudafe1", "stub", "reg", "fatbin", "compute_", "sm_"];
+/// Flags whose value may look like a source, and is not the one being compiled.
+const TAKE_A_FILE: &[&str] = &["-o", "-include", "-imacros", "--gen_c_file_name", "--stub_file_name"];
 const LONGEST_NAME: usize = 120;
 
 /// One entry of stages.toml, which explains the fields.
@@ -37,6 +46,8 @@ pub struct Identity {
     pub program: String,
     /// The source's name without its folder or extension.
     pub source: String,
+    /// It works on a file of the build, unlike a linker or a test of the compiler.
+    pub has_source: bool,
     pub key: Key,
     /// Its kind may be redone, and it names its output and takes nothing from its standard input.
     pub looks_repeatable: bool,
@@ -58,31 +69,71 @@ impl Identity {
         let after = |flags: &[&str]| {
             arguments.windows(2).find(|pair| flags.contains(&pair[0].as_str())).map(|pair| pair[1].as_str())
         };
-        let is_source = |word: &&str| {
-            !word.starts_with('-')
-                && Path::new(word).extension().is_some_and(|end| SOURCES.iter().any(|source| end == *source))
-        };
         let output = after(&["-o", "--gen_c_file_name"]);
-        let path = after(&["--orig_src_file_name", "--crate-name"]).or_else(|| words().find(is_source));
-        let source = source_name(path.or(output).unwrap_or(program));
+        let input = |extensions| {
+            let is_input = |(before, word): &(&str, &str)| {
+                !word.starts_with('-') && !TAKE_A_FILE.contains(before) && has_extension(word, extensions)
+            };
+            [""].into_iter().chain(words()).zip(words()).find(is_input).map(|(_, word)| word)
+        };
+        let path = after(&["--orig_src_file_name", "--crate-name", "-main-file-name"])
+            .or_else(|| input(SOURCES))
+            .or_else(|| after(&["-dumpbase"]).filter(|name| Path::new(name).extension().is_some()))
+            .or_else(|| input(HEADERS));
+        let named = path.and_then(source_name);
+        let has_source = named.is_some();
+        let source = named.or_else(|| source_name(output.filter(|_| path.is_none())?)).unwrap_or_else(|| {
+            let reads_a_pipe = words().filter(|word| *word == "-").count() > usize::from(output == Some("-"));
+            if reads_a_pipe { "(standard input)" } else { "(no file)" }.into()
+        });
 
         let arch = after(&["-arch"])
             .or_else(|| words().find_map(|word| word.strip_prefix("-arch=")))
             .and_then(|arch| arch.rsplit('_').next());
         let key = Key {
             stage: if words().any(|word| word == "-E") { format!("{program} -E") } else { program.into() },
-            file: arch.map_or(source.clone(), |arch| format!("{source} {arch:.8}")),
+            file: arch
+                .map_or(short_name(&source).into(), |arch| format!("{} {arch:.8}", short_name(&source))),
         };
         let looks_repeatable = kind.redo && output.is_some() && words().all(|word| word != "-");
-        Some(Self { kind, program: program.into(), source, key, looks_repeatable })
+        Some(Self { kind, program: program.into(), source, has_source, key, looks_repeatable })
     }
 }
 
-fn source_name(path: &str) -> String {
-    let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+impl Key {
+    /// The `short_name` of its source.
+    pub fn source(&self) -> &str {
+        let is_arch = |word: &str| word.starts_with(|c: char| c.is_ascii_digit());
+        self.file.rsplit_once(' ').filter(|(_, last)| is_arch(last)).map_or(&self.file, |(source, _)| source)
+    }
+}
+
+pub fn is_source(path: &str) -> bool {
+    has_extension(path, SOURCES)
+}
+
+fn has_extension(path: &str, extensions: &[&str]) -> bool {
+    let extension = Path::new(path).extension();
+    extension.is_some_and(|end| extensions.iter().any(|known| end.eq_ignore_ascii_case(known)))
+}
+
+/// `None` for a pipe or a device, and for the file on which nvcc tests the host's compiler.
+pub fn source_name(path: &str) -> Option<String> {
+    let name = path.rsplit(['/', '\\']).next().filter(|_| path != "-" && !path.starts_with("/dev/null"))?;
     // nvcc's own files are named tmpxft_<pid>_<number>-<number>_<source>.<more>.
-    let name = name.strip_prefix("tmpxft_").and_then(|rest| rest.splitn(3, '_').nth(2)).unwrap_or(name);
-    name.chars().take_while(|c| *c != '.').take(LONGEST_NAME).collect()
+    let name = name.strip_prefix("tmpxft_").map_or(Some(name), |rest| rest.splitn(3, '_').nth(2))?;
+    let mut stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    while let Some((shorter, mark)) = stem.rsplit_once('.')
+        && NVCC_MARKS.iter().any(|known| mark == *known || (known.ends_with('_') && mark.starts_with(known)))
+    {
+        stem = shorter;
+    }
+    (!stem.is_empty()).then(|| stem.chars().take(LONGEST_NAME).collect())
+}
+
+/// What the profile knows a source by: its name up to the first dot.
+pub fn short_name(source: &str) -> &str {
+    source.split('.').next().unwrap_or(source)
 }
 
 #[cfg(test)]
@@ -113,6 +164,25 @@ mod tests {
         }
         let is_stage = |name| Kind::of(name).is_some();
         assert!(is_stage("clang++-18") && is_stage("clang-18.1") && is_stage("cc1") && !is_stage("ninja"));
+    }
+
+    #[test]
+    fn every_stage_is_named_after_its_file_or_is_known_to_have_none() {
+        for (line, source, has_source) in [
+            ("cc1plus -quiet main.C -quiet -dumpbase main.C -dumpbase-ext .C -o /tmp/cc1.s", "main", true),
+            ("cc1plus -quiet a/k.inl -dumpbase k.inl -o /tmp/cc1.s", "k", true),
+            ("cc1plus -quiet -include first.h -include more.c gemm.v2.cpp -o /tmp/cc1.s", "gemm.v2", true),
+            ("cc1plus -E all.hpp -o /tmp/all.ii", "all", true),
+            ("ptxas /tmp/tmpxft_0a_00-6_gemm.v2.compute_80.ptx -o x.cubin", "gemm.v2", true),
+            ("cc1plus -E -quiet - -dumpbase -", "(standard input)", false),
+            ("cc1plus -E -quiet /dev/null -dumpbase null", "(no file)", false),
+            ("cc1plus -E /tmp/tmpxft_0a_00000000-2.cpp -o -", "(no file)", false),
+            ("ld -shared -o build/ext.so a.o", "ext", false),
+        ] {
+            let words: Vec<String> = line.split(' ').map(Into::into).collect();
+            let identity = Identity::of(&words[0], &words[1..]).unwrap();
+            assert_eq!((identity.source.as_str(), identity.has_source), (source, has_source), "{line}");
+        }
     }
 
     proptest! {

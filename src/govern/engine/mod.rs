@@ -1,19 +1,24 @@
 //! The loop behind every governed build: look, decide, carry out, and tell.
 
 mod compiles;
+mod disks;
 #[cfg(test)]
 mod tests;
 mod tracked;
 mod trends;
 
 use super::{
-    events::{Event, Usage},
+    events::{Event, Usage, Work},
     forecast::Circumstances,
     history::History,
     os::{Budget, Observed, Os, Snapshot, StageId, State},
     policy::{self, Mode, Order, Room, path, tightest},
+    recall::Recalled,
 };
+use crate::units::MIB;
 use compiles::Compiles;
+pub use disks::DiskRoom;
+use disks::{Disks, Writer};
 use std::{
     collections::{BTreeMap, HashMap},
     ops::RangeInclusive,
@@ -28,6 +33,10 @@ pub const USUAL_INTERVALS: RangeInclusive<f64> = 0.05..=0.25;
 const BRIEF: f64 = 0.5;
 /// Seconds without a stage after which a build is taken to be over.
 const BUILD_OVER: f64 = 60.0;
+/// Seconds between two lists of every stage's work.
+const SURVEY: f64 = 0.5;
+/// Swap is asked for when a stage has less than a tenth of its room left, or less than this.
+const LEAST_LEEWAY: u64 = 64 * MIB;
 
 pub struct Engine<O> {
     pub os: O,
@@ -37,10 +46,15 @@ pub struct Engine<O> {
     intervals: RangeInclusive<f64>,
     stages: BTreeMap<StageId, Tracked>,
     compiles: Compiles,
+    disks: Disks,
+    recalled: Option<Rc<Recalled>>,
     builds: BTreeMap<Rc<str>, BuildTrend>,
     budgets: HashMap<Rc<str>, BudgetTrend>,
     last_budgets: Vec<Budget>,
     last_look: f64,
+    last_survey: f64,
+    /// When a stage last ended.
+    last_stage: f64,
     /// When a stage last began or ended, or seemed about to begin.
     last_change: f64,
 }
@@ -54,10 +68,14 @@ impl<O: Os> Engine<O> {
             intervals,
             stages: BTreeMap::new(),
             compiles: Compiles::default(),
+            disks: Disks::default(),
+            recalled: None,
             builds: BTreeMap::new(),
             budgets: HashMap::new(),
             last_budgets: Vec::new(),
             last_look: 0.0,
+            last_survey: 0.0,
+            last_stage: 0.0,
             last_change: 0.0,
         }
     }
@@ -71,22 +89,39 @@ impl<O: Os> Engine<O> {
         &self.last_budgets
     }
 
+    /// Tells it of the disks that compiles write to, in the same order each time.
+    pub fn keep_to(&mut self, disks: impl IntoIterator<Item = DiskRoom>) {
+        self.disks.measure(disks);
+    }
+
     /// One turn of the loop. Returns the seconds until the next is due.
     pub fn step(&mut self, tell: &mut impl FnMut(Event)) -> f64 {
         let mut snapshot = self.os.look();
-        self.follow(std::mem::take(&mut snapshot.stages), snapshot.now, tell);
+        self.follow(std::mem::take(&mut snapshot.stages), &snapshot, tell);
         if snapshot.is_stirring {
             self.last_change = snapshot.now;
         }
+        self.survey(snapshot.now, tell);
         tell(Event::Looked(self.usage(&snapshot)));
         let rooms = self.rooms(&snapshot);
+        self.ask_for_swap(&rooms, &snapshot.budgets, tell);
         let interval = self.interval(&snapshot);
         self.last_budgets = snapshot.budgets;
         if !self.governs {
             return interval;
         }
+        let interval = match self.hold_for_disks(rooms[0].cpus, snapshot.now, tell) {
+            true => *self.intervals.start(),
+            false => interval,
+        };
         let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
-        let orders = policy::decide(&stages, &builds, &rooms);
+        let mut orders = policy::decide(&stages, &builds, &rooms);
+        // To the policy a held stage is a waiting one, which it leaves running.
+        for (stage, order) in self.stages.values().zip(&mut orders) {
+            if stage.is_held && *order == Order::Run {
+                *order = Order::Pause;
+            }
+        }
         // Memory that was taken from a stage is put to use at once.
         if self.carry_out(&orders, &rooms, tell) { 0.0 } else { interval }
     }
@@ -108,22 +143,37 @@ impl<O: Os> Engine<O> {
             self.history.note_peak(&stage.seen.identity, stage.forecast.highest);
             tell(Event::Ended(stage.record));
         }
+        // The node's governor sees many builds, and the end of none.
+        if !self.history.keeps_peaks {
+            self.history.note_whole_build();
+        }
         (self.history, self.os)
     }
 
-    fn follow(&mut self, observed: Vec<Observed>, now: f64, tell: &mut impl FnMut(Event)) {
+    fn follow(&mut self, observed: Vec<Observed>, snapshot: &Snapshot, tell: &mut impl FnMut(Event)) {
+        let now = snapshot.now;
+        if self.stages.is_empty() && now - self.last_stage > BUILD_OVER {
+            self.recalled = None;
+        }
         let before = std::mem::replace(&mut self.last_look, now);
         let mut present: Vec<StageId> = observed.iter().map(|seen| seen.id).collect();
         present.sort_unstable();
         for (_, stage) in self.stages.extract_if(.., |id, _| present.binary_search(id).is_err()) {
             self.compiles.stage_ended(&stage.seen.identity, stage.forecast.shape(), now, &mut self.history);
-            self.last_change = now;
+            (self.last_change, self.last_stage) = (now, now);
             tell(Event::Ended(stage.record));
         }
         for seen in observed {
             let Some(stage) = self.stages.get_mut(&seen.id) else {
                 self.compiles.stage_began(&seen.identity);
-                self.stages.insert(seen.id, Tracked::new(seen, now));
+                tell(Event::Began {
+                    stage: seen.identity.clone(),
+                    build: seen.build.clone(),
+                    origin: self.os.origin(seen.id),
+                    recalled: self.recalled.get_or_insert_with(|| self.history.recall().into()).clone(),
+                });
+                let (budget, known) = (&snapshot.budgets[seen.budget], self.history.estimate(&seen.identity));
+                self.stages.insert(seen.id, Tracked::new(seen, budget, known.is_timed, now));
                 self.last_change = now;
                 continue;
             };
@@ -138,6 +188,55 @@ impl<O: Os> Engine<O> {
         self.compiles.settle(now, &mut self.history);
     }
 
+    fn survey(&mut self, now: f64, tell: &mut impl FnMut(Event)) {
+        if now - self.last_survey >= SURVEY && !self.stages.is_empty() {
+            self.last_survey = now;
+            let work = |stage: &Tracked| Work {
+                stage: stage.seen.identity.clone(),
+                build: stage.seen.build.clone(),
+                worked: stage.forecast.worked,
+            };
+            tell(Event::Working(self.stages.values().map(work).collect()));
+        }
+    }
+
+    fn ask_for_swap(&mut self, rooms: &[Room], budgets: &[Budget], tell: &mut impl FnMut(Event)) {
+        for stage in self.stages.values_mut().filter(|stage| budgets[stage.seen.budget].more_swap_helps) {
+            let (room, size) = (tightest(rooms, stage.seen.budget), stage.forecast.size());
+            let left = (room + rooms[stage.seen.budget].swap).saturating_sub(stage.seen.resident);
+            // A small stage beside something else that has taken the memory is not the trouble.
+            let is_short = left < LEAST_LEEWAY.max(room / 10) && size >= LEAST_LEEWAY;
+            if is_short && size > stage.short_of_swap_at + stage.short_of_swap_at / 20 {
+                stage.short_of_swap_at = size;
+                tell(Event::ShortOfSwap { stage: stage.seen.identity.clone(), size });
+            }
+        }
+    }
+
+    /// Returns whether that leaves a CPU idle.
+    fn hold_for_disks(&mut self, cpus: u32, now: f64, tell: &mut impl FnMut(Event)) -> bool {
+        if self.disks.are_roomy(self.stages.len()) {
+            self.stages.values_mut().for_each(|stage| stage.is_held = false);
+            return false;
+        }
+        let writer = |stage: &Tracked| Writer {
+            compile: (stage.seen.build.clone(), stage.seen.identity.source.clone()),
+            is_running: stage.seen.state == State::Busy,
+            has_begun: stage.has_had_a_turn
+                || stage.mode() == Mode::Unpausable
+                || self.compiles.has_ended_a_stage(&stage.seen.identity),
+            is_waiting: stage.mode() == Mode::Waiting,
+        };
+        let holds = self.disks.holds(&self.stages.values().map(writer).collect::<Vec<_>>(), now);
+        for (stage, hold) in self.stages.values_mut().zip(&holds) {
+            stage.is_held = hold.is_some() && stage.seen.allows.pause && stage.seen.state != State::Stopped;
+        }
+        let free_to_run = self.stages.values().filter(|stage| !stage.is_held).count();
+        let reason = holds.into_iter().flatten().next().filter(|_| free_to_run < self.stages.len());
+        let costs_time = reason.filter(|_| free_to_run < cpus as usize);
+        costs_time.inspect(|disk| tell(Event::HeldForDisk(*disk))).is_some()
+    }
+
     fn usage(&self, snapshot: &Snapshot) -> Usage {
         let count = |states: &[State]| self.stages().filter(|seen| states.contains(&seen.state)).count();
         let root = &snapshot.budgets[0];
@@ -148,6 +247,7 @@ impl<O: Os> Engine<O> {
             swap: root.swapped,
             running: count(&[State::Busy]),
             paused: count(&[State::Paused, State::Stopped]),
+            held: self.stages.values().filter(|stage| stage.is_held).count(),
             cpus: root.cpus,
         }
     }
@@ -221,7 +321,7 @@ impl<O: Os> Engine<O> {
                 build: names.partition_point(|name| **name < seen.build),
                 room: seen.budget,
                 outlook: stage.forecast.outlook(estimate, around),
-                mode: stage.mode(),
+                mode: if stage.is_held { Mode::Waiting } else { stage.mode() },
                 paused_for: stage.paused_for,
                 has_had_a_turn: stage.has_had_a_turn,
                 continues_a_compile: self.compiles.has_ended_a_stage(&seen.identity),

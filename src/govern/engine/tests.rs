@@ -16,13 +16,22 @@ struct Fake {
     stages: Vec<Observed>,
     orders: Vec<(StageId, Order)>,
     refuses_redo: bool,
+    swap: u64,
+    may_swap: bool,
 }
 
 impl Os for Fake {
     fn look(&mut self) -> Snapshot {
         self.now += TICK;
         let used = self.stages.iter().map(|stage| stage.resident).sum();
-        let budget = Budget { memory: self.memory, used, cpus: 1, ..Budget::default() };
+        let budget = Budget {
+            memory: self.memory,
+            used,
+            cpus: 1,
+            swap_free: self.swap,
+            more_swap_helps: self.may_swap,
+            ..Budget::default()
+        };
         Snapshot { now: self.now, budgets: vec![budget], stages: self.stages.clone(), is_stirring: false }
     }
 
@@ -66,6 +75,7 @@ fn run_for(engine: &mut Engine<Fake>, seconds: f64) -> Vec<(StageId, Order)> {
 fn events_of_one_step(engine: &mut Engine<Fake>) -> Vec<Event> {
     let mut events = Vec::new();
     engine.step(&mut |event| events.push(event));
+    events.retain(|event| !matches!(event, Event::Working(_)));
     events
 }
 
@@ -135,6 +145,27 @@ fn a_stage_that_ends_is_reported_and_learned() {
     );
     let learned = engine.history.estimate(&ended).likely;
     assert_eq!((learned.peak, learned.seconds.round()), (200 * MIB, 2.0));
+}
+
+#[test]
+fn swap_is_asked_for_only_when_it_is_lacking_and_would_help() {
+    for (mib, swap, may_swap, asks) in
+        [(900, 0, true, 1), (700, 0, true, 0), (900, 500, true, 0), (900, 0, false, 0)]
+    {
+        let mut engine = engine(&[mib]);
+        (engine.os.swap, engine.os.may_swap) = (swap * MIB, may_swap);
+        let events = (0..5).flat_map(|_| events_of_one_step(&mut engine));
+        assert_eq!(events.filter(|event| matches!(event, Event::ShortOfSwap { .. })).count(), asks);
+    }
+}
+
+#[test]
+fn a_full_disk_that_is_being_freed_pauses_the_build_until_it_has_room() {
+    let mut engine = engine(&[100]);
+    engine.keep_to([DiskRoom { free: MIB, is_being_freed: true }]);
+    assert_eq!(run_for(&mut engine, 1.0), [(0, Order::Pause)]);
+    engine.keep_to([DiskRoom { free: 500 * MIB, is_being_freed: true }]);
+    assert_eq!(run_for(&mut engine, 1.0), [(0, Order::Run)]);
 }
 
 #[test]

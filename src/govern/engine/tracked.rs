@@ -4,7 +4,7 @@ use crate::{
     govern::{
         events::StageRecord,
         forecast::Forecast,
-        os::{Observed, State},
+        os::{Budget, Observed, State},
         policy::Mode,
     },
     units::MIB,
@@ -32,6 +32,10 @@ pub struct Tracked {
     pub has_had_a_turn: bool,
     /// Paging out takes several looks, and counts once.
     pub is_paging_out: bool,
+    /// It waits for room on a disk.
+    pub is_held: bool,
+    /// Its size when it was last said to be short of swap.
+    pub short_of_swap_at: u64,
 }
 
 /// A stretch of running in which the size has not changed.
@@ -43,10 +47,15 @@ struct Steady {
 }
 
 impl Tracked {
-    pub fn new(seen: Observed, now: f64) -> Self {
+    pub fn new(seen: Observed, budget: &Budget, was_known: bool, now: f64) -> Self {
         let record = StageRecord {
             file: seen.identity.source.clone(),
             stage: seen.identity.program.clone(),
+            has_source: seen.identity.has_source,
+            build: seen.build.clone(),
+            budget_bytes: budget.memory,
+            cpus: budget.cpus,
+            was_known,
             start: now,
             ..StageRecord::default()
         };
@@ -58,6 +67,8 @@ impl Tracked {
             steady: Steady::default(),
             has_had_a_turn: false,
             is_paging_out: false,
+            is_held: false,
+            short_of_swap_at: 0,
             seen: seen.clone(),
         };
         stage.update(seen, now, now);
@@ -81,6 +92,7 @@ impl Tracked {
             self.steady = Steady { size: self.forecast.size(), ..Steady::default() };
         }
         self.record.end = now;
+        self.record.curve.note(self.forecast.worked, self.forecast.size());
         self.record.peak_bytes = self.record.peak_bytes.max(self.forecast.highest);
         self.record.cpu_seconds = seen.cpu_seconds;
         self.seen = seen;

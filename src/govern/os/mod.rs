@@ -7,7 +7,7 @@ pub mod windows;
 
 use super::{policy::Order, stages::Identity};
 use anyhow::Result;
-use std::rc::Rc;
+use std::{path::PathBuf, rc::Rc};
 
 pub trait Os {
     fn look(&mut self) -> Snapshot;
@@ -15,6 +15,45 @@ pub trait Os {
     /// Called only for an order that changes something. After a failure, later snapshots must say
     /// that the stage does not allow that order.
     fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()>;
+
+    /// Asked once, after the look that first showed the stage.
+    fn origin(&self, _stage: StageId) -> Origin {
+        Origin::default()
+    }
+}
+
+/// Where a stage comes from, as far as that is known.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    pub is_in_container: bool,
+    pub ninja: Option<Ninja>,
+}
+
+/// A running ninja. Its paths lead nowhere once it has ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ninja {
+    /// It holds `build.ninja`.
+    pub folder: PathBuf,
+    /// Where its absolute paths start, which matters in a container.
+    pub root: PathBuf,
+    /// It was asked for some targets, so it may leave files out.
+    pub has_targets: bool,
+}
+
+/// A limit on one process's memory, and how much of it the process came to have.
+#[derive(Debug, Clone)]
+pub struct Ceiling {
+    pub process: String,
+    /// Of `ulimit`.
+    pub flag: &'static str,
+    pub limit: u64,
+    pub reached: u64,
+}
+
+impl Ceiling {
+    pub fn share(&self) -> f64 {
+        self.reached as f64 / self.limit.max(1) as f64
+    }
 }
 
 /// Never used twice, unlike a process's number.
@@ -43,6 +82,8 @@ pub struct Budget {
     pub used: u64,
     pub swapped: u64,
     pub swap_free: u64,
+    /// The limit is real, and what is below it may use more swap than there is.
+    pub more_swap_helps: bool,
     pub cpus: u32,
 }
 

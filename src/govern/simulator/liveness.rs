@@ -3,7 +3,8 @@
 use super::{
     machine::{Build, Machine},
     run::governed,
-    workload::{Compile, Dependency, EPYC, Manner, Script, shuffled},
+    script::{Compile, Dependency, Manner, Script},
+    workload::{EPYC, shuffled},
 };
 use crate::{
     govern::history::History,

@@ -1,6 +1,6 @@
 //! A machine that exists only as numbers, behind the same trait as a real one.
 
-use super::workload::{Compile, Dependency, Manner, Script};
+use super::script::{Compile, Dependency, Manner, Script};
 use crate::govern::{
     os::{Allows, Budget, Observed, Os, Snapshot, StageId, State},
     policy::Order,
@@ -52,9 +52,11 @@ pub struct Machine<'a> {
 
 impl Process<'_> {
     fn size(&self) -> u64 {
-        let (sizes, second) = (&self.script.sizes, self.worked as usize);
-        let from = if second == 0 { 0.0 } else { sizes[second - 1] };
-        (from + (sizes.get(second).unwrap_or(&from) - from) * self.worked.fract()) as u64
+        let sizes = &self.script.sizes;
+        let place = self.worked * (sizes.len() as f64 / self.script.seconds);
+        let next = (place as usize).min(sizes.len());
+        let from = if next == 0 { 0.0 } else { sizes[next - 1] };
+        (from + (sizes.get(next).unwrap_or(&from) - from) * place.fract()) as u64
     }
 }
 
@@ -79,6 +81,10 @@ impl<'a> Machine<'a> {
         self.processes.is_empty()
     }
 
+    pub fn stages(&self) -> usize {
+        self.processes.len()
+    }
+
     pub fn advance(&mut self, seconds: f64) {
         let unpaused = (0..self.processes.len()).filter(|at| self.processes[*at].state != State::Paused);
         let unpaused: Vec<usize> = unpaused.collect();
@@ -93,7 +99,7 @@ impl<'a> Machine<'a> {
                 process.cpu_seconds += share;
             }
             if wait.is_none() {
-                process.worked = (process.worked + share).min(process.script.sizes.len() as f64);
+                process.worked = (process.worked + share).min(process.script.seconds);
             }
         }
         self.now += seconds;
@@ -102,7 +108,7 @@ impl<'a> Machine<'a> {
             self.builds[build].peak = self.builds[build].peak.max(self.held(Some(build)));
         }
 
-        let has_ended = |process: &mut Process| process.worked >= process.script.sizes.len() as f64;
+        let has_ended = |process: &mut Process| process.worked >= process.script.seconds;
         for ended in self.processes.extract_if(.., has_ended).collect::<Vec<_>>() {
             self.builds[ended.build].ended_at = self.now;
             if let Some([next, later @ ..]) = ended.later {

@@ -1,9 +1,18 @@
 //! Runs the engine against recorded compiles, on machines of any size.
 //!
+//! `what_if` does that with a build's own trace. The rest tests the governor, and
 //! `benches/run simulator` prints the table in docs/benchmarks.md.
 
-mod liveness;
 mod machine;
-mod run;
+mod script;
+pub mod what_if;
+
+// These are the same on every system, and take minutes under Wine.
+#[cfg(all(test, target_os = "linux"))]
+mod liveness;
+#[cfg(all(test, target_os = "linux"))]
+pub mod run;
+#[cfg(all(test, target_os = "linux"))]
 mod speed;
-mod workload;
+#[cfg(all(test, target_os = "linux"))]
+pub mod workload;

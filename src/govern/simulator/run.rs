@@ -1,7 +1,11 @@
 //! One simulated build, from its first compile to its last.
 
-use super::machine::Machine;
-use crate::govern::{engine::Engine, history::History};
+use super::{
+    machine::{Build, Machine},
+    script::Compile,
+    what_if::Setup,
+};
+use crate::govern::{engine::Engine, events::Event, history::History};
 
 /// Seconds between looks. A real governor looks up to five times as often.
 const STEP: f64 = 0.25;
@@ -9,11 +13,26 @@ const LONGEST_BUILD: f64 = 1e5;
 
 /// Returns the machine as the builds left it. `history` keeps what was learned.
 pub fn governed<'a>(machine: Machine<'a>, history: &mut History) -> Machine<'a> {
-    let mut engine = Engine::new(machine, std::mem::take(history), true, STEP..=STEP);
+    followed(machine, history, true, &mut drop)
+}
+
+/// For the tests of what is made from events. Returns the seconds that the build takes.
+pub fn told(compiles: &[Compile], setup: Setup, history: &mut History, tell: &mut impl FnMut(Event)) -> f64 {
+    let build = Build::new("", compiles, setup.jobs, setup.memory);
+    followed(Machine::new(vec![build], setup.cpus, setup.memory), history, setup.governed, tell).now
+}
+
+fn followed<'a>(
+    machine: Machine<'a>,
+    history: &mut History,
+    governs: bool,
+    tell: &mut impl FnMut(Event),
+) -> Machine<'a> {
+    let mut engine = Engine::new(machine, std::mem::take(history), governs, STEP..=STEP);
     loop {
-        let interval = engine.step(&mut drop);
+        let interval = engine.step(tell);
         if engine.os.is_done() {
-            let (learned, machine) = engine.finish(&mut drop);
+            let (learned, machine) = engine.finish(tell);
             *history = learned;
             return machine;
         }

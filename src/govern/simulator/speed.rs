@@ -3,7 +3,8 @@
 use super::{
     machine::{Build, Machine},
     run::{governed, ungoverned},
-    workload::{Compile, EPYC, MAMBA, XEON, shuffled},
+    script::Compile,
+    workload::{EPYC, MAMBA, XEON, shuffled},
 };
 use crate::{
     govern::history::History,

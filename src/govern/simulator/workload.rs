@@ -1,51 +1,12 @@
 //! Builds to simulate, made from recorded compiles.
 
+use super::script::{Compile, Script};
 use crate::{govern::stages::Identity, units::MIB};
 use serde_json::Value;
-use std::rc::Rc;
 
 pub const EPYC: &str = include_str!("../../../tests/fixtures/traces/epyc.json");
 pub const XEON: &str = include_str!("../../../tests/fixtures/traces/xeon.json");
 pub const MAMBA: &str = include_str!("../../../tests/fixtures/traces/mamba.json");
-
-/// The stages of one file, in order.
-pub type Compile = Vec<Script>;
-
-#[derive(Debug, Clone)]
-pub struct Script {
-    pub identity: Rc<Identity>,
-    /// Its size at the end of each second of work.
-    pub sizes: Vec<f64>,
-    /// What it does after that many seconds.
-    pub dependency: Option<(usize, Dependency)>,
-    pub can_redo: bool,
-}
-
-#[derive(Debug, Clone)]
-pub enum Dependency {
-    /// It starts this stage, and sleeps until that has ended, as a linker does with lto1.
-    Child(Box<Script>),
-    /// It takes the lock of this number, and keeps it until it ends.
-    Lock(usize, Manner),
-}
-
-/// How a stage waits for a lock.
-#[derive(Debug, Clone, Copy)]
-pub enum Manner {
-    Sleeps,
-    Polls,
-    Spins,
-}
-
-impl Script {
-    pub fn new(program: &str, source: &str, sizes: Vec<f64>) -> Self {
-        let mut words = program.split(' ').map(str::to_owned);
-        let program = words.next().unwrap();
-        let arguments: Vec<String> = words.chain([format!("{source}.cu")]).collect();
-        let identity = Rc::new(Identity::of(&program, &arguments).unwrap());
-        Self { identity, sizes, dependency: None, can_redo: true }
-    }
-}
 
 /// `count` compiles in a seeded order, each scaled in size by a factor within `spread` of 1.
 pub fn shuffled(sets: &[&str], count: usize, mut seed: u64, spread: f64) -> Vec<Compile> {

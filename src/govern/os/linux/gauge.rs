@@ -21,6 +21,16 @@ pub struct Gauge {
     /// What sharing adds to its own pages or takes from them, and when to measure that again.
     correction: i64,
     correction_due: f64,
+    /// Its address space and its data, and once it is large, what `ulimit` allows of each.
+    mappings: [u64; 2],
+    limits: Option<[Option<u64>; 2]>,
+}
+
+struct Sizes {
+    /// Resident bytes: the anonymous ones, and those of files and shared mappings.
+    own: u64,
+    mapped: u64,
+    mappings: [u64; 2],
 }
 
 impl Gauge {
@@ -35,12 +45,18 @@ impl Gauge {
             mapped_when_checked: 0,
             correction: 0,
             correction_due: 0.0,
+            mappings: [0; 2],
+            limits: None,
         })
     }
 
     /// `None` once the process has ended.
     pub fn read(&mut self, now: f64, swap_exists: bool) -> Option<()> {
-        let (own, mapped) = self.own_and_mapped()?;
+        let Sizes { own, mapped, mappings } = self.sizes()?;
+        self.mappings = mappings;
+        if self.limits.is_none() && own >= NOTABLE {
+            self.limits = Some(proc::soft_limits(self.pid, ["Max address space", "Max data size"]));
+        }
         if mapped.abs_diff(self.mapped_when_checked) >= NOTABLE {
             self.mapped_when_checked = mapped;
             self.shares_memory |= Fields::of(self.pid, "status")?.bytes("RssShmem") >= Some(MIB);
@@ -68,19 +84,29 @@ impl Gauge {
         }
     }
 
-    pub fn is_alive(&self) -> bool {
-        self.own_and_mapped().is_some()
+    /// Each limit that it has: the flag of `ulimit`, the bytes allowed and the bytes in use.
+    pub fn limits(&self) -> impl Iterator<Item = (&'static str, u64, u64)> {
+        let limits = ["-v", "-d"].into_iter().zip(self.limits.unwrap_or_default()).zip(self.mappings);
+        limits.filter_map(|((flag, limit), used)| Some((flag, limit?, used)))
     }
 
-    /// Resident bytes: the anonymous ones, and those of files and shared mappings.
-    fn own_and_mapped(&self) -> Option<(u64, u64)> {
+    pub fn is_alive(&self) -> bool {
+        self.sizes().is_some()
+    }
+
+    fn sizes(&self) -> Option<Sizes> {
         let mut buffer = [0; 96];
         let text = str::from_utf8(proc::read_into(&self.statm, &mut buffer)?).ok()?;
         let mut sizes = text.split(' ').map_while(|pages| pages.parse::<u64>().ok());
         let (virtual_size, resident, mapped) = (sizes.next()?, sizes.next()?, sizes.next()?);
+        let data = sizes.nth(2).unwrap_or(0);
         let page = rustix::param::page_size() as u64;
         // A zombie has no address space.
-        (virtual_size > 0).then(|| (resident.saturating_sub(mapped) * page, mapped * page))
+        (virtual_size > 0).then(|| Sizes {
+            own: resident.saturating_sub(mapped) * page,
+            mapped: mapped * page,
+            mappings: [virtual_size * page, data * page],
+        })
     }
 
     fn proportional(&self) -> Option<u64> {

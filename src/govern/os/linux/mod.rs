@@ -1,8 +1,10 @@
 //! The Linux layers: `Tree` for one build and `Node` for a whole machine, over the same parts.
 
+mod ceiling;
 mod census;
 mod gauge;
 mod inject;
+mod ninja;
 mod node;
 mod oom;
 mod pause;

@@ -2,22 +2,26 @@
 
 use super::{
     census::Census,
+    ninja,
+    oom::Kills,
     proc::{self, Fields, Stat},
     rehearsal::Reach,
-    stages::Stages,
+    stages::{self, Stages},
     witness::Signs,
 };
 use crate::{
     govern::{
-        os::{Budget, Os, Snapshot, StageId},
+        os::{Budget, Origin, Os, Snapshot, StageId},
         policy::Order,
+        stages::{Identity, Kind},
     },
     host::{
         self, Memory,
-        cgroup::{Groups, Hierarchy, Limits},
+        cgroup::{self, Groups, Hierarchy, Limits},
         sys,
     },
     text,
+    units::MIB,
 };
 use anyhow::Result;
 use std::{
@@ -74,6 +78,7 @@ pub struct Node {
     builds: BTreeMap<Rc<str>, Build>,
     memory: Memory,
     swap_exists: bool,
+    kills: Kills,
 }
 
 impl Scope {
@@ -101,11 +106,38 @@ impl Node {
             builds: BTreeMap::new(),
             memory: host::machine_memory()?,
             swap_exists: false,
+            kills: Kills::new(|| {
+                let counters = std::fs::read_to_string("/proc/vmstat").unwrap_or_default();
+                cgroup::sum(&counters, &["oom_kill"]).unwrap_or(0)
+            }),
         })
     }
 
     pub fn endings(&self) -> Vec<BorrowedFd<'_>> {
         self.stages.endings()
+    }
+
+    pub fn has_lost_a_stage(&self) -> bool {
+        self.kills.has_lost_one
+    }
+
+    /// A stage that a `run` governs, and that alone is about to outgrow the machine's memory and
+    /// swap. That `run` has no privilege to add any. Returns its size too.
+    pub fn others_stage_short_of_swap(&self) -> Option<(Identity, u64)> {
+        let Memory { total_bytes, available_bytes, swap_available_bytes, .. } = self.memory;
+        // It cannot be paused from here, so the swap has to come earlier than for one of our own.
+        if available_bytes + swap_available_bytes > (total_bytes / 8).max(400 * MIB) {
+            return None;
+        }
+        let is_others = |(pid, stat): &(i32, &Stat)| {
+            Kind::of(&stat.name).is_some() && Self::is_taken(&self.census, &self.signs, *pid)
+        };
+        let sized = |(pid, stat)| Some((Fields::of(pid, "status")?.bytes("RssAnon")?, pid, stat));
+        let stages: Vec<_> = self.census.all().filter(is_others).filter_map(sized).collect();
+        let (size, pid, stat) = *stages.iter().max_by_key(|(size, ..)| *size)?;
+        let all: u64 = stages.iter().map(|(size, ..)| size).sum();
+        let is_alone = size >= all / 10 * 9 && size >= total_bytes / 4;
+        Some((stages::identify(pid, &stat.name).filter(|_| is_alone)?, size))
     }
 
     /// Whether a `run` above the process governs it.
@@ -190,6 +222,7 @@ impl Node {
             name: "the machine".into(),
             memory: self.memory.available_bytes,
             swap_free: self.memory.swap_available_bytes,
+            more_swap_helps: true,
             cpus: self.cpus,
             ..Budget::default()
         };
@@ -221,8 +254,16 @@ impl Build {
         }
         let add = |budgets: &mut Vec<Budget>, name, parent: usize, limits: Limits, cpus| {
             let memory = limits.available.unwrap_or(u64::MAX);
-            let swap_free = budgets[parent].swap_free.min(limits.swap_available.unwrap_or(u64::MAX));
-            budgets.push(Budget { name, parent: Some(parent), memory, swap_free, cpus, ..Budget::default() });
+            let (above, allowed) = (&budgets[parent], limits.swap_available.unwrap_or(u64::MAX));
+            budgets.push(Budget {
+                name,
+                parent: Some(parent),
+                memory,
+                swap_free: above.swap_free.min(allowed),
+                more_swap_helps: above.more_swap_helps && allowed > above.swap_free,
+                cpus,
+                ..Budget::default()
+            });
             budgets.len() - 1
         };
         let (mut parent, all_cpus) = (0, budgets[0].cpus);
@@ -247,7 +288,11 @@ impl Os for Node {
         news.iter().for_each(|pid| self.notice(*pid, now));
 
         self.swap_exists |= self.memory.swap_available_bytes > 0;
-        self.stages.refresh(now, self.swap_exists);
+        let ended = self.stages.refresh(now, self.swap_exists).into_iter().max();
+        if !self.governs {
+            // Under a limit of its own, a container's victim need not be the largest on the machine.
+            self.kills.note(ended.unwrap_or(0), 0, now);
+        }
         if let Ok(memory) = host::machine_memory() {
             self.memory = memory;
         }
@@ -259,6 +304,16 @@ impl Os for Node {
 
     fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
         self.stages.carry_out(stage, order, self.epoch.elapsed().as_secs_f64())
+    }
+
+    fn origin(&self, stage: StageId) -> Origin {
+        let Some(pid) = self.stages.get(stage).map(|stage| stage.process.pid) else {
+            return Origin::default();
+        };
+        Origin {
+            is_in_container: Fields::of(pid, "status").is_some_and(|status| status.container_depth() > 0),
+            ninja: ninja::above(pid, &self.census),
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 //! learns how a process ended. So a kill is taken to be ours if, at that moment, one of our
 //! largest processes vanished or the command itself died of SIGKILL.
 
-use crate::{host::MemoryGauge, units::MIB};
+use crate::units::MIB;
 
 /// Seconds between reads of the count, and for which a rise in it can explain a loss.
 const POLL: f64 = 0.5;
@@ -12,6 +12,7 @@ const COINCIDENCE: f64 = 1.5;
 const SMALLEST_VICTIM: u64 = 16 * MIB;
 
 pub struct Kills {
+    read_count: Box<dyn Fn() -> u64>,
     count: u64,
     read_at: f64,
     rose_at: f64,
@@ -19,20 +20,21 @@ pub struct Kills {
 }
 
 impl Kills {
-    pub fn new(gauge: &MemoryGauge) -> Self {
-        Self { count: gauge.oom_kills(), read_at: 0.0, rose_at: f64::NEG_INFINITY, has_lost_one: false }
+    pub fn new(read_count: impl Fn() -> u64 + 'static) -> Self {
+        let (count, read_count) = (read_count(), Box::new(read_count));
+        Self { read_count, count, read_at: 0.0, rose_at: f64::NEG_INFINITY, has_lost_one: false }
     }
 
     /// The sizes are of the largest process that has ended since the last look, and that is left.
-    pub fn note(&mut self, gauge: &MemoryGauge, ended: u64, left: u64, now: f64) {
+    pub fn note(&mut self, ended: u64, left: u64, now: f64) {
         let is_likely_victim = ended >= SMALLEST_VICTIM.max(left / 2);
         if is_likely_victim || now - self.read_at >= POLL {
-            self.has_lost_one |= self.is_recent(gauge, now) && is_likely_victim;
+            self.has_lost_one |= self.is_recent(now) && is_likely_victim;
         }
     }
 
-    pub fn is_recent(&mut self, gauge: &MemoryGauge, now: f64) -> bool {
-        let count = gauge.oom_kills();
+    pub fn is_recent(&mut self, now: f64) -> bool {
+        let count = (self.read_count)();
         if std::mem::replace(&mut self.count, count) < count {
             self.rose_at = now;
         }

@@ -113,6 +113,14 @@ pub fn words(pid: i32, file: &str) -> Option<Vec<OsString>> {
     (!bytes.is_empty()).then(|| words.map(|word| OsString::from_vec(word.into())).collect())
 }
 
+/// Those lines of `limits`, each `None` if there is no limit.
+pub fn soft_limits<const N: usize>(pid: i32, names: [&str; N]) -> [Option<u64>; N] {
+    let table = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
+    names.map(|name| {
+        table.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+    })
+}
+
 /// The mappings whose pages are its own, and so can go to swap.
 pub fn private_ranges(pid: i32) -> Vec<Range<u64>> {
     parse_private_ranges(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/maps")).unwrap_or_default()))

@@ -19,7 +19,7 @@ pub struct Stage<P> {
     pub process: Process,
     pub place: P,
     id: StageId,
-    identity: Rc<Identity>,
+    pub identity: Rc<Identity>,
     is_fork: bool,
 }
 
@@ -48,6 +48,12 @@ impl<P> Stage<P> {
     }
 }
 
+pub fn identify(pid: i32, program: &str) -> Option<Identity> {
+    let words = proc::words(pid, "cmdline")?;
+    let arguments: Vec<String> = words.iter().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    Identity::of(program, &arguments)
+}
+
 impl<P> Stages<P> {
     pub fn new(reach: Reach) -> Self {
         Self { reach, by_pid: BTreeMap::new(), last_id: 0, unreleased: Vec::new() }
@@ -64,6 +70,10 @@ impl<P> Stages<P> {
     pub fn retain(&mut self, keep: impl Fn(&Stage<P>) -> bool) {
         let dismissed = self.by_pid.extract_if(.., |_, stage| !keep(stage));
         self.unreleased.extend(dismissed.map(|(_, stage)| stage.process.into_hold()));
+    }
+
+    pub fn get(&self, id: StageId) -> Option<&Stage<P>> {
+        self.iter().find(|stage| stage.id == id)
     }
 
     pub fn has(&self, pid: i32) -> bool {
@@ -98,10 +108,7 @@ impl<P> Stages<P> {
     }
 
     fn open(&mut self, pid: i32, stat: &Stat, parent: Option<&Stat>, place: P) -> Option<Stage<P>> {
-        let arguments = proc::words(pid, "cmdline")?;
-        let arguments: Vec<String> =
-            arguments.iter().skip(1).map(|word| word.to_string_lossy().into()).collect();
-        let identity = Rc::new(Identity::of(&stat.name, &arguments)?);
+        let identity = Rc::new(identify(pid, &stat.name)?);
         let redo = self.reach.allows.redo && identity.looks_repeatable && !stat.is_fork;
         let may_stop = !parent.is_some_and(|parent| pause::parent_minds_a_stop(stat, parent));
         let process =

@@ -1,8 +1,10 @@
 //! The OS layer for one build: the descendants of this process.
 
 use super::{
+    ceiling::Ceilings,
     census::Census,
     gauge::Gauge,
+    ninja,
     oom::Kills,
     proc::{self, Fields},
     rehearsal::Reach,
@@ -11,10 +13,10 @@ use super::{
 };
 use crate::{
     govern::{
-        os::{Budget, Os, Snapshot, StageId, State},
+        os::{Budget, Origin, Os, Snapshot, StageId, State},
         policy::Order,
     },
-    host::{self, Memory, MemoryGauge},
+    host::{self, Memory, MemoryGauge, cgroup::Groups},
     units::MIB,
 };
 use anyhow::Result;
@@ -56,13 +58,17 @@ pub struct Tree {
     gauge: MemoryGauge,
     memory: Memory,
     swap_exists: bool,
+    /// No cgroup above it forbids swap.
+    may_swap: bool,
     kills: Kills,
+    pub ceilings: Ceilings,
 }
 
 impl Tree {
     /// Call this before the build starts.
     pub fn new(reach: Reach, sign: Sign, epoch: Instant) -> Result<Self> {
         let (mut census, gauge) = (Census::new(), MemoryGauge::new());
+        let counter = MemoryGauge::new();
         census.refresh(0.0);
         Ok(Self {
             epoch,
@@ -78,7 +84,9 @@ impl Tree {
             nvcc_calls: Vec::new(),
             memory: gauge.read()?,
             swap_exists: false,
-            kills: Kills::new(&gauge),
+            may_swap: Groups::of_this_process("memory").memory().swap_available != Some(0),
+            kills: Kills::new(move || counter.oom_kills()),
+            ceilings: Ceilings::default(),
             gauge,
         })
     }
@@ -115,7 +123,7 @@ impl Tree {
     }
 
     pub fn ran_out_of_memory(&mut self, command_was_killed: bool) -> bool {
-        self.kills.has_lost_one || (command_was_killed && self.kills.is_recent(&self.gauge, self.now()))
+        self.kills.has_lost_one || (command_was_killed && self.kills.is_recent(self.now()))
     }
 
     fn now(&self) -> f64 {
@@ -199,6 +207,17 @@ impl Tree {
         ended.map(|(_, helper)| helper.gauge.resident).collect()
     }
 
+    fn note_ceilings(&mut self) {
+        for stage in self.stages.iter() {
+            let name = || format!("{} of {}", stage.identity.program, stage.identity.source);
+            self.ceilings.note(&stage.process.gauge, name);
+        }
+        for (pid, helper) in &self.helpers {
+            let name = || self.census.get(*pid).map_or("a process".into(), |stat| stat.name.clone());
+            self.ceilings.note(&helper.gauge, name);
+        }
+    }
+
     fn gauges(&self) -> impl Iterator<Item = (i32, &Gauge)> {
         let stages = self.stages.iter().map(|stage| (stage.place, &stage.process.gauge));
         stages.chain(self.helpers.values().map(|helper| (helper.run, &helper.gauge)))
@@ -225,7 +244,11 @@ impl Tree {
             .collect();
         self.gauges().for_each(|(run, gauge)| gauge.charge(&mut budgets, index(run).unwrap_or(0)));
         let all_there_is = budgets[0].used + self.memory.available_bytes;
-        budgets.iter_mut().for_each(|budget| budget.memory = budget.memory.min(all_there_is));
+        for budget in &mut budgets {
+            // Going over a figure that the user gave kills nothing.
+            budget.more_swap_helps = self.may_swap && budget.memory >= all_there_is;
+            budget.memory = budget.memory.min(all_there_is);
+        }
         (owners, budgets)
     }
 }
@@ -247,7 +270,8 @@ impl Os for Tree {
         let ended =
             self.stages.refresh(now, self.swap_exists).into_iter().chain(self.refresh_helpers(now)).max();
         let largest_left = self.gauges().map(|(_, gauge)| gauge.resident).max();
-        self.kills.note(&self.gauge, ended.unwrap_or(0), largest_left.unwrap_or(0), now);
+        self.kills.note(ended.unwrap_or(0), largest_left.unwrap_or(0), now);
+        self.note_ceilings();
         if let Ok(memory) = self.gauge.read() {
             self.memory = memory;
         }
@@ -262,5 +286,10 @@ impl Os for Tree {
 
     fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
         self.stages.carry_out(stage, order, self.now())
+    }
+
+    fn origin(&self, stage: StageId) -> Origin {
+        let ninja = self.stages.get(stage).and_then(|stage| ninja::above(stage.process.pid, &self.census));
+        Origin { ninja, is_in_container: false }
     }
 }

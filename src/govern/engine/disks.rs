@@ -1,0 +1,249 @@
+//! Lets only as many compiles begin as the disks have room for.
+//!
+//! A compile keeps its temporary files until it ends, so those under way must all be able to
+//! finish. Nothing tells who wrote what: each fall in free space is shared among those that ran.
+
+use crate::units::{GIB, MIB};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    rc::Rc,
+};
+
+/// What a compile is taken to write until some have been seen. CUTLASS kernels write about this.
+const FIRST_GUESS: u64 = 128 * MIB;
+/// A larger fall is somebody else's doing, such as the pull of an image.
+const MOST_WRITTEN: u64 = 2 * GIB;
+/// Less than this says little, since builds begin with tiny tests of the compiler.
+const NOTABLE: u64 = MIB;
+/// nvcc writes from its first seconds, so a disk that got nothing in this many is not used for that.
+const QUIET_SECONDS: f64 = 3.0;
+/// How many finished compiles the estimate rests on.
+const REMEMBERED: usize = 8;
+/// Seconds for which a compile counts after its last stage, while its driver goes on or tidies up.
+const LINGER: f64 = 0.3;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct DiskRoom {
+    pub free: u64,
+    /// A deletion is under way on it, so room is worth waiting for.
+    pub is_being_freed: bool,
+}
+
+/// A build, and a source in it.
+pub type CompileName = (Rc<str>, String);
+
+/// One stage, in the terms that matter here.
+pub struct Writer {
+    pub compile: CompileName,
+    pub is_running: bool,
+    /// Its compile has begun, or cannot be kept from it.
+    pub has_begun: bool,
+    /// It waits for something else, which may be a compile that has not begun.
+    pub is_waiting: bool,
+}
+
+#[derive(Default)]
+struct Disk {
+    room: DiskRoom,
+    fallen: u64,
+    /// What each compile in sight has written, and each of the last few that finished.
+    written: BTreeMap<CompileName, u64>,
+    finished: VecDeque<u64>,
+}
+
+#[derive(Default)]
+struct Compile {
+    has_begun: bool,
+    is_running: bool,
+    is_waiting: bool,
+    worked: f64,
+    last_seen: f64,
+}
+
+#[derive(Default)]
+pub struct Disks {
+    disks: Vec<Disk>,
+    compiles: BTreeMap<CompileName, Compile>,
+    longest_work: f64,
+    last_look: f64,
+}
+
+impl Disks {
+    /// Disks keep their places in the list, to which more may be added.
+    pub fn measure(&mut self, rooms: impl IntoIterator<Item = DiskRoom>) {
+        for (at, room) in rooms.into_iter().enumerate() {
+            if at == self.disks.len() {
+                self.disks.push(Disk { room, ..Disk::default() });
+            }
+            let disk = &mut self.disks[at];
+            disk.fallen += std::mem::replace(&mut disk.room, room).free.saturating_sub(room.free);
+        }
+    }
+
+    /// Whether no figure could hold one of that many stages back, so that `holds` need not be asked.
+    pub fn are_roomy(&mut self, stages: usize) -> bool {
+        let are_roomy = self.disks.iter().all(|disk| disk.room.free / MOST_WRITTEN > stages as u64);
+        if are_roomy {
+            self.disks.iter_mut().for_each(|disk| disk.fallen = 0);
+        }
+        are_roomy
+    }
+
+    /// For each stage, oldest first, the disk for whose sake it must wait.
+    pub fn holds(&mut self, writers: &[Writer], now: f64) -> Vec<Option<usize>> {
+        self.follow(writers, now);
+        let costs: Vec<u64> = self.disks.iter().map(|disk| disk.cost(self.longest_work)).collect();
+        let disks = || self.disks.iter().zip(&costs);
+        if let Some(full) =
+            disks().position(|(disk, cost)| disk.room.is_being_freed && disk.room.free < *cost)
+        {
+            return vec![Some(full); writers.len()];
+        }
+        let begun = || self.compiles.iter().filter(|(_, compile)| compile.has_begun);
+        let spare = |(disk, cost): (&Disk, &u64)| {
+            let to_come = |name| cost.saturating_sub(disk.written.get(name).copied().unwrap_or(0));
+            let promised: u64 = begun().map(|(name, _)| to_come(name)).sum();
+            disk.room.free.saturating_sub(promised).checked_div(*cost).unwrap_or(u64::MAX)
+        };
+        let (mut places, tightest) = disks().map(spare).zip(0..).min().unwrap_or((u64::MAX, 0));
+        // With nothing under way that could make room, trying is better than waiting for ever.
+        if begun().all(|(_, compile)| compile.is_waiting) {
+            places = places.max(1);
+        }
+        let mut admitted: BTreeMap<&CompileName, bool> = begun().map(|(name, _)| (name, true)).collect();
+        let hold = writers.iter().map(|writer| {
+            let is_admitted = *admitted.entry(&writer.compile).or_insert_with(|| {
+                let has_a_place = places > 0;
+                places = places.saturating_sub(1);
+                has_a_place
+            });
+            (!is_admitted).then_some(tightest)
+        });
+        hold.collect()
+    }
+
+    fn follow(&mut self, writers: &[Writer], now: f64) {
+        let elapsed = now - std::mem::replace(&mut self.last_look, now);
+        // One that is between two stages is at work too.
+        self.compiles
+            .values_mut()
+            .for_each(|compile| (compile.is_running, compile.is_waiting) = (true, false));
+        for writer in writers {
+            let compile = self.compiles.entry(writer.compile.clone()).or_default();
+            if std::mem::replace(&mut compile.last_seen, now) != now {
+                (compile.is_running, compile.is_waiting) = (false, true);
+            }
+            compile.has_begun |= writer.has_begun;
+            compile.is_running |= writer.is_running;
+            compile.is_waiting &= writer.is_waiting;
+        }
+        let running = self.compiles.values().filter(|compile| compile.is_running).count() as u64;
+        for (name, compile) in self.compiles.iter_mut().filter(|(_, compile)| compile.is_running) {
+            self.longest_work = self.longest_work.max(compile.worked);
+            compile.worked += elapsed.min(1.0);
+            for disk in &mut self.disks {
+                *disk.written.entry(name.clone()).or_default() += disk.fallen / running;
+            }
+        }
+        self.disks.iter_mut().for_each(|disk| disk.fallen = 0);
+        for (name, _) in self.compiles.extract_if(.., |_, compile| now - compile.last_seen > LINGER) {
+            for disk in &mut self.disks {
+                disk.finished.push_front(disk.written.remove(&name).unwrap_or(0));
+                disk.finished.truncate(REMEMBERED);
+            }
+        }
+    }
+}
+
+impl Disk {
+    /// The most that one compile is expected to write.
+    fn cost(&self, longest_work: f64) -> u64 {
+        let finished = self.finished.iter().copied().max().unwrap_or(0);
+        let unfinished = self.written.values().copied().max().unwrap_or(0);
+        let most = finished.max(unfinished);
+        let is_known = finished >= NOTABLE
+            || (most < NOTABLE && (self.finished.len() == REMEMBERED || longest_work >= QUIET_SECONDS));
+        if is_known { most + most / 2 } else { FIRST_GUESS.max(2 * most) }.min(MOST_WRITTEN)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const TICKS: u64 = 10;
+
+    /// Runs compiles that each write `mib` evenly, and delete it at their end. All that are not held run.
+    /// Returns the least that was free, which is negative if the disk filled, and the most that ran at once.
+    fn build(compiles: usize, mib: u64, free_mib: u64) -> (i64, usize) {
+        let (mut disks, mut ticks) = (Disks::default(), vec![0; compiles]);
+        let (mut least, mut most_running, mut running) = (i64::MAX, 0, vec![false; compiles]);
+        for look in 1.. {
+            let live: Vec<usize> = (0..compiles).filter(|at| ticks[*at] <= TICKS).collect();
+            if live.is_empty() {
+                break;
+            }
+            assert!(look < 10_000, "the build does not end");
+            let used: u64 = live.iter().map(|at| ticks[*at] * mib * MIB / TICKS).sum();
+            let free = (free_mib * MIB) as i64 - used as i64;
+            least = least.min(free);
+            disks.measure([DiskRoom { free: free.max(0) as u64, is_being_freed: false }]);
+            let writer = |at: &usize| Writer {
+                compile: ("".into(), at.to_string()),
+                is_running: running[*at],
+                has_begun: ticks[*at] > 0,
+                is_waiting: false,
+            };
+            let holds = disks.holds(&live.iter().map(writer).collect::<Vec<_>>(), f64::from(look) / 10.0);
+            most_running = most_running.max(holds.iter().filter(|hold| hold.is_none()).count());
+            for (at, hold) in live.into_iter().zip(holds) {
+                running[at] = hold.is_none();
+                ticks[at] += u64::from(running[at]);
+            }
+        }
+        (least, most_running)
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_disk_with_room_for_one_compile_never_fills(compiles in 1..20usize, mib in 2..128u64, spare in 0..600u64) {
+            prop_assert!(build(compiles, mib, mib + spare).0 >= 0);
+        }
+
+        #[test]
+        fn the_build_ends_however_small_the_disk(compiles in 1..10usize, mib in 0..5000u64, free in 0..500u64) {
+            prop_assert!(build(compiles, mib, free).1 >= 1);
+        }
+    }
+
+    #[test]
+    fn once_compiles_are_known_to_be_small_they_run_together() {
+        assert_eq!(build(20, 10, 100).1, 6);
+        assert_eq!(build(20, 10, 100_000).1, 20);
+    }
+
+    #[test]
+    fn a_deletion_is_waited_for_and_a_blocked_compile_is_not() {
+        let writer = |name: &str, has_begun| Writer {
+            compile: ("".into(), name.into()),
+            is_running: false,
+            has_begun,
+            is_waiting: has_begun,
+        };
+        let (mut disks, writers) =
+            (Disks::default(), [writer("a", true), writer("b", false), writer("c", false)]);
+        disks.measure([
+            DiskRoom { free: GIB, is_being_freed: true },
+            DiskRoom { free: MIB, is_being_freed: true },
+        ]);
+        assert_eq!(disks.holds(&writers, 1.0), [Some(1); 3]);
+        disks.measure([
+            DiskRoom { free: GIB, is_being_freed: true },
+            DiskRoom { free: MIB, is_being_freed: false },
+        ]);
+        assert_eq!(disks.holds(&writers, 1.1), [None, None, Some(1)]);
+    }
+}

@@ -1,0 +1,63 @@
+//! What history says of whole files and whole builds, from which a build's end is foreseen.
+//!
+//! Many builds can share one project's part of the profile. So each leaves a *roster* there: an
+//! entry for each of its files, under a program's name that no real program has.
+
+use super::{history::Shape, stages::Key};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+const ROSTER: &str = "the build with ";
+
+/// Files go by their `short_name`.
+#[derive(Debug, Default)]
+pub struct Recalled {
+    /// Seconds, over all of a file's stages.
+    pub work: HashMap<String, f64>,
+    rosters: BTreeMap<String, BTreeSet<String>>,
+}
+
+pub fn is_on_a_roster(key: &Key) -> bool {
+    key.stage.starts_with(ROSTER)
+}
+
+impl Recalled {
+    pub fn from<'a>(shapes: impl Iterator<Item = (&'a Key, &'a Shape)>) -> Self {
+        let mut recalled = Self::default();
+        for (key, shape) in shapes {
+            if is_on_a_roster(key) {
+                recalled.rosters.entry(key.stage.clone()).or_default().insert(key.file.clone());
+            } else if shape.seconds > 0.0 {
+                *recalled.work.entry(key.source().into()).or_default() += shape.seconds;
+            }
+        }
+        recalled
+    }
+
+    /// The name and the files of the earlier build that had the most of these, if it had over half.
+    pub fn roster_with(&self, files: &BTreeSet<&str>) -> Option<(&String, &BTreeSet<String>)> {
+        let shared = |roster: &BTreeSet<String>| files.iter().filter(|file| roster.contains(**file)).count();
+        let likeliest = self.rosters.iter().max_by_key(|(_, roster)| shared(roster));
+        likeliest.filter(|(_, roster)| 2 * shared(roster) > files.len())
+    }
+
+    /// The entries that put these files on their build's roster.
+    pub fn roster_keys(&self, files: &BTreeSet<&str>) -> Vec<Key> {
+        let is_new = |file: &&&str| self.rosters.values().all(|roster| !roster.contains(**file));
+        let new_name = || Some(format!("{ROSTER}{}", files.iter().find(is_new).or(files.first())?));
+        let name =
+            self.roster_with(files).map(|(name, _)| name.clone()).or_else(new_name).unwrap_or_default();
+        files.iter().map(|file| Key { stage: name.clone(), file: (*file).into() }).collect()
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn builds_that_share_a_project_keep_a_roster_each() {
+    let mut keys: Vec<Key> = Vec::new();
+    let recall = |keys: &[Key]| Recalled::from(keys.iter().zip(std::iter::repeat(&Shape::default())));
+    for files in [["common", "a", "b"], ["common", "x", "y"], ["a", "b", "c"]] {
+        keys.extend(recall(&keys).roster_keys(&files.into()));
+    }
+    let total = |file| recall(&keys).roster_with(&[file].into()).map(|(_, roster)| roster.len());
+    assert_eq!(["a", "x", "new"].map(total), [Some(4), Some(3), None]);
+}
