@@ -5,7 +5,7 @@ use crate::{
     build::{self, Build, Plan},
     host::{self, caller},
     node::{EnvSettings, Settings, variables},
-    report::{Cause, Report},
+    report::{Cause, Progress, Report},
     sizing,
     text::join,
     units::Size,
@@ -28,13 +28,16 @@ pub struct RunArgs {
     /// Lower the build's CPU and I/O priority
     #[arg(long)]
     pub nice: bool,
+    /// Show how far the build is, and when it will end
+    #[arg(long, value_name = "STYLE", default_value = "auto")]
+    pub progress: Progress,
     /// Keep what is learned about each file in FILE [default: ~/.cache/buildprep/profile.json]
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
     /// Run the whole command up to N more times if it runs out of memory
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub retry_on_oom: u8,
-    /// Write a report: a page if FILE ends in .html, else JSON. May be repeated
+    /// Write a report: a page for FILE.html, Markdown for FILE.md, else JSON. May be repeated
     #[arg(long, value_name = "FILE")]
     pub report: Vec<PathBuf>,
     /// Add a label to the report. May be repeated
@@ -123,6 +126,7 @@ fn attempt(
         cpus: settings.env.cpus.map(|cpus| cpus.get().into()),
         profile: args.profile.clone().or(settings.run.profile).or_else(default_profile),
         nice: args.nice || settings.run.nice,
+        progress: args.progress,
         cache: None,
         ends_at: None,
     };
