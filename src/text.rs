@@ -28,11 +28,6 @@ pub fn markdown(text: &str) -> String {
     escaped
 }
 
-pub fn html(text: &str) -> String {
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    entities.iter().fold(printable(text), |text, (c, entity)| text.replace(*c, entity))
-}
-
 /// `1 job`, `2 jobs`.
 pub fn count<N: std::fmt::Display>(number: N, noun: &str) -> String {
     let number = number.to_string();
@@ -62,6 +57,5 @@ mod tests {
         assert_eq!(printable("a\n::error::b\x1b[2J"), "a\\n::error::b\\u{1b}[2J");
         assert_eq!(printable("  ::stop-commands::x ##[error]"), "  \\::stop-commands::x ##\\[error]");
         assert_eq!(markdown("a|<b>[c](d)"), "a\\|\\<b\\>\\[c\\](d)");
-        assert_eq!(html("<a b=\"&\">"), "&lt;a b=&quot;&amp;&quot;&gt;");
     }
 }

@@ -1,12 +1,20 @@
 //! The build's command, and what goes with it.
 
-use crate::{govern::events::Event, report::Recorder};
+use crate::{
+    govern::events::Event,
+    host::caller,
+    report::{Progress, Recorder, Use},
+};
 use std::{
     ffi::OsString,
     path::PathBuf,
     process::{Child, Command},
     time::Instant,
 };
+
+/// Variables that move a tool's cache out of the user's folder for caches.
+const TOOL_CACHES: &[&str] =
+    &["PIP_CACHE_DIR", "UV_CACHE_DIR", "CCACHE_DIR", "SCCACHE_DIR", "TORCH_EXTENSIONS_DIR"];
 
 #[cfg_attr(windows, allow(dead_code))]
 pub struct Build {
@@ -22,6 +30,7 @@ pub struct Build {
     /// Where what is learned is kept.
     pub profile: Option<PathBuf>,
     pub nice: bool,
+    pub progress: Progress,
     /// The compile cache, on whose disk the build writes too.
     pub cache: Option<PathBuf>,
     /// When to cancel the build, if it is still running.
@@ -63,8 +72,26 @@ impl Build {
 
     pub(super) fn recorder(&self) -> Recorder {
         let words = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let folders = std::env::current_dir().into_iter().chain([std::env::temp_dir()]);
-        let folders = folders.chain(self.cache.clone()).collect();
-        Recorder::start(words, &self.project, &self.shown_variables, folders)
+        Recorder::start(words, &self.project, &self.shown_variables, self.folders()).showing(self.progress)
+    }
+
+    /// Those that it is likely to write to, the working folder first.
+    fn folders(&self) -> Vec<(Use, PathBuf)> {
+        let named = |name: &str| {
+            let own = self.variables.iter().rfind(|(other, _)| other == name);
+            own.map(|(_, value)| value.into()).or_else(|| caller::path(name))
+        };
+        let temporary =
+            named(if cfg!(windows) { "TMP" } else { "TMPDIR" }).unwrap_or_else(std::env::temp_dir);
+        let users_caches = named(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" })
+            .or_else(|| Some(caller::home()?.join(".cache")));
+        let tool_caches = users_caches.into_iter().chain(TOOL_CACHES.iter().copied().filter_map(named));
+        let mut folders: Vec<_> =
+            std::env::current_dir().map(|folder| (Use::Work, folder)).into_iter().collect();
+        folders.push((Use::Temporary, temporary));
+        folders.extend(self.cache.clone().map(|folder| (Use::CompileCache, folder)));
+        folders.extend(tool_caches.map(|folder| (Use::ToolCache, folder)));
+        folders.extend(cfg!(unix).then(|| (Use::SharedMemory, "/dev/shm".into())));
+        folders
     }
 }

@@ -72,6 +72,11 @@ pub fn is_being_swept(system: &System) -> bool {
     progress(system).is_some_and(|progress| progress.running)
 }
 
+/// Whether the worker is freeing room on the disk that is mounted there.
+pub fn is_sweeping(system: &System, mount: &Path) -> bool {
+    mount.join(NAME).exists() && is_being_swept(system)
+}
+
 /// The tops of the system's mounts where a trash may be.
 fn tops(system: &System) -> Result<Vec<PathBuf>> {
     let mut tops = host::local_mount_points()?;

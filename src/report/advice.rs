@@ -1,76 +1,226 @@
-//! Notices a build whose own job count leaves CPUs idle. A governor can only hold compiles back.
+//! What limited a build, and the one change that would help most.
+//!
+//! The simulator runs the build's own trace as it was, and then with each change. The ratio of the
+//! two is applied to the time that the compiles really took.
 
-use crate::{govern::events::Usage, text::count};
-use std::collections::HashSet;
+use super::summary::roughly;
+use crate::{
+    govern::{
+        events::StageRecord,
+        simulator::what_if::{Setup, Trace},
+    },
+    text::count,
+    units::Size,
+};
+use std::collections::HashMap;
 
-/// Shorter builds have too little to gain.
-const LEAST_SECONDS: f64 = 10.0;
-const MOST_FILES: usize = 1000;
+/// A change must save this share of the build, and this many seconds.
+const LEAST_SHARE: f64 = 0.1;
+const LEAST_SECONDS: f64 = 5.0;
+/// A simulation that is further than this from the truth has missed something, such as files that
+/// wait for each other.
+const FAITHFUL: std::ops::Range<f64> = 0.6..1.4;
+const GOVERNED_JOBS_A_CPU: usize = 3;
 
-#[derive(Default)]
-pub struct Crowding {
-    cpus: u32,
-    /// Seconds for which each number of stages was running.
-    seconds_running: Vec<f64>,
-    /// Seconds in which some were paused, or memory was half full: more jobs would not have helped.
-    seconds_crowded: f64,
-    files: HashSet<String>,
+pub struct Circumstances<'a> {
+    /// The whole command's, if there is one. The node's governor knows only of the compiles.
+    pub seconds: Option<f64>,
+    pub governed: bool,
+    /// The disk for whose sake CPUs sat idle, what to do about it, and for how many seconds.
+    pub disk: Option<(&'a str, &'a str, f64)>,
 }
 
-impl Crowding {
-    pub fn note(&mut self, usage: &Usage, seconds: f64) {
-        self.cpus = usage.cpus;
-        if usage.paused > 0 || usage.running >= usage.cpus as usize || usage.memory > usage.budget / 2 {
-            self.seconds_crowded += seconds;
-        } else if usage.running > 0 {
-            self.seconds_running.resize(self.seconds_running.len().max(usage.running + 1), 0.0);
-            self.seconds_running[usage.running] += seconds;
+/// One build's compiles, as they really went.
+struct Run {
+    trace: Trace,
+    setup: Setup,
+    /// The seconds in which any was under way, and the others.
+    compiling: f64,
+    otherwise: f64,
+}
+
+/// `stages` are in the order in which they began.
+pub fn advise(stages: &[StageRecord], around: &Circumstances) -> Option<String> {
+    let run = Run::of(stages, around)?;
+    let (Run { trace, setup, compiling, otherwise }, whole) = (&run, run.compiling + run.otherwise);
+    let least_gain = LEAST_SECONDS.max(whole * LEAST_SHARE);
+    if *compiling <= least_gain {
+        return None;
+    }
+    let as_it_was = trace.seconds(*setup)?;
+    let offer = |seconds: f64| {
+        let gain = format!("about {} instead of {}", roughly(otherwise + seconds), roughly(whole));
+        (compiling - seconds >= least_gain).then_some((seconds, gain))
+    };
+    if let Some((disk, remedy, _)) = around.disk.filter(|(.., idle)| *idle >= least_gain) {
+        let (_, gain) = offer(as_it_was)?;
+        return Some(format!("Room on {disk} limited the build. With more: {gain}. To get it, {remedy}."));
+    }
+    if !FAITHFUL.contains(&(as_it_was / compiling)) {
+        return None;
+    }
+    let with = |trace: &Trace, setup: Setup| offer(trace.seconds(setup)? / as_it_was * compiling);
+    run.without_new_hardware(&with).or_else(|| run.with_new_hardware(&with))
+}
+
+/// The compiles' seconds after a change, and the gain in words. `None` if it is not worth having.
+type With<'a> = &'a dyn Fn(&Trace, Setup) -> Option<(f64, String)>;
+
+impl Run {
+    /// Of the build that did the most work, where there were several.
+    fn of(stages: &[StageRecord], around: &Circumstances) -> Option<Self> {
+        let mut builds = HashMap::<&str, Vec<&StageRecord>>::new();
+        for stage in stages.iter().filter(|stage| stage.has_source) {
+            builds.entry(&stage.build).or_default().push(stage);
         }
+        let work = |stages: &Vec<&StageRecord>| stages.iter().map(|stage| stage.curve.seconds).sum::<f64>();
+        let stages = builds.into_values().max_by(|a, b| work(a).total_cmp(&work(b)))?;
+        let mut budgets: Vec<u64> = stages.iter().map(|stage| stage.budget_bytes).collect();
+        budgets.sort_unstable();
+        let crowds = crowds(&stages);
+        let compiling: f64 = crowds[1..].iter().sum();
+        // Two sources of one name, or a driver's hand-over, can show one more for a moment.
+        let jobs = crowds.iter().rposition(|seconds| *seconds > compiling / 100.0)?;
+        let setup = Setup {
+            memory: budgets[budgets.len() / 2],
+            cpus: stages[0].cpus,
+            jobs,
+            governed: around.governed,
+        };
+        let otherwise = around.seconds.map_or(0.0, |seconds| (seconds - compiling).max(0.0));
+        Some(Self { trace: Trace::of(&stages, 2 * setup.cpus)?, setup, compiling, otherwise })
     }
 
-    pub fn note_file(&mut self, file: &str) {
-        if self.files.len() < MOST_FILES {
-            self.files.insert(file.into());
-        }
+    fn without_new_hardware(&self, with: With) -> Option<String> {
+        let Self { trace, setup, .. } = self;
+        let at_a_time =
+            format!("it ran {} at a time on {}", count(setup.jobs, "compile"), count(setup.cpus, "CPU"));
+        let cpus = setup.cpus as usize;
+        let more_jobs = || {
+            // With only a few files, it is the files that ran out, and not the jobs.
+            let is_fixed = setup.jobs < cpus && trace.files >= 3 * setup.jobs;
+            Some(match setup.governed {
+                _ if !is_fixed => return None,
+                true => format!(
+                    "A fixed job count limited the build: {at_a_time}. With MAX_JOBS={cpus} or make -j{cpus}: {}. \
+                     A container gets that from `-e MAX_JOBS` or, with an ARG, `--build-arg MAX_JOBS`.",
+                    with(trace, Setup { jobs: cpus, ..*setup })?.1
+                ),
+                false => format!(
+                    "The safe job count limited the build: {at_a_time}. Under the governor: {}.",
+                    with(trace, Setup { jobs: cpus * GOVERNED_JOBS_A_CPU, governed: true, ..*setup })?.1
+                ),
+            })
+        };
+        let shorter_file = || {
+            let (seconds, file) =
+                Some(&trace.longest).filter(|(seconds, _)| *seconds >= 0.7 * self.compiling)?;
+            Some(format!(
+                "One long file limited the build: {file} took {}. If it were split in two: {}.",
+                roughly(*seconds),
+                with(&trace.with_longest_split(), Setup { jobs: setup.jobs.max(cpus), ..*setup })?.1
+            ))
+        };
+        more_jobs().or_else(shorter_file)
     }
 
-    pub fn advice(&self) -> Option<String> {
-        let idle: f64 = self.seconds_running.iter().sum();
-        let (usual, _) = self.seconds_running.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?;
-        // With only a few files, it is the files that ran out, and not the jobs.
-        let is_fixed = idle >= LEAST_SECONDS.max(4.0 * self.seconds_crowded) && self.files.len() >= 3 * usual;
-        is_fixed.then(|| {
-            format!(
-                "CPUs sat idle: the build ran {} at a time on {}, with memory to spare, so it seems to fix its own job count. \
-                 Raise that to {jobs}: MAX_JOBS={jobs} or make -j{jobs}, which a container gets from `-e MAX_JOBS` or, with an ARG, `--build-arg MAX_JOBS`",
-                count(usual, "compile"),
-                count(self.cpus, "CPU"),
-                jobs = self.cpus,
-            )
+    fn with_new_hardware(&self, with: With) -> Option<String> {
+        let Self { trace, setup, .. } = self;
+        // A job count that is fixed would have to be raised too, and no simulation could say how far it may be.
+        if setup.jobs < setup.cpus as usize && !setup.governed {
+            return None;
+        }
+        let memory = (2 * setup.memory).next_multiple_of((2 * setup.memory).next_power_of_two().div_ceil(4));
+        let (cpus, jobs) = (2 * setup.cpus, 2 * setup.jobs);
+        let more_memory = with(trace, Setup { memory, ..*setup }).map(|(seconds, gain)| {
+            (seconds, format!("Memory limited the build. With {}: {gain}.", Size(memory)))
+        });
+        let more_cpus = with(trace, Setup { cpus, jobs, governed: true, ..*setup })
+            .map(|(seconds, gain)| (seconds, format!("CPUs limited the build. With {cpus}: {gain}.")));
+        let best = more_memory.into_iter().chain(more_cpus).min_by(|a, b| a.0.total_cmp(&b.0));
+        best.map(|(_, advice)| advice).or_else(|| {
+            let (_, gain) = with(trace, Setup { memory, cpus, jobs, governed: true })?;
+            Some(format!(
+                "Memory and CPUs both limited the build. With {} and {cpus} CPUs: {gain}.",
+                Size(memory)
+            ))
         })
     }
 }
 
-#[cfg(test)]
+/// The seconds for which each number of stages was in sight, from the first one's start.
+fn crowds(stages: &[&StageRecord]) -> Vec<f64> {
+    let mut changes: Vec<(f64, isize)> =
+        stages.iter().flat_map(|stage| [(stage.start, 1), (stage.end, -1)]).collect();
+    changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
+    let (mut crowds, mut present) = (vec![0.0; stages.len() + 1], 0usize);
+    for pair in changes.windows(2) {
+        present = present.saturating_add_signed(pair[0].1);
+        crowds[present] += pair[1].0 - pair[0].0;
+    }
+    crowds
+}
+
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+    use crate::{
+        govern::{
+            History,
+            events::Event,
+            simulator::{
+                run::told,
+                workload::{EPYC, MAMBA, shuffled},
+            },
+        },
+        units::GIB,
+    };
 
-    fn advice(files: usize, usage: Usage) -> Option<String> {
-        let mut crowding = Crowding::default();
-        crowding.note(&Usage { cpus: 8, budget: 100, ..usage }, 600.0);
-        (0..files).for_each(|file| crowding.note_file(&file.to_string()));
-        crowding.advice()
+    /// Returns the advice on a simulated build, and the minutes that it took.
+    fn advice(traces: &str, files: usize, setup: Setup) -> (String, f64) {
+        let mut stages = Vec::new();
+        let seconds =
+            told(&shuffled(&[traces], files, 1, 0.1), setup, &mut History::new(6 * GIB, []), &mut |event| {
+                if let Event::Ended(record) = event {
+                    stages.push(record);
+                }
+            });
+        stages.sort_by(|a, b| a.start.total_cmp(&b.start));
+        let around = Circumstances { seconds: Some(seconds), governed: setup.governed, disk: None };
+        (advise(&stages, &around).unwrap_or_default(), seconds / 60.0)
     }
 
     #[test]
-    fn only_a_build_that_more_jobs_would_help_gets_advice() {
-        let two = Usage { running: 2, ..Usage::default() };
-        let said = advice(40, two).unwrap();
-        assert!(said.contains("2 compiles at a time on 8 CPUs") && said.contains("MAX_JOBS=8"), "{said}");
-        assert_eq!(advice(2, two), None);
-        for crowded in [Usage { paused: 1, ..two }, Usage { running: 8, ..two }, Usage { memory: 90, ..two }]
-        {
-            assert_eq!(advice(40, crowded), None);
+    fn it_names_the_limit_and_the_change_takes_about_as_long_as_it_says() {
+        assert_eq!(GOVERNED_JOBS_A_CPU, crate::sizing::JOBS_A_CPU as usize);
+        let tight = Setup { memory: 15 * GIB, cpus: 8, jobs: 24, governed: true };
+        let roomy = Setup { memory: 64 * GIB, ..tight };
+        let small = Setup { cpus: 2, jobs: 6, ..roomy };
+        for (traces, setup, said, changed) in [
+            (EPYC, tight, "Memory limited the build. With 32 GiB", Setup { memory: 32 * GIB, ..tight }),
+            (MAMBA, small, "CPUs limited the build. With 4", Setup { cpus: 4, jobs: 12, ..roomy }),
+            (
+                MAMBA,
+                Setup { jobs: 2, ..roomy },
+                "2 compiles at a time on 8 CPUs. With MAX_JOBS=8 or make -j8",
+                Setup { jobs: 8, ..roomy },
+            ),
+            (EPYC, Setup { jobs: 2, governed: false, ..tight }, "Under the governor", tight),
+        ] {
+            let (advice_given, _) = advice(traces, 48, setup);
+            let promise = advice_given.split_once(&format!("{said}: about ")).expect(&advice_given).1;
+            let minutes: f64 = promise.split_once(" min").unwrap().0.parse().unwrap();
+            let real = advice(traces, 48, changed).1;
+            assert!((minutes / real - 1.0).abs() < 0.15, "{advice_given} It took {real} min.");
         }
+    }
+
+    #[test]
+    fn a_build_of_few_files_is_limited_by_the_longest_or_by_nothing() {
+        let roomy = Setup { memory: 64 * GIB, cpus: 8, jobs: 24, governed: true };
+        let said = advice(EPYC, 6, roomy).0;
+        assert!(said.starts_with("One long file limited the build") && said.contains("took 6 min"), "{said}");
+        // The two longest are nearly equal, so splitting one gains nothing.
+        assert_eq!(advice(EPYC, 3, roomy).0, "");
     }
 }

@@ -31,6 +31,7 @@ pub struct Report {
     /// The most that the working folder's disk filled by, and the least that was free on it.
     pub peak_disk_bytes: u64,
     pub least_disk_free_bytes: Option<u64>,
+    pub disks: Vec<DiskFigures>,
     pub cpus: u32,
     pub cpu_seconds: f64,
     /// CPU time as a share of all that the CPUs could have given.
@@ -40,6 +41,7 @@ pub struct Report {
     pub redone: u32,
     pub paged_out: u32,
     pub heaviest_files: Vec<HeavyFile>,
+    pub containers: Vec<ContainerFigures>,
     /// The targets that nvcc compiled for, as in `8.0` or `9.0a+PTX`.
     pub built_archs: Vec<String>,
     pub cache: Option<CacheFigures>,
@@ -49,6 +51,26 @@ pub struct Report {
     pub(super) samples: Vec<Usage>,
     #[serde(skip)]
     pub(super) stages: Vec<StageRecord>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DiskFigures {
+    pub mount: String,
+    /// What the build keeps there, in words.
+    pub holds: Vec<&'static str>,
+    /// The most that it filled by.
+    pub peak_bytes: u64,
+    pub least_free_bytes: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ContainerFigures {
+    pub name: String,
+    pub stages: u32,
+    pub cpu_seconds: f64,
+    pub heaviest_stage_bytes: u64,
+    pub budget_bytes: u64,
+    pub cpus: u32,
 }
 
 /// What became of the compiles that came to the cache.

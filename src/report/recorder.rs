@@ -1,33 +1,27 @@
 //! Collects a build's figures in bounded memory, however long it runs.
 
 use super::{
-    advice::Crowding,
-    figures::{Cause, Diagnosis, HeavyFile, Report},
+    advice::{self, Circumstances},
+    containers::Containers,
+    diagnosis::{self, Evidence},
+    disks::{Disks, Use},
+    figures::{HeavyFile, Report},
+    progress::{Progress, Screen, Tracker},
 };
 use crate::{
     govern::{
-        Order,
+        DiskRoom, Order,
         events::{Event, StageRecord, Usage},
     },
-    host,
-    units::{GIB, MIB, Size},
+    units::Size,
 };
 use std::{path::PathBuf, time::SystemTime};
 
 /// About one for each pixel of the chart. When there are more, neighbours merge.
 const MOST_SAMPLES: usize = 2000;
 /// When there are more, the shorter half is dropped.
-const MOST_STAGES: usize = 10_000;
-
-struct WatchedDisk {
-    folder: PathBuf,
-    first: u64,
-    latest: u64,
-    least: u64,
-    /// Compilers delete their output when they fail, so a disk that was full may not look it.
-    /// It counts as full if one more fall like the largest seen would have filled it.
-    largest_fall: u64,
-}
+const MOST_STAGES: usize = 20_000;
+const MOST_NOTES: usize = 50;
 
 /// How the build ended.
 #[derive(Debug, Default)]
@@ -38,6 +32,7 @@ pub struct Ending {
     pub out_of_memory: bool,
     pub governed: bool,
     pub cpu_seconds: f64,
+    pub evidence: Evidence,
 }
 
 pub struct Recorder {
@@ -45,8 +40,20 @@ pub struct Recorder {
     started: SystemTime,
     sample_spacing: f64,
     last_look: f64,
-    disks: Vec<WatchedDisk>,
-    crowding: Crowding,
+    disks: Disks,
+    held_for: Option<Hold>,
+    containers: Containers,
+    progress: Option<(Screen, Tracker)>,
+    has_asked_for_swap: bool,
+    notes: Vec<String>,
+}
+
+/// The first disk for whose sake CPUs sat idle.
+struct Hold {
+    disk: String,
+    remedy: String,
+    seconds: f64,
+    is_on: bool,
 }
 
 impl Recorder {
@@ -55,7 +62,7 @@ impl Recorder {
         command: Vec<String>,
         project: &str,
         variables: &[(String, String)],
-        folders: Vec<PathBuf>,
+        folders: Vec<(Use, PathBuf)>,
     ) -> Self {
         let platform_arch = match std::env::consts::ARCH {
             "x86_64" => "amd64",
@@ -71,25 +78,88 @@ impl Recorder {
             variables: variables.iter().cloned().collect(),
             ..Report::default()
         };
-        let watch = |folder: PathBuf| {
-            let free = host::space(&folder).ok()?.free;
-            Some(WatchedDisk { folder, first: free, latest: free, least: free, largest_fall: 0 })
-        };
+        let mut disks = Disks::default();
+        folders.into_iter().for_each(|(usage, folder)| disks.watch(usage, folder));
         Self {
             report,
             started: SystemTime::now(),
             sample_spacing: 0.05,
             last_look: 0.0,
-            disks: folders.into_iter().filter_map(watch).collect(),
-            crowding: Crowding::default(),
+            disks,
+            held_for: None,
+            containers: Containers::default(),
+            progress: None,
+            has_asked_for_swap: false,
+            notes: Vec::new(),
         }
+    }
+
+    pub fn showing(self, style: Progress) -> Self {
+        Self { progress: Screen::open(style).map(|screen| (screen, Tracker::default())), ..self }
+    }
+
+    /// For when this process is about to be stopped, and the shell to have the terminal.
+    #[cfg(target_os = "linux")]
+    pub fn leave_the_terminal(&self) {
+        self.progress.iter().for_each(|(screen, _)| screen.wipe());
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn watch_disk(&mut self, usage: Use, folder: PathBuf) {
+        self.disks.watch(usage, folder);
+    }
+
+    /// For `Engine::keep_to`.
+    #[cfg_attr(windows, allow(dead_code))]
+    pub fn disk_rooms(&self) -> impl Iterator<Item = DiskRoom> {
+        self.disks.rooms()
+    }
+
+    /// Logs it, and keeps it among the `notes`.
+    pub fn warn(&mut self, warning: String) {
+        tracing::warn!("{warning}");
+        if self.notes.len() < MOST_NOTES && !self.notes.contains(&warning) {
+            self.notes.push(warning);
+        }
+    }
+
+    /// What it has said of disks and swap.
+    #[cfg(target_os = "linux")]
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Keeps what the report needs, and logs what the user should hear at once.
     pub fn record(&mut self, event: Event) {
         match event {
             Event::Looked(usage) => self.sample(usage),
+            Event::Began { stage, build, origin, recalled } => {
+                if origin.is_in_container {
+                    self.containers.note(&build);
+                }
+                if let Some((screen, tracker)) = self.progress.as_mut().filter(|_| stage.has_source) {
+                    screen.note_compile(self.last_look);
+                    tracker.began(&stage, &origin, &recalled);
+                }
+            }
+            Event::Working(stages) => {
+                self.progress
+                    .iter_mut()
+                    .for_each(|(_, tracker)| tracker.working(stages.iter(), self.last_look));
+            }
             Event::Ended(record) => self.stage_ended(record),
+            Event::HeldForDisk(room) => self.note_hold(room),
+            Event::ShortOfSwap { stage, size } if !self.has_asked_for_swap => {
+                self.has_asked_for_swap = true;
+                self.warn(format!(
+                    "{} of {} has reached {}, and nearly all the memory and swap that there is; add swap with {}",
+                    stage.program,
+                    stage.source,
+                    Size(size),
+                    diagnosis::swap_command(size)
+                ));
+            }
+            Event::ShortOfSwap { .. } => {}
             Event::TooLarge { stage, room } => tracing::warn!(
                 "{} of {} needs more than the {} that there is for it alone",
                 stage.program,
@@ -114,7 +184,12 @@ impl Recorder {
     fn sample(&mut self, sample: Usage) {
         let Usage { memory, budget, swap, paused, .. } = sample;
         let elapsed = sample.at - std::mem::replace(&mut self.last_look, sample.at);
-        self.crowding.note(&sample, elapsed);
+        if let Some(hold) = &mut self.held_for {
+            hold.seconds += if std::mem::take(&mut hold.is_on) { elapsed } else { 0.0 };
+        }
+        if let Some((screen, tracker)) = &mut self.progress {
+            screen.update(sample, || tracker.standing(sample.at));
+        }
         let report = &mut self.report;
         report.cpus = sample.cpus;
         report.paused_seconds += paused as f64 * elapsed;
@@ -137,19 +212,19 @@ impl Recorder {
                 report.samples.chunks(2).map(|pair| merged(pair[0], pair[pair.len() - 1])).collect();
             self.sample_spacing = sample.at / (MOST_SAMPLES / 2) as f64;
         }
-        self.sample_disks();
+        self.disks.sample(sample.at).into_iter().for_each(|warning| self.warn(warning));
     }
 
-    fn sample_disks(&mut self) {
-        for disk in &mut self.disks {
-            let Ok(space) = host::space(&disk.folder) else { continue };
-            disk.largest_fall = disk.largest_fall.max(disk.latest.saturating_sub(space.free));
-            (disk.latest, disk.least) = (space.free, disk.least.min(space.free));
-        }
+    fn note_hold(&mut self, room: usize) {
+        let Some((disk, warning)) = self.disks.note_hold(room) else { return };
+        let first = || Hold { disk: disk.to_string(), remedy: disk.remedy(), seconds: 0.0, is_on: false };
+        self.held_for.get_or_insert_with(first).is_on = true;
+        warning.into_iter().for_each(|warning| self.warn(warning));
     }
 
     fn stage_ended(&mut self, record: StageRecord) {
-        self.crowding.note_file(&record.file);
+        self.containers.stage_ended(&record);
+        self.progress.iter_mut().for_each(|(_, tracker)| tracker.ended(&record));
         self.report.redone += record.redone;
         self.report.paged_out += record.paged_out;
         let stages = &mut self.report.stages;
@@ -162,13 +237,14 @@ impl Recorder {
     }
 
     pub fn finish(mut self, ending: Ending) -> Report {
-        let Ending { exit_code, signal, cancelled, out_of_memory, governed, cpu_seconds } = ending;
-        self.sample_disks();
+        let Ending { exit_code, signal, cancelled, out_of_memory, governed, cpu_seconds, evidence } = ending;
+        self.progress = None;
+        self.disks.sample(f64::INFINITY);
+        let disks: Vec<_> = self.disks.all().iter().map(|disk| disk.figures()).collect();
         let round = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
         let duration = self.last_look;
         let mut report = Report {
             governed,
-            advice: self.crowding.advice().filter(|_| governed).into_iter().collect(),
             start: humantime::format_rfc3339_seconds(self.started).to_string(),
             end: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             duration_seconds: round(duration),
@@ -179,8 +255,10 @@ impl Recorder {
             },
             exit_code,
             signal,
-            peak_disk_bytes: self.disks.first().map_or(0, |disk| disk.first - disk.least),
-            least_disk_free_bytes: self.disks.first().map(|disk| disk.least),
+            peak_disk_bytes: disks.first().map_or(0, |disk| disk.peak_bytes),
+            least_disk_free_bytes: disks.first().map(|disk| disk.least_free_bytes),
+            disks,
+            containers: self.containers.figures(),
             cpu_seconds: round(cpu_seconds),
             cpu_use: round(cpu_seconds / duration.max(0.001) / f64::from(self.report.cpus)),
             paused_seconds: round(self.report.paused_seconds),
@@ -196,41 +274,17 @@ impl Recorder {
             }
         }
         report.stages.sort_by(|a, b| a.start.total_cmp(&b.start));
-        report.diagnosis =
-            (report.status == "failure").then(|| diagnose(&report, &self.disks, out_of_memory));
+        report.diagnosis = (report.status == "failure")
+            .then(|| diagnosis::diagnose(&report, self.disks.all(), out_of_memory, &evidence));
+        // A part of a build says little of the whole, and a cancelled one has no time to spare.
+        if report.status == "success" {
+            let around = Circumstances {
+                seconds: (!report.command.is_empty()).then_some(duration),
+                governed,
+                disk: self.held_for.as_ref().map(|hold| (&*hold.disk, &*hold.remedy, hold.seconds)),
+            };
+            report.advice.extend(advice::advise(&report.stages, &around));
+        }
         report
     }
-}
-
-fn diagnose(report: &Report, disks: &[WatchedDisk], out_of_memory: bool) -> Diagnosis {
-    let full = disks.iter().find(|disk| disk.least < (16 * MIB).max(disk.largest_fall.min(GIB)));
-    let (cause, message) = if out_of_memory {
-        let heaviest = report.heaviest_files.first();
-        let advice = match heaviest
-            .filter(|heavy| heavy.too_large || heavy.peak_bytes > report.budget_bytes / 10 * 8)
-        {
-            // It was cut short, so its true peak is unknown; no recorded one is twice another.
-            Some(HeavyFile { file, stage, peak_bytes, .. }) => format!(
-                "{stage} of {file} alone had reached {}; give it more memory, or {} of swap with `buildprep swap`",
-                Size(*peak_bytes),
-                Size(peak_bytes.next_multiple_of(GIB))
-            ),
-            None => "lower MAX_JOBS or --memory, or add swap with `buildprep swap`".into(),
-        };
-        (
-            Cause::OutOfMemory,
-            format!("the build ran out of memory, with {} in use: {advice}", Size(report.peak_memory_bytes)),
-        )
-    } else if let Some(disk) = full {
-        let (folder, least) = (disk.folder.display(), Size(disk.least));
-        (
-            Cause::DiskFull,
-            format!(
-                "the disk under {folder} filled up, with {least} free at its lowest; make room with `buildprep free`"
-            ),
-        )
-    } else {
-        (Cause::Other, "the build failed, and not for lack of memory or disk; see its own output".into())
-    };
-    Diagnosis { cause, message }
 }

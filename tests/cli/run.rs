@@ -12,8 +12,8 @@ fn run(sandbox: &Sandbox, options: &str, build: &str) -> Ran {
 fn the_builds_status_and_output_come_through_and_it_is_reported() {
     let sandbox = Sandbox::with(&[]);
     assert!(run(&sandbox, "", "--version").ok().out.starts_with("buildprep 0"));
-    let options = "--report out/r.json --report r.html --label 'note=<script>|x'";
-    run(&sandbox, options, "no-such-command").exits(2, "not for lack of memory or disk");
+    let options = "--report out/r.json --report r.html --report r.md --label 'note=<script>|x'";
+    run(&sandbox, options, "no-such-command").exits(2, "and there was room on");
 
     let report: Value = serde_json::from_str(&sandbox.read("out/r.json")).unwrap();
     assert_eq!(
@@ -24,6 +24,7 @@ fn the_builds_status_and_output_come_through_and_it_is_reported() {
     let page = sandbox.read("r.html");
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("http"));
     assert!(sandbox.read("summary").contains(r"\<script\>\|x"));
+    assert_eq!(sandbox.read("r.md").trim(), sandbox.read("summary").trim());
 }
 
 #[test]

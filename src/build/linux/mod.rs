@@ -1,6 +1,7 @@
 //! Runs the build as its subreaper, standing between it and the terminal as little as possible.
 
 mod plan;
+mod refusals;
 mod remote;
 mod supervisor;
 mod watch;

@@ -160,7 +160,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
 
     fn stop_with_the_command(&mut self) {
         // ninja's jobs are in groups of their own, and would grow on with nobody watching.
-        self.watch.pause_all();
+        self.watch.prepare_to_stop();
         take_default_action(SIGTSTP);
         let _ = SigSet::from(SIGTSTP).thread_block();
         let _ = signal::kill(self.command, SIGCONT);

@@ -1,16 +1,17 @@
 //! The engines of one run: one for the build's own processes, and one that only watches the
 //! containers that it asks a daemon for. Both feed one report.
 
-use super::{plan::Plan, remote};
+use super::{plan::Plan, refusals::Refusals, remote};
 use crate::{
     build::command::{Build, Onlooker},
+    docker,
     govern::{
         Engine, History, USUAL_INTERVALS,
         events::{Event, Usage},
         os::linux::{Node, Reach, Scope, Tree, witness::Sign},
         profile,
     },
-    report::{Ending, Recorder, Report},
+    report::{Ending, Evidence, Progress, Recorder, Report, Use},
 };
 use anyhow::Result;
 use std::time::Instant;
@@ -24,11 +25,14 @@ pub struct Watch<'a> {
     tally: Tally<'a>,
     /// The build has handed work to a daemon that no governor reaches.
     has_escaped: bool,
+    /// The client of a daemon whose compilers cannot even be seen.
+    remote_builder: Option<&'static str>,
 }
 
 struct Tally<'a> {
     onlooker: &'a mut dyn Onlooker,
     recorder: Recorder,
+    refusals: Refusals,
     has_own_stages: bool,
     in_containers: Usage,
     container_cpu_seconds: f64,
@@ -41,12 +45,27 @@ impl<'a> Watch<'a> {
         let tree = Engine::new(Tree::new(plan.reach, sign, epoch)?, history, sign.governs, USUAL_INTERVALS);
         let tally = Tally {
             onlooker,
-            recorder: build.recorder(),
+            // The outer `run` shows the progress of all that is below it.
+            recorder: if plan.is_governed_from_above {
+                build.recorder().showing(Progress::None)
+            } else {
+                build.recorder()
+            },
+            refusals: Refusals::new(),
             has_own_stages: false,
             in_containers: Usage::default(),
             container_cpu_seconds: 0.0,
         };
-        Ok(Self { tree, build, plan, epoch, containers: None, tally, has_escaped: false })
+        Ok(Self {
+            tree,
+            build,
+            plan,
+            epoch,
+            containers: None,
+            tally,
+            has_escaped: false,
+            remote_builder: None,
+        })
     }
 
     /// Returns the seconds until the next look is due.
@@ -54,6 +73,7 @@ impl<'a> Watch<'a> {
         if let Some(containers) = &mut self.containers {
             containers.step(&mut |event| self.tally.record_of_container(event));
         }
+        self.tree.keep_to(self.tally.recorder.disk_rooms());
         let interval = self.tree.step(&mut |event| self.tally.record(event));
         self.tree.os.nvcc_calls.drain(..).for_each(|call| self.tally.onlooker.nvcc_started(&call));
         let programs = std::mem::take(&mut self.tree.os.programs);
@@ -64,10 +84,18 @@ impl<'a> Watch<'a> {
         interval
     }
 
-    fn follow_into_containers(&mut self, client: &str) {
+    fn follow_into_containers(&mut self, client: &'static str) {
         let scope = Scope { only_new_containers: true, ..Scope::default() };
         let node = Node::new(Reach::default(), scope, self.epoch).ok();
-        self.containers = node.map(|node| Engine::new(node, History::default(), false, USUAL_INTERVALS));
+        let history =
+            profile::history(self.build.profile.as_deref(), &self.build.project, self.build.compile_memory);
+        self.containers = node.map(|node| Engine::new(node, history, false, USUAL_INTERVALS));
+        if client.starts_with("docker") && !docker::shares_this_kernel() {
+            self.remote_builder = Some(client);
+        } else if client.starts_with("docker") {
+            let roots = docker::configured_roots().into_iter().filter(|root| root.exists());
+            roots.for_each(|root| self.tally.recorder.watch_disk(Use::Docker, root));
+        }
         if let Some(reason) = remote::why_ungoverned(client) {
             self.has_escaped = true;
             if self.plan.reason_for_fixed_count.is_none() {
@@ -76,23 +104,31 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub fn pause_all(&mut self) {
+    /// For Ctrl-Z.
+    pub fn prepare_to_stop(&mut self) {
         self.tree.pause_all(&mut |event| self.tally.record(event));
+        self.tally.recorder.leave_the_terminal();
     }
 
     pub fn finish(mut self, mut ending: Ending) -> Report {
+        let mut histories = Vec::new();
         if let Some(containers) = self.containers {
-            containers.finish(&mut |event| self.tally.record_of_container(event));
+            let (history, node) = containers.finish(&mut |event| self.tally.record_of_container(event));
+            ending.out_of_memory |= node.has_lost_a_stage();
+            histories.push(history);
         }
-        let (mut history, _) = self.tree.finish(&mut |event| self.tally.record(event));
+        let (history, mut tree) = self.tree.finish(&mut |event| self.tally.record(event));
+        let (ceiling, remote_builder) = (tree.ceilings.0.take(), self.remote_builder);
+        // Every stage goes on before any disk is waited for.
+        drop(tree);
+        ending.evidence = Evidence { ceiling, remote_builder, ..self.tally.refusals.evidence() };
+        histories.push(history);
         if ending.exit_code != Some(0) {
-            history.distrust_this_run();
+            histories.iter_mut().for_each(History::distrust_this_run);
         }
-        if let Some(Err(error)) = self
-            .build
-            .profile
-            .as_ref()
-            .map(|path| profile::save(path, &self.build.project, history.learned()))
+        let learned = histories.iter().flat_map(History::learned);
+        if let Some(Err(error)) =
+            self.build.profile.as_ref().map(|path| profile::save(path, &self.build.project, learned))
         {
             tracing::warn!("cannot save what was learned: {error:#}");
         }
@@ -113,6 +149,7 @@ impl Tally<'_> {
             usage.swap += more.swap;
             usage.running += more.running;
             usage.paused += more.paused;
+            self.refusals.note(usage);
         }
         self.onlooker.event(&event);
         self.recorder.record(event);

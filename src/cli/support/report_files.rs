@@ -18,10 +18,11 @@ pub fn check_writable(report: &Path) -> Result<()> {
 
 /// The file's name chooses the format.
 pub fn write(path: &Path, render: impl Fn(Format) -> Result<String>) -> Result<()> {
-    let is_page = path
-        .extension()
-        .is_some_and(|extension| ["html", "htm"].iter().any(|page| extension.eq_ignore_ascii_case(page)));
-    let text = render(if is_page { Format::Html } else { Format::Json })?;
+    let text = render(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("html" | "htm") => Format::Html,
+        Some("md" | "markdown") => Format::Markdown,
+        _ => Format::Json,
+    })?;
     // Written in place, so that /dev/stdout and pipes work as well.
     let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
     folder

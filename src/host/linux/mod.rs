@@ -1,4 +1,5 @@
 pub mod cgroup;
+pub mod limits;
 mod memory;
 pub mod mounts;
 pub mod processes;

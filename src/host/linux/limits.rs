@@ -1,0 +1,32 @@
+//! Limits that make a call fail while memory or disk space seems to be left.
+
+use crate::host::files::nearest_existing;
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use procfs::{Current, Meminfo};
+use std::path::Path;
+
+/// `None` on a filesystem that makes them as it needs them.
+pub fn free_inodes(path: &Path) -> Option<u64> {
+    let stats = rustix::fs::statvfs(nearest_existing(path)).ok()?;
+    (stats.f_files > 0).then_some(stats.f_favail)
+}
+
+/// Whether the kernel refuses memory that it could not back, instead of killing later.
+pub fn commit_is_strict() -> bool {
+    std::fs::read_to_string("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.trim() == "2")
+}
+
+/// What it would still grant then.
+pub fn commit_left() -> Option<u64> {
+    let memory = Meminfo::current().ok()?;
+    Some(memory.commit_limit?.saturating_sub(memory.committed_as))
+}
+
+/// Those of this process, which a build inherits: the flag of `ulimit`, and the bytes.
+pub fn inherited() -> Vec<(&'static str, u64)> {
+    let limits = [("-v", Resource::RLIMIT_AS), ("-d", Resource::RLIMIT_DATA), ("-f", Resource::RLIMIT_FSIZE)];
+    let in_force = |(flag, resource)| {
+        Some((flag, getrlimit(resource).ok()?.0)).filter(|(_, most)| *most != RLIM_INFINITY)
+    };
+    limits.into_iter().filter_map(in_force).collect()
+}

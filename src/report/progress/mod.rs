@@ -1,0 +1,14 @@
+//! How far a build is, and when it will end.
+
+mod estimate;
+mod footer;
+mod ninja;
+mod screen;
+mod standing;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+mod tracker;
+
+pub use screen::{Progress, Screen};
+pub use standing::Standing;
+pub use tracker::Tracker;
