@@ -22,6 +22,8 @@ pub struct Permissions {
     pub start_governor: bool,
     /// Let it use ptrace on them, in order to redo a compile.
     pub trace_compilers: bool,
+    /// Let it add swap for a compile that cannot fit alone.
+    pub add_swap: bool,
     /// Rename Git's `link.exe`, which shadows MSVC's linker.
     #[cfg_attr(not(windows), allow(dead_code))]
     pub rename_git_link: bool,
@@ -45,6 +47,7 @@ impl Permissions {
             // From inside a job's container it could not see the builds that Docker runs beside it.
             start_governor: has_stock_software && !is_foreign,
             trace_compilers: ends_with_job,
+            add_swap: ends_with_job,
             rename_git_link: ends_with_job,
         }
     }

@@ -27,13 +27,13 @@ pub enum Govern {
     },
     /// Stop it, and let every compile go on
     Stop {
-        /// Write its report: a page if FILE ends in .html, else JSON. May be repeated
+        /// Write its report: a page for FILE.html, Markdown for FILE.md, else JSON. May be repeated
         #[arg(long, value_name = "FILE")]
         report: Vec<PathBuf>,
         #[command(flatten)]
         mode: Mode,
     },
-    /// List each build, its budget, and what runs and waits
+    /// List each build: how far it is, its budget, and what runs and waits
     Status {
         /// Print JSON
         #[arg(long)]
@@ -117,7 +117,7 @@ fn status(json: bool) -> Result<()> {
         return output::line("the node's governor is not running; `buildprep govern start` starts it");
     };
     output::line(&format!("the node's governor is {state}"))?;
-    state.limits.iter().try_for_each(|limit| output::line(&format!("note: {limit}")))?;
+    state.limits.iter().chain(&state.notes).try_for_each(|note| output::line(&format!("note: {note}")))?;
     for build in &state.builds {
         output::line(&build.to_string())?;
         let stages = [("runs", &build.running), ("waits", &build.waiting)].into_iter();

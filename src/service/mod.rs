@@ -10,6 +10,10 @@ mod serve;
 mod settings;
 #[cfg_attr(windows, allow(dead_code))]
 mod state;
+#[cfg(target_os = "linux")]
+mod swapping;
+#[cfg(target_os = "linux")]
+mod telling;
 
 #[cfg(target_os = "linux")]
 pub use self::{resource::Governor, serve::serve, state::Terms};

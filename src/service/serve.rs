@@ -1,20 +1,23 @@
 //! The governor's own process.
 
-use super::state::{self, BuildState, StageState, State, Terms};
+use super::{
+    state::{self, State, Terms},
+    swapping,
+    telling::Telling,
+};
 use crate::{
     converge::Lock,
+    docker,
     failure::refuse,
     govern::{
-        Engine, Order, USUAL_INTERVALS,
+        Engine, USUAL_INTERVALS,
         events::Event,
-        os::{
-            self,
-            linux::{Node, Reach, Scope, Wakeups},
-        },
+        os::linux::{Node, Reach, Scope, Wakeups},
         profile,
     },
     host::{self, files, processes},
-    report::{Ending, Format, Recorder},
+    report::{Format, Recorder, Use},
+    units::Size,
 };
 use anyhow::{Context, Result};
 use nix::sys::{
@@ -23,14 +26,14 @@ use nix::sys::{
     signal::Signal::*,
 };
 use std::{
-    collections::BTreeMap,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant, SystemTime},
 };
 
 /// Builds on a node are of any project, so they share one part of the profile.
 const PROJECT: &str = "node";
-const TELLS_EVERY: Duration = Duration::from_millis(500);
+/// After swap could not be added, it is not tried again for this long.
+const RETRY: Duration = Duration::from_secs(10);
 
 /// Governs until it is told to stop.
 pub fn serve(terms: Terms) -> Result<()> {
@@ -53,11 +56,18 @@ pub fn serve(terms: Terms) -> Result<()> {
     let mut history = profile::history(Some(&profile_file), PROJECT, state.terms.job_memory_bytes);
     history.keeps_peaks = true;
     let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS);
-    let recorder = Recorder::start(Vec::new(), PROJECT, &[], vec![host::system_root()]);
-    let mut telling = Telling { state, recorder, cpu_seconds: 0.0, told: None, told_at: Instant::now() };
+    let mut telling = Telling::new(state, Recorder::start(Vec::new(), PROJECT, &[], folders()));
+    let mut may_add_swap_at = Instant::now();
     protect_itself();
     loop {
+        engine.keep_to(telling.recorder.disk_rooms());
         let interval = engine.step(&mut |event| telling.record(event));
+        if telling.state.terms.add_swap
+            && Instant::now() >= may_add_swap_at
+            && !supply_swap(&mut engine, &mut telling)
+        {
+            may_add_swap_at = Instant::now() + RETRY;
+        }
         telling.publish(&engine);
         let signals = wakeups.wait(interval, &engine.os.endings())?;
         if signals.iter().any(|signal| signal != SIGCHLD) {
@@ -73,14 +83,39 @@ pub fn serve(terms: Terms) -> Result<()> {
     if let Err(error) = profile::save(&profile_file, PROJECT, history.learned()) {
         tracing::warn!("cannot save what was learned: {error:#}");
     }
-    let ending =
-        Ending { exit_code: Some(0), governed: true, cpu_seconds: telling.cpu_seconds, ..Ending::default() };
-    let report = telling.recorder.finish(ending);
+    let report = telling.finish();
     tracing::info!("{}", report.headline());
     for format in Format::ALL {
         files::write_atomically(&state::report_file(format), &report.text(format)?)?;
     }
     files::remove_if_present(&state::state_file())
+}
+
+/// A build's own folders are not known, but most are on one of these disks.
+fn folders() -> Vec<(Use, PathBuf)> {
+    let docker =
+        docker::configured_roots().into_iter().filter(|root| root.exists()).map(|root| (Use::Docker, root));
+    [(Use::System, host::system_root()), (Use::Temporary, "/tmp".into())].into_iter().chain(docker).collect()
+}
+
+/// Adds swap if a stage is short of it. Returns false if that failed.
+fn supply_swap(engine: &mut Engine<Node>, telling: &mut Telling) -> bool {
+    let others = || engine.os.others_stage_short_of_swap().map(|(stage, size)| (stage.into(), size));
+    let Some((stage, size)) = telling.short_of_swap.take().or_else(others) else { return true };
+    // Nothing may grow while this process waits for the disk.
+    engine.pause_all(&mut |event| telling.record(event));
+    telling.short_of_swap = None;
+    let (added, name) = (swapping::add_for(size), format!("{} of {}", stage.program, stage.source));
+    match &added {
+        Ok(more) => telling
+            .recorder
+            .warn(format!("added {} of swap, since {name} could not fit in memory alone", Size(*more))),
+        Err(error) => {
+            telling.recorder.warn(format!("cannot add swap for {name}: {error:#}"));
+            telling.recorder.record(Event::ShortOfSwap { stage, size });
+        }
+    }
+    added.is_ok()
 }
 
 fn first_state(terms: Terms, reach: Reach) -> State {
@@ -122,57 +157,4 @@ fn protect_itself() {
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
-}
-
-/// Takes events to the report and to the state file.
-struct Telling {
-    state: State,
-    recorder: Recorder,
-    cpu_seconds: f64,
-    told: Option<State>,
-    told_at: Instant,
-}
-
-impl Telling {
-    fn record(&mut self, event: Event) {
-        match &event {
-            Event::Ended(stage) => self.cpu_seconds += stage.cpu_seconds,
-            Event::MadeWay { failure: None, order: Order::Redo, .. } => self.state.redone += 1,
-            Event::MadeWay { failure: None, .. } => self.state.paged_out += 1,
-            _ => {}
-        }
-        self.recorder.record(event);
-    }
-
-    fn publish(&mut self, engine: &Engine<Node>) {
-        if self.told.is_some() && self.told_at.elapsed() < TELLS_EVERY {
-            return;
-        }
-        self.told_at = Instant::now();
-        self.state.builds = builds(engine);
-        if self.told.as_ref() != Some(&self.state) {
-            // Governing matters more than telling, and /run may be full.
-            let text = serde_json::to_string(&self.state).unwrap_or_default();
-            let written = files::write_atomically(&state::state_file(), &text);
-            self.told = Some(written.map_or_else(|_| State::default(), |()| self.state.clone()));
-        }
-    }
-}
-
-fn builds(engine: &Engine<Node>) -> Vec<BuildState> {
-    let mut builds = BTreeMap::new();
-    for stage in engine.stages() {
-        let budget = &engine.budgets()[stage.budget];
-        let build = builds.entry(&stage.build).or_insert_with(|| BuildState {
-            name: stage.build.to_string(),
-            memory_bytes: budget.used,
-            budget_bytes: budget.memory,
-            cpus: budget.cpus,
-            ..BuildState::default()
-        });
-        let list = if stage.state == os::State::Busy { &mut build.running } else { &mut build.waiting };
-        let (program, source) = (stage.identity.program.clone(), stage.identity.source.clone());
-        list.push(StageState { stage: program, file: source, memory_bytes: stage.resident });
-    }
-    builds.into_values().collect()
 }

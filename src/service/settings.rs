@@ -23,6 +23,9 @@ pub struct GovernSettings {
     /// [default: only on a disposable runner]
     #[arg(long, switch())]
     pub redo: Option<bool>,
+    /// Add swap when one compile cannot fit in memory alone [default: only on a disposable runner]
+    #[arg(long, switch())]
+    pub add_swap: Option<bool>,
     /// The peak to expect of a compile until some have been seen [default: 6.5G]
     #[arg(long, value_name = "SIZE")]
     pub job_memory: Option<Size>,

@@ -2,7 +2,7 @@
 
 use crate::{
     host::{self, files, processes},
-    report::Format,
+    report::{Format, Standing},
     text::count,
     units::{MIB, Size},
 };
@@ -17,6 +17,7 @@ pub struct Terms {
     pub only: Vec<String>,
     pub except: Vec<String>,
     pub redo: bool,
+    pub add_swap: bool,
     pub job_memory_bytes: u64,
 }
 
@@ -33,6 +34,8 @@ pub struct State {
     pub sees_whole_machine: bool,
     /// What it cannot see or do here.
     pub limits: Vec<String>,
+    /// The last that it had to say of disks and swap.
+    pub notes: Vec<String>,
     pub builds: Vec<BuildState>,
     pub redone: u32,
     pub paged_out: u32,
@@ -47,6 +50,8 @@ pub struct BuildState {
     /// The most that stages could hold under its tightest limit, which other builds may share.
     pub budget_bytes: u64,
     pub cpus: u32,
+    #[serde(flatten)]
+    pub standing: Standing,
     pub running: Vec<StageState>,
     pub waiting: Vec<StageState>,
 }
@@ -125,6 +130,6 @@ impl fmt::Display for State {
 impl fmt::Display for BuildState {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (held, budget) = (Size(self.memory_bytes), Size(self.budget_bytes));
-        write!(f, "{}: {held} of {budget}, {}", self.name, count(self.cpus, "CPU"))
+        write!(f, "{}: {}; {held} of {budget}, {}", self.name, self.standing, count(self.cpus, "CPU"))
     }
 }

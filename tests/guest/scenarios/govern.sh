@@ -106,6 +106,55 @@ test_a_container_with_a_memory_limit_is_saved() {
   saves in_container --memory 400M --memory-swap 400M builder build 4 200
 }
 
+# A container may have as much swap as memory, if there is any.
+test_a_file_that_cannot_fit_alone_gets_swap_only_on_a_disposable_runner() {
+  prepare_image
+  too_large=(in_container --memory 300M builder build 1 400)
+  buildprep govern start
+  exits 137 'ran out of memory' buildprep run --cuda 12.8 -- docker run --rm --pull never --network none "${too_large[@]:1}"
+  has "$(buildprep govern status)" 'add swap with `buildprep swap 1G`'
+  is "$(swap_mib)" 0
+  buildprep govern stop
+  buildprep govern start --disposable
+  "${too_large[@]}"
+  has "$(buildprep govern status)" 'added 1 GiB of swap, since cicc of'
+  has "$(buildprep status)" '/buildprep.swap: 1 GiB, active'
+  buildprep govern stop --report /tmp/report.json
+  is "$(jq -c '[.containers[].stages]' /tmp/report.json)" '[1]'
+  buildprep undo
+  is "$(swap_mib)" 0
+}
+
+long_test_it_adds_swap_for_a_file_that_a_run_governs() {
+  read -ra sizes < <(seq -s ' ' 100 100 2300)
+  too_large=(mortal runuser -u runner -- env -C /tmp buildprep run --cuda 12.8 --job-memory 500M --
+    /payload/cicc huge.cu -o huge.log 700 "${sizes[@]}")
+  exits 137 'add swap with `buildprep swap 2G`' "${too_large[@]}"
+  buildprep govern start --disposable
+  "${too_large[@]}"
+  buildprep undo
+}
+
+test_status_tells_how_far_a_containers_ninja_is() {
+  prepare_image
+  mkdir -p /srv/project && cd /srv/project || return
+  printf 'build /project/%s.o: cc %s.cu\n' a a b b c c >build.ninja
+  install /dev/stdin ninja <<'NINJA'
+#!/bin/sh
+cicc a.cu -o a.o 1000 10 10 && cicc b.cu -o b.log 500 10 lock
+exit
+NINJA
+  buildprep govern start
+  exec 8>lock && flock 8
+  in_container -v /srv/project:/project -w /project builder ./ninja 8>&- &
+  is_at_b() { [[ $(governor '.builds[] | [.files_done, .files_total, .seconds_left > 0]') == '[1,3,true]' ]]; }
+  eventually is_at_b
+  has "$(buildprep govern status)" ': 1 of 3 files, about '
+  flock -u 8
+  wait $!
+  buildprep govern stop
+}
+
 long_test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_would_die_first() {
   prepare_image
   mkdir -p /srv/context && printf 'FROM builder\nRUN build 6 450\n' >/srv/context/Dockerfile

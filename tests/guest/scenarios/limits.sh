@@ -55,12 +55,64 @@ test_a_file_that_cannot_fit_alone_is_named() {
   exits 2 'cicc of huge alone had reached' limited 0 buildprep run --job-memory 100M -- \
     sh -c '/payload/cicc huge.cu -o log 400 100 200 300 400 500 || exit 2'
   has "$output" 'ran out of memory'
+  lacks "$output" 'nearly all the memory and swap'
 }
 
-test_a_full_disk_is_diagnosed() {
-  mount -t tmpfs -o size=8M none /srv/small 2>/dev/null || { mkdir /srv/small && mount -t tmpfs -o size=8M none /srv/small; }
+small_disk() {
+  ! mountpoint -q /srv/small || umount /srv/small
+  mount --mkdir -t tmpfs -o "$1" none /srv/small
+}
+
+test_each_way_to_fill_a_disk_is_diagnosed_with_that_disks_figures() {
+  small_disk size=8M
   exits 1 'filled up' env -C /srv/small buildprep run -- dd if=/dev/zero of=object bs=1M
-  umount /srv/small
+  for variable in TMPDIR HOME UV_CACHE_DIR; do
+    small_disk size=8M
+    exits 1 'the disk at /srv/small (' env "$variable=/srv/small" \
+      buildprep run --report /tmp/report.json -- dd if=/dev/zero of=/srv/small/object bs=1M
+    is "$(jq -c '[.diagnosis.cause, (.disks[] | select(.mount == "/srv/small") | .least_free_bytes)]' /tmp/report.json)" '["disk_full",0]'
+  done
+  small_disk size=8M,nr_inodes=100
+  exits 1 'ran out of inodes' env -C /srv/small buildprep run -- touch {1..100}
+}
+
+test_memory_that_a_strict_kernel_refuses_is_diagnosed() {
+  trap 'sysctl vm.overcommit_memory=0' EXIT
+  sysctl vm.overcommit_memory=2
+  exits 1 'probably refused memory: vm.overcommit_memory is 2' buildprep run -- \
+    python3 -c 'import mmap, time; held = []
+while True: held.append(mmap.mmap(-1, 50 << 20, mmap.MAP_PRIVATE)); time.sleep(0.1)'
+}
+
+# Six compiles at once, each of which keeps 20M of temporary files until it ends.
+write_messy_build() {
+  cat >/srv/Makefile <<'MAKE'
+all: a b c d e f
+%: ; /payload/cicc $@.cu -o /tmp/log 500 5 9 && fallocate -l 20M $$TMPDIR/$@ && /payload/cicc $@.cu -o /tmp/log 1000 5 9 && rm $$TMPDIR/$@
+MAKE
+}
+
+test_a_build_that_would_fill_a_small_tmpdir_finishes() {
+  write_messy_build && small_disk size=70M
+  exits 2 'No space left' env TMPDIR=/srv/small make -s -j6 -f /srv/Makefile
+  small_disk size=70M
+  exits 0 'the disk at /srv/small (temporary files) is short of room' env TMPDIR=/srv/small \
+    buildprep run --cpus 6 --job-memory 20M -- make -s -j6 -f /srv/Makefile
+  has "$output" 'set TMPDIR to a folder on /'
+}
+
+test_a_build_on_a_full_disk_waits_for_the_background_deletion() {
+  write_messy_build && second_disk
+  mkdir /mnt/{old,tmp} && fill /mnt/old
+  # The worker cannot begin while this is held.
+  exec 8>/run/buildprep/background.lock && flock 8
+  truncate -s -8M /mnt/old/filler && buildprep free --path /mnt/old --background 8>&-
+  TMPDIR=/mnt/tmp buildprep run --cpus 6 --job-memory 20M -- make -s -j6 -f /srv/Makefile 2>/tmp/said 8>&- &
+  eventually grep -q 'compiles wait for the background deletion' /tmp/said
+  eventually grep -q '6 for disk space' /tmp/said
+  flock -u 8
+  wait $!
+  buildprep wait && one_disk
 }
 
 test_a_retry_picks_its_job_count_afresh() {
@@ -73,7 +125,7 @@ test_a_retry_picks_its_job_count_afresh() {
 }
 
 test_another_builds_kill_is_not_taken_for_ours() {
-  exits 1 'not for lack of memory' limited 0 sh -c '
+  exits 1 'No process was seen to be killed' limited 0 sh -c '
     (until [ -s ours ]; do sleep 0.1; done; /payload/cicc hog.cu -o log 100 500; touch killed) &
     buildprep run --retry-on-oom 1 -- sh -c "echo attempt | tee ours; until [ -e killed ]; do sleep 0.1; done; exit 1"'
   has "$output" Killed

@@ -1,0 +1,116 @@
+//! Takes the engine's events to the report and to the state file.
+
+use super::state::{self, BuildState, StageState, State};
+use crate::{
+    govern::{
+        Engine, Order,
+        events::Event,
+        os::{self, linux::Node},
+        stages::Identity,
+    },
+    host::files,
+    report::{Ending, Recorder, Report, Tracker},
+};
+use std::{collections::BTreeMap, rc::Rc};
+
+/// Seconds between writes of the state file.
+const TELLS_EVERY: f64 = 0.5;
+/// Seconds without a stage after which a build's count begins anew.
+const BUILD_OVER: f64 = 60.0;
+const MOST_NOTES: usize = 10;
+
+pub struct Telling {
+    pub state: State,
+    pub recorder: Recorder,
+    /// The stage that last came short of swap, and its size, until the caller takes it.
+    pub short_of_swap: Option<(Rc<Identity>, u64)>,
+    /// Each build's, and when it last had a stage.
+    trackers: BTreeMap<Rc<str>, (Tracker, f64)>,
+    cpu_seconds: f64,
+    now: f64,
+    told: Option<(State, f64)>,
+}
+
+impl Telling {
+    pub fn new(state: State, recorder: Recorder) -> Self {
+        let trackers = BTreeMap::new();
+        Self { state, recorder, short_of_swap: None, trackers, cpu_seconds: 0.0, now: 0.0, told: None }
+    }
+
+    pub fn record(&mut self, event: Event) {
+        match &event {
+            Event::Looked(usage) => self.now = usage.at,
+            Event::Began { stage, build, origin, recalled } => {
+                let (tracker, last_seen) = self.trackers.entry(build.clone()).or_default();
+                tracker.began(stage, origin, recalled);
+                *last_seen = self.now;
+            }
+            Event::Working(stages) => {
+                for (build, (tracker, _)) in &mut self.trackers {
+                    tracker.working(stages.iter().filter(|work| work.build == *build), self.now);
+                }
+            }
+            Event::Ended(stage) => {
+                self.cpu_seconds += stage.cpu_seconds;
+                self.trackers.entry(stage.build.clone()).and_modify(|(tracker, _)| tracker.ended(stage));
+            }
+            Event::MadeWay { failure: None, order: Order::Redo, .. } => self.state.redone += 1,
+            Event::MadeWay { failure: None, .. } => self.state.paged_out += 1,
+            Event::ShortOfSwap { stage, size } if self.state.terms.add_swap => {
+                return self.short_of_swap = Some((stage.clone(), *size));
+            }
+            _ => {}
+        }
+        self.recorder.record(event);
+    }
+
+    pub fn publish(&mut self, engine: &Engine<Node>) {
+        if self.told.as_ref().is_some_and(|(_, at)| self.now - at < TELLS_EVERY) {
+            return;
+        }
+        self.state.builds = self.builds(engine);
+        self.trackers.retain(|_, (_, last_seen)| self.now - *last_seen < BUILD_OVER);
+        let notes = self.recorder.notes();
+        self.state.notes = notes[notes.len().saturating_sub(MOST_NOTES)..].to_vec();
+        let mut told = self.told.take().map(|(state, _)| state).unwrap_or_default();
+        if told != self.state {
+            // Governing matters more than telling, and /run may be full.
+            let text = serde_json::to_string(&self.state).unwrap_or_default();
+            told = files::write_atomically(&state::state_file(), &text).map_or(told, |()| self.state.clone());
+        }
+        self.told = Some((told, self.now));
+    }
+
+    pub fn finish(self) -> Report {
+        let notes = self.recorder.notes().to_vec();
+        let ending =
+            Ending { exit_code: Some(0), governed: true, cpu_seconds: self.cpu_seconds, ..Ending::default() };
+        let mut report = self.recorder.finish(ending);
+        // Nobody was reading its log.
+        report.advice.extend(notes);
+        report
+    }
+
+    fn builds(&mut self, engine: &Engine<Node>) -> Vec<BuildState> {
+        let mut builds = BTreeMap::new();
+        for stage in engine.stages() {
+            let budget = &engine.budgets()[stage.budget];
+            let build = builds.entry(&stage.build).or_insert_with(|| {
+                let (tracker, last_seen) = self.trackers.entry(stage.build.clone()).or_default();
+                *last_seen = self.now;
+                BuildState {
+                    name: stage.build.to_string(),
+                    memory_bytes: budget.used,
+                    budget_bytes: budget.memory,
+                    cpus: budget.cpus,
+                    standing: tracker.standing(self.now).unwrap_or_default(),
+                    ..BuildState::default()
+                }
+            });
+            let list = if stage.state == os::State::Busy { &mut build.running } else { &mut build.waiting };
+            let (program, source) = (stage.identity.program.clone(), stage.identity.source.clone());
+            list.push(StageState { stage: program, file: source, memory_bytes: stage.resident });
+        }
+        builds.into_values().collect()
+    }
+}
