@@ -21,15 +21,21 @@ mod wait;
 
 use crate::node::config::Source;
 use anyhow::Result;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{
+    CommandFactory, FromArgMatches, Parser, Subcommand,
+    error::{ContextKind, ContextValue},
+};
 use std::{path::PathBuf, process::ExitCode};
-use support::{exit, invocation::Global, output, sudo, typed::Typed};
+use support::{examples, exit, guesses, invocation::Global, output, sudo, typed::Typed};
 
 /// Prepares a machine for CUDA builds, and runs them inside the memory there is.
 #[derive(Parser)]
 #[command(name = "buildprep", version, max_term_width = 100)]
-#[command(after_help = "Sizes are binary: 32G, 32GB and \"32 GiB\" are the same.\n\
-Exit status: 0 done; 1 failed, or a goal was missed; 2 bad usage or config; 3 refused, with nothing changed.")]
+#[command(
+    after_help = "To begin, `buildprep probe` shows this machine and `buildprep run -- make` runs a build.\n\
+Sizes are binary: 32G, 32GB and \"32 GiB\" are the same.\n\
+Exit status: 0 done; 1 failed, or a goal was missed; 2 bad usage or config; 3 refused, with nothing changed."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -68,7 +74,10 @@ enum Command {
     /// Print Prometheus metrics: free space, swap, GPU health and the last run
     Metrics(metrics::MetricsArgs),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     Man { folder: PathBuf },
     #[command(hide = true)]
@@ -95,8 +104,9 @@ enum Docker {
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
-    let mut definition = Cli::command();
-    let matches = definition.get_matches_mut();
+    let mut definition = definition();
+    let matches =
+        definition.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| reject(error));
     let Cli { command, mut global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     global.typed = Typed::read(&definition, &matches);
     output::start_logging(global.quiet, global.verbose);
@@ -104,6 +114,22 @@ pub fn main() -> ExitCode {
         tracing::error!("{error:#}");
         ExitCode::from(exit::code_for(&error))
     })
+}
+
+fn definition() -> clap::Command {
+    examples::add_to(Cli::command())
+}
+
+/// Exits as clap would, after putting the line that was probably meant in the place of its own tips.
+fn reject(mut error: clap::Error) -> ! {
+    let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    if let Some(line) = guesses::meant(&definition(), &typed).filter(|_| error.use_stderr()) {
+        error.remove(ContextKind::SuggestedSubcommand);
+        error.remove(ContextKind::SuggestedArg);
+        let tip = format!("did you mean `{}`?", crate::text::printable(&line));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error.exit()
 }
 
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
@@ -130,7 +156,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Status(args) => done(status::main(args)),
         Command::Metrics(args) => done(metrics::main(args, config()?)),
         Command::Completions { shell } => done(manual::completions(Cli::command(), shell)),
-        Command::Man { folder } => done(manual::man_pages(Cli::command(), &folder)),
+        Command::Man { folder } => done(manual::man_pages(definition(), &folder)),
         Command::Nvml => done(crate::cuda::print_nvml_report(&mut std::io::stdout())),
         Command::Sweep { root } => {
             done(crate::reclaim::trash::work(&crate::reclaim::System::at(Some(&root))?))
@@ -144,6 +170,23 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
 mod tests {
     #[test]
     fn the_definition_is_consistent() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        super::definition().debug_assert();
+    }
+
+    #[test]
+    fn every_option_is_explained_and_every_example_parses() {
+        let (mut commands, mut examples) = (vec![super::definition()], 0);
+        while let Some(command) = commands.pop() {
+            for option in command.get_arguments().filter(|option| !option.is_hide_set()) {
+                assert!(option.get_help().is_some(), "{} of {}", option.get_id(), command.get_name());
+            }
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            for line in help.lines().filter(|line| line.starts_with("    buildprep ")) {
+                super::definition().try_get_matches_from(shlex::split(line).unwrap()).expect(line);
+                examples += 1;
+            }
+            commands.extend(command.get_subcommands().filter(|inner| !inner.is_hide_set()).cloned());
+        }
+        assert!(examples >= 20);
     }
 }

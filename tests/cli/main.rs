@@ -11,6 +11,7 @@ mod governor;
 mod gpu;
 #[cfg(target_os = "linux")]
 mod hostile_trees;
+mod newcomers;
 #[cfg(target_os = "linux")]
 mod options;
 mod probe;

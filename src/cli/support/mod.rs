@@ -2,9 +2,11 @@
 
 #[cfg(target_os = "linux")]
 mod elevate;
+pub mod examples;
 pub mod exit;
 pub mod formats;
 pub mod github;
+pub mod guesses;
 pub mod invocation;
 pub mod outcome;
 pub mod output;
