@@ -45,6 +45,12 @@ pub struct Work {
     pub build: Rc<str>,
     /// Seconds in which it was neither paused nor waiting.
     pub worked: f64,
+    pub size: u64,
+    /// The seconds that such a stage and those after it usually take.
+    pub usual_rest_of_file: f64,
+    pub is_paused: bool,
+    /// Those of its build.
+    pub cpus: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -20,4 +20,4 @@ pub mod stages;
 pub use engine::{DiskRoom, Engine, USUAL_INTERVALS};
 pub use history::History;
 pub use policy::Order;
-pub use recall::Recalled;
+pub use recall::{Cost, Recalled};

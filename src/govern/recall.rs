@@ -7,12 +7,20 @@ use super::{history::Shape, stages::Key};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 const ROSTER: &str = "the build with ";
+/// After its peak, a stage holds on average this share of the most that it holds then.
+const MEAN_REST: f64 = 0.85;
+
+/// What a file takes of the CPUs and of memory, over all of its stages.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Cost {
+    pub seconds: f64,
+    pub byte_seconds: f64,
+}
 
 /// Files go by their `short_name`.
 #[derive(Debug, Default)]
 pub struct Recalled {
-    /// Seconds, over all of a file's stages.
-    pub work: HashMap<String, f64>,
+    pub costs: HashMap<String, Cost>,
     rosters: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -27,7 +35,11 @@ impl Recalled {
             if is_on_a_roster(key) {
                 recalled.rosters.entry(key.stage.clone()).or_default().insert(key.file.clone());
             } else if shape.seconds > 0.0 {
-                *recalled.work.entry(key.source().into()).or_default() += shape.seconds;
+                let (cost, climb) =
+                    (recalled.costs.entry(key.source().into()).or_default(), shape.climb.min(shape.seconds));
+                cost.seconds += shape.seconds;
+                cost.byte_seconds +=
+                    shape.peak as f64 * climb / 2.0 + shape.rest as f64 * MEAN_REST * (shape.seconds - climb);
             }
         }
         recalled

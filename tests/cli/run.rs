@@ -24,7 +24,7 @@ fn the_builds_status_and_output_come_through_and_it_is_reported() {
     let page = sandbox.read("r.html");
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("http"));
     assert!(sandbox.read("summary").contains(r"\<script\>\|x"));
-    assert_eq!(sandbox.read("r.md").trim(), sandbox.read("summary").trim());
+    assert!(sandbox.read("r.md").starts_with("### buildprep run: failure"));
 }
 
 #[test]

@@ -191,10 +191,17 @@ impl<O: Os> Engine<O> {
     fn survey(&mut self, now: f64, tell: &mut impl FnMut(Event)) {
         if now - self.last_survey >= SURVEY && !self.stages.is_empty() {
             self.last_survey = now;
-            let work = |stage: &Tracked| Work {
-                stage: stage.seen.identity.clone(),
-                build: stage.seen.build.clone(),
-                worked: stage.forecast.worked,
+            let work = |stage: &Tracked| {
+                let likely = self.history.estimate(&stage.seen.identity).likely;
+                Work {
+                    stage: stage.seen.identity.clone(),
+                    build: stage.seen.build.clone(),
+                    worked: stage.forecast.worked,
+                    size: stage.forecast.size(),
+                    usual_rest_of_file: likely.seconds + likely.later,
+                    is_paused: matches!(stage.seen.state, State::Paused | State::Stopped),
+                    cpus: stage.record.cpus,
+                }
             };
             tell(Event::Working(self.stages.values().map(work).collect()));
         }

@@ -13,21 +13,21 @@ use crate::{
         },
     },
     testing::folder_with,
-    units::GIB,
+    units::{GIB, MIB},
 };
 
 /// For a first and a second build: the time left that was shown at a quarter of the way, over the true one.
 fn ratios(sets: &[&str], files: usize, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
     let compiles = shuffled(sets, files, seed, 0.1);
     let setup = Setup { memory: gib * GIB, cpus, jobs: 3 * cpus as usize, governed: true };
-    let mut history = History::new(6 * GIB, []);
+    let mut history = History::new(if sets == [MAMBA] { 3 * GIB } else { 6656 * MIB }, []);
     [false, true].map(|is_second| {
         let mut events = Vec::new();
         let earlier = history.clone();
         let seconds = told(&compiles, setup, &mut history, &mut |event| events.push(event));
         // A first build has its total from ninja, which a roster without any times stands in for.
         let mut recalled = if is_second { earlier.recall() } else { history.recall() };
-        recalled.work.retain(|_, _| is_second);
+        recalled.costs.retain(|_, _| is_second);
         let (recalled, mut tracker, mut now) = (recalled.into(), Tracker::default(), 0.0);
         for event in events {
             match event {

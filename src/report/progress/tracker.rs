@@ -6,7 +6,7 @@ use super::{
     standing::Standing,
 };
 use crate::govern::{
-    Recalled,
+    Cost, Recalled,
     events::{self, StageRecord},
     os::Origin,
     stages::{Identity, short_name},
@@ -18,6 +18,11 @@ use std::{
 
 /// A compile is out of sight between two of its stages, but never for this many seconds.
 const LONGEST_HANDOVER: f64 = 1.0;
+/// Over this range of the time that memory leaves a CPU idle, the estimate goes over from the one
+/// in seconds to the one in bytes times seconds.
+const MEMORY_BOUND: std::ops::Range<f64> = 0.2..0.7;
+/// A file is in its last stages when those usually take less than this share of its earlier ones.
+const LAST_STAGES: f64 = 0.6;
 const MOST_FILES: usize = 100_000;
 const MOST_NINJAS: usize = 16;
 
@@ -28,6 +33,9 @@ struct File {
     /// Seconds of work in the stages that have ended, and in the others.
     ended_work: f64,
     live_work: f64,
+    /// The seconds that its present stages and those after them usually take.
+    usual_rest: f64,
+    byte_seconds: f64,
     last_end: f64,
     /// A ninja file lists it, and so counts it.
     is_listed: bool,
@@ -42,9 +50,16 @@ pub struct Tracker {
     /// The seconds in which any file was being compiled, and when that was last added to.
     busy_seconds: f64,
     last_survey: f64,
-    /// Summed over the surveys: the stages at work, and the files that they were of.
-    stages_at_work: f64,
-    files_at_work: f64,
+    /// Those of them in which stages waited although a CPU was idle.
+    memory_bound_seconds: f64,
+    /// The most stages that one file has had at work at once, as with nvcc's threads.
+    widest_file: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Seconds,
+    ByteSeconds,
 }
 
 /// The files of the ninjas that are running, or else of an earlier build.
@@ -71,19 +86,25 @@ impl Tracker {
     }
 
     pub fn working<'a>(&mut self, stages: impl Iterator<Item = &'a events::Work>, now: f64) {
-        let mut totals = HashMap::<&str, f64>::new();
-        for work in stages.filter(|work| work.stage.has_source) {
-            *totals.entry(&work.stage.source).or_default() += work.worked;
-        }
         let elapsed = (now - std::mem::replace(&mut self.last_survey, now)).min(2.0 * LONGEST_HANDOVER);
-        self.busy_seconds += if totals.is_empty() { 0.0 } else { elapsed };
-        for (source, worked) in totals {
-            let Some(file) = self.files.get_mut(source) else { continue };
-            let gained = worked - std::mem::replace(&mut file.live_work, worked);
-            if gained > 0.0 {
-                self.stages_at_work += gained;
-                self.files_at_work += gained.min(elapsed);
-            }
+        let mut by_file = HashMap::<&str, Vec<&events::Work>>::new();
+        for work in stages.filter(|work| work.stage.has_source) {
+            by_file.entry(&work.stage.source).or_default().push(work);
+        }
+        let all = || by_file.values().flatten();
+        let Some(cpus) = all().next().map(|work| work.cpus as usize) else { return };
+        let running = all().filter(|work| !work.is_paused).count();
+        self.busy_seconds += elapsed;
+        if running < cpus && running < all().count() {
+            self.memory_bound_seconds += elapsed;
+        }
+        for (source, stages) in &by_file {
+            let Some(file) = self.files.get_mut(*source) else { continue };
+            let running = || stages.iter().filter(|work| !work.is_paused);
+            file.live_work = stages.iter().map(|work| work.worked).sum();
+            file.usual_rest = stages.iter().map(|work| work.usual_rest_of_file).sum();
+            file.byte_seconds += running().map(|work| work.size as f64).sum::<f64>() * elapsed;
+            self.widest_file = self.widest_file.max(running().count());
         }
     }
 
@@ -111,28 +132,43 @@ impl Tracker {
         let files_done = done_otherwise + count.done;
         let Some(left) = &count.left else { return Some(Standing { files_done, ..Standing::default() }) };
 
-        let effort = |source: &str| Effort {
-            worked: self.files.get(source).map_or(0.0, File::worked),
-            before: recalled.work.get(short_name(source)).copied(),
-        };
         // Those that no ninja lists are tests of the compiler, and unlike the rest.
-        let finished =
-            self.files.iter().filter(|(_, file)| !is_begun(file) && (file.is_listed || listings.is_empty()));
-        let to_come = left.iter().filter(|source| !begun.contains(*source));
-        let work = Work {
-            finished: finished.map(|(source, _)| effort(source)).collect(),
-            begun: begun.iter().map(|source| effort(source)).collect(),
-            to_come: to_come.map(|source| Effort { worked: 0.0, ..effort(source) }).collect(),
-            share_compiled: self.files.len() as f64 / (self.files.len() + count.supplied) as f64,
-            pace: self.files.values().map(File::worked).sum::<f64>()
-                / self.busy_seconds.max(LONGEST_HANDOVER),
-            width: self.stages_at_work / self.files_at_work.max(0.001),
+        let seen =
+            || self.files.iter().filter(|(_, file)| file.is_listed || is_begun(file) || listings.is_empty());
+        let seconds_left = |unit: Unit| {
+            let before = |source: &str| recalled.costs.get(short_name(source)).map(|cost| unit.of(*cost));
+            let effort = |(source, file): (&String, &File)| Effort {
+                worked: unit.of(file.cost()),
+                rest: if is_begun(file) { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) },
+                before: before(source),
+            };
+            let to_come = left.iter().filter(|source| !begun.contains(*source));
+            let work = Work {
+                begun: seen().map(effort).collect(),
+                to_come: to_come
+                    .map(|source| Effort { before: before(source), ..Effort::default() })
+                    .collect(),
+                share_compiled: self.files.len() as f64 / (self.files.len() + count.supplied) as f64,
+                pace: self.files.values().map(|file| unit.of(file.cost())).sum::<f64>()
+                    / self.busy_seconds.max(0.5),
+                pace_of_one: if unit == Unit::Seconds {
+                    self.widest_file.max(1) as f64
+                } else {
+                    f64::INFINITY
+                },
+            };
+            work.seconds_left()
         };
+        let share = self.memory_bound_seconds / self.busy_seconds.max(0.5);
+        let weight = ((share - MEMORY_BOUND.start) / (MEMORY_BOUND.end - MEMORY_BOUND.start)).clamp(0.0, 1.0);
+        let by_memory = seconds_left(Unit::ByteSeconds);
+        let estimate = seconds_left(Unit::Seconds)
+            .map(|by_cpus| by_cpus + weight * (by_memory.unwrap_or(by_cpus) - by_cpus));
         Some(Standing {
             files_done,
             files_total: Some(files_done + left.len()),
             total_is_a_guess: count.is_a_guess,
-            seconds_left: work.seconds_left().map(|seconds| seconds.ceil() as u64),
+            seconds_left: estimate.map(|seconds| seconds.ceil() as u64),
         })
     }
 
@@ -191,7 +227,19 @@ impl Tracker {
 }
 
 impl File {
-    fn worked(&self) -> f64 {
-        self.ended_work + self.live_work
+    fn cost(&self) -> Cost {
+        Cost { seconds: self.ended_work + self.live_work, byte_seconds: self.byte_seconds }
+    }
+
+    /// The governor keeps such short ends for last, so they must not be taken for long files. They hold little memory.
+    fn rest(&self) -> Option<Cost> {
+        let seconds = (self.usual_rest - self.live_work).max(0.0);
+        (self.usual_rest < LAST_STAGES * self.ended_work).then_some(Cost { seconds, byte_seconds: 0.0 })
+    }
+}
+
+impl Unit {
+    fn of(self, cost: Cost) -> f64 {
+        if self == Self::Seconds { cost.seconds } else { cost.byte_seconds }
     }
 }

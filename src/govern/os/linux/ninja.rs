@@ -8,8 +8,9 @@ use std::{ffi::OsString, path::PathBuf};
 const TAKE_A_VALUE: &[&str] = &["-C", "-f", "-j", "-k", "-l", "-d", "-w"];
 
 pub fn above(pid: i32, census: &Census) -> Option<Ninja> {
-    let is_ninja =
-        |pid: &i32| census.get(*pid).is_some_and(|stat| ["ninja", "ninja-build"].contains(&&*stat.name));
+    let is_ninja = |pid: &i32| {
+        census.get(*pid).is_some_and(|stat| ["ninja", "ninja-build"].contains(&&*stat.name) && !stat.is_fork)
+    };
     let ninja = census.ancestors(pid).find(is_ninja)?;
     let has_targets = has_targets(&proc::words(ninja, "cmdline")?)?;
     // These links reach into a container, and break when the process ends.
