@@ -105,7 +105,9 @@ test_a_build_on_a_full_disk_waits_for_the_background_deletion() {
   write_messy_build && second_disk
   mkdir /mnt/{old,tmp} && fill /mnt/old
   # The worker cannot begin while this is held.
-  exec 8>/run/buildprep/background.lock && flock 8
+  mkdir -p /run/buildprep
+  exec 8>/run/buildprep/background.lock
+  flock 8
   truncate -s -8M /mnt/old/filler && buildprep free --path /mnt/old --background 8>&-
   TMPDIR=/mnt/tmp buildprep run --cpus 6 --job-memory 20M -- make -s -j6 -f /srv/Makefile 2>/tmp/said 8>&- &
   eventually grep -q 'compiles wait for the background deletion' /tmp/said
