@@ -10,7 +10,7 @@ use crate::{
         EnvSettings, Settings,
         variables::{self, Picked, Use},
     },
-    report::{Cause, Report},
+    report::{Cause, Progress, Report},
     sizing,
     text::join,
     units::{Age, GIB, Size},
@@ -33,6 +33,9 @@ pub struct RunArgs {
     /// Lower the build's CPU and I/O priority
     #[arg(long)]
     pub nice: bool,
+    /// Show how far the build is, and when it will end
+    #[arg(long, value_name = "STYLE", default_value = "auto")]
+    pub progress: Progress,
     /// Keep what is learned about each file in FILE [default: ~/.cache/buildprep/profile.json]
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
@@ -57,7 +60,7 @@ pub struct RunArgs {
     /// Run the whole command up to N more times if it runs out of memory
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub retry_on_oom: u8,
-    /// Write a report: a page if FILE ends in .html, else JSON. May be repeated
+    /// Write a report: a page for FILE.html, Markdown for FILE.md, else JSON. May be repeated
     #[arg(long, value_name = "FILE")]
     pub report: Vec<PathBuf>,
     /// Add a label to the report. May be repeated
@@ -193,6 +196,7 @@ fn attempt(
         cpus: settings.env.cpus.map(|cpus| cpus.get().into()),
         profile: args.profile.clone().or(settings.run.profile).or(default_profile),
         nice: args.nice || settings.run.nice,
+        progress: args.progress,
         cache: None,
         ends_at: None,
     };

@@ -5,6 +5,7 @@
 // What only the node's governor or a redo needs is not reached on Windows.
 #![cfg_attr(windows, allow(dead_code))]
 
+mod curve;
 mod engine;
 pub mod events;
 mod forecast;
@@ -12,13 +13,11 @@ mod history;
 pub mod os;
 mod policy;
 pub mod profile;
-// It is the same on every system, and takes minutes under Wine.
-#[cfg(all(test, target_os = "linux"))]
-mod simulator;
-mod stages;
+mod recall;
+pub mod simulator;
+pub mod stages;
 
-pub use engine::{Engine, USUAL_INTERVALS};
-#[cfg(target_os = "linux")]
+pub use engine::{DiskRoom, Engine, USUAL_INTERVALS};
 pub use history::History;
 pub use policy::Order;
-pub use stages::source_name;
+pub use recall::{Cost, Recalled};

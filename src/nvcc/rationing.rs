@@ -7,14 +7,14 @@ use super::{
 };
 use crate::{
     cache::{Piece, Shard},
-    govern::source_name,
+    govern::stages,
     ninja,
 };
 use std::{collections::BTreeMap, fs::File, path::Path, time::SystemTime};
 
 /// `name` is the source's path in its project, and the same on every machine.
 pub fn is_ours(shard: Shard, timings: &Timings, source: &Path, name: &str, output: &Path) -> bool {
-    let seconds = |source: &Path| Some(timings.get(&source_name(&source.to_string_lossy()))?.values().sum());
+    let seconds = |source: &Path| Some(timings.get(&name_in_profile(source))?.values().sum());
     let here = std::env::current_dir().unwrap_or_default();
     let steps = cuda_steps(&here);
     if let Some(own) = steps.iter().position(|step| here.join(&step.output) == here.join(output)) {
@@ -26,13 +26,18 @@ pub fn is_ours(shard: Shard, timings: &Timings, source: &Path, name: &str, outpu
         return shard.takes(&steps.iter().map(piece).collect::<Vec<_>>(), own);
     }
     // make tells nobody what else it will compile, so only an earlier build's files can be dealt out.
-    let own = source_name(&source.to_string_lossy());
+    let own = name_in_profile(source);
     let known =
         timings.keys().map(|name| Piece { name: name.clone(), seconds: seconds(Path::new(name)), bytes: 0 });
     match timings.keys().position(|name| *name == own) {
         Some(own) => shard.takes(&known.collect::<Vec<_>>(), own),
         None => shard.takes_by_name(name),
     }
+}
+
+fn name_in_profile(source: &Path) -> String {
+    let name = stages::source_name(&source.to_string_lossy()).unwrap_or_default();
+    stages::short_name(&name).into()
 }
 
 fn cuda_steps(folder: &Path) -> Vec<ninja::Step> {
@@ -57,7 +62,7 @@ pub fn admit(call: &Call, source: &Path) -> bool {
     let _turn = File::create(call.folder.join("admission")).inspect(|file| _ = file.lock());
     let notes = Reader::of(call.folder).more();
     let numbers: Vec<String> = call.targets.iter().flat_map(|target| target.numbers()).collect();
-    let learned = call.orders.timings.get(&source_name(&source.to_string_lossy())).map(|stages| {
+    let learned = call.orders.timings.get(&name_in_profile(source)).map(|stages| {
         stages
             .iter()
             .filter(|(arch, _)| arch.is_empty() || numbers.contains(arch))

@@ -12,6 +12,7 @@ mod gpu;
 #[cfg(target_os = "linux")]
 mod hostile_trees;
 mod layers;
+mod newcomers;
 #[cfg(target_os = "linux")]
 mod options;
 mod probe;

@@ -71,6 +71,7 @@ const OPTIONS: &[(&str, &str, Effect)] = &[
     ("--torch", "2.8", Variables),
     ("--memory", "8G", Variables),
     ("--cpus", "3", Variables),
+    ("--jobs", "3", Variables),
     ("--job-memory", "1G", Variables),
     ("--matrix", "", Variables),
     ("--no-check", "", Variables),

@@ -1,0 +1,130 @@
+//! The time that a build has left: the work that is left, at the pace kept so far.
+//!
+//! Work is counted in whatever holds the build back: seconds of a CPU, or bytes times seconds.
+
+/// A file that has outlasted all its like is taken to have this share of its work again to do.
+const OVERRUN: f64 = 0.15;
+/// The profile's times count for as much as this many finished files do, in judging the machine's speed.
+const PROFILE_WEIGHT: f64 = 0.5;
+
+/// One file.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Effort {
+    pub worked: f64,
+    /// Known once it is in its last stages, and zero when it has finished.
+    pub rest: Option<f64>,
+    /// What it took in an earlier build.
+    pub before: Option<f64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Work {
+    pub begun: Vec<Effort>,
+    pub to_come: Vec<Effort>,
+    /// The share of those to come that will really be compiled, and not found in a cache.
+    pub share_compiled: f64,
+    /// The work done in each second, so far.
+    pub pace: f64,
+    /// The most work that one file gets done in a second.
+    pub pace_of_one: f64,
+}
+
+impl Work {
+    /// `None` until something tells how long a file takes.
+    pub fn seconds_left(&self) -> Option<f64> {
+        let (slowness, usual) = (self.slowness(), self.usual_lengths());
+        let left = |file: &Effort| {
+            file.rest.or_else(|| {
+                let whole =
+                    file.before.map(|before| before * slowness).or_else(|| usual.beyond(file.worked))?;
+                Some((whole - file.worked).max(whole * 0.02))
+            })
+        };
+        let begun: Vec<f64> = self.begun.iter().map(left).collect::<Option<_>>()?;
+        let to_come: Vec<f64> = self.to_come.iter().map(left).collect::<Option<_>>()?;
+        let work = begun.iter().sum::<f64>() + to_come.iter().sum::<f64>() * self.share_compiled;
+        let longest = begun.iter().chain(&to_come).copied().fold(0.0, f64::max) / self.pace_of_one;
+        (self.pace > 0.0).then(|| (work / self.pace).max(longest))
+    }
+
+    /// How much longer files take now than they did before.
+    fn slowness(&self) -> f64 {
+        let pairs = || self.begun.iter().filter_map(|file| Some((file.worked + file.rest?, file.before?)));
+        let (now, before) = pairs().fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
+        let prior = PROFILE_WEIGHT * before / pairs().count().max(1) as f64;
+        if before > 0.0 { (now + prior) / (before + prior) } else { 1.0 }
+    }
+
+    fn usual_lengths(&self) -> Lengths {
+        if self.begun.iter().all(|file| file.rest.is_none()) {
+            let known = self.begun.iter().chain(&self.to_come).filter_map(|file| file.before);
+            return Lengths::of(known.map(|before| (before, true)).collect());
+        }
+        let length = |file: &Effort| (file.worked + file.rest.unwrap_or(0.0), file.rest.is_some());
+        Lengths::of(self.begun.iter().map(length).collect())
+    }
+}
+
+/// From the longest file down: its work, and the mean length of the files that get at least that far.
+struct Lengths(Vec<(f64, f64)>);
+
+impl Lengths {
+    /// Short files finish first, so the mean of the finished ones is too low. An unfinished one
+    /// therefore counts as the mean of those that outlasted it.
+    fn of(mut files: Vec<(f64, bool)>) -> Self {
+        files.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut mean = 0.0;
+        let add = |((worked, is_finished), earlier): ((f64, bool), u32)| {
+            let length = if is_finished { worked } else { f64::max(mean, worked * (1.0 + OVERRUN)) };
+            mean += (length - mean) / f64::from(earlier + 1);
+            (worked, mean)
+        };
+        Self(files.into_iter().zip(0..).map(add).collect())
+    }
+
+    /// The likely length of a file that has not finished after that much work.
+    fn beyond(&self, worked: f64) -> Option<f64> {
+        let longer = self.0.partition_point(|(other, _)| *other >= worked);
+        let mean = self.0.get(longer.saturating_sub(1))?.1;
+        Some(mean.max(worked * (1.0 + OVERRUN)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn seconds_left(begun: Vec<Effort>, to_come: Vec<Effort>, share_compiled: f64) -> Option<f64> {
+        Work { begun, to_come, share_compiled, pace: 2.0, pace_of_one: 1.0 }.seconds_left()
+    }
+
+    #[test]
+    fn nothing_is_said_until_a_file_has_been_timed() {
+        let left =
+            |before| seconds_left(vec![Effort { worked: 30.0, rest: None, before }; 2], Vec::new(), 1.0);
+        assert_eq!([left(None), left(Some(100.0))], [None, Some(70.0)]);
+    }
+
+    #[test]
+    fn a_slower_machine_and_a_cache_both_count() {
+        let known = Effort { before: Some(10.0), ..Effort::default() };
+        let left =
+            seconds_left(vec![Effort { worked: 20.0, rest: Some(0.0), ..known }; 50], vec![known; 100], 0.5);
+        assert_eq!((left.unwrap() / 10.0).round(), 50.0);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn one_more_file_never_brings_the_end_nearer(
+            begun in prop::collection::vec((0.0..500.0, prop::option::of(0.0..50.0)), 0..30), to_come in 0..50usize,
+        ) {
+            let begun = begun.into_iter().chain([(1.0, Some(0.0))]);
+            let begun: Vec<Effort> = begun.map(|(worked, rest)| Effort { worked, rest, before: None }).collect();
+            let left = |to_come| seconds_left(begun.clone(), vec![Effort::default(); to_come], 1.0).unwrap();
+            prop_assert!(left(to_come) >= 0.0 && left(to_come + 1) >= left(to_come) && left(to_come + 1).is_finite());
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Keeps count of one build's files, from the engine's events.
+
+use super::{
+    estimate::{Effort, Work},
+    ninja::{Follower, Listing, Output},
+    standing::Standing,
+};
+use crate::govern::{
+    Cost, Recalled,
+    events::{self, StageRecord},
+    os::Origin,
+    stages::{Identity, short_name},
+};
+use std::{
+    collections::{BTreeSet, HashMap},
+    rc::Rc,
+};
+
+/// A compile is out of sight between two of its stages, but never for this many seconds.
+const LONGEST_HANDOVER: f64 = 1.0;
+/// Over this range of the time that memory leaves a CPU idle, the estimate goes over from the one
+/// in seconds to the one in bytes times seconds.
+const MEMORY_BOUND: std::ops::Range<f64> = 0.2..0.7;
+/// A file is in its last stages when those usually take less than this share of its earlier ones.
+const LAST_STAGES: f64 = 0.6;
+const MOST_FILES: usize = 100_000;
+const MOST_NINJAS: usize = 16;
+
+/// All the compiles of sources of one name.
+#[derive(Default)]
+struct File {
+    live_stages: u32,
+    /// Seconds of work in the stages that have ended, and in the others.
+    ended_work: f64,
+    live_work: f64,
+    /// The seconds that its present stages and those after them usually take.
+    usual_rest: f64,
+    byte_seconds: f64,
+    last_end: f64,
+    /// A ninja file lists it, and so counts it.
+    is_listed: bool,
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    files: HashMap<String, File>,
+    recalled: Option<Rc<Recalled>>,
+    ninjas: Vec<Follower>,
+    done_by_earlier_ninjas: Vec<String>,
+    /// The seconds in which any file was being compiled, and when that was last added to.
+    busy_seconds: f64,
+    last_survey: f64,
+    /// Those of them in which stages waited although a CPU was idle.
+    memory_bound_seconds: f64,
+    /// The most stages that one file has had at work at once, as with nvcc's threads.
+    widest_file: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Seconds,
+    ByteSeconds,
+}
+
+/// The files of the ninjas that are running, or else of an earlier build.
+#[derive(Default)]
+struct Count<'a> {
+    done: usize,
+    /// Of those, the ones that were finished without a compile being seen.
+    supplied: usize,
+    /// `None` if that is not known.
+    left: Option<Vec<&'a str>>,
+    is_a_guess: bool,
+}
+
+impl Tracker {
+    pub fn began(&mut self, stage: &Identity, origin: &Origin, recalled: &Rc<Recalled>) {
+        if !stage.has_source || self.files.len() >= MOST_FILES {
+            return;
+        }
+        self.recalled.get_or_insert_with(|| recalled.clone());
+        self.files.entry(stage.source.clone()).or_default().live_stages += 1;
+        let is_new = |ninja: &_| self.ninjas.iter().all(|known| known.ninja != *ninja);
+        let new = origin.ninja.clone().filter(|ninja| is_new(ninja) && self.ninjas.len() < MOST_NINJAS);
+        self.ninjas.extend(new.map(Follower::start));
+    }
+
+    pub fn working<'a>(&mut self, stages: impl Iterator<Item = &'a events::Work>, now: f64) {
+        let elapsed = (now - std::mem::replace(&mut self.last_survey, now)).min(2.0 * LONGEST_HANDOVER);
+        let mut by_file = HashMap::<&str, Vec<&events::Work>>::new();
+        for work in stages.filter(|work| work.stage.has_source) {
+            by_file.entry(&work.stage.source).or_default().push(work);
+        }
+        let all = || by_file.values().flatten();
+        let Some(cpus) = all().next().map(|work| work.cpus as usize) else { return };
+        let running = all().filter(|work| !work.is_paused).count();
+        self.busy_seconds += elapsed;
+        if running < cpus && running < all().count() {
+            self.memory_bound_seconds += elapsed;
+        }
+        for (source, stages) in &by_file {
+            let Some(file) = self.files.get_mut(*source) else { continue };
+            let running = || stages.iter().filter(|work| !work.is_paused);
+            file.live_work = stages.iter().map(|work| work.worked).sum();
+            file.usual_rest = stages.iter().map(|work| work.usual_rest_of_file).sum();
+            file.byte_seconds += running().map(|work| work.size as f64).sum::<f64>() * elapsed;
+            self.widest_file = self.widest_file.max(running().count());
+        }
+    }
+
+    pub fn ended(&mut self, record: &StageRecord) {
+        let Some(file) = self.files.get_mut(&record.file).filter(|_| record.has_source) else { return };
+        file.live_stages = file.live_stages.saturating_sub(1);
+        file.ended_work += record.curve.seconds;
+        file.live_work =
+            if file.live_stages == 0 { 0.0 } else { (file.live_work - record.curve.seconds).max(0.0) };
+        file.last_end = record.end;
+    }
+
+    /// `None` until the first compile.
+    pub fn standing(&mut self, now: f64) -> Option<Standing> {
+        let (recalled, listings) = (self.recalled.clone()?, self.live_listings());
+        let is_begun = |file: &File| file.live_stages > 0 || now - file.last_end < LONGEST_HANDOVER;
+        let begun =
+            self.files.iter().filter(|(_, file)| is_begun(file)).map(|(source, _)| source.as_str()).collect();
+        let unlisted = self.files.values().filter(|file| !file.is_listed && !is_begun(file));
+        let done_otherwise = self.done_by_earlier_ninjas.len() + unlisted.count();
+        let count = match listings.is_empty() {
+            true => self.count_by_roster(&recalled, &begun),
+            false => self.count_listed(&listings, &begun),
+        };
+        let files_done = done_otherwise + count.done;
+        let Some(left) = &count.left else { return Some(Standing { files_done, ..Standing::default() }) };
+
+        // Those that no ninja lists are tests of the compiler, and unlike the rest.
+        let seen =
+            || self.files.iter().filter(|(_, file)| file.is_listed || is_begun(file) || listings.is_empty());
+        let seconds_left = |unit: Unit| {
+            let before = |source: &str| recalled.costs.get(short_name(source)).map(|cost| unit.of(*cost));
+            let effort = |(source, file): (&String, &File)| Effort {
+                worked: unit.of(file.cost()),
+                rest: if is_begun(file) { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) },
+                before: before(source),
+            };
+            let to_come = left.iter().filter(|source| !begun.contains(*source));
+            let work = Work {
+                begun: seen().map(effort).collect(),
+                to_come: to_come
+                    .map(|source| Effort { before: before(source), ..Effort::default() })
+                    .collect(),
+                share_compiled: self.files.len() as f64 / (self.files.len() + count.supplied) as f64,
+                pace: self.files.values().map(|file| unit.of(file.cost())).sum::<f64>()
+                    / self.busy_seconds.max(0.5),
+                pace_of_one: if unit == Unit::Seconds {
+                    self.widest_file.max(1) as f64
+                } else {
+                    f64::INFINITY
+                },
+            };
+            work.seconds_left()
+        };
+        let share = self.memory_bound_seconds / self.busy_seconds.max(0.5);
+        let weight = ((share - MEMORY_BOUND.start) / (MEMORY_BOUND.end - MEMORY_BOUND.start)).clamp(0.0, 1.0);
+        let by_memory = seconds_left(Unit::ByteSeconds);
+        let estimate = seconds_left(Unit::Seconds)
+            .map(|by_cpus| by_cpus + weight * (by_memory.unwrap_or(by_cpus) - by_cpus));
+        Some(Standing {
+            files_done,
+            files_total: Some(files_done + left.len()),
+            total_is_a_guess: count.is_a_guess,
+            seconds_left: estimate.map(|seconds| seconds.ceil() as u64),
+        })
+    }
+
+    /// Those of ninjas that have ended are counted and let go.
+    fn live_listings(&mut self) -> Vec<Listing> {
+        let mut live = Vec::new();
+        self.ninjas.retain(|follower| {
+            let listing = follower.listing();
+            for (source, output) in &listing.files {
+                let was_seen = self.files.get_mut(source).map(|file| file.is_listed = true).is_some();
+                if listing.has_ended && (was_seen || *output != Output::Due) {
+                    self.done_by_earlier_ninjas.push(source.clone());
+                }
+            }
+            let goes_on = !listing.has_ended;
+            live.extend(Some(listing).filter(|listing| goes_on && !listing.files.is_empty()));
+            goes_on
+        });
+        live
+    }
+
+    fn count_listed<'a>(&self, listings: &'a [Listing], begun: &BTreeSet<&str>) -> Count<'a> {
+        let files = || listings.iter().flat_map(|listing| &listing.files);
+        let is_done = |(source, output): &&(String, Output)| match output {
+            Output::Due => false,
+            Output::Kept => true,
+            Output::Written | Output::Rewritten => !begun.contains(source.as_str()),
+        };
+        let with =
+            |wanted: Output| files().filter(move |(_, output)| *output == wanted).map(|(source, _)| source);
+        // Then a header or a flag has changed, and only ninja knows which other files that touches.
+        if with(Output::Rewritten).next().is_some() {
+            let made = files().filter(is_done).filter(|(_, output)| *output != Output::Kept);
+            return Count { done: made.count(), ..Count::default() };
+        }
+        Count {
+            done: files().filter(is_done).count(),
+            supplied: with(Output::Written).filter(|source| !self.files.contains_key(*source)).count(),
+            left: Some(files().filter(|file| !is_done(file)).map(|(source, _)| source.as_str()).collect()),
+            is_a_guess: listings.iter().any(|listing| listing.has_targets),
+        }
+    }
+
+    fn count_by_roster<'a>(&'a self, recalled: &'a Recalled, begun: &BTreeSet<&'a str>) -> Count<'a> {
+        let known = self.files.keys().chain(&self.done_by_earlier_ninjas);
+        let known: BTreeSet<&str> = known.map(|source| short_name(source)).collect();
+        let begun = begun.iter().copied().filter(|source| !self.files[*source].is_listed);
+        let Some((_, roster)) = recalled.roster_with(&known) else {
+            let is_over = !self.done_by_earlier_ninjas.is_empty() && begun.count() == 0;
+            return Count { left: is_over.then(Vec::new), ..Count::default() };
+        };
+        let left: Vec<&str> =
+            roster.iter().map(String::as_str).filter(|file| !known.contains(file)).chain(begun).collect();
+        Count { is_a_guess: !left.is_empty(), left: Some(left), ..Count::default() }
+    }
+}
+
+impl File {
+    fn cost(&self) -> Cost {
+        Cost { seconds: self.ended_work + self.live_work, byte_seconds: self.byte_seconds }
+    }
+
+    /// The governor keeps such short ends for last, so they must not be taken for long files. They hold little memory.
+    fn rest(&self) -> Option<Cost> {
+        let seconds = (self.usual_rest - self.live_work).max(0.0);
+        (self.usual_rest < LAST_STAGES * self.ended_work).then_some(Cost { seconds, byte_seconds: 0.0 })
+    }
+}
+
+impl Unit {
+    fn of(self, cost: Cost) -> f64 {
+        if self == Self::Seconds { cost.seconds } else { cost.byte_seconds }
+    }
+}
