@@ -38,6 +38,11 @@ inputs:
   docker-volumes:
     description: Prune unused volumes too.
     default: "false"
+  docker-builders:
+    description: Prune named buildx builders too, with their state, if no user has a record of them.
+    default: "false"
+  docker-free:
+    description: Stop pruning once this much is free on Docker's disk, and fail if it cannot be.
   docker-keep:
     description: Patterns for names that a prune must keep.
   govern:

@@ -3,6 +3,8 @@
 set -euo pipefail
 source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 arguments=()
+# A reusable workflow can use these actions only from a checkout, and so must say whose they are.
+ACTION_REPOSITORY=${BUILDPREP_REPOSITORY:-${ACTION_REPOSITORY:-}}
 
 # annotate LEVEL TEXT, escaped so that an input cannot start a workflow command of its own.
 annotate() {
@@ -42,6 +44,9 @@ pass() {
     [[ -z $line ]] || arguments+=("$2=$line")
   done <<<"$(input "$1")"
 }
+
+# pass_whole INPUT FLAG: one argument, however many lines the input has.
+pass_whole() { [[ -z $(input "$1") ]] || arguments+=("$2=$(input "$1")"); }
 
 # switch INPUT ARGUMENT..
 switch() { if is_on "$1"; then arguments+=("${@:2}"); fi; }
@@ -108,7 +113,7 @@ install_buildprep() {
   esac
   wanted=$(input binary)
   # An action that is used from a checkout belongs to no release.
-  [[ -n $wanted ]] || wanted=$([[ -n ${ACTION_REPOSITORY:-} ]] && echo release || echo build)
+  [[ -n $wanted ]] || wanted=$([[ -n $ACTION_REPOSITORY ]] && echo release || echo build)
   mkdir -p "$folder"
   if [[ $(cat "$folder/../origin" 2>/dev/null) != "$source_folder $wanted" ]]; then
     case $wanted in

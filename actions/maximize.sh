@@ -3,14 +3,13 @@
 # shellcheck source=actions/common.sh
 source "$(dirname "$0")/common.sh"
 
-for name in swap swap-path remove keep free pool reserve docker-to docker-keep cuda torch config; do
+for name in swap swap-path remove keep free pool reserve docker-to docker-keep docker-free cuda torch config; do
   pass "$name" "--$name"
 done
 pass paths --path
 pass project --for
-architectures=$(input arch)
-[[ -z $architectures ]] || arguments+=("--arch=$architectures")
-for name in background docker-prune docker-all docker-volumes matrix dry-run; do
+pass_whole arch --arch
+for name in background docker-prune docker-all docker-volumes docker-builders matrix dry-run; do
   switch "$name" "--$name"
 done
 if [[ -n $(input govern) ]]; then

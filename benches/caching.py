@@ -66,7 +66,9 @@ def wheel(
 
 def show(label: str, timed: Timed, cold: Timed | None = None, hits: str = "") -> Timed:
     figures = json.loads((timed.built.folder / "report.json").read_text())["cache"]
-    hits = hits or (f"{figures['hits']} hit, {figures['misses']} missed, {figures['bypassed']} bypassed" if figures else "")
+    hits = hits or (
+        f"{figures['hits']} hit, {figures['misses']} missed, {figures['bypassed']} bypassed" if figures else ""
+    )
     line = f"{label}: kernels {timed.kernel_seconds:.1f} s, {timed.kernel_cpu_seconds:.1f} CPU-s; wheel {timed.built.seconds:.1f} s; {hits}"
     if cold:
         line += f"; kernels {cold.kernel_seconds / timed.kernel_seconds:.2f}x ({cold.kernel_cpu_seconds / timed.kernel_cpu_seconds:.2f}x in CPU time)"
@@ -103,7 +105,17 @@ def stale_results() -> None:
         ("hopper.h", "#define HOPPER 2", ""),
         ("host.h", "#define HOST 2", "-DEXTRA=2"),
     ]
-    nvcc = [f"{CUDA}/bin/nvcc", *(f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)), "-MD", "-MF", "a.d", "-c", "a.cu", "-o", "a.o"]
+    nvcc = [
+        f"{CUDA}/bin/nvcc",
+        *(f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)),
+        "-MD",
+        "-MF",
+        "a.d",
+        "-c",
+        "a.cu",
+        "-o",
+        "a.o",
+    ]
     source = """#include "host.h"
 #include "hopper.h"
 #ifndef EXTRA
@@ -120,13 +132,27 @@ __global__ void kernel(int *x) { *x = HOPPER; }
         folder.mkdir()
         for name, text in (("a.cu", source), ("host.h", "#define HOST 1"), ("hopper.h", "#define HOPPER 1")):
             (folder / name).write_text(text + "\n")
-        variables = os.environ | VARIABLES | {"CCACHE_DIR": "kept", "CCACHE_DEPEND": "1", "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime"}
-        variables |= {"SCCACHE_DIR": str(folder / "kept"), "SCCACHE_SERVER_PORT": "24226", "XDG_CACHE_HOME": str(folder)}
+        variables = (
+            os.environ
+            | VARIABLES
+            | {"CCACHE_DIR": "kept", "CCACHE_DEPEND": "1", "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime"}
+        )
+        variables |= {
+            "SCCACHE_DIR": str(folder / "kept"),
+            "SCCACHE_SERVER_PORT": "24226",
+            "XDG_CACHE_HOME": str(folder),
+        }
         prefix = [BUILDPREP, "run", "-q", "--cache", "kept", "--"] if tool == "buildprep" else [str(PEERS / tool)]
         objects = []
         for name, text, flags in [("host.h", "#define HOST 1", ""), *edits]:
             (folder / name).write_text(text + "\n")
-            subprocess.run([*prefix, *nvcc], cwd=folder, env=variables | {"NVCC_APPEND_FLAGS": flags}, check=True, capture_output=True)
+            subprocess.run(
+                [*prefix, *nvcc],
+                cwd=folder,
+                env=variables | {"NVCC_APPEND_FLAGS": flags},
+                check=True,
+                capture_output=True,
+            )
             objects.append((folder / "a.o").read_bytes())
         if tool == "sccache":
             subprocess.run([*prefix, "--stop-server"], env=variables, check=True, capture_output=True)
@@ -152,7 +178,11 @@ def shards() -> None:
     whole = show("whole, cold", wheel(project, "whole", ["--cache", str(HOME / "kept"), *profile]))
     for number in range(1, 5):
         own = HOME / f"kept-{number}"
-        show(f"shard {number}/4", wheel(project, f"shard-{number}", ["--cache", str(own), "--shard", f"{number}/4", *profile]), whole)
+        show(
+            f"shard {number}/4",
+            wheel(project, f"shard-{number}", ["--cache", str(own), "--shard", f"{number}/4", *profile]),
+            whole,
+        )
         shutil.copytree(own, HOME / "merged", dirs_exist_ok=True)
     show("merged, fresh folder", wheel(project, "merged-wheel", ["--cache", str(HOME / "merged")]), whole)
     show("merged, other Python", wheel(project, "python", ["--cache", str(HOME / "merged")], OTHER_PYTHON), whole)

@@ -29,7 +29,9 @@ def main(buildprep: str, nvcc: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         nvcc = shutil.copy("/bin/true", f"{folder}/nvcc")
         inner = [sys.executable, str(Path(__file__).resolve()), buildprep, nvcc]
-        subprocess.run([buildprep, "run", "-q", "--cuda", "12.8", "--arch", "9.0", "--", *inner], cwd=folder, check=True)
+        subprocess.run(
+            [buildprep, "run", "-q", "--cuda", "12.8", "--arch", "9.0", "--", *inner], cwd=folder, check=True
+        )
 
 
 main(*sys.argv[1:])

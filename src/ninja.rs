@@ -1,9 +1,16 @@
 //! Reads what a ninja file will compile. torch, CMake and meson put every compile in `build.ninja` itself.
 
 use crate::{host::files, units::MIB};
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 const LARGEST_FILE: u64 = 256 * MIB;
+/// The wrapper's copy of `build.ninja`, which has the same steps.
+pub const WRAPPED_FILE: &str = "build.buildprep.ninja";
+/// Its flags that take the next word.
+const TAKE_A_VALUE: &[&str] = &["-C", "-f", "-j", "-k", "-l", "-d", "-w"];
 
 /// One `build` statement. Relative paths start at the file's folder.
 #[derive(Debug, PartialEq)]
@@ -17,6 +24,20 @@ pub struct Step {
 /// The steps of `folder/build.ninja`, or `None` if there is no such file to read.
 pub fn steps(folder: &Path) -> Option<Vec<Step>> {
     files::read_text(&folder.join("build.ninja"), LARGEST_FILE).ok()?.map(|text| parse(&text))
+}
+
+/// Whether ninja's command line names targets. `None` if it reads another file than `build.ninja`.
+pub fn has_targets(command: &[OsString]) -> Option<bool> {
+    // A script's interpreter comes before its name.
+    let name_at = command.iter().take(2).position(|word| Path::new(word).ends_with("ninja")).unwrap_or(0);
+    let pairs =
+        || command[name_at..].windows(2).map(|pair| (pair[0].to_string_lossy(), pair[1].to_string_lossy()));
+    let is_target = |before: &str, word: &str| {
+        !word.starts_with('-') && !TAKE_A_VALUE.contains(&before) && !["all", "install"].contains(&word)
+    };
+    let reads_the_usual_file =
+        pairs().all(|(before, word)| before != "-f" || ["build.ninja", WRAPPED_FILE].contains(&&*word));
+    reads_the_usual_file.then(|| pairs().any(|(before, word)| is_target(&before, &word)))
 }
 
 fn parse(text: &str) -> Vec<Step> {
@@ -57,4 +78,14 @@ fn reads_escapes_and_continued_lines_and_skips_aliases() {
         parse(text),
         [Step { output: "my dir/a.o".into(), rule: "cuda".into(), input: "C:/a.cu".into() }]
     );
+}
+
+#[cfg(test)]
+#[test]
+fn only_a_word_that_is_no_flags_value_is_a_target() {
+    let read = |line: &str| has_targets(&line.split(' ').map(Into::into).collect::<Vec<_>>());
+    for whole in ["ninja -v -j 6", "ninja -C build install", "sh ./ninja", "ninja -f build.buildprep.ninja"] {
+        assert_eq!(read(whole), Some(false), "{whole}");
+    }
+    assert_eq!((read("ninja -j6 _C _moe_C"), read("ninja -f other.ninja")), (Some(true), None));
 }

@@ -131,7 +131,7 @@ pub fn attempt(
     }
     if tally.called == 0 && verifier.has_seen_a_compile() {
         tracing::warn!(
-            "nvcc ran where the cache could not reach it, as in a container or with no ninja; see `buildprep run --help`"
+            "nvcc ran where the cache could not reach it, as in a container or with no ninja; run buildprep inside the container, or install ninja"
         );
     }
     let is_late = build.ends_at.is_some_and(|end| Instant::now() >= end);

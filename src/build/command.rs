@@ -71,9 +71,11 @@ impl Build {
             .map_err(|cause| NotStarted { program: self.command[0].to_string_lossy().into_owned(), cause })
     }
 
-    pub(super) fn recorder(&self) -> Recorder {
+    /// An outer `run` shows the progress of all that is below it.
+    pub(super) fn recorder(&self, is_inner_run: bool) -> Recorder {
+        let progress = if is_inner_run { Progress::None } else { self.progress };
         let words = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        Recorder::start(words, &self.project, &self.shown_variables, self.folders()).showing(self.progress)
+        Recorder::start(words, &self.project, &self.shown_variables, self.folders()).showing(progress)
     }
 
     /// Those that it is likely to write to, the working folder first.

@@ -1,9 +1,11 @@
 //! The cache's folder. Every file is named after its content and is never changed, so two caches
 //! merge by copying, and builds share one with no lock.
 //!
-//!     v1/objects/RECIPE/WHOLE.gz    an entry, under the two digests of its key
-//!     v1/profiles/DIGEST.json       what whole builds have learned
-//!     v1/lessons/DIGEST.json        what shards have learned since
+//! ```text
+//! v1/objects/RECIPE/WHOLE.gz    an entry, under the two digests of its key
+//! v1/profiles/DIGEST.json       what whole builds have learned
+//! v1/lessons/DIGEST.json        what shards have learned since
+//! ```
 
 use super::{entry::Entry, key::Key};
 use crate::failure::refuse;

@@ -1,10 +1,8 @@
 //! The wrapper in ninja's place, for builds that name their own nvcc in a ninja file, as flash-attention 3 does.
 
 use super::{entrances, orders::Orders, wrapper::NVCC_WORD};
-use crate::{host::files, units::MIB};
+use crate::{host::files, ninja::WRAPPED_FILE, units::MIB};
 use std::{ffi::OsString, path::Path, process::Command};
-
-const COPY: &str = "build.buildprep.ninja";
 
 pub fn command(orders: &Orders, words: &[OsString]) -> Command {
     let (mut command, arguments) = (Command::new(&words[0]), &words[1..]);
@@ -16,7 +14,7 @@ pub fn command(orders: &Orders, words: &[OsString]) -> Command {
             command.args(["-k", "0"]);
         }
         if !has("-C") && !has("-f") && write_copy(orders).is_some() {
-            command.args(["-f", COPY]);
+            command.args(["-f", WRAPPED_FILE]);
         }
     }
     command.args(arguments);
@@ -26,7 +24,7 @@ pub fn command(orders: &Orders, words: &[OsString]) -> Command {
 fn write_copy(orders: &Orders) -> Option<()> {
     let text = files::read_text(Path::new("build.ninja"), 16 * MIB).ok()??;
     let copy = with_launcher(&text, &entrances::launcher_for_ninja(&orders.tag())?);
-    (copy != text).then(|| std::fs::write(COPY, copy).ok())?
+    (copy != text).then(|| std::fs::write(WRAPPED_FILE, copy).ok())?
 }
 
 fn with_launcher(text: &str, launcher: &str) -> String {

@@ -52,7 +52,9 @@ test_links_lead_somewhere() {
 test_actionlint_accepts_the_workflows_and_their_use_of_each_action() {
   git init -q
   cp -r "$repository"/{.github,action.yml,actions} .
-  for workflow in "$repository"/{examples/workflows/*,tests/fixtures/steps.yml}; do
+  # The reusable workflow checks this repository out under its name.
+  mkdir buildprep && cp -r action.yml actions buildprep
+  for workflow in "$repository"/{examples/workflows/*,tests/fixtures/*steps.yml}; do
     sed -E 's|uses: OWNER/buildprep@.*|uses: ./\n        id: prepare|' "$workflow" >".github/workflows/${workflow##*/}"
   done
   "$cache/actionlint/bin/actionlint"

@@ -111,3 +111,11 @@ test_a_compile_that_is_refused_memory_runs_again_alone() {
   # The stand-in notes each of its calls. The last three are of one file, with no other's in between.
   is "$(wc -l <cl.log) $(tail -n 3 cl.log | sort -u | wc -l)" '12 1'
 }
+
+test_progress_has_its_total_from_ninja() {
+  cp "$built/examples/stand-in.exe" cicc.exe
+  mkdir out
+  printf 'rule cc\n command = ..\\cicc.exe $in 1000 10 20 10 20\nbuild a.obj: cc a.cu\nbuild b.obj: cc b.cu\n' >out/build.ninja
+  touch out/{a,b}.cu
+  WINEPATH="Z:$cache/windows-cuda/bin" exits 0 ' of 2 files; ' run -- ninja -C out -j1
+}

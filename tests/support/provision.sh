@@ -72,18 +72,23 @@ unpack_torch_parsers() {
 # need_torch_parsers VERSION PYTHON
 need_torch_parsers() { need_apt unzip && once "torch-$1" unpack_torch_parsers "$@"; }
 
-# unpack_source PACKAGE VERSION [FOLDER]
+# unpack_source VENV PACKAGE VERSION FOLDER: pip runs the package's own setup, with what that venv has.
 unpack_source() {
-  local dir=$cache/${3:-$1}
-  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE CAUSAL_CONV1D_SKIP_CUDA_BUILD=TRUE \
-    "$cache/torch/bin/pip" download -q --no-deps --no-build-isolation --no-binary "$1" -d "$dir" "$1==$2" &&
+  local dir=$cache/$4
+  FLASH_ATTENTION_SKIP_CUDA_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE CAUSAL_CONV1D_SKIP_CUDA_BUILD=TRUE DS_ACCELERATOR=cpu \
+    "$cache/$1/bin/pip" download -q --no-deps --no-build-isolation --no-binary "$2" -d "$dir" "$2==$3" &&
     tar -xf "$dir"/*.tar.gz --strip-components=1 -C "$dir"
 }
 
 # need_source PACKAGE VERSION [FOLDER]: a torch extension's source from PyPI, and a torch to build it with.
 need_source() {
   need_venv torch torch==2.8.0 numpy packaging psutil wheel setuptools
-  once "${3:-$1}" unpack_source "$@"
+  once "${3:-$1}" unpack_source torch "$1" "$2" "${3:-$1}"
+}
+
+need_llama_cpp_python() {
+  need_venv scikit scikit-build-core
+  once llama-cpp-python unpack_source scikit llama-cpp-python 0.3.38 llama-cpp-python
 }
 
 need_mamba() { need_source mamba-ssm 2.3.2.post1 mamba-ssm-2.3; }

@@ -19,16 +19,41 @@ def text(value):
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def expanded(template, context):
+    """A shell word. An earlier step's output is read when the script runs."""
+
+    def word(at, part):
+        if at % 2 == 0:
+            return shlex.quote(part) if part else ""
+        if output := re.fullmatch(r"steps\.\w+\.outputs\.(\w+)", part):
+            return f'"$(sed -n "s/^{output[1]}=//p" "$GITHUB_OUTPUT" | tail -n 1)"'
+        return shlex.quote(context[part])
+
+    return "".join(word(*pair) for pair in enumerate(re.split(r"\$\{\{ (\S+) \}\}", text(template)))) or "''"
+
+
+def condition(inner, context):
+    terms = inner["if"].split(" && ") if "if" in inner else []
+    tests = ["true" if "always()" in terms else "((status == 0))"]
+    for name, operator, value in (term.split() for term in terms if term != "always()"):
+        tests.append(f"[[ {expanded('${{ ' + name + ' }}', context)} {operator} {value} ]]")
+    return " && ".join(tests)
+
+
 def composite(step, runs, inputs):
+    """GitHub's own actions become calls of `github_service`, which the test must provide."""
     context = {f"inputs.{name}": value for name, value in inputs.items()}
     context["github.action_repository"] = REPOSITORY
-    (inner,) = runs["steps"]
-    assert inner["shell"] == "bash" and "${{" not in inner["run"], "an input could reach the shell"
-    lines = [f'export GITHUB_ACTION_PATH="$ACTIONS"/{shlex.quote(step["uses"])}']
-    for name, template in inner["env"].items():
-        value = re.sub(r"\$\{\{ (\S+) \}\}", lambda found: context[found[1]], template)
-        lines.append(f"export {name}={shlex.quote(value)}")
-    return {"": [*lines, inner["run"]]}
+    lines = [f'export GITHUB_ACTION_PATH="$ACTIONS"/{shlex.quote(step["uses"])}', "status=0"]
+    for inner in runs["steps"]:
+        if "uses" in inner:
+            given, command = inner["with"], ["github_service", inner["uses"].split("@")[0]]
+        else:
+            assert inner["shell"] == "bash" and "${{" not in inner["run"], "an input could reach the shell"
+            given, command = inner["env"], ["bash", "-eo", "pipefail", "-c", inner["run"]]
+        variables = " ".join(f"{name.replace('-', '_')}={expanded(value, context)}" for name, value in given.items())
+        lines.append(f"if {condition(inner, context)}; then env {variables} {shlex.join(command)} || status=$?; fi")
+    return {"": [*lines, "exit $status"]}
 
 
 def javascript(step, runs, inputs):

@@ -11,7 +11,7 @@ use crate::{
         os::linux::{Node, Reach, Scope, Tree, witness::Sign},
         profile,
     },
-    report::{Ending, Evidence, Progress, Recorder, Report, Use},
+    report::{Ending, Evidence, Recorder, Report, Use},
 };
 use anyhow::Result;
 use std::time::Instant;
@@ -45,12 +45,7 @@ impl<'a> Watch<'a> {
         let tree = Engine::new(Tree::new(plan.reach, sign, epoch)?, history, sign.governs, USUAL_INTERVALS);
         let tally = Tally {
             onlooker,
-            // The outer `run` shows the progress of all that is below it.
-            recorder: if plan.is_governed_from_above {
-                build.recorder().showing(Progress::None)
-            } else {
-                build.recorder()
-            },
+            recorder: build.recorder(plan.is_governed_from_above),
             refusals: Refusals::new(),
             has_own_stages: false,
             in_containers: Usage::default(),

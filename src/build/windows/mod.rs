@@ -29,7 +29,8 @@ pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(E
     let history = profile::history(build.profile.as_deref(), &build.project, build.compile_memory);
     let watch = JobWatch::new(&job, build.memory_cap, build.cpus)?;
     let engine = Engine::new(watch, history, plan.governs, USUAL_INTERVALS);
-    let mut supervisor = Supervisor { job: &job, engine, onlooker, recorder: build.recorder() };
+    let recorder = build.recorder(plan.is_governed_from_above);
+    let mut supervisor = Supervisor { job: &job, engine, onlooker, recorder };
 
     let child = build.start(|command| {
         command.creation_flags(if build.nice { BELOW_NORMAL_PRIORITY_CLASS } else { 0 });

@@ -29,15 +29,26 @@ pub struct Origin {
     pub ninja: Option<Ninja>,
 }
 
-/// A running ninja. Its paths lead nowhere once it has ended.
+/// A ninja that was running when a stage of its own began.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ninja {
+    pub pid: u32,
     /// It holds `build.ninja`.
     pub folder: PathBuf,
     /// Where its absolute paths start, which matters in a container.
     pub root: PathBuf,
     /// It was asked for some targets, so it may leave files out.
     pub has_targets: bool,
+}
+
+impl Ninja {
+    pub fn has_ended(&self) -> bool {
+        // Here the folder is a link in /proc, which breaks when the process ends.
+        #[cfg(target_os = "linux")]
+        return !self.folder.exists();
+        #[cfg(windows)]
+        crate::host::processes::start_time(self.pid).is_none()
+    }
 }
 
 /// A limit on one process's memory, and how much of it the process came to have.

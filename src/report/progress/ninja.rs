@@ -76,7 +76,7 @@ fn follow(ninja: &Ninja, shared: &Weak<Mutex<Listing>>) -> Option<()> {
                 file.state = if file.state == Output::Kept { Output::Rewritten } else { Output::Written };
             }
         }
-        let has_ended = !ninja.folder.exists();
+        let has_ended = ninja.has_ended();
         let files = files.iter().map(|file| (file.source.clone(), file.state)).collect();
         *shared.upgrade()?.lock().ok()? = Listing { files, has_targets: ninja.has_targets, has_ended };
         if has_ended {

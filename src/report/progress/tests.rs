@@ -60,7 +60,8 @@ fn ninjas_outputs_count_although_no_compile_of_them_was_seen() {
         let file = std::fs::File::options().write(true).open(folder.path().join(name)).unwrap();
         file.set_modified(std::time::UNIX_EPOCH).unwrap();
     }
-    let ninja = Ninja { folder: folder.path().into(), root: "/".into(), has_targets: false };
+    let ninja =
+        Ninja { pid: std::process::id(), folder: folder.path().into(), root: "/".into(), has_targets: false };
     let (mut tracker, stage) =
         (Tracker::default(), crate::govern::stages::Identity::of("cicc", &["a.cu".into()]));
     tracker.began(&stage.unwrap(), &Origin { ninja: Some(ninja), ..Origin::default() }, &Default::default());

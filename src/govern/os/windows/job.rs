@@ -3,7 +3,7 @@
 use super::{budget::Holdings, command_line, stage::Stage};
 use crate::{
     govern::{
-        os::{Os, Snapshot, StageId, State},
+        os::{Ninja, Origin, Os, Snapshot, StageId, State},
         policy::Order,
         stages::Kind,
     },
@@ -16,7 +16,7 @@ use crate::{
     units::MIB,
 };
 use anyhow::{Context, Result};
-use std::{collections::BTreeMap, ffi::OsString, time::Instant};
+use std::{cell::OnceCell, collections::BTreeMap, ffi::OsString, time::Instant};
 use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
 
 /// Compilers ask for memory in large pieces, so one can be refused with this much still left.
@@ -42,6 +42,8 @@ pub struct JobWatch<'a> {
     memory: Memory,
     stages: BTreeMap<u32, Stage>,
     helpers: BTreeMap<u32, Helper>,
+    /// The ninjas among the helpers, oldest first. Each is read at its first stage, when it has obeyed `-C`.
+    ninjas: Vec<(u32, OnceCell<Option<Ninja>>)>,
     last_id: StageId,
     /// The command line of every nvcc that the build has run, until the caller takes them.
     pub nvcc_calls: Vec<Vec<OsString>>,
@@ -59,6 +61,7 @@ impl<'a> JobWatch<'a> {
             memory: host::memory()?,
             stages: BTreeMap::new(),
             helpers: BTreeMap::new(),
+            ninjas: Vec::new(),
             last_id: 0,
             nvcc_calls: Vec::new(),
             has_run_out: false,
@@ -83,6 +86,7 @@ impl<'a> JobWatch<'a> {
         let mut runs = |process: &Process| process.exit_code().map(|code| codes.push(code)).is_none();
         self.stages.retain(|_, stage| runs(&stage.process));
         self.helpers.retain(|_, helper| runs(&helper.process));
+        self.ninjas.retain(|(pid, _)| self.helpers.contains_key(pid));
         codes.into_iter().for_each(|code| self.note_exit(code));
     }
 
@@ -112,6 +116,8 @@ impl<'a> JobWatch<'a> {
         helper.new_since = None;
         if launch.program == "nvcc" && !launch.command.is_empty() {
             self.nvcc_calls.push([&["nvcc".into()], &launch.command[1..]].concat());
+        } else if launch.program == "ninja" {
+            self.ninjas.push((launch.pid, OnceCell::new()));
         } else if matters {
             let identity = command_line::identity(&launch, self.last_id + 1)?;
             let process = self.helpers.remove(&launch.pid)?.process;
@@ -148,5 +154,20 @@ impl Os for JobWatch<'_> {
 
     fn carry_out(&mut self, id: StageId, order: Order) -> Result<()> {
         self.stages.values_mut().find(|stage| stage.id == id).context("it has ended")?.carry_out(order)
+    }
+
+    /// A job's list does not tell whose child a stage is, so each is taken for the newest ninja's.
+    fn origin(&self, _: StageId) -> Origin {
+        let read = |pid: u32| {
+            let Launch { folder, command, .. } = processes::launches(&[pid]).pop()?;
+            Some(Ninja {
+                pid,
+                root: folder.clone(),
+                folder,
+                has_targets: crate::ninja::has_targets(&command)?,
+            })
+        };
+        let ninja = self.ninjas.last().and_then(|(pid, known)| known.get_or_init(|| read(*pid)).clone());
+        Origin { ninja, is_in_container: false }
     }
 }

@@ -1,0 +1,131 @@
+# A reusable workflow: compiles a wheel's kernels on several runners at once, and links them on a last one.
+name: Wheel from shards
+on:
+  workflow_call:
+    inputs:
+      shards:
+        description: How many runners compile, from 1 to 256.
+        type: number
+        default: 4
+      setup:
+        description: A bash script that installs nvcc, torch and ninja. Every job runs it in the project's folder.
+        type: string
+        default: ""
+      run:
+        description: The build, as a bash script.
+        type: string
+        default: pip wheel --no-build-isolation --no-deps -w dist .
+      wheels:
+        description: What the last job uploads, relative to the project's folder.
+        type: string
+        default: dist/*.whl
+      name:
+        description: Names the wheels' artifact and the cache. Each call in a matrix needs its own.
+        type: string
+        default: wheel
+      arch:
+        description: The GPUs to build for, such as 8.0 9.0a.
+        type: string
+        default: ""
+      deadline:
+        description: When each job stops and saves its work.
+        type: string
+        default: 5h30m
+      cache-size:
+        description: The most that the cache may hold.
+        type: string
+        default: 2G
+      swap:
+        description: The total of swap for each runner.
+        type: string
+        default: 16G
+      runs-on:
+        description: The runners' label.
+        type: string
+        default: ubuntu-24.04
+permissions:
+  contents: read
+jobs:
+  plan:
+    runs-on: ${{ inputs.runs-on }}
+    outputs:
+      numbers: ${{ steps.count.outputs.numbers }}
+    steps:
+      - id: count
+        run: |
+          if [[ ! $SHARDS =~ ^[1-9][0-9]{0,2}$ ]] || ((SHARDS > 256)); then
+            echo "::error::shards must be a whole number from 1 to 256"
+            exit 2
+          fi
+          echo "numbers=[$(seq -s, "$SHARDS")]" >>"$GITHUB_OUTPUT"
+        shell: bash
+        env:
+          SHARDS: ${{ inputs.shards }}
+
+  shard:
+    needs: plan
+    strategy:
+      fail-fast: false
+      matrix:
+        number: ${{ fromJSON(needs.plan.outputs.numbers) }}
+    runs-on: ${{ inputs.runs-on }}
+    steps:
+      - &check-out-the-project
+        uses: actions/checkout@v4
+        with:
+          path: project
+          submodules: recursive
+      - &check-out-buildprep
+        uses: actions/checkout@v4
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          path: buildprep
+      - &prepare-the-runner
+        uses: ./buildprep
+        with:
+          swap: ${{ inputs.swap }}
+          variables: false
+        env: &release
+          BUILDPREP_REPOSITORY: ${{ job.workflow_repository }}
+      - &set-up
+        run: bash -eo pipefail -c "$SETUP"
+        working-directory: project
+        env:
+          SETUP: ${{ inputs.setup }}
+      - uses: ./buildprep/actions/run
+        with:
+          shard: ${{ matrix.number }}/${{ inputs.shards }}
+          run: ${{ inputs.run }}
+          working-directory: project
+          arch: ${{ inputs.arch }}
+          deadline: ${{ inputs.deadline }}
+          cache-key: ${{ inputs.name }}
+          cache-size: ${{ inputs.cache-size }}
+        env: *release
+
+  # It compiles whatever a shard did not, so a shard that failed or ran out of time does not stop it.
+  wheel:
+    needs: [plan, shard]
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    runs-on: ${{ inputs.runs-on }}
+    steps:
+      - *check-out-the-project
+      - *check-out-buildprep
+      - *prepare-the-runner
+      - *set-up
+      - uses: ./buildprep/actions/run
+        with:
+          merge-shards: true
+          run: ${{ inputs.run }}
+          working-directory: project
+          arch: ${{ inputs.arch }}
+          deadline: ${{ inputs.deadline }}
+          cache-key: ${{ inputs.name }}
+          cache-size: ${{ inputs.cache-size }}
+        env: *release
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ inputs.name }}
+          path: project/${{ inputs.wheels }}
+          if-no-files-found: error
