@@ -9,9 +9,9 @@ COPY . .
 # A step sees neither its memory limit nor a GPU.
 ARG BUILDPREP_MEMORY
 ARG TORCH_CUDA_ARCH_LIST
-# The cache keeps the peaks that were learned.
+# The mount outlives the step, also one that fails, and keeps each compiled kernel for the next build.
 RUN --mount=type=cache,target=/root/.cache/buildprep \
-    buildprep run --report /out/build.html -- pip wheel --no-build-isolation --no-deps -w /out .
+    buildprep run --cache /root/.cache/buildprep/kernels --report /out/build.html -- pip wheel --no-build-isolation --no-deps -w /out .
 
 FROM scratch AS wheels
 COPY --from=build /out /

@@ -4,10 +4,15 @@ wheel:
   cache:
     key: buildprep
     paths: [.buildprep]
+    when: always
+  timeout: 1h
+  retry:
+    max: 2
+    exit_codes: 75 # The deadline came, and the cache has what was finished.
   script:
     - pip install "$BUILDPREP_WHEEL"
     - buildprep probe --require memory=4G --require disk=1G
-    - buildprep run --arch "8.0 9.0" --profile .buildprep/profile.json --report dist/build.html --
+    - buildprep run --arch "8.0 9.0" --cache .buildprep --deadline 55m --deadline-from job --report dist/build.html --
       pip wheel --no-build-isolation --no-deps -w dist .
   artifacts:
     when: always

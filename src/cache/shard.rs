@@ -72,7 +72,8 @@ fn deal(pieces: &[Piece], hands: usize) -> Vec<usize> {
     let (mut loads, mut dealt) = (vec![0; hands], vec![0; pieces.len()]);
     for (turn, at) in order.iter().copied().enumerate() {
         // With no timings it goes back and forth, so that no hand gets the largest of every round.
-        let back_and_forth = if turn / hands % 2 == 0 { turn % hands } else { hands - 1 - turn % hands };
+        let back_and_forth =
+            if (turn / hands).is_multiple_of(2) { turn % hands } else { hands - 1 - turn % hands };
         dealt[at] = usual.and((0..hands).min_by_key(|hand| loads[*hand])).unwrap_or(back_and_forth);
         loads[dealt[at]] += weight(at);
     }
