@@ -29,6 +29,8 @@ jobs:
         with:
           swap: 16G
       - run: buildprep probe --require swap=15.9G && test ! -e /usr/share/dotnet
+      - name: Compiles that would be killed in a container finish under the node's governor
+        run: tests/hosted-runner
 
   windows:
     runs-on: windows-latest

@@ -1,4 +1,4 @@
-# xformers on a hosted Windows runner: a pagefile, MSVC's own linker, and jobs that fit the commit limit.
+# xformers on a hosted Windows runner: a pagefile, MSVC's own linker, and compiles governed inside the commit limit.
 name: xformers on Windows
 on: workflow_dispatch
 jobs:

@@ -93,10 +93,15 @@ mod tests {
             other in 0..2 * GIB,
         ) {
             let disks = [disk("/", free[0]), disk("/mnt", free[1]), disk("/data", free[2])];
-            for image in images(&disks, Reserves { root, other }).unwrap_or_default() {
-                let disk = disks.iter().find(|disk| image.path.parent() == Some(&disk.mount)).unwrap();
-                let reserve = if disk.is_root() { root.max(512 * MIB) } else { other };
-                prop_assert!((reserve..reserve + 64 * MIB).contains(&(disk.free_bytes - image.bytes)));
+            let root_reserve = root.max(512 * MIB);
+            let planned = images(&disks, Reserves { root, other });
+            prop_assert_eq!(planned.is_ok(), free[0] >= root_reserve);
+            for (disk, planned) in disks.iter().zip(planned.iter().cycle()) {
+                let reserve = if disk.is_root() { root_reserve } else { other };
+                match planned.iter().find(|image| image.path.parent() == Some(&disk.mount)) {
+                    Some(image) => prop_assert!((reserve..reserve + 64 * MIB).contains(&(disk.free_bytes - image.bytes))),
+                    None => prop_assert!(disk.free_bytes < reserve + LEAST_SHARE + 64 * MIB),
+                }
             }
         }
     }

@@ -43,6 +43,14 @@ eventually() {
 # The test_* functions of a file, in order, and with LONG=1 its long_test_* too. ONLY=REGEX narrows them.
 tests_in() { sed -En "s/^((${LONG:+long_})?test_[a-z0-9_]*)\(\) \{.*/\1/p" "$1" | grep -E "${ONLY:-.}" || true; }
 
+# require_a_match FILE..: a mistyped ONLY must not pass by running nothing.
+require_a_match() {
+  local file
+  for file; do [[ -z $(tests_in "$file") ]] || return 0; done
+  echo "no test matches ONLY=${ONLY:-}; check its spelling, and set LONG=1 for a long_test" >&2
+  exit 2
+}
+
 # run_test NAME: shows its output only if it fails. Call it where errexit applies, not in a condition.
 run_test() {
   local log status started=$SECONDS

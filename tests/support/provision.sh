@@ -52,7 +52,7 @@ need_venv() {
 
 need_cuda_12() {
   need_conda cuda-12.8 cuda-version=12.8 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cccl \
-    cuda-cuobjdump libcublas-dev libcusparse-dev libcusolver-dev
+    cuda-cuobjdump libcublas-dev libcusparse-dev libcusolver-dev cuda-driver-dev
 }
 
 need_cuda_13() {

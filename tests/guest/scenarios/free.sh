@@ -90,7 +90,7 @@ fcntl.lockf(lock := open("/var/lib/dpkg/lock-frontend", "w"), fcntl.LOCK_EX)
 open("/tmp/locked", "w"); time.sleep(6)' &
   eventually test -e /tmp/locked
   exits 0 'waiting for another package manager' as_runner buildprep free --remove databases --package not-installed
-  exits 1 '' dpkg -s no-such-package
+  has "$(dpkg-query -W -f '${Status}' libssl3t64)" 'ok installed'
   lacks "$(dpkg-query -W -f '${Status}' mysql-common)" 'ok installed'
   is "$(dpkg --audit)" ''
   apt-get -qq check

@@ -94,8 +94,10 @@ test_undo_moves_it_back() {
 long_test_a_kill_and_a_full_target_at_a_step_of_a_move_or_of_its_undo_lose_nothing() {
   second_disk
   mount_at_boot
+  local kills=0
   for point in ${POINTS:-$(seq 99)}; do
     killed_at "$point" docker move /mnt || break
+    kills=$((kills + 1))
     on_a_full_target docker move /mnt
     buildprep docker move /mnt
     is_on /dev/vdc
@@ -108,6 +110,7 @@ long_test_a_kill_and_a_full_target_at_a_step_of_a_move_or_of_its_undo_lose_nothi
     is_intact
     is_pristine
   done
+  holds "kills > 0"
   buildprep undo
   image_works
 }
@@ -117,14 +120,17 @@ long_test_pooling_dockers_root_takes_containerds_too() {
   is_on "$(device_of /var/lib/buildprep/pool)"
   holds "$(free_bytes /var/lib/docker) > 80 * GIB && $(swap_mib) == 10240"
   is_intact
+  local kills=0
   for point in {1..99..3}; do
     killed_at "$point" undo || break
+    kills=$((kills + 1))
     buildprep undo
     is_intact
     killed_at $((point + 8)) pool /var/lib/docker || true
     buildprep pool /var/lib/docker
     is_intact
   done
+  holds "kills > 0"
   buildprep undo
   is_intact
   is_pristine

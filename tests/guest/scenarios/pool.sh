@@ -63,8 +63,10 @@ long_test_a_kill_and_a_full_target_at_a_step_of_a_pool_or_of_its_undo_lose_no_fi
   second_disk
   mount_at_boot
   fill_folder
+  local kills=0
   for point in ${POINTS:-$(seq 99)}; do
     killed_at "$point" "${small[@]}" || break
+    kills=$((kills + 1))
     on_a_full_target "${small[@]}"
     buildprep "${small[@]}"
     mountpoint /srv/build
@@ -77,6 +79,7 @@ long_test_a_kill_and_a_full_target_at_a_step_of_a_pool_or_of_its_undo_lose_no_fi
     is_intact
     is_pristine
   done
+  holds "kills > 0"
   buildprep undo
 }
 
