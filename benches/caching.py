@@ -17,8 +17,8 @@ from kernels import CACHE, CUDA
 from wheels import PYTHON, VARIABLES, Built, build, fresh_source
 
 OTHER_PYTHON = CACHE / "other-python/bin/python"
-SMALL = "causal-conv1d-1.1"
-PEERS = CACHE / "peers/bin"
+SMALL = "causal-conv1d-1.5"
+PEERS = {"ccache": CACHE / "peers/bin/ccache", "sccache": CACHE / "sccache-dist/bin/sccache"}
 BUILDPREP, NAME = sys.argv[1:]
 HOME = ROOT / f"target/bench-{NAME}"
 
@@ -81,16 +81,16 @@ def show(label: str, timed: Timed, cold: Timed | None = None, hits: str = "") ->
 
 def peer(tool: str, name: str, plain: Timed, python: Path = PYTHON) -> None:
     """ccache is told each build's folder, and sccache gets the same path every time. Neither could know pip's own."""
-    variables = {"PYTORCH_NVCC": f"{PEERS / tool} {CUDA}/bin/nvcc", "CXX": f"{HOME}/bin/g++"}
+    variables = {"PYTORCH_NVCC": f"{PEERS[tool]} {CUDA}/bin/nvcc", "CXX": f"{HOME}/bin/g++"}
     folder = HOME / (f"ccache {name}".replace(" ", "-") if tool == "ccache" else "sccache-build")
     if tool == "sccache":
         variables |= {"SCCACHE_DIR": str(HOME / "sccache"), "SCCACHE_SERVER_PORT": "24226"}
-        subprocess.run([PEERS / tool, "--start-server"], env=os.environ | variables, check=True, capture_output=True)
+        subprocess.run([PEERS[tool], "--start-server"], env=os.environ | variables, check=True, capture_output=True)
     else:
         variables["CCACHE_STATSLOG"] = str(folder / "stats")
     timed = wheel(SMALL, folder.name, (), python, (0,), **variables)
     if tool == "sccache":
-        said = subprocess.check_output([PEERS / tool, "--stop-server"], env=os.environ | variables, text=True)
+        said = subprocess.check_output([PEERS[tool], "--stop-server"], env=os.environ | variables, text=True)
         hits = ", ".join(" ".join(line.split()) for line in said.splitlines() if "(CUDA" in line and "rate" not in line)
     else:
         calls = [call for call in (folder / "stats").read_text().split("# ") if call.split("\n")[0].endswith(".cu")]
@@ -142,7 +142,7 @@ __global__ void kernel(int *x) { *x = HOPPER; }
             "SCCACHE_SERVER_PORT": "24226",
             "XDG_CACHE_HOME": str(folder),
         }
-        prefix = [BUILDPREP, "run", "-q", "--cache", "kept", "--"] if tool == "buildprep" else [str(PEERS / tool)]
+        prefix = [BUILDPREP, "run", "-q", "--cache", "kept", "--"] if tool == "buildprep" else [str(PEERS[tool])]
         objects = []
         for name, text, flags in [("host.h", "#define HOST 1", ""), *edits]:
             (folder / name).write_text(text + "\n")
@@ -175,7 +175,7 @@ def cache() -> None:
 
 def shards() -> None:
     project, profile = "mamba-ssm-2.3", ["--profile", str(HOME / "profile.json")]
-    whole = show("whole, cold", wheel(project, "whole", ["--cache", str(HOME / "kept"), *profile]))
+    whole = show("whole, no cache", wheel(project, "whole", profile))
     for number in range(1, 5):
         own = HOME / f"kept-{number}"
         show(
@@ -208,7 +208,7 @@ def deadlines() -> None:
 
 shutil.rmtree(HOME, ignore_errors=True)
 (HOME / "bin").mkdir(parents=True)
-for program, script in (("ninja", TIMING_NINJA), ("g++", f'#!/bin/sh\nexec {PEERS}/ccache /usr/bin/g++ "$@"\n')):
+for program, script in (("ninja", TIMING_NINJA), ("g++", f'#!/bin/sh\nexec {PEERS["ccache"]} /usr/bin/g++ "$@"\n')):
     (HOME / "bin" / program).write_text(script)
     (HOME / "bin" / program).chmod(0o755)
 {"cache": cache, "shards": shards, "deadlines": deadlines}[NAME]()

@@ -18,6 +18,7 @@ pub mod simulator;
 pub mod stages;
 
 pub use engine::{DiskRoom, Engine, USUAL_INTERVALS};
+#[cfg(target_os = "linux")]
 pub use history::History;
 pub use policy::Order;
 pub use recall::{Cost, Recalled};

@@ -12,6 +12,7 @@ mod progress;
 mod recorder;
 mod summary;
 
+#[cfg(target_os = "linux")]
 pub use diagnosis::Evidence;
 pub use disks::Use;
 pub use figures::{CacheFigures, Cause, Report};

@@ -93,10 +93,17 @@ need_llama_cpp_python() {
 
 need_mamba() { need_source mamba-ssm 2.3.2.post1 mamba-ssm-2.3; }
 
-# Later releases take several times as long to compile.
-need_causal_conv1d() { need_source causal-conv1d 1.1.1 causal-conv1d-1.1; }
+# The first release whose source archive has its kernels.
+need_causal_conv1d() { need_source causal-conv1d 1.5.1 causal-conv1d-1.5; }
 
 need_flash_attn() { need_source flash-attn 2.8.3.post2; }
+
+# From its makers' source, since neither Debian nor conda-forge ships sccache-dist.
+need_sccache_dist() {
+  need_apt libssl-dev pkg-config
+  once sccache-dist env CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16 CARGO_PROFILE_RELEASE_OPT_LEVEL=1 \
+    cargo install -q --locked sccache --version 0.16.0 --no-default-features --features dist-client,dist-server --root "$cache/sccache-dist"
+}
 
 need_guest() {
   need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring

@@ -7,7 +7,7 @@ prepare_compilers() {
   ! docker image inspect compilers &>/dev/null || return 0
   configure_docker false
   local programs=(/usr/bin/{sh,gcc,g++,as} /usr/local/bin/buildprep /usr/libexec/gcc/*/*/cc1plus) libraries
-  mapfile -t libraries < <(ldd "${programs[@]}" /payload/cuda/nvvm/bin/cicc | grep -oP '\s\K/\S+' | sort -u)
+  mapfile -t libraries < <(ldd "${programs[@]}" /payload/cuda/{nvvm/,}bin/* 2>/dev/null | grep -oP '\s\K/\S+' | sort -u)
   mkdir -p /srv/compilers/{tmp,bin} && ln -sf /usr/bin/sh /srv/compilers/bin/sh
   cp -rL --parents "${programs[@]}" "${libraries[@]}" /usr/include /usr/lib/gcc/*/*/include /srv/compilers
   cp -r /payload/cuda /srv/compilers/cuda
@@ -35,6 +35,7 @@ long_test_the_examples_cache_mount_outlives_a_failed_step() {
 
 long_test_an_sccache_dist_server_loses_compiles_without_the_governor_and_none_with_it() {
   systemctl stop docker.socket docker containerd
+  install /payload/sccache/* /usr/local/bin
   local settings=/payload/examples/sccache-dist
   systemd-run -q --unit scheduler -E SCCACHE_NO_DAEMON=1 sccache-dist scheduler --config $settings/scheduler.toml
   systemd-run -q --unit server -E SCCACHE_NO_DAEMON=1 -p MemoryMax=400M -p MemorySwapMax=0 -p OOMPolicy=continue \
