@@ -11,7 +11,7 @@ compiles() {
   is "$(reported '.cache | {hits, misses, bypassed} | with_entries(select(.value > 0))') ${*:2}" "{\"$1\":1} ${*:2}"
 }
 
-both_toolkits() { for cuda in 12.8 13.0; do (export CUDA_HOME=$cache/cuda-$cuda && mkdir $cuda && cd $cuda && "$1"); done; }
+both_toolkits() { for cuda in 12.8 13.0; do (mkdir $cuda && cd $cuda && CUDA_HOME=$cache/cuda-$cuda "$1"); done; }
 
 traps_of_contents() {
   mkdir first second
@@ -70,8 +70,9 @@ across_folders() {
   done
   compiles misses $one -I"$PWD/one/inc" -c "$PWD/one/a.cu" -Xptxas -v
   cd 'other place' || exit
-  for flags in '-MD -MF a.d' '-MMD -MP' '-MD -MT target'; do
-    flags=("$one" -I"$PWD/inc" -c "$PWD/a.cu" -o 'a.o' -Xptxas -v $flags)
+  for listing in '-MD -MF a.d' '-MMD -MP' '-MD -MT target'; do
+    read -ra flags <<<"$listing"
+    flags+=("$one" -I"$PWD/inc" -c "$PWD/a.cu" -o 'a.o' -Xptxas -v)
     "$CUDA_HOME/bin/nvcc" "${flags[@]}" 2>real.err && mv a.d real.d && rm a.o
     compiles hits "${flags[@]}"
     cmp a.d real.d

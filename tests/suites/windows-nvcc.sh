@@ -46,11 +46,11 @@ test_only_the_asked_for_targets_are_built() {
 }
 
 test_the_cache_hits_in_another_folder_and_never_after_an_edit() {
-  mkdir first second && cd first
+  mkdir first second && cd first || exit
   project -arch=sm_80 a
   run --cache ../cache -- ninja
   is "$(reported "$counts")" '[0,1,0]'
-  cd ../second
+  cd ../second || exit
   project -arch=sm_80 a
   exits 0 'variable "idle" was declared' run --cache ../cache -- ninja
   is "$(reported "$counts")" '[1,0,0]'
