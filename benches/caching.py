@@ -69,9 +69,11 @@ def show(label: str, timed: Timed, cold: Timed | None = None, hits: str = "") ->
     hits = hits or (
         f"{figures['hits']} hit, {figures['misses']} missed, {figures['bypassed']} bypassed" if figures else ""
     )
-    line = f"{label}: kernels {timed.kernel_seconds:.1f} s, {timed.kernel_cpu_seconds:.1f} CPU-s; wheel {timed.built.seconds:.1f} s; {hits}"
+    line = f"{label}: kernels {timed.kernel_seconds:.1f} s, {timed.kernel_cpu_seconds:.1f} CPU-s"
+    line += f"; wheel {timed.built}; {hits}"
     if cold:
-        line += f"; kernels {cold.kernel_seconds / timed.kernel_seconds:.2f}x ({cold.kernel_cpu_seconds / timed.kernel_cpu_seconds:.2f}x in CPU time)"
+        line += f"; kernels {cold.kernel_seconds / timed.kernel_seconds:.2f}x"
+        line += f" ({cold.kernel_cpu_seconds / timed.kernel_cpu_seconds:.2f}x in CPU time)"
         line += f", wheel {cold.built.seconds / timed.built.seconds:.2f}x"
     if cold and any(timed.built.folder.glob("*.whl")):
         line += "; same device code" if timed.built.device_code() == cold.built.device_code() else "; OTHER DEVICE CODE"

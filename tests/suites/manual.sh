@@ -15,7 +15,9 @@ try() {
   case " $* " in
     ' run '*)
       for at in "${!words[@]}"; do [[ ${words[at]} != -- ]] || break; done
-      buildprep "${words[@]:0:at}" -- true
+      # A container's folders, such as /cache, must not be made on this machine.
+      words=("${words[@]/#\//./}")
+      CI_JOB_STARTED_AT=$(date -u +%FT%TZ) buildprep "${words[@]:0:at}" -- true
       ;;
     *' --matrix '*) exits 3 "needs the build's Python with torch" env CUDA_VERSION=12.8 PATH= "$(command -v buildprep)" "$@" ;;
     ' govern serve '*) buildprep "$@" --help ;;
