@@ -14,6 +14,8 @@ const NVCC_MARKS: &[&str] = &["cpp1", "cpp4", "cudafe1", "stub", "reg", "fatbin"
 /// Flags whose value may look like a source, and is not the one being compiled.
 const TAKE_A_FILE: &[&str] = &["-o", "-include", "-imacros", "--gen_c_file_name", "--stub_file_name"];
 const LONGEST_NAME: usize = 120;
+const STANDARD_INPUT: &str = "(standard input)";
+const NO_FILE: &str = "(no file)";
 
 /// One entry of stages.toml, which explains the fields.
 #[derive(Debug, Deserialize)]
@@ -84,7 +86,7 @@ impl Identity {
         let has_source = named.is_some();
         let source = named.or_else(|| source_name(output.filter(|_| path.is_none())?)).unwrap_or_else(|| {
             let reads_a_pipe = words().filter(|word| *word == "-").count() > usize::from(output == Some("-"));
-            if reads_a_pipe { "(standard input)" } else { "(no file)" }.into()
+            if reads_a_pipe { STANDARD_INPUT } else { NO_FILE }.into()
         });
 
         let arch = after(&["-arch"])
@@ -97,6 +99,11 @@ impl Identity {
         };
         let looks_repeatable = kind.redo && output.is_some() && words().all(|word| word != "-");
         Some(Self { kind, program: program.into(), source, has_source, key, looks_repeatable })
+    }
+
+    /// Whether its arguments name a source or an output.
+    pub fn names_a_file(&self) -> bool {
+        ![STANDARD_INPUT, NO_FILE].contains(&self.source.as_str())
     }
 }
 

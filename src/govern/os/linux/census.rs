@@ -114,7 +114,8 @@ impl Census {
         let essence = |stat: &Stat| (stat.name.clone(), stat.parent, stat.is_fork);
         entry.is_announced &= essence(&entry.stat) == essence(&stat);
         let is_ready = !stat.is_thread && (!stat.is_fork || now - entry.found >= BIRTH);
-        let is_news = is_ready && !std::mem::replace(&mut entry.is_announced, true);
+        let is_news = is_ready && !entry.is_announced && !stat.is_loading(pid);
+        entry.is_announced |= is_news;
         let rarest = if entry.is_followed { RAREST_IF_FOLLOWED } else { RAREST };
         let wait = match self.is_first_look {
             // Spread out, so that they do not all fall due in one look.
@@ -125,5 +126,26 @@ impl Census {
         entry.stat = stat;
         self.entries.insert(pid, entry);
         is_news
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    /// `spawn` returns while the kernel is still loading the program.
+    #[test]
+    fn a_process_is_announced_only_once_its_command_line_can_be_read() {
+        let mut census = Census::new();
+        for _ in 0..300 {
+            let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+            let pid = child.id() as i32;
+            while !census.read(pid, 0.0) {}
+            let words = proc::words(pid, "cmdline");
+            child.kill().unwrap();
+            child.wait().unwrap();
+            assert_eq!(words, Some(vec!["sleep".into(), "60".into()]));
+        }
     }
 }

@@ -21,6 +21,8 @@ pub struct Stat {
     pub is_fork: bool,
     /// A kernel thread, or a thread other than its process's first.
     pub is_thread: bool,
+    /// The kernel has mapped its program's code, which it does last in `execve`.
+    has_code: bool,
 }
 
 impl Stat {
@@ -45,7 +47,15 @@ impl Stat {
             started: field(22)?.parse().ok()?,
             is_fork: flags & FORKED_WITHOUT_EXEC != 0,
             is_thread: flags & KERNEL_THREAD != 0 || field(38) == Some("-1"),
+            has_code: field(26)? != "0",
         })
+    }
+
+    /// In the middle of `execve` a process has its new name, and no arguments yet.
+    pub fn is_loading(&self, pid: i32) -> bool {
+        // Reading `cmdline` can wait on a stuck process, so `has_code` spares nearly all of them. It
+        // cannot decide alone, since gVisor reports 0 for every process.
+        !self.has_code && self.state != b'Z' && words(pid, "cmdline").is_none()
     }
 
     pub fn is_stopped(&self) -> bool {

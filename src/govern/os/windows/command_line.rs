@@ -27,7 +27,7 @@ pub fn identity(launch: &Launch, id: StageId) -> Option<Identity> {
     let arguments: Vec<String> = words.flat_map(expand).flat_map(in_gnu_spelling).collect();
     // Under one name, a light file's peak would be trusted for a heavy one.
     Identity::of(&launch.program, &arguments)
-        .filter(|identity| identity.source != launch.program)
+        .filter(Identity::names_a_file)
         .or_else(|| Identity::of(&launch.program, &["-o".into(), format!("{UNNAMED}{id}")]))
 }
 
