@@ -102,6 +102,7 @@ impl Identity {
     }
 
     /// Whether its arguments name a source or an output.
+    #[cfg(windows)]
     pub fn names_a_file(&self) -> bool {
         ![STANDARD_INPUT, NO_FILE].contains(&self.source.as_str())
     }
