@@ -3,6 +3,7 @@
 //! A compile keeps its temporary files until it ends, so those under way must all be able to
 //! finish. Nothing tells who wrote what: each fall in free space is shared among those that ran.
 
+use super::compiles::LONGEST_HANDOVER;
 use crate::units::{GIB, MIB};
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -19,8 +20,6 @@ const NOTABLE: u64 = MIB;
 const QUIET_SECONDS: f64 = 3.0;
 /// How many finished compiles the estimate rests on.
 const REMEMBERED: usize = 8;
-/// Seconds for which a compile counts after its last stage, while its driver goes on or tidies up.
-const LINGER: f64 = 0.3;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct DiskRoom {
@@ -146,7 +145,8 @@ impl Disks {
             }
         }
         self.disks.iter_mut().for_each(|disk| disk.fallen = 0);
-        for (name, _) in self.compiles.extract_if(.., |_, compile| now - compile.last_seen > LINGER) {
+        let is_over = |_: &CompileName, compile: &mut Compile| now - compile.last_seen > LONGEST_HANDOVER;
+        for (name, _) in self.compiles.extract_if(.., is_over) {
             for disk in &mut self.disks {
                 disk.finished.push_front(disk.written.remove(&name).unwrap_or(0));
                 disk.finished.truncate(REMEMBERED);
@@ -223,6 +223,21 @@ mod tests {
     fn once_compiles_are_known_to_be_small_they_run_together() {
         assert_eq!(build(20, 10, 100).1, 6);
         assert_eq!(build(20, 10, 100_000).1, 20);
+    }
+
+    #[test]
+    fn a_compile_keeps_its_place_while_it_is_between_two_stages() {
+        let writer = |name: &str, has_begun| Writer {
+            compile: ("".into(), name.into()),
+            is_running: has_begun,
+            has_begun,
+            is_waiting: false,
+        };
+        let mut disks = Disks::default();
+        disks.measure([DiskRoom { free: 70 * MIB, is_being_freed: false }]);
+        assert_eq!(disks.holds(&[writer("a", true), writer("b", false)], 1.0), [None, Some(0)]);
+        assert_eq!(disks.holds(&[writer("b", false)], 1.9), [Some(0)]);
+        assert_eq!(disks.holds(&[writer("b", false)], 2.1), [None]);
     }
 
     #[test]

@@ -88,7 +88,7 @@ while True: held.append(mmap.mmap(-1, 50 << 20, mmap.MAP_PRIVATE)); time.sleep(0
 write_messy_build() {
   cat >/srv/Makefile <<'MAKE'
 all: a b c d e f
-%: ; /payload/cicc $@.cu -o /tmp/log 500 5 9 && fallocate -l 20M $$TMPDIR/$@ && /payload/cicc $@.cu -o /tmp/log 1000 5 9 && rm $$TMPDIR/$@
+%: ; /payload/cicc $@.cu -o /tmp/log 500 5 9 && { /payload/cicc $@.cu -o /tmp/log 1000 5 9 & fallocate -l 20M $$TMPDIR/$@ && wait; } && rm $$TMPDIR/$@
 MAKE
 }
 
