@@ -61,7 +61,7 @@ long_test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
   apt-get -qq check
 }
 
-test_set_swap_space_replaces_the_swap_and_the_defaults_remove_it() {
+long_test_set_swap_space_replaces_the_swap_and_the_defaults_remove_it() {
   fresh_runner one_disk
   package google-cloud-cli
   package google-cloud-cli-anthoscli google-cloud-cli
