@@ -9,7 +9,9 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 
 from builds import ROOT
@@ -17,7 +19,8 @@ from kernels import CACHE, CUDA
 from wheels import PYTHON, VARIABLES, Built, build, fresh_source
 
 OTHER_PYTHON = CACHE / "other-python/bin/python"
-SMALL = "causal-conv1d-1.5"
+SMALL, LARGE = "causal-conv1d-1.5", "mamba-ssm-2.3"
+ONE_CPU = ["--cpus", "1"]
 PEERS = {"ccache": CACHE / "peers/bin/ccache", "sccache": CACHE / "sccache-dist/bin/sccache"}
 BUILDPREP, NAME = sys.argv[1:]
 HOME = ROOT / f"target/bench-{NAME}"
@@ -83,14 +86,14 @@ def show(label: str, timed: Timed, cold: Timed | None = None, hits: str = "") ->
 
 def peer(tool: str, name: str, plain: Timed, python: Path = PYTHON) -> None:
     """ccache is told each build's folder, and sccache gets the same path every time. Neither could know pip's own."""
-    variables = {"PYTORCH_NVCC": f"{PEERS[tool]} {CUDA}/bin/nvcc", "CXX": f"{HOME}/bin/g++"}
+    variables = {"PYTORCH_NVCC": f"{PEERS[tool]} {CUDA}/bin/nvcc", "MAX_JOBS": "1"}
     folder = HOME / (f"ccache {name}".replace(" ", "-") if tool == "ccache" else "sccache-build")
     if tool == "sccache":
         variables |= {"SCCACHE_DIR": str(HOME / "sccache"), "SCCACHE_SERVER_PORT": "24226"}
         subprocess.run([PEERS[tool], "--start-server"], env=os.environ | variables, check=True, capture_output=True)
     else:
         variables["CCACHE_STATSLOG"] = str(folder / "stats")
-    timed = wheel(SMALL, folder.name, (), python, (0,), **variables)
+    timed = wheel(SMALL, folder.name, ONE_CPU, python, (0,), **variables)
     if tool == "sccache":
         said = subprocess.check_output([PEERS[tool], "--stop-server"], env=os.environ | variables, text=True)
         hits = ", ".join(" ".join(line.split()) for line in said.splitlines() if "(CUDA" in line and "rate" not in line)
@@ -161,48 +164,53 @@ __global__ void kernel(int *x) { *x = HOPPER; }
         print(f"{tool}: {len(objects) - len(set(objects))} stale objects after {len(edits)} edits", flush=True)
 
 
+def peer_builds(tool: str, plain: Timed) -> None:
+    peer(tool, "cold", plain)
+    peer(tool, "fresh folder", plain)
+    peer(tool, "other Python", plain, OTHER_PYTHON)
+
+
 def cache() -> None:
+    """One file is most of this project's work, so two builds run side by side, with a CPU each.
+
+    The cold build and the plain one then meet the same noise, which is larger than their difference.
+    """
     kept = ["--cache", str(HOME / "kept")]
-    plain = show("no cache", wheel(SMALL, "plain"))
-    cold = show("buildprep, cold", wheel(SMALL, "cold", kept), plain)
-    print(f"a cold cache costs the kernels {cold.kernel_cpu_seconds / plain.kernel_cpu_seconds - 1:+.1%} CPU time")
-    show("buildprep, fresh folder", wheel(SMALL, "fresh", kept), plain)
-    show("buildprep, other Python", wheel(SMALL, "python", kept, OTHER_PYTHON), plain)
-    for tool in ("ccache", "sccache"):
-        peer(tool, "cold", plain)
-        peer(tool, "fresh folder", plain)
-        peer(tool, "other Python", plain, OTHER_PYTHON)
+    with ProcessPoolExecutor(2, get_context("fork")) as pair:
+        plain, cold = pair.map(wheel, [SMALL] * 2, ["plain", "cold"], [ONE_CPU, ONE_CPU + kept])
+        show("no cache", plain)
+        show("buildprep, cold", cold, plain)
+        print(f"a cold cache costs the kernels {cold.kernel_seconds / plain.kernel_seconds - 1:+.1%}", flush=True)
+        show("buildprep, fresh folder", wheel(SMALL, "fresh", ONE_CPU + kept), plain)
+        show("buildprep, other Python", wheel(SMALL, "python", ONE_CPU + kept, OTHER_PYTHON), plain)
+        list(pair.map(peer_builds, PEERS, [plain] * 2))
     stale_results()
 
 
+def learned_profile(name: str) -> list[str]:
+    """A copy of what the whole build learned, so that every shard starts from the same."""
+    return ["--profile", str(shutil.copy(HOME / "profile.json", HOME / f"{name}.json"))]
+
+
 def shards() -> None:
-    project, profile = "mamba-ssm-2.3", ["--profile", str(HOME / "profile.json")]
-    whole = show("whole, no cache", wheel(project, "whole", profile))
+    whole = show("whole, no cache", wheel(LARGE, "whole", ["--profile", str(HOME / "profile.json")]))
     for number in range(1, 5):
-        own = HOME / f"kept-{number}"
-        show(
-            f"shard {number}/4",
-            wheel(project, f"shard-{number}", ["--cache", str(own), "--shard", f"{number}/4", *profile]),
-            whole,
-        )
+        name, own = f"shard-{number}", HOME / f"kept-{number}"
+        options = ["--cache", str(own), "--shard", f"{number}/4", *learned_profile(name)]
+        show(f"shard {number}/4", wheel(LARGE, name, options), whole)
         shutil.copytree(own, HOME / "merged", dirs_exist_ok=True)
-    show("merged, fresh folder", wheel(project, "merged-wheel", ["--cache", str(HOME / "merged")]), whole)
-    show("merged, other Python", wheel(project, "python", ["--cache", str(HOME / "merged")], OTHER_PYTHON), whole)
+    merged = ["--cache", str(HOME / "merged")]
+    show("merged, fresh folder", wheel(LARGE, "merged-wheel", merged), whole)
+    show("merged, other Python", wheel(LARGE, "python", merged, OTHER_PYTHON), whole)
+    deadlines(whole)
 
 
-def deadlines() -> None:
-    """Each run has time for about one of the three kernels. The cache carries their durations."""
-    plain = show("no deadline", wheel(SMALL, "plain", ["--cpus", "1", "--profile", str(HOME / "profile.json")]))
-    options = ["--cache", str(HOME / "kept"), "--cpus", "1", "--profile", str(HOME / "profile.json")]
-    stages = json.loads((HOME / "profile.json").read_text())["projects"]["causal-conv1d"]
-    files: dict[str, float] = {}
-    for name, shape in (item for stage in stages.values() for item in stage.items()):
-        files[name.split()[0]] = files.get(name.split()[0], 0) + shape[3] / 1000
-    longest = max(seconds for name, seconds in files.items() if name.startswith("causal_conv1d_"))
-    limit = round(longest * 1.15 + plain.built.seconds - plain.kernel_seconds - files["causal_conv1d"])
+def deadlines(whole: Timed) -> None:
+    limit = round(whole.kernel_seconds * 0.45)
+    options = ["--cache", str(HOME / "kept"), "--deadline", f"{limit}s", *learned_profile("deadlines")]
     for number in range(1, 7):
-        timed = wheel(SMALL, f"run-{number}", [*options, "--deadline", f"{limit}s"], statuses=(0, 75))
-        show(f"run {number} of at most {limit} s, status {timed.built.status}", timed, plain)
+        timed = wheel(LARGE, f"run-{number}", options, statuses=(0, 75))
+        show(f"run {number} of at most {limit} s, status {timed.built.status}", timed, whole)
         if timed.built.status == 0:
             return
     sys.exit("the wheel was not finished")
@@ -213,4 +221,4 @@ shutil.rmtree(HOME, ignore_errors=True)
 for program, script in (("ninja", TIMING_NINJA), ("g++", f'#!/bin/sh\nexec {PEERS["ccache"]} /usr/bin/g++ "$@"\n')):
     (HOME / "bin" / program).write_text(script)
     (HOME / "bin" / program).chmod(0o755)
-{"cache": cache, "shards": shards, "deadlines": deadlines}[NAME]()
+{"cache": cache, "shards": shards}[NAME]()

@@ -93,8 +93,8 @@ need_llama_cpp_python() {
 
 need_mamba() { need_source mamba-ssm 2.3.2.post1 mamba-ssm-2.3; }
 
-# The first release whose source archive has its kernels.
-need_causal_conv1d() { need_source causal-conv1d 1.5.1 causal-conv1d-1.5; }
+# The source archives of 1.5.1 and before lack files that the build needs.
+need_causal_conv1d() { need_source causal-conv1d 1.5.2 causal-conv1d-1.5; }
 
 need_flash_attn() { need_source flash-attn 2.8.3.post2; }
 

@@ -10,6 +10,8 @@ prepare_compilers() {
   mapfile -t libraries < <(ldd "${programs[@]}" /payload/cuda/{nvvm/,}bin/* 2>/dev/null | grep -oP '\s\K/\S+' | sort -u)
   mkdir -p /srv/compilers/{tmp,bin} && ln -sf /usr/bin/sh /srv/compilers/bin/sh
   cp -rL --parents "${programs[@]}" "${libraries[@]}" /usr/include /usr/lib/gcc/*/*/include /srv/compilers
+  # CUDA 12.8 declares these two in a way that clashes with glibc 2.41.
+  sed -Ei '/__MATHCALL.*\((cos|sin)pi,/d' /srv/compilers/usr/include/*/bits/mathcalls.h
   cp -r /payload/cuda /srv/compilers/cuda
   tar -cC /srv/compilers . | docker import -c 'ENV PATH=/cuda/bin:/usr/local/bin:/usr/bin' - compilers
   mkdir -p /srv/kernel && echo '__global__ void k(int *x) { *x = 1; }' >/srv/kernel/k.cu
@@ -36,6 +38,7 @@ long_test_the_examples_cache_mount_outlives_a_failed_step() {
 long_test_an_sccache_dist_server_loses_compiles_without_the_governor_and_none_with_it() {
   systemctl stop docker.socket docker containerd
   install /payload/sccache/* /usr/local/bin
+  trap 'journalctl -n 20 -o cat -u scheduler -u server' EXIT
   local settings=/payload/examples/sccache-dist
   systemd-run -q --unit scheduler -E SCCACHE_NO_DAEMON=1 sccache-dist scheduler --config $settings/scheduler.toml
   systemd-run -q --unit server -E SCCACHE_NO_DAEMON=1 -p MemoryMax=400M -p MemorySwapMax=0 -p OOMPolicy=continue \
