@@ -12,7 +12,7 @@ use super::{
     forecast::Circumstances,
     history::History,
     os::{Budget, Observed, Os, Snapshot, StageId, State},
-    policy::{self, Mode, Order, Room, path, tightest},
+    policy::{self, Decided, Mode, Order, Room, path, tightest},
     recall::Recalled,
 };
 use crate::units::MIB;
@@ -114,14 +114,16 @@ impl<O: Os> Engine<O> {
             true => *self.intervals.start(),
             false => interval,
         };
+        self.end_standing_back();
         let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
-        let mut orders = policy::decide(&stages, &builds, &rooms);
-        // To the policy a held stage is a waiting one, which it leaves running.
+        let Decided { mut orders, redone_for } = policy::decide(&stages, &builds, &rooms);
+        // To the policy a stage that is set aside is a waiting one, which it leaves running.
         for (stage, order) in self.stages.values().zip(&mut orders) {
-            if stage.is_held && *order == Order::Run {
+            if stage.is_set_aside() && *order == Order::Run {
                 *order = Order::Pause;
             }
         }
+        self.stand_back(&redone_for);
         // Memory that was taken from a stage is put to use at once.
         if self.carry_out(&orders, &rooms, tell) { 0.0 } else { interval }
     }
@@ -244,6 +246,29 @@ impl<O: Os> Engine<O> {
         costs_time.inspect(|disk| tell(Event::HeldForDisk(*disk))).is_some()
     }
 
+    /// One redo corrects an estimate. A second shows that the stage overtakes the one that it made
+    /// way for, which could go on for ever.
+    fn stand_back(&mut self, redone_for: &[Option<usize>]) {
+        for (index, leader) in redone_for.iter().enumerate() {
+            let Some(leader) = leader.and_then(|at| self.stages.keys().nth(at).copied()) else { continue };
+            if let Some(stage) = self.stages.values_mut().nth(index).filter(|stage| stage.record.redone > 0) {
+                stage.stands_back_for = Some(leader);
+            }
+        }
+    }
+
+    /// A stage that waits may be waiting for the very one that stands back for it.
+    fn end_standing_back(&mut self) {
+        let gets_on = |id: &StageId| {
+            self.stages.get(id).is_some_and(|leader| !leader.is_held && leader.mode() != Mode::Waiting)
+        };
+        let leaders: Vec<_> =
+            self.stages.values().map(|stage| stage.stands_back_for.filter(gets_on)).collect();
+        for (stage, leader) in self.stages.values_mut().zip(leaders) {
+            stage.stands_back_for = leader;
+        }
+    }
+
     fn usage(&self, snapshot: &Snapshot) -> Usage {
         let count = |states: &[State]| self.stages().filter(|seen| states.contains(&seen.state)).count();
         let root = &snapshot.budgets[0];
@@ -328,7 +353,7 @@ impl<O: Os> Engine<O> {
                 build: names.partition_point(|name| **name < seen.build),
                 room: seen.budget,
                 outlook: stage.forecast.outlook(estimate, around),
-                mode: if stage.is_held { Mode::Waiting } else { stage.mode() },
+                mode: if stage.is_set_aside() { Mode::Waiting } else { stage.mode() },
                 paused_for: stage.paused_for,
                 has_had_a_turn: stage.has_had_a_turn,
                 continues_a_compile: self.compiles.has_ended_a_stage(&seen.identity),

@@ -4,7 +4,7 @@ use crate::{
     govern::{
         events::StageRecord,
         forecast::Forecast,
-        os::{Budget, Observed, State},
+        os::{Budget, Observed, StageId, State},
         policy::Mode,
     },
     units::MIB,
@@ -34,6 +34,8 @@ pub struct Tracked {
     pub is_paging_out: bool,
     /// It waits for room on a disk.
     pub is_held: bool,
+    /// It keeps being redone for this stage, so it does not start again before that one ends.
+    pub stands_back_for: Option<StageId>,
     /// Its size when it was last said to be short of swap.
     pub short_of_swap_at: u64,
 }
@@ -68,6 +70,7 @@ impl Tracked {
             has_had_a_turn: false,
             is_paging_out: false,
             is_held: false,
+            stands_back_for: None,
             short_of_swap_at: 0,
             seen: seen.clone(),
         };
@@ -96,6 +99,11 @@ impl Tracked {
         self.record.peak_bytes = self.record.peak_bytes.max(self.forecast.highest);
         self.record.cpu_seconds = seen.cpu_seconds;
         self.seen = seen;
+    }
+
+    /// It stays paused whatever the memory and the CPUs allow.
+    pub fn is_set_aside(&self) -> bool {
+        self.is_held || self.stands_back_for.is_some()
     }
 
     pub fn mode(&self) -> Mode {

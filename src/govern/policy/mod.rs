@@ -30,7 +30,14 @@ pub fn time_to_fill(free: u64, cpus: u32) -> f64 {
     free as f64 / (f64::from(cpus) * FASTEST_FILL)
 }
 
-pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<Order> {
+/// Each list has one entry for each stage.
+pub struct Decided {
+    pub orders: Vec<Order>,
+    /// For a stage that is to be redone, the one that gets its memory.
+    pub redone_for: Vec<Option<usize>>,
+}
+
+pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Decided {
     let mut decision = Decision::new(stages, rooms);
     // Those under way are planned for first, the nearest its peak before the rest.
     let mut slowed = vec![None; stages.len()];
@@ -43,7 +50,7 @@ pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<Order> 
         decision.offer(index, slowed[index], builds[stages[index].build]);
     }
     decision.break_stalemates();
-    decision.orders
+    Decided { orders: decision.orders, redone_for: decision.redone_for }
 }
 
 struct Decision<'a> {
@@ -53,6 +60,7 @@ struct Decision<'a> {
     pace: Pace<'a>,
     traffic: Vec<Traffic>,
     orders: Vec<Order>,
+    redone_for: Vec<Option<usize>>,
 }
 
 /// What has happened in one room so far.
@@ -77,6 +85,7 @@ impl<'a> Decision<'a> {
             reservations,
             traffic: vec![Traffic::default(); rooms.len()],
             orders: stages.iter().map(order).collect(),
+            redone_for: vec![None; stages.len()],
         }
     }
 
@@ -119,6 +128,14 @@ impl<'a> Decision<'a> {
         }
     }
 
+    fn note_redos_for(&mut self, leader: usize) {
+        for (order, redone_for) in self.orders.iter().zip(&mut self.redone_for) {
+            if *order == Order::Redo {
+                redone_for.get_or_insert(leader);
+            }
+        }
+    }
+
     /// From the innermost rooms outwards, since one may find that its trouble is further up.
     fn break_stalemates(&mut self) {
         for room in (0..self.rooms.len()).rev() {
@@ -131,6 +148,7 @@ impl<'a> Decision<'a> {
                     &mut self.orders,
                 ) {
                     Outcome::Run(index) => self.run(index),
+                    Outcome::MakingWayFor(leader) => self.note_redos_for(leader),
                     Outcome::ShortIn(other) if other < room => stuck = Some(other),
                     Outcome::ShortIn(_) | Outcome::Wait => {}
                 }

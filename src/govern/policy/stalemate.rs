@@ -8,7 +8,9 @@ use super::{
 
 pub enum Outcome {
     Run(usize),
-    /// Memory is being taken from stages, or may come back by itself.
+    /// Memory is being taken from others for this stage.
+    MakingWayFor(usize),
+    /// Memory may come back by itself.
     Wait,
     /// The memory is missing from this other room.
     ShortIn(usize),
@@ -65,6 +67,9 @@ pub fn resolve(
         missing -= stage.outlook.resident as i64;
         has_evicted = true;
     }
+    if has_evicted {
+        return Outcome::MakingWayFor(leader);
+    }
     // With nothing left to give up, trying is better than waiting for ever.
-    if has_evicted || rooms[room].worth_waiting { Outcome::Wait } else { run(leader) }
+    if rooms[room].worth_waiting { Outcome::Wait } else { run(leader) }
 }

@@ -33,7 +33,7 @@ fn room(memory: u64, cpus: u32) -> Room {
 }
 
 fn orders(stages: &[Stage], rooms: &[Room]) -> Vec<Order> {
-    decide(stages, &[Build::default(); 3], rooms)
+    decide(stages, &[Build::default(); 3], rooms).orders
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn builds_share_the_cpus_and_a_stalled_one_is_served_first() {
     let of_build = |build| Stage { build, ..stage(200, 300) };
     assert_eq!(orders(&[0, 0, 0, 1].map(of_build), &[room(8000, 2)]), [Run, Pause, Pause, Run]);
     let builds = [Build::default(), Build { stalled: 30.0, is_ending: false }];
-    assert_eq!(decide(&[0, 1].map(of_build), &builds, &[room(8000, 1)]), [Pause, Run]);
+    assert_eq!(decide(&[0, 1].map(of_build), &builds, &[room(8000, 1)]).orders, [Pause, Run]);
 }
 
 proptest! {

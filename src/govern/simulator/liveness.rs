@@ -31,7 +31,7 @@ fn dependencies() -> impl Strategy<Value = Option<Dependency>> {
 }
 
 fn compiles() -> impl Strategy<Value = Vec<Compile>> {
-    let stage = (1..HIGHEST_PEAK, 4..9usize, any::<bool>(), 0..4usize, dependencies());
+    let stage = (1..HIGHEST_PEAK, 1..9usize, any::<bool>(), 0..4usize, dependencies());
     prop::collection::vec(prop::collection::vec(stage, 1..3), 1..7).prop_map(|files| {
         let script =
             |file: usize, program, (mib, seconds, can_redo, second, dependency): (_, _, _, _, Option<_>)| {
@@ -65,6 +65,22 @@ proptest! {
         let started = named.map(|((compiles, jobs, limit), name)| Build::new(name, compiles, *jobs, limit * MIB));
         let machine = governed(Machine::new(started.collect(), cpus, memory * MIB), &mut History::new(figure * MIB, []));
         prop_assert!(machine.builds.iter().all(|build| build.ended_at > 0.0));
+    }
+
+    /// After a burst, the oldest stage is expected to take a longer stride than there is room for,
+    /// while one that starts again is not.
+    #[test]
+    fn no_stage_is_redone_over_and_over_for_the_same_one(
+        bursts in prop::collection::vec((1..6usize, 100..1500u64), 2..5), cpus in 1..5u32, memory in 1600..3000u64,
+    ) {
+        let compile = |(file, (calm, mib)): (usize, &(usize, u64))| {
+            let sizes = std::iter::repeat_n(50, *calm).chain([*mib; 3]).map(|mib| (mib * MIB) as f64);
+            vec![Script::new("cicc", &file.to_string(), sizes.collect())]
+        };
+        let compiles: Vec<Compile> = bursts.iter().enumerate().map(compile).collect();
+        let machine = Machine::new(vec![Build::new("", &compiles, compiles.len(), u64::MAX)], cpus, memory * MIB);
+        let redone = governed(machine, &mut History::new(100 * MIB, [])).redone;
+        prop_assert!(redone as usize <= compiles.len().pow(2), "{redone}");
     }
 
     #[test]
