@@ -139,18 +139,22 @@ impl<'a> Decision<'a> {
     /// From the innermost rooms outwards, since one may find that its trouble is further up.
     fn break_stalemates(&mut self) {
         for room in (0..self.rooms.len()).rev() {
-            let mut stuck = Some(room).filter(|room| self.traffic[*room].has_refused);
-            while let Some(room) = stuck.take().filter(|room| !self.traffic[*room].has_given_a_turn) {
+            let mut stuck = self.traffic[room].has_refused.then_some((room, None));
+            while let Some((room, referred)) =
+                stuck.take().filter(|(room, _)| !self.traffic[*room].has_given_a_turn)
+            {
                 match stalemate::resolve(
-                    room,
+                    (room, referred),
                     (self.stages, self.rooms),
                     &self.reservations,
                     &mut self.orders,
                 ) {
                     Outcome::Run(index) => self.run(index),
                     Outcome::MakingWayFor(leader) => self.note_redos_for(leader),
-                    Outcome::ShortIn(other) if other < room => stuck = Some(other),
-                    Outcome::ShortIn(_) | Outcome::Wait => {}
+                    Outcome::ShortIn { room: outer, stage } if outer < room => {
+                        stuck = Some((outer, Some(stage)))
+                    }
+                    Outcome::ShortIn { .. } | Outcome::Wait => {}
                 }
             }
         }

@@ -64,10 +64,9 @@ impl<'a> Reservations<'a> {
         stride > self.free[room] || ahead.any(|(_, slack)| stride > *slack)
     }
 
-    /// The innermost room that does not have the stage's next stride at all.
-    pub fn shortage(&self, index: usize) -> Option<usize> {
-        let stage = &self.stages[index];
-        path(self.rooms, stage.room).find(|room| stage.outlook.stride as i64 > self.free[*room])
+    /// The first room, from `innermost` outwards, that does not have the stage's next stride at all.
+    pub fn shortage(&self, index: usize, innermost: usize) -> Option<usize> {
+        path(self.rooms, innermost).find(|room| self.stages[index].outlook.stride as i64 > self.free[*room])
     }
 
     pub fn grant(&mut self, index: usize) {

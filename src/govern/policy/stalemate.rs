@@ -12,13 +12,17 @@ pub enum Outcome {
     MakingWayFor(usize),
     /// Memory may come back by itself.
     Wait,
-    /// The memory is missing from this other room.
-    ShortIn(usize),
+    /// The stage should run, but the memory is missing from another room.
+    ShortIn {
+        room: usize,
+        stage: usize,
+    },
 }
 
 /// Gives the orders that take memory from stages, and says what else should happen.
+/// `referred` is a stage that the rooms inside this one can do no more for, and would let run.
 pub fn resolve(
-    room: usize,
+    (room, referred): (usize, Option<usize>),
     (stages, rooms): (&[Stage], &[Room]),
     reservations: &Reservations,
     orders: &mut [Order],
@@ -35,9 +39,13 @@ pub fn resolve(
     // A stage may go against this room's plan, but not against that of one it shares with others.
     let run = |index: usize| {
         let above = path(rooms, room).skip(1).find(|above| reservations.refuses(*above, index));
-        above.map_or(Outcome::Run(index), Outcome::ShortIn)
+        above.map_or(Outcome::Run(index), |room| Outcome::ShortIn { room, stage: index })
     };
-    if let Some(first) = paused().find(|index| reservations.shortage(*index).is_none()) {
+    // Sending a referred stage back inwards would leave each room waiting for the other.
+    let shortage = |index: usize| {
+        reservations.shortage(index, if referred == Some(index) { room } else { stages[index].room })
+    };
+    if let Some(first) = paused().find(|index| shortage(*index).is_none()) {
         return run(first);
     }
     let mut by_age: Vec<usize> = (0..stages.len()).filter(is_inside).collect();
@@ -47,7 +55,7 @@ pub fn resolve(
     let Some(leader) = oldest.or(paused().next()) else { return Outcome::Wait };
     let mut missing = stages[leader].outlook.stride as i64 - reservations.free[room];
     if missing <= 0 {
-        return reservations.shortage(leader).map_or_else(|| run(leader), Outcome::ShortIn);
+        return shortage(leader).map_or_else(|| run(leader), |room| Outcome::ShortIn { room, stage: leader });
     }
 
     let (mut swap, mut has_evicted) = (rooms[room].swap, false);

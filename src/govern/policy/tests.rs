@@ -89,6 +89,18 @@ fn a_build_that_is_stuck_in_its_own_room_does_not_take_what_another_has_reserved
 }
 
 #[test]
+fn a_stage_short_in_its_own_room_runs_although_the_machines_plan_is_against_it() {
+    let inner = |memory| Room { parent: Some(0), ..room(memory, 3) };
+    let stuck = |room, resident, peak, stride| {
+        let mut stage = Stage { room, build: room, can_redo: false, ..stage(resident, peak) };
+        stage.outlook.stride = stride * MIB;
+        stage
+    };
+    let stages = [stuck(2, 737, 838, 96), stuck(1, 35, 134, 168)];
+    assert_eq!(orders(&stages, &[room(883, 3), inner(163), inner(822)]), [Run, Pause]);
+}
+
+#[test]
 fn stages_that_cannot_be_paused_do_not_starve_the_others() {
     let unpausable = Stage { mode: Mode::Unpausable, ..stage(100, 100) };
     assert_eq!(
