@@ -175,7 +175,7 @@ long_test_two_users_builds_are_saved() {
   saves both 'as visitor' 'as runner'
 }
 
-test_a_killed_service_leaves_nothing_paused_and_comes_back() {
+long_test_a_killed_service_leaves_nothing_paused_and_comes_back() {
   prepare_image
   cp /payload/systemd/buildprep-govern.service /run/systemd/system
   systemctl daemon-reload && systemctl start buildprep-govern

@@ -41,7 +41,7 @@ test_it_succeeds_when_compiles_need_twice_their_estimate() {
   is "$(governed 0 100M | jq -c '[.status, .redone > 0]')" '["success",true]'
 }
 
-test_with_swap_paused_compiles_are_paged_out_and_not_redone() {
+long_test_with_swap_paused_compiles_are_paged_out_and_not_redone() {
   buildprep swap 1G
   write_build 300
   # Too little swap for all four peaks.

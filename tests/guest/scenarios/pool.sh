@@ -83,7 +83,7 @@ long_test_a_kill_and_a_full_target_at_a_step_of_a_pool_or_of_its_undo_lose_no_fi
   buildprep undo
 }
 
-test_a_write_to_the_old_copy_during_the_switch_is_kept() {
+long_test_a_write_to_the_old_copy_during_the_switch_is_kept() {
   fill_folder
   (until touch /srv/build.buildprep-old/late 2>/dev/null; do sleep 0.05; done) &
   exits 1 'something wrote to it after it was copied' buildprep "${small[@]}"
