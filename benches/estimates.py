@@ -20,7 +20,7 @@ from builds import ROOT
 from governor import build_replay
 
 SPEED = int(os.environ.get("SPEED", "10"))
-TIME = r"(?:(\d+) min|(\d+) s)"
+TIME = r"(?:(\d+) min ?)?(?:(\d+) s ?)?"
 
 
 def write_ninja_file(folder: Path, sets: str, count: int, seed: int) -> None:
@@ -45,7 +45,7 @@ def write_ninja_file(folder: Path, sets: str, count: int, seed: int) -> None:
 
 
 def seconds(minutes: str, rest: str) -> int:
-    return 60 * int(minutes) if minutes else int(rest)
+    return 60 * int(minutes or 0) + int(rest or 0)
 
 
 def build(label: str, command: list[str], folder: Path) -> tuple[float, list[str]]:
@@ -60,7 +60,7 @@ def build(label: str, command: list[str], folder: Path) -> tuple[float, list[str
     os.close(its)
     with suppress(OSError):
         while text := os.read(ours, 65536).decode():
-            shown += [(time.monotonic() - started, seconds(*left)) for left in re.findall(f"about {TIME} left", text)]
+            shown += [(time.monotonic() - started, seconds(*left)) for left in re.findall(f"about {TIME}left", text)]
     if process.wait():
         sys.exit(f"{command} failed")
     report = json.loads((folder / "report.json").read_text())
@@ -88,7 +88,7 @@ def main() -> None:
         build("first build", command(cpus, f"{gib}G"), folder)
         _, advice = build("second build", command(cpus, f"{gib}G"), folder)
         if change := re.search(rf"With (\d+)( GiB)?: about {TIME}", " ".join(advice)):
-            amount, is_memory, *promise = change.groups()
+            amount, is_memory, *promise = change.groups("")
             changed = command(cpus, f"{amount}G") if is_memory else command(int(amount), f"{gib}G")
             took, _ = build("with that change", changed, folder)
             print(f"the advice was off by {seconds(*promise) / took - 1:+.0%}")

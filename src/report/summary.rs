@@ -15,12 +15,13 @@ pub fn clock(seconds: f64) -> String {
     }
 }
 
-/// For an estimate.
+/// For an estimate. No step is over a tenth of the time, which is the least saving that advice names.
 pub fn roughly(seconds: f64) -> String {
     let nearest = |unit: f64| (seconds / unit).round() as u64;
     match seconds {
         ..60.0 => format!("{} s", nearest(1.0).max(1)),
         ..120.0 => format!("{} s", nearest(5.0) * 5),
+        ..600.0 if nearest(10.0) % 6 > 0 => format!("{} min {} s", nearest(10.0) / 6, nearest(10.0) % 6 * 10),
         ..7200.0 => format!("{} min", nearest(60.0)),
         _ => format!("{} h {} min", nearest(300.0) / 12, nearest(300.0) % 12 * 5),
     }
@@ -138,8 +139,15 @@ mod tests {
 
     #[test]
     fn an_estimate_is_no_more_exact_than_it_deserves() {
-        let said = [0.2, 47.0, 88.0, 150.0, 4080.0, 9100.0].map(roughly);
-        assert_eq!(said, ["1 s", "47 s", "90 s", "3 min", "68 min", "2 h 30 min"]);
+        let said = [0.2, 47.0, 88.0, 147.0, 183.0, 4080.0, 9100.0].map(roughly);
+        assert_eq!(said, ["1 s", "47 s", "90 s", "2 min 30 s", "3 min", "68 min", "2 h 30 min"]);
+    }
+
+    #[test]
+    fn a_saving_of_a_tenth_always_reads_as_another_time() {
+        for seconds in (10..100_000).map(f64::from) {
+            assert_ne!(roughly(seconds), roughly(seconds * 0.9), "{seconds}");
+        }
     }
 
     #[test]
