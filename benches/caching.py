@@ -128,9 +128,12 @@ def stale_results() -> None:
 #endif
 #ifndef __CUDA_ARCH__
 int host_value[HOST * 100 + EXTRA] = {1};
-#elif __CUDA_ARCH__ == 900
-__global__ void kernel(int *x) { *x = HOPPER; }
 #endif
+__global__ void kernel(int *x) {
+#if __CUDA_ARCH__ == 900
+  *x = HOPPER;
+#endif
+}
 """
     for tool in ("buildprep", "ccache", "sccache"):
         folder = HOME / f"stale-{tool}"
