@@ -244,8 +244,12 @@ long_test_rootless_podman_is_saved() {
     podman run --rm --network none --memory 400M --memory-swap 400M --rootfs /home/visitor/image /bin/build 4 200
 }
 
+# The peaks that earlier tests taught the governor would correct an estimate that is meant to be too low.
+forget_profile() { rm -f /var/lib/buildprep/profile.json; }
+
 long_test_compiles_far_over_their_estimate_are_redone_inside_a_container() {
   prepare_image
+  forget_profile
   start_with=(--redo --job-memory 40M)
   saves in_container --memory 400M --memory-swap 400M builder build 4 250
   is "$(jq '.redone > 0' /tmp/report.json)" true
@@ -254,6 +258,7 @@ long_test_compiles_far_over_their_estimate_are_redone_inside_a_container() {
 long_test_with_swap_they_are_paged_out_without_ptrace() {
   prepare_image
   buildprep swap 1G
+  forget_profile
   start_with=(--job-memory 40M)
   saves in_container --memory 400M --memory-swap 900M builder build 4 300
   is "$(jq -c '[.paged_out > 0, .redone]' /tmp/report.json)" '[true,0]'
