@@ -13,6 +13,7 @@ use anyhow::{Result, bail};
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 pub struct Free {
@@ -27,7 +28,8 @@ struct Done {
     caches: bool,
     sweep: bool,
     anything: bool,
-    freed: u64,
+    /// Counted file by file. The disk's own figure would include whatever else writes to it meanwhile.
+    freed: AtomicU64,
 }
 
 impl Free {
@@ -202,8 +204,9 @@ impl Resource for Free {
         let counted = |work: &dyn Fn(&_) -> Result<()>| {
             progress::show(&step.to_string(), progress::Unit::Entries, work)
         };
+        let freed = &self.done.freed;
         let result = match step {
-            Step::Sweep => trash::sweep(&self.scope.system),
+            Step::Sweep => trash::sweep(&self.scope.system, freed),
             Step::StartWorker => trash::start_worker(&self.scope.system),
             Step::Remove { entries, in_background, .. } => {
                 // An earlier step may have taken some, or the folders that they were in.
@@ -213,25 +216,26 @@ impl Resource for Free {
                 if left.is_empty() {
                     return Ok(());
                 }
-                counted(&|done| tree::remove(&left, done))
+                counted(&|done| tree::remove(&left, done, freed))
             }
             Step::Expire { entries, expiry, .. } => {
-                counted(&|done| tree::remove_unused(entries, expiry.cutoff, done))
+                counted(&|done| tree::remove_unused(entries, expiry.cutoff, done, freed))
             }
             #[cfg(target_os = "linux")]
-            Step::Uninstall(removal) => self.scope.uninstall(removal),
+            Step::Uninstall(removal) => {
+                self.scope.uninstall(removal).map(|bytes| _ = freed.fetch_add(bytes, Relaxed))
+            }
         };
         self.done.sweep |= matches!(step, Step::Sweep | Step::StartWorker);
         self.done.caches |= matches!(step, Step::Expire { .. });
         if !matches!(step, Step::StartWorker) {
             tree::settle(&disk);
-            self.done.freed += host::space(self.place_of(step))?.free.saturating_sub(disk.free_bytes);
         }
         result
     }
 
     fn freed(&self) -> u64 {
-        self.done.freed
+        self.done.freed.load(Relaxed)
     }
 
     fn skips(&self, step: &Step) -> Result<bool> {

@@ -143,11 +143,11 @@ pub fn start_worker(system: &System) -> Result<()> {
 /// The detached worker.
 pub fn work(system: &System) -> Result<()> {
     host::sys::lower_priority();
-    sweep(system)
+    sweep(system, &0.into())
 }
 
-/// Empties every trash, after any worker that is already at it.
-pub fn sweep(system: &System) -> Result<()> {
+/// Empties every trash, after any worker that is already at it, and adds the bytes to `freed`.
+pub fn sweep(system: &System, freed: &AtomicU64) -> Result<()> {
     drop(Lock::take(&progress_file(system).with_extension("start")));
     let _turn = Lock::take(&progress_file(system).with_extension("lock"));
     let pid = std::process::id();
@@ -155,6 +155,7 @@ pub fn sweep(system: &System) -> Result<()> {
     let mut progress =
         Progress { pid, started: processes::start_time(pid), running: true, error: None, ..earlier };
     let result = empty_all(system, &mut progress);
+    freed.fetch_add(progress.freed_bytes, Relaxed);
     publish(
         system,
         &Progress {
@@ -170,19 +171,19 @@ fn empty_all(system: &System, progress: &mut Progress) -> Result<()> {
     let mut failure = None;
     for folder in folders(system)? {
         for doomed in children(&folder)?.iter().chain([&folder]) {
-            // Measured first, because the build is filling the same disk meanwhile.
-            let bytes = tree::measure(std::slice::from_ref(doomed)).map_or(0, |usage| usage.bytes);
-            let done = AtomicU64::new(progress.entries_deleted);
+            let [done, freed] = [progress.entries_deleted, progress.freed_bytes].map(AtomicU64::new);
+            let so_far = || Progress {
+                entries_deleted: done.load(Relaxed),
+                freed_bytes: freed.load(Relaxed),
+                ..progress.clone()
+            };
             let result = host::progress::watch(
                 Duration::from_millis(500),
-                || publish(system, &Progress { entries_deleted: done.load(Relaxed), ..progress.clone() }),
-                || tree::remove(std::slice::from_ref(doomed), &done),
+                || publish(system, &so_far()),
+                || tree::remove(std::slice::from_ref(doomed), &done, &freed),
             );
-            progress.entries_deleted = done.into_inner();
-            match result {
-                Ok(()) => progress.freed_bytes += bytes,
-                Err(error) => drop(failure.get_or_insert(error)),
-            }
+            *progress = so_far();
+            failure = failure.or(result.err());
         }
         tree::settle(&host::disk_of(&folder)?);
     }

@@ -1,6 +1,8 @@
 use crate::sandbox::{Sandbox, ran};
 use std::{
     fs::{self, File, FileTimes},
+    io::Write,
+    thread,
     time::{Duration, SystemTime},
 };
 
@@ -203,4 +205,43 @@ fn named_packages_go_whatever_the_goal_and_before_any_group() {
     assert_eq!(steps("--remove android --free 900T")[0], named);
     let all = steps("--remove android,php --free 900T");
     assert!(all[0] == named && all[1].contains("android") && all[2] == php, "{all:?}");
+}
+
+/// On a compressing filesystem, zeros would take no space.
+fn incompressible(bytes: usize) -> Vec<u8> {
+    let mut data = vec![0; bytes];
+    blake3::Hasher::new().finalize_xof().fill(&mut data);
+    data
+}
+
+#[test]
+fn freed_bytes_are_those_removed_while_something_else_fills_the_disk() {
+    const MIB: u64 = 1 << 20;
+    for line in ["free --path /data --json", "free --path /data --json --background"] {
+        let sandbox = Sandbox::with(&[]);
+        (0..3).for_each(|number| sandbox.write(&format!("data/{number}"), incompressible(MIB as usize)));
+        let (mut log, chunk) = (File::create(sandbox.path("log")).unwrap(), incompressible(MIB as usize));
+        let freed: u64 = thread::scope(|scope| {
+            let freed_by = |line| sandbox.run(line).json()["freed_bytes"].as_u64().unwrap();
+            let deletion = scope.spawn(move || freed_by(line) + freed_by("wait --json"));
+            for _ in (0..200).take_while(|_| !deletion.is_finished()) {
+                log.write_all(&chunk).unwrap();
+            }
+            deletion.join().unwrap()
+        });
+        assert!((3 * MIB..3 * MIB + MIB / 4).contains(&freed), "{line}: {freed}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_keeps_another_name_frees_nothing() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("data/file", incompressible(1 << 20));
+    fs::hard_link(sandbox.path("data/file"), sandbox.path("data/second")).unwrap();
+    fs::hard_link(sandbox.path("data/file"), sandbox.path("kept")).unwrap();
+    let freed =
+        |path: &str| sandbox.run(&format!("free --json --path {path}")).json()["freed_bytes"].as_u64();
+    assert!(freed("/data").unwrap() < 1 << 18);
+    assert!(freed("/kept").unwrap() >= 1 << 20);
 }

@@ -227,7 +227,9 @@ impl Resource for Trim {
     fn apply(&mut self, step: &Step, _: &mut Ledger) -> Result<()> {
         match step {
             Step::DropEntries { before, after, .. } => self.replace_index(before, after),
-            Step::Delete { paths, bytes, .. } => tree::remove(paths, &0.into()).map(|()| self.freed += bytes),
+            Step::Delete { paths, bytes, .. } => {
+                tree::remove(paths, &0.into(), &0.into()).map(|()| self.freed += bytes)
+            }
         }
     }
 

@@ -133,7 +133,7 @@ impl Relocation {
     fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
         ensure!(!is_same_folder(from, to)?, "one is mounted on the other; unmount it, and rerun");
         let (source, target) = (tree::open_folder(from)?, tree::open_folder(to)?);
-        tree::empty(&target, to, &0.into())?;
+        tree::empty(&target, to)?;
         let usage = tree::measure_inside(from)?;
         progress::show("copying", progress::Unit::Bytes(usage.bytes), |done| {
             tree::copy(&source, &target, from, done)
@@ -240,5 +240,5 @@ fn remove(path: &Path) -> Result<()> {
     if tree::find(path)? == Found::Nothing {
         return Ok(());
     }
-    progress::show("removing", progress::Unit::Entries, |done| tree::remove(&[path.into()], done))
+    progress::show("removing", progress::Unit::Entries, |done| tree::remove(&[path.into()], done, &0.into()))
 }

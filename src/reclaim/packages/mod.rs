@@ -2,7 +2,7 @@
 
 mod database;
 mod dpkg;
-mod plan;
+pub mod plan;
 
 pub use database::Database;
 
@@ -49,15 +49,17 @@ impl fmt::Display for Removal {
 }
 
 impl Scope {
-    pub(super) fn uninstall(&self, planned: &Removal) -> Result<()> {
+    /// Returns the bytes that dpkg had on record for the packages that went.
+    pub(super) fn uninstall(&self, planned: &Removal) -> Result<u64> {
         let _lock = dpkg::lock(&self.system)?;
         // Another package manager may have finished while we waited for it.
         let groups = if planned.includes_groups { self.groups()? } else { Vec::new() };
         let (removal, _) = self.plan_packages(&groups, &mut Vec::new())?;
         if removal.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
-        dpkg::remove(&self.system, &removal.packages, self.permissions.skip_flushes)
+        dpkg::remove(&self.system, &removal.packages, self.permissions.skip_flushes)?;
+        Ok(removal.bytes())
     }
 
     /// The removal, and the groups that keep a package and so must keep their paths.

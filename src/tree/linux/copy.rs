@@ -44,7 +44,7 @@ pub fn copy(from: &OwnedFd, to: &OwnedFd, path: &Path, done: &AtomicU64) -> Resu
     let copier = Copier { links: open_child(to, links)?, linked: Mutex::default(), done };
     let top = Folder::start(open_child(from, ".")?, path, (to.try_clone()?, original));
     walk::walk(vec![Task::Contents(top)], &copier)?;
-    super::remove::empty(&copier.links, Path::new(links), &AtomicU64::new(0))?;
+    super::remove::empty(&copier.links, Path::new(links))?;
     fs::unlinkat(to, links, AtFlags::REMOVEDIR)?;
     copy_metadata(from, to, &original)
         .with_context(|| format!("cannot copy the attributes of {}", path.display()))

@@ -62,6 +62,11 @@ fn allocated(stat: &Stat) -> u64 {
     (stat.st_blocks * 512 / names) as u64
 }
 
+/// A file with several names gives its blocks back only with the last one.
+pub(super) fn freed_by_unlinking(stat: &Stat) -> u64 {
+    if is_folder(stat) || stat.st_nlink <= 1 { allocated(stat) } else { 0 }
+}
+
 struct Surveyor<F>(F);
 
 impl<F: Fn(&Stat) + Sync> Visitor for Surveyor<F> {

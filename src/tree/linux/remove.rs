@@ -1,5 +1,5 @@
 use super::{
-    measure::last_use,
+    measure::{freed_by_unlinking, last_use},
     walk::{self, Folder, Task, Visitor},
 };
 use anyhow::{Result, bail};
@@ -18,24 +18,23 @@ use std::{
 /// Passes after which a tree that keeps refilling is given up.
 const PATIENCE: u32 = 5;
 
-/// Deletes each entry with all that is inside it, counting entries in `done`.
-pub fn remove(paths: &[PathBuf], done: &AtomicU64) -> Result<()> {
-    until_gone(|| walk::entries(paths), done)
+/// Deletes each entry with all that is inside it. It adds the entries to `done` and their bytes to `freed`.
+pub fn remove(paths: &[PathBuf], done: &AtomicU64, freed: &AtomicU64) -> Result<()> {
+    until_gone(|| walk::entries(paths), done, freed)
 }
 
 /// Deletes all that is inside an open folder. `path` is for messages.
-pub fn empty(folder: &OwnedFd, path: &Path, done: &AtomicU64) -> Result<()> {
-    until_gone(
-        || Ok(vec![Task::Contents(Folder::start(super::open::open_child(folder, ".")?, path, ()))]),
-        done,
-    )
+pub fn empty(folder: &OwnedFd, path: &Path) -> Result<()> {
+    let contents =
+        || Ok(vec![Task::Contents(Folder::start(super::open::open_child(folder, ".")?, path, ()))]);
+    until_gone(contents, &0.into(), &0.into())
 }
 
-fn until_gone(tasks: impl Fn() -> Result<Vec<Task<()>>>, done: &AtomicU64) -> Result<()> {
+fn until_gone(tasks: impl Fn() -> Result<Vec<Task<()>>>, done: &AtomicU64, freed: &AtomicU64) -> Result<()> {
     let deepest = (walk::descriptor_limit() / walk::threads() / 2).clamp(4, 64);
     let mut fruitless = 0;
     while fruitless < PATIENCE {
-        let remover = Remover { done, deepest, lifted: false.into(), unfinished: false.into() };
+        let remover = Remover { done, freed, deepest, lifted: false.into(), unfinished: false.into() };
         walk::walk(tasks()?, &remover)?;
         if !remover.unfinished.into_inner() {
             return Ok(());
@@ -47,6 +46,7 @@ fn until_gone(tasks: impl Fn() -> Result<Vec<Task<()>>>, done: &AtomicU64) -> Re
 
 struct Remover<'a> {
     done: &'a AtomicU64,
+    freed: &'a AtomicU64,
     /// Each open level costs a descriptor, so a folder below this is moved to the top of its
     /// tree for the next pass. That leaves no limit on depth.
     deepest: usize,
@@ -56,14 +56,23 @@ struct Remover<'a> {
 
 impl Remover<'_> {
     fn unlink(&self, parent: &Folder<()>, name: &CStr, flags: AtFlags) -> io::Result<()> {
-        let mut result = fs::unlinkat(&parent.handle, name, flags);
+        let unlink = || {
+            // An entry that cannot be measured can still be deleted.
+            let stat = fs::statat(&parent.handle, name, AtFlags::SYMLINK_NOFOLLOW);
+            fs::unlinkat(&parent.handle, name, flags)
+                .map(|()| stat.map_or(0, |stat| freed_by_unlinking(&stat)))
+        };
+        let mut result = unlink();
         // Package caches make their folders read-only, which stops anyone but root.
         if result == Err(Errno::ACCESS) && parent.depth > 0 && fs::fchmod(&parent.handle, Mode::RWXU).is_ok()
         {
-            result = fs::unlinkat(&parent.handle, name, flags);
+            result = unlink();
         }
         match result {
-            Ok(()) => drop(self.done.fetch_add(1, Relaxed)),
+            Ok(bytes) => {
+                self.done.fetch_add(1, Relaxed);
+                self.freed.fetch_add(bytes, Relaxed);
+            }
             Err(Errno::NOTEMPTY | Errno::ISDIR | Errno::NOTDIR) => self.unfinished.store(true, Relaxed),
             Err(error) => return Err(error.into()),
         }
@@ -105,13 +114,14 @@ impl Visitor for Remover<'_> {
 
 /// Deletes the files last used at or before `cutoff`. Folders stay: a cache's owner may be about
 /// to write into one.
-pub fn remove_unused(paths: &[PathBuf], cutoff: i64, done: &AtomicU64) -> Result<()> {
-    walk::walk(walk::entries(paths)?, &Expirer { cutoff, done })
+pub fn remove_unused(paths: &[PathBuf], cutoff: i64, done: &AtomicU64, freed: &AtomicU64) -> Result<()> {
+    walk::walk(walk::entries(paths)?, &Expirer { cutoff, done, freed })
 }
 
 struct Expirer<'a> {
     cutoff: i64,
     done: &'a AtomicU64,
+    freed: &'a AtomicU64,
 }
 
 impl Visitor for Expirer<'_> {
@@ -123,9 +133,11 @@ impl Visitor for Expirer<'_> {
     }
 
     fn leaf(&self, parent: &Folder<()>, name: &CStr) -> io::Result<()> {
-        if last_use(&fs::statat(&parent.handle, name, AtFlags::SYMLINK_NOFOLLOW)?) <= self.cutoff {
+        let stat = fs::statat(&parent.handle, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        if last_use(&stat) <= self.cutoff {
             fs::unlinkat(&parent.handle, name, AtFlags::empty())?;
             self.done.fetch_add(1, Relaxed);
+            self.freed.fetch_add(freed_by_unlinking(&stat), Relaxed);
         }
         Ok(())
     }

@@ -41,17 +41,27 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
 /// NTFS shows freed space at once.
 pub fn settle(_: &crate::host::Disk) {}
 
-/// Deletes each entry with all that is inside it, counting entries in `done`.
-pub fn remove(paths: &[PathBuf], done: &AtomicU64) -> Result<()> {
-    walk(paths, Purpose::Delete, &|file, _| sys::delete(file).map(|()| _ = done.fetch_add(1, Relaxed)))
+/// Deletes each entry with all that is inside it. It adds the entries to `done` and their bytes to `freed`.
+pub fn remove(paths: &[PathBuf], done: &AtomicU64, freed: &AtomicU64) -> Result<()> {
+    remove_chosen(paths, |_| true, done, freed)
 }
 
 /// Deletes the files last used at or before `cutoff`. Folders stay.
-pub fn remove_unused(paths: &[PathBuf], cutoff: i64, done: &AtomicU64) -> Result<()> {
+pub fn remove_unused(paths: &[PathBuf], cutoff: i64, done: &AtomicU64, freed: &AtomicU64) -> Result<()> {
+    remove_chosen(paths, |found| !is_folder(found) && last_use(found) <= cutoff, done, freed)
+}
+
+fn remove_chosen(
+    paths: &[PathBuf],
+    is_chosen: impl Fn(&Metadata) -> bool + Sync,
+    done: &AtomicU64,
+    freed: &AtomicU64,
+) -> Result<()> {
     walk(paths, Purpose::Delete, &|file, found| {
-        if !is_folder(found) && last_use(found) <= cutoff {
+        if is_chosen(found) {
             sys::delete(file)?;
             done.fetch_add(1, Relaxed);
+            freed.fetch_add(allocated(found), Relaxed);
         }
         Ok(())
     })
