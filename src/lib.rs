@@ -3,6 +3,8 @@
 //! Imports point down only: `cli`, `node`, `build`, `service`, `report`, then the subjects, then `converge`, `tree` and `host`.
 
 mod cli;
+#[cfg(all(any(test, fuzzing), target_os = "linux"))]
+pub mod fuzzing;
 mod node;
 
 mod build;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use std::{
     io::{ErrorKind, Read, Write},
     os::unix::net::UnixStream,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -26,7 +26,7 @@ pub const NOT_FOUND: u16 = 404;
 
 pub struct Engine {
     pub socket: PathBuf,
-    /// Without one, the daemon takes requests to be in its own version.
+    /// The version to ask for. With none, the daemon takes requests to be in its own version.
     api: Option<Version>,
     patience: Duration,
 }
@@ -99,22 +99,32 @@ impl Engine {
             stream.take(LARGEST_REPLY).read_to_end(&mut reply)
         };
         talk().with_context(|| format!("cannot talk to Docker at {}", self.socket.display()))?;
-
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut head = httparse::Response::new(&mut headers);
-        let (Ok(httparse::Status::Complete(length)), Some(status)) = (head.parse(&reply), head.code) else {
-            bail!("what listens at {} does not answer as Docker does", self.socket.display());
-        };
-        let body = &reply[length..];
-        if status >= 400 {
-            let parsed = serde_json::from_slice::<Value>(body).ok();
-            let message = parsed.and_then(|error| Some(error["message"].as_str()?.to_owned()));
-            let message = message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().into());
-            return Err(Declined { status, message }.into());
-        }
-        let values = serde_json::Deserializer::from_slice(body).into_iter().collect::<Result<_, _>>();
-        values.map_err(|error| anyhow!("Docker's answer to {path} is cut short or not JSON: {error}"))
+        read_reply(&reply, &self.socket, &path)
     }
+}
+
+/// The JSON values in a whole HTTP reply. `socket` and `path` are for messages.
+pub fn read_reply(reply: &[u8], socket: &Path, path: &str) -> Result<Vec<Value>> {
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut head = httparse::Response::new(&mut headers);
+    let (Ok(httparse::Status::Complete(length)), Some(status)) = (head.parse(reply), head.code) else {
+        bail!("what listens at {} does not answer as Docker does", socket.display());
+    };
+    let body = &reply[length..];
+    if status >= 400 {
+        let parsed = serde_json::from_slice::<Value>(body).ok();
+        let message = parsed.and_then(|error| Some(error["message"].as_str()?.to_owned()));
+        let message = message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().into());
+        return Err(Declined { status, message }.into());
+    }
+    // A daemon that dies after the headers would otherwise seem to have sent an empty list.
+    let announced = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+    let announced = announced.and_then(|header| str::from_utf8(header.value).ok()?.parse::<usize>().ok());
+    if announced.is_some_and(|length| body.len() < length) {
+        bail!("Docker's answer to {path} is cut short; see `journalctl -u docker`");
+    }
+    let values = serde_json::Deserializer::from_slice(body).into_iter().collect::<Result<_, _>>();
+    values.map_err(|error| anyhow!("Docker's answer to {path} is cut short or not JSON: {error}"))
 }
 
 /// Makes text safe inside a request's path or query. Image names keep their `/` and `:`.
@@ -145,7 +155,7 @@ pub fn time(value: &Value) -> i64 {
         });
         Some(seconds as i64 - offset.unwrap_or(0) * if zone.contains('-') { -1 } else { 1 })
     };
-    value.as_i64().or_else(from_text).unwrap_or(0)
+    value.as_i64().or_else(from_text).unwrap_or(0).max(0)
 }
 
 #[cfg(test)]

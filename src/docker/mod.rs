@@ -5,7 +5,7 @@ mod cache;
 #[cfg(target_os = "linux")]
 mod endpoint;
 #[cfg(target_os = "linux")]
-mod engine;
+pub mod engine;
 #[cfg(target_os = "linux")]
 mod layout;
 #[cfg(target_os = "linux")]

@@ -17,7 +17,7 @@ enum Form {
     Machine,
     /// Becomes machine code at link time.
     Lto,
-    /// The driver compiles it, for this GPU or a later one.
+    /// The driver compiles PTX at load time, for this GPU or a later one.
     Ptx,
 }
 
@@ -37,7 +37,7 @@ impl Target {
             .into_iter()
             .find(|(name, _)| *name == prefix)?
             .1;
-        Some(Self { code: Arch::parse(number)?, form, from })
+        Some(Self { code: numbered(number)?, form, from })
     }
 
     fn of(arch: Arch, form: Form) -> Self {
@@ -49,7 +49,7 @@ impl Target {
         Arch { ptx: self.form == Form::Ptx, ..self.code }
     }
 
-    /// Its numbers as a stage's `-arch` has them: cicc's, and then ptxas's.
+    /// The numbers that nvcc passes with `-arch` to the two stages that compile this target: cicc, and then ptxas.
     pub fn numbers(self) -> [String; 2] {
         [self.from, self.code].map(|arch| arch.capability.packed() + arch.suffix())
     }
@@ -66,7 +66,7 @@ impl Target {
 }
 
 impl CommandLine {
-    /// `known` are the toolkit's architectures, which `all` stands for. `None` if they cannot be told.
+    /// `known` are the toolkit's architectures, which `all` stands for. `None` if the targets cannot be told.
     pub fn targets(&self, known: &[Arch]) -> Option<Vec<Target>> {
         let items = |text: &str| -> Vec<String> {
             text.split([',', '[', ']', '"', '\\', ' '])
@@ -74,7 +74,7 @@ impl CommandLine {
                 .map(str::to_owned)
                 .collect()
         };
-        let virtual_arch = |name: &str| Arch::parse(name.split_once('_')?.1);
+        let virtual_arch = |name: &str| numbered(name.split_once('_')?.1);
         let mut targets = Vec::new();
         for gencode in self.all(Role::Gencode) {
             let (from, codes) =
@@ -169,11 +169,16 @@ impl Trim {
     }
 }
 
+/// An architecture as nvcc numbers it, such as `90a`. The other spellings that people may type are errors to nvcc.
+fn numbered(number: &str) -> Option<Arch> {
+    Arch::parse(number).filter(|arch| arch.capability.packed() + arch.suffix() == number)
+}
+
 fn plain(targets: &[Target]) -> Vec<Target> {
     targets.iter().copied().filter(|target| target.code.variant == Variant::Plain).collect()
 }
 
-/// The driver loads the newest code that runs on a GPU, so the older is of no use to it.
+/// The driver loads the newest code that runs on a GPU, so older code is of no use to that GPU.
 fn best_for(offered: &[Target], gpu: Version, ptx: bool) -> Vec<Target> {
     let serving = offered.iter().filter(|target| target.arch().ptx == ptx && target.arch().serves(gpu));
     let newest = serving.clone().map(|target| target.code.capability).max();

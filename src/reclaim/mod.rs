@@ -6,7 +6,7 @@ mod free;
 mod links;
 pub mod listing;
 #[cfg(target_os = "linux")]
-mod packages;
+pub mod packages;
 mod scope;
 mod settings;
 mod step;

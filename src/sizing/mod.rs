@@ -6,7 +6,7 @@ mod build_command;
 mod checks;
 mod choices;
 mod facts;
-mod grammar;
+pub mod grammar;
 mod inherited;
 mod isolation;
 mod jobs;

@@ -31,7 +31,7 @@ pub fn all() -> Result<Vec<Mount>> {
     ))
 }
 
-fn parse(table: &[u8]) -> Vec<Mount> {
+pub fn parse(table: &[u8]) -> Vec<Mount> {
     let mount = |line: &[u8]| {
         let fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
         let dash = 6 + fields.get(6..)?.iter().position(|field| field == b"-")?;
