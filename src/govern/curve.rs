@@ -6,7 +6,7 @@ const FIRST_SPACING: f64 = 0.05;
 #[derive(Debug, Clone, Default)]
 pub struct Curve {
     pub seconds: f64,
-    /// At the ends of equal stretches of work.
+    /// The stage's size at the end of each of a series of equal stretches of work.
     sizes: Vec<u64>,
     halvings: i32,
     peak: u64,
@@ -24,7 +24,7 @@ impl Curve {
         }
     }
 
-    /// Never empty. The peak falls between two points, so it takes the place of the highest.
+    /// Returns at least one size. The true peak falls between two points, so it replaces the highest of them.
     pub fn sizes(&self) -> Vec<f64> {
         let highest = (0..self.sizes.len()).max_by_key(|at| self.sizes[*at]).unwrap_or(0);
         let size = |at: usize| if at == highest { self.peak } else { self.sizes[at] };

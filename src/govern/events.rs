@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 #[derive(Debug, Clone)]
 pub enum Event {
-    /// The root budget, at each look.
+    /// The use of the root budget, sent at each look.
     Looked(Usage),
     Began {
         stage: Rc<Identity>,
         build: Rc<str>,
         origin: Origin,
-        /// What was known of earlier builds when this one began.
+        /// What was known of earlier builds when this stage's build began.
         recalled: Rc<Recalled>,
     },
     /// Every stage there is, about twice a second.
@@ -24,17 +24,17 @@ pub enum Event {
         bytes: u64,
         failure: Option<String>,
     },
-    /// It goes on alone, although it has outgrown all the `room` that there is.
+    /// The stage runs on alone, although it has outgrown `room`, the most memory that it could have.
     TooLarge {
         stage: Rc<Identity>,
         room: u64,
     },
-    /// Even alone it is about to outgrow memory and swap together, and more swap would save it.
+    /// Even alone, the stage is about to outgrow memory and swap together, and more swap would save it.
     ShortOfSwap {
         stage: Rc<Identity>,
         size: u64,
     },
-    /// CPUs are idle because the disk of that number has no room for more compiles.
+    /// CPUs are idle because a disk has no room for more compiles. The number is its index in `Engine::keep_to`'s list.
     HeldForDisk(usize),
 }
 
@@ -49,7 +49,7 @@ pub struct Work {
     /// The seconds that such a stage and those after it usually take.
     pub usual_rest_of_file: f64,
     pub is_paused: bool,
-    /// Those of its build.
+    /// The number of CPUs that the stage's build has.
     pub cpus: u32,
 }
 
@@ -61,7 +61,7 @@ pub struct Usage {
     pub swap: u64,
     pub running: usize,
     pub paused: usize,
-    /// Those of the paused ones that wait for room on a disk.
+    /// How many of the paused stages are waiting for room on a disk.
     pub held: usize,
     pub cpus: u32,
 }
@@ -76,7 +76,7 @@ pub struct StageRecord {
     /// The memory and the CPUs that its build had when it began.
     pub budget_bytes: u64,
     pub cpus: u32,
-    /// The profile had timed it.
+    /// The profile already held this stage's duration when the stage began.
     pub was_known: bool,
     pub curve: Curve,
     pub start: f64,
@@ -90,7 +90,7 @@ pub struct StageRecord {
 }
 
 impl StageRecord {
-    /// Past this many, a pause only lengthens the last one; the picture could not show more.
+    /// Past this many pauses, a new one only lengthens the last; the report's timeline could not show more.
     const MOST_PAUSES: usize = 24;
 
     /// Records that it was paused from `since` until `now`.

@@ -17,11 +17,11 @@ const SECOND_CLIMB: f64 = 0.3;
 const SECOND_CLIMB_ENDS: f64 = 1.6;
 /// A stage that has outgrown its estimate is expected to reach this multiple of its size.
 const OUTGROWN: f64 = 1.25;
-/// And an unknown one that is still climbing is likely to reach at least this multiple.
+/// A stage of an unknown file that is still climbing is likely to reach at least this multiple of its size.
 const STILL_CLIMBING: f64 = 1.08;
 /// The most of the room that is reserved on a mere guess. The rest lets small compiles go on.
 const GUESSED_SHARE: f64 = 0.75;
-/// Real stages grow by up to about this in a second. A faster one is measured as it goes.
+/// Real stages grow by up to about this many bytes a second. A faster stage's rate is measured as it goes.
 const FIRST_RATE: f64 = (400 * MIB) as f64;
 /// Growth comes in bursts, so a rate is never taken over fewer seconds than this.
 const SHORTEST_SPAN: f64 = 0.05;
@@ -37,7 +37,7 @@ pub struct Forecast {
     pub highest: u64,
     /// Seconds in which it was neither paused nor waiting.
     pub worked: f64,
-    /// Bytes a second: the fastest lately.
+    /// The fastest recent growth, in bytes a second.
     rate: f64,
     /// `worked` when it was last at its highest.
     climbed: f64,
@@ -45,7 +45,7 @@ pub struct Forecast {
     /// The lowest that it has been since its peak, and the highest since that.
     trough: u64,
     plateau: u64,
-    /// A little more than it had reached before it was started again.
+    /// A little more than the stage had reached before it was redone, or zero if it never was.
     known_peak: u64,
 }
 
@@ -92,7 +92,7 @@ impl Forecast {
         self.has_peaked
     }
 
-    /// `ran` is the seconds that it has worked since the last look.
+    /// Takes in the stage's latest sizes. `ran` is the seconds that it has worked since the last look.
     pub fn observe(&mut self, resident: u64, swapped: u64, ran: f64) {
         let before = self.size();
         (self.resident, self.swapped) = (resident, swapped);
@@ -106,7 +106,7 @@ impl Forecast {
             (self.has_peaked, self.trough) = (false, u64::MAX);
         }
         self.has_peaked |= self.size() < scaled(self.highest, FALLEN);
-        // The last decline ends lower than the trough did, and must not count as another.
+        // The final decline ends lower than the trough did, and must not count as a second trough.
         if self.size() < self.trough && (self.trough == u64::MAX || self.plateau < scaled(self.trough, 1.1)) {
             (self.trough, self.plateau) = (self.size(), 0);
         }
@@ -151,7 +151,7 @@ impl Forecast {
         Outlook {
             resident: self.resident,
             peak,
-            // Twice, since a look can be late. One that only declines needs no room to go on.
+            // The growth is doubled, since a look can be late. A stage that only declines needs no room to go on.
             stride: (2 * growth as u64).max(if self.has_peaked { 0 } else { SHORTEST_STRIDE }),
             course,
             worked: self.worked,
@@ -164,7 +164,7 @@ impl Forecast {
     fn most(&self, estimate: Estimate, around: Circumstances) -> u64 {
         let (size, guessable) = (self.size(), scaled(around.room, GUESSED_SHARE));
         let is_trusted = estimate.is_known && size <= estimate.most;
-        // A figure that could never fit says nothing about a build that does.
+        // An estimate that could never fit in the room says nothing about a build that does fit.
         let mut most = if is_trusted || estimate.most <= around.room { estimate.most } else { guessable };
         if around.is_final && !is_trusted {
             most = most.max((2 * estimate.highest_of_kind).min(guessable));
@@ -176,7 +176,7 @@ impl Forecast {
         most.min(around.room).max(size)
     }
 
-    /// What it will go on holding, now that it has fallen.
+    /// The memory that the stage is expected to go on holding, now that it has fallen from its peak.
     fn rest(&self, estimate: Estimate) -> u64 {
         if self.worked >= self.climbed * SECOND_CLIMB_ENDS {
             return self.size();

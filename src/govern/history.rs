@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 /// A node's governor runs for months, so past this many stages it starts afresh.
 const MOST_STAGES: usize = 50_000;
-/// For safety, the project's figure weighs as much as this many files that were really seen.
+/// In the peak to reserve for, the project's `figure` weighs as much as this many files that were really seen.
 const FIGURE_WEIGHT: u64 = 8;
 /// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
 const FIRST_GUESS: Shape = Shape { peak: 0, rest: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
@@ -36,7 +36,7 @@ pub struct Estimate {
     pub highest_of_kind: u64,
     /// This very file was seen before.
     pub is_known: bool,
-    /// And it was seen to its end.
+    /// This very file's stage was seen to its end, so its duration is known too.
     pub is_timed: bool,
 }
 
@@ -55,11 +55,11 @@ struct Totals {
 
 #[derive(Debug, Default, Clone)]
 pub struct History {
-    /// What the project says that one compile needs.
+    /// The bytes that the project says one compile needs.
     figure: u64,
     shapes: HashMap<Key, Shape>,
     totals: HashMap<String, Totals>,
-    /// Nothing tells whether a stage ran to its end, so a peak may only be raised.
+    /// Set when nothing tells whether a stage ran to its end. A known peak may then be raised, but never lowered.
     pub keeps_peaks: bool,
     loaded_peaks: HashMap<Key, u64>,
     /// The keys that were learned in this run, and not only loaded.
@@ -86,7 +86,7 @@ impl History {
         Recalled::from(self.shapes.iter())
     }
 
-    /// The next run of this build can expect the same files.
+    /// Records this run's files on a roster (see `recall`), so that the next run of this build can expect them.
     pub fn note_whole_build(&mut self) {
         for key in self.recall().roster_keys(&self.compiled.iter().map(String::as_str).collect()) {
             self.shapes.insert(key.clone(), Shape::default());
@@ -94,13 +94,14 @@ impl History {
         }
     }
 
-    /// In a build that failed, any stage may have been cut short. So it may only raise a peak.
+    /// In a build that failed, any stage may have been cut short. So this stops the run's roster from being
+    /// saved, and any shape that does not raise the peak that was loaded.
     pub fn distrust_this_run(&mut self) {
         self.fresh.retain(|key| !recall::is_on_a_roster(key));
         self.fresh.retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak > *peak));
     }
 
-    /// A stage that is still climbing already shows how high its like can go.
+    /// A stage that is still climbing already shows how high other stages of the same program can go.
     pub fn note_size(&mut self, stage: &Identity, size: u64) {
         match self.totals.get_mut(&stage.key.stage) {
             Some(totals) => totals.highest = totals.highest.max(size),
@@ -110,7 +111,7 @@ impl History {
         }
     }
 
-    /// For a stage that has fallen from its peak, or was cut short: the peak may only be raised.
+    /// Raises the known peak, and never lowers it. This is for a stage that has passed its peak, or was cut short.
     pub fn note_peak(&mut self, stage: &Identity, peak: u64) {
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
         if peak > known.peak {

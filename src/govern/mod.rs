@@ -2,7 +2,7 @@
 //!
 //! A *stage* is one process of a compile, such as cicc or a linker. The `engine` looks at them
 //! through an `os` layer, asks the pure `policy` which may run, and learns from them in `history`.
-// What only the node's governor or a redo needs is not reached on Windows.
+// Windows has no node's governor and no redo, so the code that only they need is unused there.
 #![cfg_attr(windows, allow(dead_code))]
 
 mod curve;

@@ -19,7 +19,7 @@ use std::{
 };
 
 const VERSION: u32 = 2;
-/// For each project. Those that held the most for the longest stay.
+/// The most stages kept for each project. Those that held the most memory for the longest stay.
 const MOST_STAGES: usize = 10_000;
 const LARGEST_FILE: u64 = 16 * MIB;
 
@@ -34,7 +34,7 @@ struct Stored {
 #[serde(untagged)]
 enum Entry {
     Peak(u32),
-    /// The peak and the rest in MiB; then the climb, the whole and the later work in milliseconds.
+    /// The fields of `Shape`: `peak` and `rest` in MiB, then `climb`, `seconds` and `later` in milliseconds.
     Shape([u32; 5]),
 }
 
@@ -114,8 +114,8 @@ fn is_special(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-/// Locks the folder, since the file is replaced. Whoever keeps the lock for long is not waited
-/// for, and some filesystems have no locks: the worst that follows is a lost lesson.
+/// Locks the folder, since the file itself is replaced. The wait ends after 5 seconds, and some filesystems
+/// have no locks. The save then goes ahead, and at worst what one build learned is lost.
 fn take_turn(folder: &Path) -> Result<Option<File>> {
     if cfg!(windows) {
         return Ok(None);

@@ -17,7 +17,7 @@ pub struct Cost {
     pub byte_seconds: f64,
 }
 
-/// Files go by their `short_name`.
+/// What history holds of whole files and builds. Files are named by their `short_name`.
 #[derive(Debug, Default)]
 pub struct Recalled {
     pub costs: HashMap<String, Cost>,
@@ -45,7 +45,7 @@ impl Recalled {
         recalled
     }
 
-    /// The name and the files of the earlier build that had the most of these, if it had over half.
+    /// The name and the roster of the earlier build that had the most of `files`, if it had over half of them.
     pub fn roster_with(&self, files: &BTreeSet<&str>) -> Option<(&String, &BTreeSet<String>)> {
         let shared = |roster: &BTreeSet<String>| files.iter().filter(|file| roster.contains(**file)).count();
         let likeliest = self.rosters.iter().max_by_key(|(_, roster)| shared(roster));

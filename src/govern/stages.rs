@@ -7,7 +7,7 @@ const SOURCES: &[&str] = &[
     "cu", "cpp", "cc", "cxx", "c++", "cp", "c", "ii", "i", "ptx", "rs", "f", "f90", "s", "m", "mm", "hip",
     "cppm",
 ];
-/// Compiled only when nothing else is named, as for a precompiled header.
+/// A header is taken for the source only when no other source is named, as for a precompiled header.
 const HEADERS: &[&str] = &["h", "hh", "hpp", "hxx", "cuh"];
 /// What nvcc puts between a source's name and the extension of a file that it makes from it.
 const NVCC_MARKS: &[&str] = &["cpp1", "cpp4", "cudafe1", "stub", "reg", "fatbin", "compute_", "sm_"];
@@ -125,7 +125,8 @@ fn has_extension(path: &str, extensions: &[&str]) -> bool {
     extension.is_some_and(|end| extensions.iter().any(|known| end.eq_ignore_ascii_case(known)))
 }
 
-/// `None` for a pipe or a device, and for the file on which nvcc tests the host's compiler.
+/// A source's name, without its folder, its extension or what nvcc adds. Returns `None` for `-` and
+/// /dev/null, and for the file on which nvcc tests the host's compiler.
 pub fn source_name(path: &str) -> Option<String> {
     let name = path.rsplit(['/', '\\']).next().filter(|_| path != "-" && !path.starts_with("/dev/null"))?;
     // nvcc's own files are named tmpxft_<pid>_<number>-<number>_<source>.<more>.

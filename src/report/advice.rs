@@ -17,13 +17,13 @@ use std::collections::HashMap;
 /// A change must save this share of the build, and this many seconds.
 const LEAST_SHARE: f64 = 0.1;
 const LEAST_SECONDS: f64 = 5.0;
-/// A simulation that is further than this from the truth has missed something, such as files that
-/// wait for each other.
+/// The simulated time over the real one must be in this range. Otherwise the simulation has missed
+/// something, such as files that wait for each other.
 const FAITHFUL: std::ops::Range<f64> = 0.6..1.4;
 const GOVERNED_JOBS_A_CPU: usize = 3;
 
 pub struct Circumstances<'a> {
-    /// The whole command's, if there is one. The node's governor knows only of the compiles.
+    /// The whole command's duration, if there is a command. The node's governor knows only of the compiles.
     pub seconds: Option<f64>,
     pub governed: bool,
     /// The disk for whose sake CPUs sat idle, what to do about it, and for how many seconds.
@@ -34,7 +34,7 @@ pub struct Circumstances<'a> {
 struct Run {
     trace: Trace,
     setup: Setup,
-    /// The seconds in which any was under way, and the others.
+    /// The seconds in which any compile was under way, and the rest of the command's seconds.
     compiling: f64,
     otherwise: f64,
 }
@@ -63,11 +63,11 @@ pub fn advise(stages: &[StageRecord], around: &Circumstances) -> Option<String> 
     run.without_new_hardware(&with).or_else(|| run.with_new_hardware(&with))
 }
 
-/// The compiles' seconds after a change, and the gain in words. `None` if it is not worth having.
+/// Simulates a change. Returns the compiles' seconds and the gain in words, or `None` if it is not worth having.
 type With<'a> = &'a dyn Fn(&Trace, Setup) -> Option<(f64, String)>;
 
 impl Run {
-    /// Of the build that did the most work, where there were several.
+    /// Where the stages belong to several builds, this takes the build that did the most work.
     fn of(stages: &[StageRecord], around: &Circumstances) -> Option<Self> {
         let mut builds = HashMap::<&str, Vec<&StageRecord>>::new();
         for stage in stages.iter().filter(|stage| stage.has_source) {
@@ -79,7 +79,8 @@ impl Run {
         budgets.sort_unstable();
         let crowds = crowds(&stages);
         let compiling: f64 = crowds[1..].iter().sum();
-        // Two sources of one name, or a driver's hand-over, can show one more for a moment.
+        // Two sources of one name, or a driver's hand-over, can show an extra job for a moment, so rare
+        // counts are ignored.
         let jobs = crowds.iter().rposition(|seconds| *seconds > compiling / 100.0)?;
         let setup = Setup {
             memory: budgets[budgets.len() / 2],
@@ -148,7 +149,7 @@ impl Run {
     }
 }
 
-/// The seconds for which each number of stages was in sight, from the first one's start.
+/// Entry N is the seconds for which exactly N stages existed, counted from the first stage's start.
 fn crowds(stages: &[&StageRecord]) -> Vec<f64> {
     let mut changes: Vec<(f64, isize)> =
         stages.iter().flat_map(|stage| [(stage.start, 1), (stage.end, -1)]).collect();

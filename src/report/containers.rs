@@ -4,7 +4,7 @@ use super::figures::ContainerFigures;
 use crate::govern::events::StageRecord;
 use std::{collections::BTreeMap, rc::Rc};
 
-/// The node's governor runs for months. Past this many, the one that did the least is dropped.
+/// The node's governor runs for months. Past this many containers, the one with the least CPU time is dropped.
 const MOST: usize = 200;
 const SHOWN_DIGITS: usize = 12;
 

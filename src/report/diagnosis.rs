@@ -27,7 +27,7 @@ pub struct Evidence {
     pub least_commit: Option<u64>,
     /// Memory and swap were all but used up at some moment.
     pub was_nearly_full: bool,
-    /// The program through which it compiled on another machine.
+    /// The program, such as docker, through which the build compiled on another machine.
     pub remote_builder: Option<&'static str>,
 }
 
@@ -47,7 +47,7 @@ pub fn swap_command(size: u64) -> String {
     let areas = host::swap_areas().unwrap_or_default();
     let there: u64 =
         areas.iter().filter(|area| area.kind != SwapKind::Zram).map(|area| area.size_bytes).sum();
-    // Its true peak is unknown, but no recorded one is twice another.
+    // The stage's true peak is unknown, but no recorded peak is twice another, so its size again is enough.
     format!("`buildprep swap {}G`", (there + size).div_ceil(GIB))
 }
 

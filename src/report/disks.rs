@@ -49,7 +49,7 @@ impl Use {
 }
 
 pub struct Watched {
-    /// The first that was named on it.
+    /// The first folder on this disk that was given to `watch`.
     folder: PathBuf,
     disk: Disk,
     uses: Vec<Use>,
@@ -105,7 +105,7 @@ impl Disks {
         filling.filter_map(|disk| disk.warn_once("is filling up")).collect()
     }
 
-    /// `room` is a place in `rooms`. Returns the disk, and a warning if it has had none.
+    /// `room` is an index into `rooms()`. Returns that disk, and a warning unless one was already given for it.
     pub fn note_hold(&mut self, room: usize) -> Option<(&Watched, Option<String>)> {
         let disk = &mut self.all[*self.for_compiles.get(room)?];
         let warning = disk.warn_once(match disk.is_being_freed {
@@ -153,7 +153,7 @@ impl Watched {
         self.disk.free_bytes.saturating_sub(self.least)
     }
 
-    /// Little is left, and the build has taken more than that.
+    /// Whether little space is left, and the build has already taken more than what is left.
     fn is_filling(&self) -> bool {
         self.latest < (self.disk.total_bytes / 10).min(2 * GIB).min(self.taken())
     }
@@ -165,10 +165,10 @@ impl Watched {
         })
     }
 
-    /// What it ran out of during the build, if anything.
+    /// Says what the disk ran out of during the build, if anything.
     pub fn shortage(&self) -> Option<String> {
         let nothing_left = (16 * MIB).min(self.disk.total_bytes / 8).max(self.largest_fall.min(GIB));
-        // One that was full all along may be nothing to do with this build.
+        // A disk that was full all along may have nothing to do with this build.
         let is_in_use = self.taken() > 0 || self.uses.iter().any(|usage| usage.is_written_by_compiles());
         if self.least < nothing_left && is_in_use {
             Some(format!("filled up, with {} free at its lowest; {}", Size(self.least), self.remedy()))

@@ -10,7 +10,7 @@ pub struct Report {
     pub command: Vec<String>,
     pub project: String,
     pub labels: BTreeMap<String, String>,
-    /// As Docker writes it: `linux/amd64`.
+    /// The OS and the CPU as Docker writes them, such as `linux/amd64`.
     pub platform: String,
     pub platform_arch: &'static str,
     pub start: String,
@@ -36,7 +36,7 @@ pub struct Report {
     pub cpu_seconds: f64,
     /// CPU time as a share of all that the CPUs could have given.
     pub cpu_use: f64,
-    /// Summed over the stages.
+    /// The seconds spent paused, summed over the stages.
     pub paused_seconds: f64,
     pub redone: u32,
     pub paged_out: u32,
@@ -58,7 +58,7 @@ pub struct DiskFigures {
     pub mount: String,
     /// What the build keeps there, in words.
     pub holds: Vec<&'static str>,
-    /// The most that it filled by.
+    /// The furthest that the disk's free space fell below what it was at the start.
     pub peak_bytes: u64,
     pub least_free_bytes: u64,
 }

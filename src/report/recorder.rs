@@ -17,9 +17,9 @@ use crate::{
 };
 use std::{path::PathBuf, time::SystemTime};
 
-/// About one for each pixel of the chart. When there are more, neighbours merge.
+/// About one sample for each pixel of the chart. When there are more, neighbours merge.
 const MOST_SAMPLES: usize = 2000;
-/// When there are more, the shorter half is dropped.
+/// Past this many stages, the half with the least duration times peak memory is dropped.
 const MOST_STAGES: usize = 20_000;
 const MOST_NOTES: usize = 50;
 
@@ -98,7 +98,7 @@ impl Recorder {
         Self { progress: Screen::open(style).map(|screen| (screen, Tracker::default())), ..self }
     }
 
-    /// For when this process is about to be stopped, and the shell to have the terminal.
+    /// Removes the progress lines, for when this process is about to be stopped and the shell to have the terminal.
     #[cfg(target_os = "linux")]
     pub fn leave_the_terminal(&self) {
         self.progress.iter().for_each(|(screen, _)| screen.wipe());
@@ -109,13 +109,13 @@ impl Recorder {
         self.disks.watch(usage, folder);
     }
 
-    /// For `Engine::keep_to`.
+    /// The room on each disk that compiles write to, for `Engine::keep_to`.
     #[cfg_attr(windows, allow(dead_code))]
     pub fn disk_rooms(&self) -> impl Iterator<Item = DiskRoom> {
         self.disks.rooms()
     }
 
-    /// Logs it, and keeps it among the `notes`.
+    /// Logs the warning, and keeps it among the `notes`.
     pub fn warn(&mut self, warning: String) {
         tracing::warn!("{warning}");
         if self.notes.len() < MOST_NOTES && !self.notes.contains(&warning) {
@@ -123,7 +123,7 @@ impl Recorder {
         }
     }
 
-    /// What it has said of disks and swap.
+    /// The warnings so far about disks and swap.
     #[cfg(target_os = "linux")]
     pub fn notes(&self) -> &[String] {
         &self.notes
@@ -276,7 +276,8 @@ impl Recorder {
         report.stages.sort_by(|a, b| a.start.total_cmp(&b.start));
         report.diagnosis = (report.status == "failure")
             .then(|| diagnosis::diagnose(&report, self.disks.all(), out_of_memory, &evidence));
-        // A part of a build says little of the whole, and a cancelled one has no time to spare.
+        // Only a success gets advice: part of a build says little of the whole, and a cancelled one has no
+        // time to spare.
         if report.status == "success" {
             let around = Circumstances {
                 seconds: (!report.command.is_empty()).then_some(duration),

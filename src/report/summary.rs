@@ -15,7 +15,7 @@ pub fn clock(seconds: f64) -> String {
     }
 }
 
-/// For an estimate. No step is over a tenth of the time, which is the least saving that advice names.
+/// Words an estimated time. No rounding step is over a tenth of the time, the least saving that advice names.
 pub fn roughly(seconds: f64) -> String {
     let nearest = |unit: f64| (seconds / unit).round() as u64;
     match seconds {
@@ -66,7 +66,7 @@ impl Report {
         join(figures, ", ")
     }
 
-    /// Those that have anything in them.
+    /// The report's tables, without those that have no rows.
     pub(super) fn tables(&self) -> Vec<Table> {
         let size = |bytes| Size(bytes).to_string();
         let heavy = |heavy: &HeavyFile| vec![heavy.file.clone(), heavy.stage.clone(), size(heavy.peak_bytes)];

@@ -15,14 +15,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A slow disk can hold it up for this long, as it starts or as it saves its profile.
+/// A slow disk can hold the governor up for this long, as it starts or as it saves its profile.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(5);
 
 pub struct Governor {
-    /// `None` to stop it.
+    /// The settings to run the governor with, or `None` to stop it.
     wanted: Option<Terms>,
-    /// Nobody asked for it, so failing to start it is only a warning.
+    /// Nobody asked for the governor, so failing to start it is only a warning.
     is_optional: bool,
     failure: Option<String>,
 }
@@ -96,8 +96,8 @@ fn start(terms: &Terms) -> Result<()> {
     let log = state::runtime_file("govern.log");
     files::write_atomically(&log, "")?;
     let mut command = Command::new(std::env::current_exe()?);
-    // Every setting is given, so no config is read. With no variables, a CI runner does not take
-    // it for a leftover of the step.
+    // Every setting is given, so no config is read. With no environment variables, a CI runner does not
+    // take the governor for a leftover of the step.
     command.env_clear().args(["govern", "serve", "--quiet", "--config=/dev/null"]);
     command.arg(format!("--redo={}", terms.redo)).arg(format!("--job-memory={}B", terms.job_memory_bytes));
     command.arg(format!("--add-swap={}", terms.add_swap));
@@ -127,7 +127,7 @@ fn start(terms: &Terms) -> Result<()> {
 
 fn stop(state: &State) -> Result<()> {
     let pid = Pid::from_raw(state.pid as i32).context("its number is not known")?;
-    // Checked after it is opened, so that it cannot be a later process of the same number.
+    // The process is checked after its pidfd is opened, so that the pidfd cannot be that of a later process.
     let Some(pidfd) = pidfd_open(pid, PidfdFlags::empty()).ok().filter(|_| state.is_alive()) else {
         return Ok(());
     };

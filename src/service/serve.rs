@@ -91,7 +91,7 @@ pub fn serve(terms: Terms) -> Result<()> {
     files::remove_if_present(&state::state_file())
 }
 
-/// A build's own folders are not known, but most are on one of these disks.
+/// The folders whose disks to watch. A build's own folders are not known, but most are on one of these disks.
 fn folders() -> Vec<(Use, PathBuf)> {
     let docker =
         docker::configured_roots().into_iter().filter(|root| root.exists()).map(|root| (Use::Docker, root));
@@ -147,8 +147,8 @@ fn first_state(terms: Terms, reach: Reach) -> State {
     }
 }
 
-/// It has to act just when memory is shortest and every CPU is taken. Each of these may be refused
-/// in a container, and it then does without.
+/// The governor has to act just when memory is shortest and every CPU is taken. A container may refuse any
+/// of these protections, and the governor then does without.
 fn protect_itself() {
     let _ = std::fs::write("/proc/self/oom_score_adj", "-900");
     let _ = rustix::process::setpriority_process(None, -10);

@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::{fmt, path::PathBuf};
 
-/// The settings that it runs with, every default filled in.
+/// The settings that the node's governor runs with, every default filled in.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
@@ -25,16 +25,16 @@ pub struct Terms {
 #[serde(default)]
 pub struct State {
     pub pid: u32,
-    /// With `pid`, it tells this process from a later one of the same number.
+    /// When the process started. With `pid`, this tells it from a later process of the same number.
     pub process_start: u64,
     pub since: String,
     #[serde(flatten)]
     pub terms: Terms,
     /// False in a container that has a PID namespace of its own.
     pub sees_whole_machine: bool,
-    /// What it cannot see or do here.
+    /// What the governor cannot see or do on this machine.
     pub limits: Vec<String>,
-    /// The last that it had to say of disks and swap.
+    /// The governor's latest warnings about disks and swap.
     pub notes: Vec<String>,
     pub builds: Vec<BuildState>,
     pub redone: u32,
@@ -86,7 +86,7 @@ pub fn last_report(format: Format) -> Result<Option<String>> {
 }
 
 impl State {
-    /// `None` unless it is running.
+    /// Returns `None` unless the governor is running.
     pub fn read() -> Option<Self> {
         let state: Self = serde_json::from_str(&files::read_text(&state_file(), 16 * MIB).ok()??).ok()?;
         state.is_alive().then_some(state)
@@ -96,12 +96,12 @@ impl State {
         processes::start_time(self.pid) == Some(self.process_start)
     }
 
-    /// Whether a job count may rely on it. If it is confined, a build may well be outside.
+    /// Whether a job count may rely on the governor. With `only` or `except`, a build may well be out of its reach.
     pub fn covers_every_build(&self) -> bool {
         self.terms.only.is_empty() && self.terms.except.is_empty()
     }
 
-    /// The same, for a build that Docker runs.
+    /// Whether the job count of a build that Docker runs may rely on the governor.
     pub fn covers_every_container(&self) -> bool {
         self.covers_every_build() && self.sees_whole_machine
     }

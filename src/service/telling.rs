@@ -24,7 +24,7 @@ pub struct Telling {
     pub recorder: Recorder,
     /// The stage that last came short of swap, and its size, until the caller takes it.
     pub short_of_swap: Option<(Rc<Identity>, u64)>,
-    /// Each build's, and when it last had a stage.
+    /// For each build, its progress tracker and when it last had a stage.
     trackers: BTreeMap<Rc<str>, (Tracker, f64)>,
     cpu_seconds: f64,
     now: f64,
@@ -74,7 +74,7 @@ impl Telling {
         self.state.notes = notes[notes.len().saturating_sub(MOST_NOTES)..].to_vec();
         let mut told = self.told.take().map(|(state, _)| state).unwrap_or_default();
         if told != self.state {
-            // Governing matters more than telling, and /run may be full.
+            // A failed write is ignored: /run may be full, and governing matters more than the state file.
             let text = serde_json::to_string(&self.state).unwrap_or_default();
             told = files::write_atomically(&state::state_file(), &text).map_or(told, |()| self.state.clone());
         }
@@ -86,7 +86,7 @@ impl Telling {
         let ending =
             Ending { exit_code: Some(0), governed: true, cpu_seconds: self.cpu_seconds, ..Ending::default() };
         let mut report = self.recorder.finish(ending);
-        // Nobody was reading its log.
+        // Nobody was reading the governor's log, so its warnings go into the report.
         report.advice.extend(notes);
         report
     }

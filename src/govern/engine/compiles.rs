@@ -19,7 +19,7 @@ struct Compile {
     last_end: f64,
 }
 
-/// By source.
+/// The compiles that are in progress, by the name of their source.
 #[derive(Default)]
 pub struct Compiles(HashMap<String, Compile>);
 

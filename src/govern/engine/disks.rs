@@ -12,11 +12,11 @@ use std::{
 
 /// What a compile is taken to write until some have been seen. CUTLASS kernels write about this.
 const FIRST_GUESS: u64 = 128 * MIB;
-/// A larger fall is somebody else's doing, such as the pull of an image.
+/// The most that one compile is taken to write. A larger fall in free space has another cause, such as an image pull.
 const MOST_WRITTEN: u64 = 2 * GIB;
-/// Less than this says little, since builds begin with tiny tests of the compiler.
+/// A compile that wrote less than this says little about others, since builds begin with tiny tests of the compiler.
 const NOTABLE: u64 = MIB;
-/// nvcc writes from its first seconds, so a disk that got nothing in this many is not used for that.
+/// nvcc writes from its first seconds, so a disk that got nothing in this many does not hold its temporary files.
 const QUIET_SECONDS: f64 = 3.0;
 /// How many finished compiles the estimate rests on.
 const REMEMBERED: usize = 8;
@@ -35,7 +35,7 @@ pub type CompileName = (Rc<str>, String);
 pub struct Writer {
     pub compile: CompileName,
     pub is_running: bool,
-    /// Its compile has begun, or cannot be kept from it.
+    /// Its compile has begun, or cannot be kept from beginning.
     pub has_begun: bool,
     /// It waits for something else, which may be a compile that has not begun.
     pub is_waiting: bool,
@@ -68,7 +68,7 @@ pub struct Disks {
 }
 
 impl Disks {
-    /// Disks keep their places in the list, to which more may be added.
+    /// Takes in each disk's free space. A disk must keep its index from call to call, and more may be added at the end.
     pub fn measure(&mut self, rooms: impl IntoIterator<Item = DiskRoom>) {
         for (at, room) in rooms.into_iter().enumerate() {
             if at == self.disks.len() {
@@ -79,7 +79,7 @@ impl Disks {
         }
     }
 
-    /// Whether no figure could hold one of that many stages back, so that `holds` need not be asked.
+    /// Whether every disk has room for that many stages at `MOST_WRITTEN` each, so that `holds` need not be asked.
     pub fn are_roomy(&mut self, stages: usize) -> bool {
         let are_roomy = self.disks.iter().all(|disk| disk.room.free / MOST_WRITTEN > stages as u64);
         if are_roomy {
@@ -88,7 +88,7 @@ impl Disks {
         are_roomy
     }
 
-    /// For each stage, oldest first, the disk for whose sake it must wait.
+    /// Returns, for each of `writers`, the index of the disk that it must wait for, if any. They come oldest first.
     pub fn holds(&mut self, writers: &[Writer], now: f64) -> Vec<Option<usize>> {
         self.follow(writers, now);
         let costs: Vec<u64> = self.disks.iter().map(|disk| disk.cost(self.longest_work)).collect();
@@ -123,7 +123,7 @@ impl Disks {
 
     fn follow(&mut self, writers: &[Writer], now: f64) {
         let elapsed = now - std::mem::replace(&mut self.last_look, now);
-        // One that is between two stages is at work too.
+        // A compile that has no stage in sight is between two stages, and counts as running too.
         self.compiles
             .values_mut()
             .for_each(|compile| (compile.is_running, compile.is_waiting) = (true, false));

@@ -35,13 +35,13 @@ const BRIEF: f64 = 0.5;
 const BUILD_OVER: f64 = 60.0;
 /// Seconds between two lists of every stage's work.
 const SURVEY: f64 = 0.5;
-/// Swap is asked for when a stage has less than a tenth of its room left, or less than this.
+/// Swap is asked for when a stage has less than a tenth of its room left, or less than this many bytes.
 const LEAST_LEEWAY: u64 = 64 * MIB;
 
 pub struct Engine<O> {
     pub os: O,
     history: History,
-    /// Without this it only watches and learns.
+    /// When this is false, the engine only watches and learns.
     governs: bool,
     intervals: RangeInclusive<f64>,
     stages: BTreeMap<StageId, Tracked>,
@@ -84,12 +84,12 @@ impl<O: Os> Engine<O> {
         self.stages.values().map(|stage| &stage.seen)
     }
 
-    /// As of the last look.
+    /// The budgets as of the last look.
     pub fn budgets(&self) -> &[Budget] {
         &self.last_budgets
     }
 
-    /// Tells it of the disks that compiles write to, in the same order each time.
+    /// Tells the engine the room on each disk that compiles write to. The order must be the same each time.
     pub fn keep_to(&mut self, disks: impl IntoIterator<Item = DiskRoom>) {
         self.disks.measure(disks);
     }
@@ -117,7 +117,7 @@ impl<O: Os> Engine<O> {
         self.end_standing_back();
         let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
         let Decided { mut orders, redone_for } = policy::decide(&stages, &builds, &rooms);
-        // To the policy a stage that is set aside is a waiting one, which it leaves running.
+        // A stage that is set aside was described to the policy as `Waiting`, and the policy lets such stages run.
         for (stage, order) in self.stages.values().zip(&mut orders) {
             if stage.is_set_aside() && *order == Order::Run {
                 *order = Order::Pause;
@@ -222,7 +222,7 @@ impl<O: Os> Engine<O> {
         }
     }
 
-    /// Returns whether that leaves a CPU idle.
+    /// Marks the stages that must wait for room on a disk. Returns whether holding them leaves a CPU idle.
     fn hold_for_disks(&mut self, cpus: u32, now: f64, tell: &mut impl FnMut(Event)) -> bool {
         if self.disks.are_roomy(self.stages.len()) {
             self.stages.values_mut().for_each(|stage| stage.is_held = false);
@@ -246,8 +246,9 @@ impl<O: Os> Engine<O> {
         costs_time.inspect(|disk| tell(Event::HeldForDisk(*disk))).is_some()
     }
 
-    /// One redo corrects an estimate. A second shows that the stage overtakes the one that it made
-    /// way for, which could go on for ever.
+    /// Makes a stage that is about to be redone again wait for the end of the stage that gets its memory.
+    /// One redo corrects an estimate. A second shows that the stage overtakes the one that it made way for,
+    /// which could go on for ever.
     fn stand_back(&mut self, redone_for: &[Option<usize>]) {
         for (index, leader) in redone_for.iter().enumerate() {
             let Some(leader) = leader.and_then(|at| self.stages.keys().nth(at).copied()) else { continue };
@@ -257,7 +258,8 @@ impl<O: Os> Engine<O> {
         }
     }
 
-    /// A stage that waits may be waiting for the very one that stands back for it.
+    /// Stops a stage from standing back once the stage that it made way for has ended, is held for a disk,
+    /// or waits. A stage that waits may be waiting for the very one that stands back for it.
     fn end_standing_back(&mut self) {
         let gets_on = |id: &StageId| {
             self.stages.get(id).is_some_and(|leader| !leader.is_held && leader.mode() != Mode::Waiting)

@@ -49,7 +49,7 @@ impl Os for Fake {
     }
 }
 
-/// One CPU and 1000 MiB, with stages of those sizes in MiB.
+/// An engine with one CPU and 1000 MiB, and a stage for each of `sizes`, in MiB.
 fn engine(sizes: &[u64]) -> Engine<Fake> {
     let stage = |(id, mib): (StageId, &u64)| Observed {
         id,

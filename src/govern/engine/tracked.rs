@@ -12,11 +12,11 @@ use crate::{
 
 /// Seconds without any CPU time after which a stage is waiting, as for a child, a pipe or a lock.
 const BLOCKED: f64 = 0.06;
-/// One that polls instead wakes often and does little. It is waiting once it has kept its size
-/// for this long, on less than `POLLING_SHARE` of a CPU.
+/// A stage that polls wakes often and does little. It is waiting once it has kept its size for this many
+/// seconds, on less than `POLLING_SHARE` of a CPU.
 const POLLING: f64 = 5.0;
 const POLLING_SHARE: f64 = 0.05;
-/// And one that spins cannot be told from one that works, except that it keeps its size for long.
+/// A stage that spins looks like one that works, so it is taken to be waiting once it keeps its size for this long.
 const SPINNING: f64 = 60.0;
 /// A longer gap between looks means that the governor itself was stopped, and the build with it.
 const LONGEST_GAP: f64 = 2.0;
@@ -34,7 +34,7 @@ pub struct Tracked {
     pub is_paging_out: bool,
     /// It waits for room on a disk.
     pub is_held: bool,
-    /// It keeps being redone for this stage, so it does not start again before that one ends.
+    /// The stage that this one keeps being redone for. This one does not start again before that stage ends.
     pub stands_back_for: Option<StageId>,
     /// Its size when it was last said to be short of swap.
     pub short_of_swap_at: u64,
@@ -101,7 +101,7 @@ impl Tracked {
         self.seen = seen;
     }
 
-    /// It stays paused whatever the memory and the CPUs allow.
+    /// Whether the stage must stay paused, whatever the memory and the CPUs allow.
     pub fn is_set_aside(&self) -> bool {
         self.is_held || self.stands_back_for.is_some()
     }

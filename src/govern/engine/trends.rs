@@ -20,7 +20,7 @@ impl BuildTrend {
 
     pub fn update(&mut self, stages: usize, any_runs: bool, now: f64) -> policy::Build {
         self.last_seen = now;
-        // The build replaces each compile that ends for as long as it has more.
+        // A build replaces each compile that ends while it has more, so a lasting fall in stages means it is ending.
         if stages >= self.most_stages {
             (self.most_stages, self.last_full) = (stages, now);
         }

@@ -29,11 +29,11 @@ pub struct Origin {
     pub ninja: Option<Ninja>,
 }
 
-/// A ninja that was running when a stage of its own began.
+/// The ninja process that started a stage.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ninja {
     pub pid: u32,
-    /// It holds `build.ninja`.
+    /// The folder that holds its `build.ninja`.
     pub folder: PathBuf,
     /// Where its absolute paths start, which matters in a container.
     pub root: PathBuf,
@@ -43,7 +43,7 @@ pub struct Ninja {
 
 impl Ninja {
     pub fn has_ended(&self) -> bool {
-        // Here the folder is a link in /proc, which breaks when the process ends.
+        // On Linux the folder is a link in /proc, which breaks when the process ends.
         #[cfg(target_os = "linux")]
         return !self.folder.exists();
         #[cfg(windows)]
@@ -55,7 +55,7 @@ impl Ninja {
 #[derive(Debug, Clone)]
 pub struct Ceiling {
     pub process: String,
-    /// Of `ulimit`.
+    /// The `ulimit` flag that sets this limit, such as `-v`.
     pub flag: &'static str,
     pub limit: u64,
     pub reached: u64,
@@ -67,7 +67,7 @@ impl Ceiling {
     }
 }
 
-/// Never used twice, unlike a process's number.
+/// Identifies a stage. Unlike a pid, it is never used twice.
 pub type StageId = u64;
 
 #[derive(Debug, Clone)]
@@ -84,16 +84,16 @@ pub struct Snapshot {
 /// A limit that the stages below it share: the machine, a cgroup, or a cap that the user gave.
 #[derive(Debug, Clone, Default)]
 pub struct Budget {
-    /// The same from one look to the next.
+    /// Identifies the budget, and stays the same from one look to the next.
     pub name: Rc<str>,
     pub parent: Option<usize>,
     /// What is used now, and all that could still be had.
     pub memory: u64,
-    /// By the stages, and by whatever else is counted as the builds' own.
+    /// The memory held by the stages, and by whatever else is counted as the builds' own.
     pub used: u64,
     pub swapped: u64,
     pub swap_free: u64,
-    /// The limit is real, and what is below it may use more swap than there is.
+    /// Adding swap would help: the limit is not merely a user's cap, and no cgroup would forbid using more swap.
     pub more_swap_helps: bool,
     pub cpus: u32,
 }
@@ -102,7 +102,7 @@ pub struct Budget {
 pub struct Observed {
     pub id: StageId,
     pub identity: Rc<Identity>,
-    /// Builds take fair turns.
+    /// The name of the stage's build. Builds take fair turns.
     pub build: Rc<str>,
     /// The index of the innermost budget above it.
     pub budget: usize,
@@ -118,9 +118,9 @@ pub enum State {
     /// It has had a CPU since the last look, or is in line for one.
     Busy,
     Asleep,
-    /// By this governor.
+    /// This governor has paused it.
     Paused,
-    /// By somebody else, who alone may continue it.
+    /// Somebody else has stopped it, and only they may continue it.
     Stopped,
 }
 

@@ -1,8 +1,8 @@
 //! Decides which stages may run. Pure, so that the simulator runs this very code.
 //!
-//! Stages are offered a CPU in the order of `turns`. One gets it if, in every room above it, a CPU
-//! is free, `reserve` finds its growth safe and `pace` finds it wise. `stalemate` sees to it that
-//! something always happens.
+//! Stages are offered a CPU in the order of `turns`. A `Room` is what one budget leaves for its stages. A
+//! stage gets the CPU if, in every room above it, a CPU is free, `reserve` finds its growth safe and `pace`
+//! expects it to climb without a pause. `stalemate` sees to it that something always happens.
 
 mod pace;
 mod reserve;
@@ -39,7 +39,7 @@ pub struct Decided {
 
 pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Decided {
     let mut decision = Decision::new(stages, rooms);
-    // Those under way are planned for first, the nearest its peak before the rest.
+    // Stages that are under way are planned for first, starting with the one nearest its peak.
     let mut slowed = vec![None; stages.len()];
     for &index in decision.reservations.queue.iter().filter(|index| stages[**index].is_under_way()) {
         slowed[index] = decision.pace.refusal(&stages[index]);
@@ -67,7 +67,7 @@ struct Decision<'a> {
 #[derive(Clone, Copy, Default)]
 struct Traffic {
     cpus_taken: u32,
-    /// To a stage that could have been paused.
+    /// A stage that could have been paused has been told to run here.
     has_given_a_turn: bool,
     has_refused: bool,
     /// A stalled build needs memory here, so nothing new starts until there is enough.
@@ -89,7 +89,7 @@ impl<'a> Decision<'a> {
         }
     }
 
-    /// `slowed` is the room in which a stage that is under way is unlikely to fit.
+    /// Lets the stage run if it may. For a stage that is under way, `slowed` is a room where it is unlikely to fit.
     fn offer(&mut self, index: usize, slowed: Option<usize>, build: Build) {
         let (stage, is_new) = (&self.stages[index], !self.stages[index].is_under_way());
         let mut above = path(self.rooms, stage.room);
@@ -136,7 +136,7 @@ impl<'a> Decision<'a> {
         }
     }
 
-    /// From the innermost rooms outwards, since one may find that its trouble is further up.
+    /// Goes from the innermost rooms outwards, since an inner room may find that the shortage is in one above it.
     fn break_stalemates(&mut self) {
         for room in (0..self.rooms.len()).rev() {
             let mut stuck = self.traffic[room].has_refused.then_some((room, None));

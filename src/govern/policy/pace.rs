@@ -7,7 +7,7 @@
 use super::stage::{Mode, Room, Stage, path};
 
 const MOMENTS: usize = 32;
-/// The best share in the simulator.
+/// The share of the doubt (see `allow_for_doubt`) that is kept free. This value did best in the simulator.
 const DOUBT_KEPT_CLEAR: f64 = 0.3;
 
 type Timeline = [f64; MOMENTS];
@@ -36,8 +36,9 @@ impl<'a> Pace<'a> {
             .find(|room| growth.iter().zip(self.free[*room]).any(|(growth, free)| *growth > free.max(0.0)))
     }
 
-    /// Reservations are for a higher peak than the likely one, and would pause a stage that was
-    /// started into the very last of the likely room.
+    /// Keeps some memory free for doubt: the largest gap between a stage's reserved peak and its likely
+    /// one. Otherwise the reservations would pause a stage that was started into the very last of the
+    /// likely room.
     pub fn allow_for_doubt(&mut self, stages: &[Stage]) {
         let mut doubt = vec![0; self.rooms.len()];
         for Stage { outlook, room, .. } in stages {
@@ -56,7 +57,7 @@ impl<'a> Pace<'a> {
         }
     }
 
-    /// The most that it holds from each moment to the next, less what it holds now.
+    /// The most that the stage is likely to hold from each moment to the next, less what it holds now.
     fn growth(&self, stage: &Stage) -> Timeline {
         let (now, course) = (stage.outlook.resident as f64, stage.outlook.course);
         std::array::from_fn(|moment| {

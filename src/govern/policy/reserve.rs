@@ -9,13 +9,13 @@ use super::stage::{Mode, Room, Stage, path};
 pub struct Reservations<'a> {
     stages: &'a [Stage],
     rooms: &'a [Room],
-    /// The stages that are not waiting.
+    /// The indexes of the stages whose mode is not `Waiting`, in queue order.
     pub queue: Vec<usize>,
     /// Each stage's place in the queue.
     places: Vec<usize>,
     /// For each room, the memory that is neither held nor granted.
     pub free: Vec<i64>,
-    /// For each room, a stage's place and what those behind it may still take.
+    /// For each room and each stage under way in it: the stage's place, and the bytes that those behind it may take.
     slack: Vec<Vec<(usize, i64)>>,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Reservations<'a> {
             let stage = &stages[queue[place]];
             places[queue[place]] = place;
             for room in path(rooms, stage.room) {
-                // One in the waiting room can as well finish last, so nothing is kept for it.
+                // A stage that is not under way yet can just as well finish last, so nothing is kept for it.
                 if stage.is_under_way() {
                     slack[room].push((place, once_ahead_end[room] - stage.need()));
                 }
@@ -53,7 +53,7 @@ impl<'a> Reservations<'a> {
         Self { stages, rooms, queue, places, free, slack }
     }
 
-    /// The innermost room in which the stage's next stride is somebody else's, if there is one.
+    /// The innermost room, if any, in which the stage's next stride needs memory that is held by or kept for others.
     pub fn refusal(&self, index: usize) -> Option<usize> {
         path(self.rooms, self.stages[index].room).find(|room| self.refuses(*room, index))
     }
@@ -64,7 +64,7 @@ impl<'a> Reservations<'a> {
         stride > self.free[room] || ahead.any(|(_, slack)| stride > *slack)
     }
 
-    /// The first room, from `innermost` outwards, that does not have the stage's next stride at all.
+    /// The first room, from `innermost` outwards, whose free memory is less than the stage's next stride.
     pub fn shortage(&self, index: usize, innermost: usize) -> Option<usize> {
         path(self.rooms, innermost).find(|room| self.stages[index].outlook.stride as i64 > self.free[*room])
     }

@@ -18,7 +18,7 @@ pub enum Order {
 /// What is left of a budget for the stages below it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Room {
-    /// An earlier one in the list.
+    /// The index of the room that contains this one, which comes earlier in the list.
     pub parent: Option<usize>,
     pub memory: u64,
     pub swap: u64,
@@ -49,7 +49,7 @@ pub struct Stage {
     pub has_had_a_turn: bool,
     /// An earlier stage of its file has ended.
     pub continues_a_compile: bool,
-    /// It will end sooner than it could be given a turn, so it takes no CPU's place.
+    /// It will end sooner than it could be given a turn, so it is not counted against the CPUs.
     pub is_brief: bool,
     pub can_redo: bool,
     pub can_page_out: bool,
@@ -69,7 +69,7 @@ pub enum Mode {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Outlook {
     pub resident: u64,
-    /// The most that it may hold from now on. Being wrong about this one costs a redo.
+    /// The most that the stage may hold from now on. If this is too low, the cost is a redo.
     pub peak: u64,
     /// How far it could grow before the next decision.
     pub stride: u64,
@@ -78,7 +78,7 @@ pub struct Outlook {
     pub worked: f64,
     /// Seconds until its file is compiled, later stages included.
     pub work_left: f64,
-    /// `work_left` comes from other files, since this one has not been timed.
+    /// `work_left` comes from other files, since this file has not been timed.
     pub is_guess: bool,
 }
 
@@ -97,7 +97,7 @@ impl Stage {
         self.outlook.peak.saturating_sub(self.outlook.resident) as i64
     }
 
-    /// It is past the waiting room, or slipped through it and holds too much to be left there.
+    /// Whether the stage has had a turn, or grew so much before it was paused that it cannot be left at its start.
     pub fn is_under_way(&self) -> bool {
         self.has_had_a_turn || self.outlook.resident >= ALMOST_NOTHING.max(self.outlook.course.peak / 4)
     }

@@ -36,7 +36,7 @@ pub fn resolve(
             .filter(|index| stages[*index].mode == Mode::Ready)
             .filter(is_inside)
     };
-    // A stage may go against this room's plan, but not against that of one it shares with others.
+    // A stage may go against this room's reservations, but not against those of an outer room, which others share.
     let run = |index: usize| {
         let above = path(rooms, room).skip(1).find(|above| reservations.refuses(*above, index));
         above.map_or(Outcome::Run(index), |room| Outcome::ShortIn { room, stage: index })

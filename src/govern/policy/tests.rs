@@ -1,7 +1,7 @@
 use super::{Order::*, *};
 use proptest::prelude::*;
 
-/// Sizes are in MiB. It climbs 100 MiB a second, and has worked in proportion to its size.
+/// A stage that climbs 100 MiB a second, and has worked in proportion to its size. Sizes are in MiB.
 fn stage(resident: u64, peak: u64) -> Stage {
     let course = Course {
         peak: peak * MIB,

@@ -6,12 +6,13 @@ use super::stage::{Build, Mode, Room, Stage};
 pub const LONGEST_STALL: f64 = 20.0;
 /// A running stage counts as this much longer, so that two equal ones do not swap at every look.
 const STAYING_POWER: f64 = 1.03;
-/// The seconds of work that a second in the waiting room is worth, so that no file waits for ever.
+/// Each second that a stage is paused counts as this many seconds of work left, so that no file waits for ever.
 const AGEING: f64 = 0.02;
 /// How much longer than expected a file may take: one that was timed before, and one that was not.
 const OVERRUN_IF_TIMED: f64 = 1.1;
 const OVERRUN_IF_GUESSED: f64 = 2.2;
-/// A stage that gives up its CPU keeps its memory. Past this share of the room, no new stage displaces one.
+/// A stage that gives up its CPU keeps its memory. Once a build's paused stages hold more than this share
+/// of the room, no new stage displaces a running one.
 const MOST_SET_ASIDE: f64 = 0.2;
 /// A compile is nearly done when it has less left than this share of the build's longest.
 const NEARLY_DONE: f64 = 0.25;
@@ -38,7 +39,7 @@ struct Work {
     set_aside: u64,
 }
 
-/// Each build's first stage, then each one's second, and so on. Waiting stages are left out.
+/// Returns the indexes of each build's first stage, then of each one's second, and so on, without `Waiting` stages.
 pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     let mut work = vec![Work::default(); builds.len()];
     for stage in stages {

@@ -55,7 +55,7 @@ fn compiles() -> impl Strategy<Value = Vec<Compile>> {
 proptest! {
     #![proptest_config(crate::testing::seeded())]
 
-    /// Whatever the budgets, even ones that no schedule could keep to.
+    /// A build must end whatever the budgets are, even ones that no schedule could keep to.
     #[test]
     fn every_build_ends(
         builds in prop::collection::vec((compiles(), 1..8usize, 100..4000u64), 1..4),
@@ -67,8 +67,8 @@ proptest! {
         prop_assert!(machine.builds.iter().all(|build| build.ended_at > 0.0));
     }
 
-    /// After a burst, the oldest stage is expected to take a longer stride than there is room for,
-    /// while one that starts again is not.
+    /// Guards against endless redos. After a burst, the oldest stage is expected to take a longer stride
+    /// than there is room for, while a redone stage is not, and so could overtake it again and again.
     #[test]
     fn no_stage_is_redone_over_and_over_for_the_same_one(
         bursts in prop::collection::vec((1..6usize, 100..1500u64), 2..5), cpus in 1..5u32, memory in 1600..3000u64,

@@ -118,7 +118,7 @@ impl<'a> Machine<'a> {
         self.start_jobs();
     }
 
-    /// Takes the lock or starts the child that the script calls for, and says how it must wait.
+    /// Takes the lock or starts the child that the script calls for. Returns how the process must wait, if it must.
     fn wait_of(&mut self, at: usize) -> Option<Manner> {
         let Process { script, worked, build, child, id, .. } = self.processes[at];
         match &script.dependency.as_ref().filter(|(second, _)| worked >= *second as f64)?.1 {

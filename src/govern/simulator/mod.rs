@@ -7,7 +7,7 @@ mod machine;
 mod script;
 pub mod what_if;
 
-// These are the same on every system, and take minutes under Wine.
+// These tests give the same results on every system, and take minutes under Wine, so only Linux runs them.
 #[cfg(all(test, target_os = "linux"))]
 mod liveness;
 #[cfg(all(test, target_os = "linux"))]

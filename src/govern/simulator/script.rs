@@ -10,9 +10,9 @@ pub type Compile = Vec<Script>;
 pub struct Script {
     pub identity: Rc<Identity>,
     pub seconds: f64,
-    /// Its size at the ends of equal stretches of that work.
+    /// The stage's size at the end of each equal stretch of its `seconds` of work.
     pub sizes: Vec<f64>,
-    /// What it does after that many seconds.
+    /// After how many seconds of work the stage comes to depend on something, and what that is.
     pub dependency: Option<(usize, Dependency)>,
     pub can_redo: bool,
 }
@@ -36,7 +36,7 @@ pub enum Manner {
 }
 
 impl Script {
-    /// Each of `sizes` is for one second.
+    /// `sizes` holds the stage's size at the end of each second of work.
     pub fn new(program: &str, source: &str, sizes: Vec<f64>) -> Self {
         let mut words = program.split(' ').map(str::to_owned);
         let program = words.next().unwrap();

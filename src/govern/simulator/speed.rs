@@ -1,4 +1,4 @@
-//! The governor beside every fixed job count, and beside the limit that no schedule can beat.
+//! Compares the governor with every fixed job count, and with the limit that no schedule can beat.
 
 use super::{
     machine::{Build, Machine},
@@ -15,7 +15,7 @@ use crate::{
 const FLASH_ATTENTION: (&[&str], u64) = (&[EPYC, XEON], 6656 * MIB);
 const MAMBA_SSM: (&[&str], u64) = (&[MAMBA], 3 * GIB);
 
-/// Seconds, for one order of the compiles.
+/// The results for one order of the compiles. `first` and `second` are the seconds of two governed builds in a row.
 struct Comparison {
     first: f64,
     second: f64,

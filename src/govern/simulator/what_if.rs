@@ -13,7 +13,7 @@ const MEAN_SECONDS: f64 = 60.0;
 /// Of a larger build an even sample is run: this many compiles, or `COMPILES_A_CPU` if that is more.
 const SAMPLE: usize = 150;
 const COMPILES_A_CPU: usize = 8;
-/// Looks at a stage, after which a question is given up. They take a few seconds.
+/// A simulation is given up after this many looks at a stage, summed over the stages. That takes a few seconds.
 const MOST_EFFORT: usize = 2_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ pub struct Trace {
     compiles: Vec<Compile>,
     /// Real seconds for each simulated one.
     scale: f64,
-    /// How many compiles there were for each that is run.
+    /// The whole build's work, as a multiple of the work in the sample that is run.
     stride: f64,
     /// The real seconds of the longest compile, and its file.
     pub longest: (f64, String),
@@ -114,7 +114,7 @@ impl Trace {
     }
 }
 
-/// Stages of one file that followed each other. nvcc's threads work side by side, so each makes a chain.
+/// Groups the stages of one file that followed each other. nvcc's threads work side by side, so each makes a chain.
 fn chains<'a>(stages: &[&'a StageRecord]) -> Vec<Vec<&'a StageRecord>> {
     const LONGEST_GAP: f64 = 5.0;
     let (mut chains, mut of_file) = (Vec::<Vec<&StageRecord>>::new(), HashMap::<&str, Vec<usize>>::new());

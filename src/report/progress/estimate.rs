@@ -2,16 +2,16 @@
 //!
 //! Work is counted in whatever holds the build back: seconds of a CPU, or bytes times seconds.
 
-/// A file that has outlasted all its like is taken to have this share of its work again to do.
+/// A file that has outlasted all the others is taken to have this share of its work so far still to do.
 const OVERRUN: f64 = 0.15;
 /// The profile's times count for as much as this many finished files do, in judging the machine's speed.
 const PROFILE_WEIGHT: f64 = 0.5;
 
-/// One file.
+/// The work that one file has done, and what is known of the rest.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Effort {
     pub worked: f64,
-    /// Known once it is in its last stages, and zero when it has finished.
+    /// The work that the file has left. It is known once the file is in its last stages, and zero when it has finished.
     pub rest: Option<f64>,
     /// What it took in an earlier build.
     pub before: Option<f64>,
@@ -65,7 +65,7 @@ impl Work {
     }
 }
 
-/// From the longest file down: its work, and the mean length of the files that get at least that far.
+/// For each file, longest first: its work so far, and the mean length of the files that get at least that far.
 struct Lengths(Vec<(f64, f64)>);
 
 impl Lengths {

@@ -37,11 +37,11 @@ struct Drawing {
 }
 
 impl Footer {
-    /// `None` unless stderr is a terminal that can do it.
+    /// Returns `None` unless stderr is a terminal that obeys escape codes and is large enough.
     pub fn open() -> Option<Self> {
         let terminal = Term::stderr();
         let obeys_escapes = match cfg!(windows) {
-            // Asking also turns them on.
+            // On Windows, asking about colours also turns escape codes on.
             true => terminal.features().colors_supported(),
             false => std::env::var("TERM").is_ok_and(|kind| !["", "dumb"].contains(&kind.as_str())),
         };
@@ -111,7 +111,7 @@ fn write(codes: &str) {
 }
 
 impl TermLike for Rows {
-    /// A character in the last column of the last row makes some terminals scroll.
+    /// Leaves out the last column, since a character there in the last row makes some terminals scroll.
     fn width(&self) -> u16 {
         size().unwrap_or(SMALLEST).1 - 1
     }
@@ -129,7 +129,7 @@ impl TermLike for Rows {
         self.write_str(text)
     }
 
-    /// Each drawing begins with this.
+    /// indicatif begins each drawing with this call, so it clears the previous text.
     fn move_cursor_up(&self, _: usize) -> io::Result<()> {
         self.clear_line()
     }

@@ -17,25 +17,26 @@ use std::{
 };
 
 const POLL: Duration = Duration::from_millis(500);
-/// ninja is found by its first compile, which may have ended by the time that its outputs are read.
+/// An output younger than this counts as written by this build. ninja is found by its first compile, which
+/// may have ended by the time that the outputs are read.
 const JUST_NOW: Duration = Duration::from_secs(3);
-/// The node's governor reads other users' files, into memory that is locked.
+/// The limit on build.ninja's size. The node's governor reads other users' files, into memory that is locked.
 const LARGEST_FILE: u64 = 64 * MIB;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Output {
     /// It is missing, or older than its source.
     Due,
-    /// It is from before. A changed header would still have it compiled again.
+    /// It is left from an earlier build and looks up to date. A changed header would still have it compiled again.
     Kept,
     Written,
-    /// It looked up to date, and was not.
+    /// It looked up to date, but ninja then wrote it again.
     Rewritten,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Listing {
-    /// By source. It is empty if there is no ninja file to read.
+    /// Each source's name and the state of its output. The list is empty if there is no ninja file to read.
     pub files: Vec<(String, Output)>,
     pub has_targets: bool,
     pub has_ended: bool,

@@ -37,7 +37,7 @@ enum Message {
 pub struct Screen {
     messages: Sender<Message>,
     is_footer: bool,
-    /// When the next is due, and the gap before it. `None` until the first compile.
+    /// When the next update is due, and the gap before it. `None` until the first compile.
     due: Option<(f64, f64)>,
 }
 
@@ -81,7 +81,7 @@ impl Drop for Screen {
 
 fn draw(inbox: &Receiver<Message>, footer: Option<Footer>) {
     while let Ok(first) = inbox.recv() {
-        // After a long block only the last word counts.
+        // If messages piled up while a write was blocked, only the newest counts.
         match (inbox.try_iter().last().unwrap_or(first), &footer) {
             (Message::Show(standing, usage), Some(footer)) => footer.show(&standing, activity(&usage)),
             (Message::Show(standing, usage), None) => {

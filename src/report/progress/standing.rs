@@ -25,7 +25,7 @@ impl Standing {
         }
     }
 
-    /// `None` when there are no files that it could be the time of.
+    /// The time left in words, or `None` if the total is unknown or every file is done.
     pub fn time_left(&self) -> Option<String> {
         self.files_total.filter(|total| self.files_done < *total).map(|_| match self.seconds_left {
             Some(seconds) => format!("about {} left", roughly(seconds as f64)),

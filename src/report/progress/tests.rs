@@ -25,7 +25,7 @@ fn ratios(sets: &[&str], files: usize, cpus: u32, gib: u64, seed: u64) -> [f64; 
         let mut events = Vec::new();
         let earlier = history.clone();
         let seconds = told(&compiles, setup, &mut history, &mut |event| events.push(event));
-        // A first build has its total from ninja, which a roster without any times stands in for.
+        // A real first build gets its total from ninja. Here a roster without any times stands in for that.
         let mut recalled = if is_second { earlier.recall() } else { history.recall() };
         recalled.costs.retain(|_, _| is_second);
         let (recalled, mut tracker, mut now) = (recalled.into(), Tracker::default(), 0.0);

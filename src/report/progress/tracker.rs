@@ -18,8 +18,8 @@ use std::{
 
 /// A compile is out of sight between two of its stages, but never for this many seconds.
 const LONGEST_HANDOVER: f64 = 1.0;
-/// Over this range of the time that memory leaves a CPU idle, the estimate goes over from the one
-/// in seconds to the one in bytes times seconds.
+/// This is a range for the share of the time in which memory leaves a CPU idle. Across it, the time left
+/// shifts from the estimate in CPU seconds to the estimate in bytes times seconds.
 const MEMORY_BOUND: std::ops::Range<f64> = 0.2..0.7;
 /// A file is in its last stages when those usually take less than this share of its earlier ones.
 const LAST_STAGES: f64 = 0.6;
@@ -50,7 +50,7 @@ pub struct Tracker {
     /// The seconds in which any file was being compiled, and when that was last added to.
     busy_seconds: f64,
     last_survey: f64,
-    /// Those of them in which stages waited although a CPU was idle.
+    /// The part of `busy_seconds` in which stages waited although a CPU was idle.
     memory_bound_seconds: f64,
     /// The most stages that one file has had at work at once, as with nvcc's threads.
     widest_file: usize,
@@ -66,9 +66,9 @@ enum Unit {
 #[derive(Default)]
 struct Count<'a> {
     done: usize,
-    /// Of those, the ones that were finished without a compile being seen.
+    /// How many of the files in `done` were finished without a compile being seen, as from a cache.
     supplied: usize,
-    /// `None` if that is not known.
+    /// The sources that are not done yet, or `None` if they are not known.
     left: Option<Vec<&'a str>>,
     is_a_guess: bool,
 }
@@ -132,7 +132,7 @@ impl Tracker {
         let files_done = done_otherwise + count.done;
         let Some(left) = &count.left else { return Some(Standing { files_done, ..Standing::default() }) };
 
-        // Those that no ninja lists are tests of the compiler, and unlike the rest.
+        // Files that no ninja lists are tests of the compiler, and unlike the rest, so finished ones are left out.
         let seen =
             || self.files.iter().filter(|(_, file)| file.is_listed || is_begun(file) || listings.is_empty());
         let seconds_left = |unit: Unit| {
@@ -172,7 +172,7 @@ impl Tracker {
         })
     }
 
-    /// Those of ninjas that have ended are counted and let go.
+    /// Returns the listings of running ninjas. A ninja that has ended has its files counted, and is dropped.
     fn live_listings(&mut self) -> Vec<Listing> {
         let mut live = Vec::new();
         self.ninjas.retain(|follower| {
@@ -199,7 +199,8 @@ impl Tracker {
         };
         let with =
             |wanted: Output| files().filter(move |(_, output)| *output == wanted).map(|(source, _)| source);
-        // Then a header or a flag has changed, and only ninja knows which other files that touches.
+        // A rewritten output means that a header or a flag changed, and only ninja knows which other files
+        // that touches.
         if with(Output::Rewritten).next().is_some() {
             let made = files().filter(is_done).filter(|(_, output)| *output != Output::Kept);
             return Count { done: made.count(), ..Count::default() };
@@ -231,7 +232,8 @@ impl File {
         Cost { seconds: self.ended_work + self.live_work, byte_seconds: self.byte_seconds }
     }
 
-    /// The governor keeps such short ends for last, so they must not be taken for long files. They hold little memory.
+    /// The work that the file has left, if it is in its last stages. The governor keeps such short ends for
+    /// last, so they must not be taken for long files. They hold little memory.
     fn rest(&self) -> Option<Cost> {
         let seconds = (self.usual_rest - self.live_work).max(0.0);
         (self.usual_rest < LAST_STAGES * self.ended_work).then_some(Cost { seconds, byte_seconds: 0.0 })

@@ -4,7 +4,7 @@
 use super::gauge::Gauge;
 use crate::govern::os::Ceiling;
 
-/// The nearest that any process has come.
+/// The limit that any process has come nearest to, as a share of that limit.
 #[derive(Default)]
 pub struct Ceilings(pub Option<Ceiling>);
 

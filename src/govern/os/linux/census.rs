@@ -16,8 +16,8 @@ const MOST_TRIED: i32 = 400;
 /// The most seconds between two reads of a process.
 const RAREST: f64 = 60.0;
 const RAREST_IF_FOLLOWED: f64 = 2.0;
-/// Between `fork` and `exec` a process has its parent's name and memory. One that is still so
-/// after this many seconds means to stay so.
+/// Between `fork` and `exec` a process has its parent's name and memory. One that has not called `exec`
+/// after this many seconds is taken to be a lasting fork.
 const BIRTH: f64 = 0.3;
 const DEEPEST_TREE: usize = 256;
 
@@ -53,12 +53,12 @@ impl Census {
         self.entries.iter().map(|(pid, entry)| (*pid, &entry.stat))
     }
 
-    /// Its parent, that one's parent, and so on.
+    /// The process's parent, that one's parent, and so on.
     pub fn ancestors(&self, pid: i32) -> impl Iterator<Item = i32> {
         std::iter::successors(Some(pid), |pid| Some(self.get(*pid)?.parent)).skip(1).take(DEEPEST_TREE)
     }
 
-    /// Has the process read more often than others are.
+    /// Marks the process to be read more often than others are.
     pub fn follow(&mut self, pid: i32) {
         self.entries.entry(pid).and_modify(|entry| entry.is_followed = true);
     }
@@ -95,14 +95,14 @@ impl Census {
             .ok()
     }
 
-    /// Returns whether there is news of it.
+    /// Reads the process again. Returns whether to announce it, as new or as having a new program or parent.
     fn read(&mut self, pid: i32, now: f64) -> bool {
         let Some(stat) = Stat::of(pid) else {
             self.entries.remove(&pid);
             return false;
         };
         let known = self.entries.remove(&pid).filter(|entry| entry.stat.started == stat.started);
-        // Those that were there first are taken to be old.
+        // Processes that were already there at the first look are taken to be old, and so are read rarely.
         let age = if self.is_first_look { RAREST * 4.0 } else { 0.0 };
         let mut entry = known.unwrap_or_else(|| Entry {
             stat: stat.clone(),

@@ -21,7 +21,7 @@ pub struct Gauge {
     /// What sharing adds to its own pages or takes from them, and when to measure that again.
     correction: i64,
     correction_due: f64,
-    /// Its address space and its data, and once it is large, what `ulimit` allows of each.
+    /// The sizes of its address space and its data. Once it is large, `limits` has what `ulimit` allows of each.
     mappings: [u64; 2],
     limits: Option<[Option<u64>; 2]>,
 }
@@ -50,7 +50,7 @@ impl Gauge {
         })
     }
 
-    /// `None` once the process has ended.
+    /// Updates the figures. Returns `None` once the process has ended.
     pub fn read(&mut self, now: f64, swap_exists: bool) -> Option<()> {
         let Sizes { own, mapped, mappings } = self.sizes()?;
         self.mappings = mappings;
@@ -64,7 +64,7 @@ impl Gauge {
         if self.shares_memory && own + mapped >= NOTABLE && now >= self.correction_due {
             let started = Instant::now();
             self.correction = self.proportional().map_or(0, |share| share as i64 - own as i64);
-            // The kernel walks every page for this, so it may take only a 200th of the time.
+            // The kernel walks every page for this, so it is spaced out to take at most a 200th of the time.
             self.correction_due = now + (started.elapsed().as_secs_f64() * 200.0).max(0.1);
         }
         let before = std::mem::replace(&mut self.resident, own.saturating_add_signed(self.correction));
@@ -75,7 +75,7 @@ impl Gauge {
         Some(())
     }
 
-    /// Counts it in that budget and in every one above.
+    /// Adds the process's memory to the budget at `innermost`, and to every one above that.
     pub fn charge(&self, budgets: &mut [Budget], innermost: usize) {
         let mut next = Some(innermost);
         while let Some(budget) = next.map(|at| &mut budgets[at]) {

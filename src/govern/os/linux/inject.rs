@@ -31,7 +31,7 @@ use std::{
 };
 
 const WORD: u64 = 8;
-/// For each stop of the process. Freeing many GiB, or writing to slow swap, takes seconds.
+/// The longest wait for each stop of the process. Freeing many GiB, or writing to slow swap, takes seconds.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 /// Whether the process can go on afterwards, which a call other than `execve` needs.
@@ -165,7 +165,7 @@ fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<
     let result = run_through_the_call(pid);
     let is_new_program = number == libc::SYS_execve && matches!(result, Ok(0));
     if !is_new_program {
-        // This fails if it is still running, and then the code does the same.
+        // This fails if the process is still running, and then the injected code puts the registers back itself.
         let _ = ptrace::setregs(pid, saved);
     }
     let result = result?;
@@ -173,7 +173,8 @@ fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<
     Ok(())
 }
 
-/// The vDSO, which every process has, is executable. Its section headers are never read at run time.
+/// Returns an address for the injected code: the section headers of the vDSO. Every process has a vDSO, it
+/// is executable, and its section headers are never read at run time.
 fn spare_code_space(process: &Process, length: usize) -> Result<u64> {
     const SECTION_HEADERS_AT: u64 = 0x28;
     const HEADER_SIZES_AT: u64 = 0x38;
@@ -206,8 +207,9 @@ fn run_through_the_call(pid: Pid) -> Result<i64> {
     bail!("it keeps being stopped")
 }
 
-/// A traced process stops even for a signal that it ignores, such as a terminal's SIGWINCH. Any
-/// other must be left for it to take, with its own registers.
+/// Fails if the process has stopped for a signal that it would act on, which it must be left to take with
+/// its own registers. A traced process also stops for signals that it ignores, such as a terminal's
+/// SIGWINCH.
 fn ensure_undisturbed(pid: Pid) -> Result<()> {
     let Some(signal) = intercepted_signal(pid) else { return Ok(()) };
     let status = proc::Fields::of(pid.as_raw(), "status").context("it has ended")?;
@@ -216,7 +218,8 @@ fn ensure_undisturbed(pid: Pid) -> Result<()> {
     Ok(())
 }
 
-/// Asks rather than waits, which keeps the wait bounded and leaves an exit for the reaper.
+/// Returns the registers once the process has stopped. Polling, unlike `waitpid`, keeps the wait bounded
+/// and leaves an exit status for the reaper.
 fn next_stop(pid: Pid) -> Result<user_regs_struct> {
     let started = Instant::now();
     loop {
@@ -238,12 +241,13 @@ mod tests {
         process::{Command, Stdio},
     };
 
-    /// A tracer's thread that ends is, to the traced process, a tracer that was killed.
+    /// Leaves an injected call unfinished after `steps` stops, by ending the tracer's thread. To the traced
+    /// process, that is the same as a tracer that was killed.
     fn abandon_a_call(pid: i32, number: libc::c_long, steps: u32) {
         let tracer = thread::spawn(move || {
             let mut hold = Hold::default();
             hold.take(pid).unwrap();
-            // The call fails, which is the harder case for `execve`.
+            // These arguments make the call fail, which is the harder case for `execve`.
             let prepared = prepare(&Process::new(pid).unwrap(), number, [1, 1, 1]);
             for _ in (0..steps).filter(|_| prepared.is_ok()) {
                 ptrace::syscall(Pid::from_raw(pid), None).unwrap();
@@ -267,7 +271,7 @@ mod tests {
             let mut summer =
                 Command::new("sha1sum").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
             for round in 0..60 {
-                // It is then either still summing, or blocked in `read`.
+                // After this write, sha1sum is either still summing or blocked in `read`.
                 summer.stdin.as_ref().unwrap().write_all(&[round as u8; 200_000]).unwrap();
                 disturb(summer.id() as i32, round);
             }

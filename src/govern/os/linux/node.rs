@@ -34,7 +34,7 @@ use std::{
     time::Instant,
 };
 
-/// Programs that have a daemon run a container.
+/// Programs that ask a daemon to run a container.
 pub const CONTAINER_CLIENTS: &[&str] =
     &["docker", "docker-buildx", "docker-compose", "nerdctl", "buildctl", "podman"];
 /// Seconds between checks of which cgroups above a build have limits.
@@ -42,7 +42,7 @@ const LIMITS_CHANGE: f64 = 3.0;
 /// Seconds without a stage after which a build is forgotten.
 const BUILD_OVER: f64 = 60.0;
 
-/// Which stages to take.
+/// Which stages the node's governor takes charge of.
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
     /// Cgroups, as paths or patterns. A stage must be in or below one of `only`, if there are any,
@@ -73,7 +73,7 @@ pub struct Node {
     census: Census,
     signs: Signs,
     hierarchies: [Hierarchy; 2],
-    /// Each is placed in a build, by its name.
+    /// Each stage's place is the name of its build.
     stages: Stages<Rc<str>>,
     builds: BTreeMap<Rc<str>, Build>,
     memory: Memory,
@@ -121,11 +121,11 @@ impl Node {
         self.kills.has_lost_one
     }
 
-    /// A stage that a `run` governs, and that alone is about to outgrow the machine's memory and
-    /// swap. That `run` has no privilege to add any. Returns its size too.
+    /// Returns the stage and its size, if a stage that a `run` governs is by itself about to outgrow the
+    /// machine's memory and swap. That `run` has no privilege to add swap.
     pub fn others_stage_short_of_swap(&self) -> Option<(Identity, u64)> {
         let Memory { total_bytes, available_bytes, swap_available_bytes, .. } = self.memory;
-        // It cannot be paused from here, so the swap has to come earlier than for one of our own.
+        // This governor cannot pause such a stage, so the swap has to come earlier than for a stage that it governs.
         if available_bytes + swap_available_bytes > (total_bytes / 8).max(400 * MIB) {
             return None;
         }
@@ -180,7 +180,7 @@ impl Node {
         let Some(stage) = self.stages.notice(pid, &self.census, place).filter(|_| self.governs) else {
             return;
         };
-        // Opened before the check, so that it cannot be a later process's.
+        // The file is opened before the check below, so that it cannot belong to a later process with the same pid.
         let score = File::options().write(true).open(format!("/proc/{pid}/oom_score_adj"));
         if !stage.process.gauge.is_alive() {
             return;
@@ -216,7 +216,7 @@ impl Node {
         })
     }
 
-    /// The machine, each cgroup with a limit, and each build. Returns the index of each build's.
+    /// Returns budgets for the machine, each cgroup with a limit and each build, and the index of each build's own.
     fn budgets(&mut self, now: f64) -> (Vec<Budget>, BTreeMap<Rc<str>, usize>) {
         let machine = Budget {
             name: "the machine".into(),
@@ -246,7 +246,8 @@ impl Node {
 }
 
 impl Build {
-    /// Adds the limits above it that are not there yet, and then its own budget, whose index it returns.
+    /// Adds a budget for each limited cgroup above the build that has none yet, then the build's own, and
+    /// returns the index of the last.
     fn add_budgets(&mut self, name: &Rc<str>, budgets: &mut Vec<Budget>, now: f64) -> usize {
         self.last_seen = now;
         if now >= self.limits_due {
@@ -290,7 +291,7 @@ impl Os for Node {
         self.swap_exists |= self.memory.swap_available_bytes > 0;
         let ended = self.stages.refresh(now, self.swap_exists).into_iter().max();
         if !self.governs {
-            // Under a limit of its own, a container's victim need not be the largest on the machine.
+            // In a container with its own limit, the OOM victim need not be the largest stage, so `left` is 0.
             self.kills.note(ended.unwrap_or(0), 0, now);
         }
         if let Ok(memory) = host::machine_memory() {

@@ -1,12 +1,13 @@
 //! Tells whether the kernel killed a process of *this* build for memory.
 //!
 //! The kernel counts such kills only by cgroup, which other builds may share, and only a parent
-//! learns how a process ended. So a kill is taken to be ours if, at that moment, one of our
-//! largest processes vanished or the command itself died of SIGKILL.
+//! learns how a process ended. So a kill is put down to this build if, at that moment, one of its largest
+//! processes vanished or the command itself died of SIGKILL.
 
 use crate::units::MIB;
 
-/// Seconds between reads of the count, and for which a rise in it can explain a loss.
+/// `POLL` is the seconds between reads of the kill count. A rise in the count explains the end of a process
+/// for `COINCIDENCE` seconds.
 const POLL: f64 = 0.5;
 const COINCIDENCE: f64 = 1.5;
 const SMALLEST_VICTIM: u64 = 16 * MIB;
@@ -25,7 +26,7 @@ impl Kills {
         Self { read_count, count, read_at: 0.0, rose_at: f64::NEG_INFINITY, has_lost_one: false }
     }
 
-    /// The sizes are of the largest process that has ended since the last look, and that is left.
+    /// `ended` is the size of the largest process that has ended since the last look, and `left` of the largest alive.
     pub fn note(&mut self, ended: u64, left: u64, now: f64) {
         let is_likely_victim = ended >= SMALLEST_VICTIM.max(left / 2);
         if is_likely_victim || now - self.read_at >= POLL {

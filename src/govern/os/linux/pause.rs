@@ -22,14 +22,14 @@ use std::{
 
 pub const STOPPING: [Signal; 4] = [Signal::SIGSTOP, Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 
-/// They do nothing to a process that has no handler for them.
+/// These signals do nothing to a process that has no handler for them.
 pub const HARMLESS: [Signal; 4] = [Signal::SIGCONT, Signal::SIGCHLD, Signal::SIGWINCH, Signal::SIGURG];
 
 pub fn bits(signals: &[Signal]) -> u64 {
     signals.iter().map(|signal| 1 << (*signal as i32 - 1)).sum()
 }
 
-/// The kernel lets every held thread go when its tracer ends, however that happens.
+/// A pause through ptrace. The kernel lets every held thread go when its tracer ends, however that happens.
 ///
 /// A held thread that is killed stays a zombie until this process waits for it, so whoever owns
 /// the engine must reap on SIGCHLD.
@@ -39,7 +39,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    /// Also takes the threads that have started since the last call.
+    /// Holds every thread of the process. A later call also holds the threads that have started since.
     pub fn take(&mut self, pid: i32) -> io::Result<()> {
         for thread in proc::numbered(&format!("/proc/{pid}/task")).map(Pid::from_raw) {
             if !self.threads.contains(&thread) {
@@ -87,8 +87,8 @@ fn is_ours(thread: Pid) -> bool {
     tracer == Some(std::process::id().into())
 }
 
-/// A pipe whose closing makes the kernel send SIGCONT. That needs no code of ours to run, so it
-/// works after SIGKILL too. Dropping it is what continues the process.
+/// A pause by SIGSTOP, with a pipe whose closing makes the kernel send SIGCONT. That needs no code of
+/// buildprep's to run, so it works after SIGKILL too. Dropping this value is what continues the process.
 pub struct Stop {
     pid: i32,
     tripwire: (PipeReader, PipeWriter),
@@ -107,10 +107,10 @@ impl Stop {
         [self.tripwire.0.as_fd(), self.tripwire.1.as_fd()]
     }
 
-    /// For when somebody else may have continued it. A second SIGSTOP to a stopped process would
-    /// stay pending, and be taken for somebody else's.
+    /// Stops the process again if somebody else has continued it. It checks first, because a second SIGSTOP
+    /// to a stopped process would stay pending, and be taken for somebody else's.
     pub fn renew(&self, pidfd: BorrowedFd) {
-        // In this order, since a pending stop can take effect between the two reads.
+        // Pending signals are read before the state, since a pending stop can take effect between the two reads.
         let is_on_its_way = Fields::of(self.pid, "status")
             .is_none_or(|status| status.pending_signals() & bits(&[Signal::SIGSTOP]) != 0);
         if !is_on_its_way && Stat::of(self.pid).is_some_and(|stat| !stat.is_stopped()) {
@@ -141,6 +141,6 @@ pub fn parent_minds_a_stop(stage: &Stat, parent: &Stat) -> bool {
         let program = words.first().and_then(|word| word.to_str()?.rsplit(['/', '-']).next());
         program.is_some_and(|program| SHELLS.contains(&program))
     };
-    // It gives a job a process group of its own only when it does job control.
+    // A shell gives a job a process group of its own only when it does job control.
     (stage.group != parent.group && is_shell()) || RELAYS.contains(&parent.name.as_str())
 }

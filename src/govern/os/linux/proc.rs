@@ -15,7 +15,7 @@ pub struct Stat {
     pub state: u8,
     pub parent: i32,
     pub group: i32,
-    /// In clock ticks since boot. With the number, it names a process for good.
+    /// When the process started, in clock ticks since boot. With the pid, this identifies a process for good.
     pub started: u64,
     /// It is a copy of its parent that has not started a program of its own.
     pub is_fork: bool,
@@ -51,10 +51,10 @@ impl Stat {
         })
     }
 
-    /// In the middle of `execve` a process has its new name, and no arguments yet.
+    /// Whether the process is in the middle of `execve`, when it has its new name and no arguments yet.
     pub fn is_loading(&self, pid: i32) -> bool {
-        // Reading `cmdline` can wait on a stuck process, so `has_code` spares nearly all of them. It
-        // cannot decide alone, since gVisor reports 0 for every process.
+        // Reading `cmdline` can block on a stuck process, so `has_code` is checked first, which avoids
+        // nearly every read. It cannot decide alone, since gVisor reports 0 for every process.
         !self.has_code && self.state != b'Z' && words(pid, "cmdline").is_none()
     }
 
@@ -123,7 +123,7 @@ pub fn words(pid: i32, file: &str) -> Option<Vec<OsString>> {
     (!bytes.is_empty()).then(|| words.map(|word| OsString::from_vec(word.into())).collect())
 }
 
-/// Those lines of `limits`, each `None` if there is no limit.
+/// The soft limit on each of the named lines of /proc/PID/limits, or `None` where there is no limit.
 pub fn soft_limits<const N: usize>(pid: i32, names: [&str; N]) -> [Option<u64>; N] {
     let table = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
     names.map(|name| {

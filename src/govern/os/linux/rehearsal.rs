@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::{os::fd::AsFd, thread, time::Duration};
 
-/// The default allows nothing, so the stages are only watched.
+/// What can be done to a stage on this machine. The default allows nothing, so the stages are only watched.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Reach {
     pub allows: Allows,

@@ -21,7 +21,7 @@ const MOST_WORDS: usize = 20_000;
 const LARGEST_LIST: u64 = MIB;
 const MOST_LISTS: usize = 8;
 
-/// Checks the files that its arguments name, and those that it has open.
+/// Fails unless the process can be redone, judging by the files that its arguments name and that it has open.
 pub fn check(pid: i32, parent: i32) -> Result<()> {
     let arguments = proc::words(pid, "cmdline").context("it has ended")?;
     let lists = arguments.iter().filter(|word| word.as_encoded_bytes().starts_with(b"@"));
@@ -58,7 +58,7 @@ pub fn find(pid: i32, path: &Path) -> io::Result<Metadata> {
     locate(pid, path)?.metadata()
 }
 
-/// Links such as /dev/stdin lead to a descriptor and not to a file, so they are errors here.
+/// Opens a path under the process's root. Links such as /dev/stdin lead to a descriptor, so they are errors here.
 fn locate(pid: i32, path: &Path) -> io::Result<File> {
     let root = open(format!("/proc/{pid}/root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let whole = fs::read_link(format!("/proc/{pid}/cwd"))?.join(path);
@@ -66,7 +66,7 @@ fn locate(pid: i32, path: &Path) -> io::Result<File> {
     Ok(openat2(root, whole, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), confined)?.into())
 }
 
-/// `None` for a word that names nothing.
+/// Fails if the path is anything but a plain file or a folder. Returns `None` if it names nothing.
 fn plain_file(pid: i32, path: &Path) -> Result<Option<Metadata>> {
     // /proc/self would be buildprep's own, where the descriptor may not exist at all.
     let is_special =
@@ -79,7 +79,7 @@ fn plain_file(pid: i32, path: &Path) -> Result<Option<Metadata>> {
     };
     let is_plain = match &found {
         Some(file) => file.is_file() || file.is_dir(),
-        // A link that leads nowhere from here may lead to a descriptor from there.
+        // A link that leads nowhere for buildprep may lead to a descriptor for the stage.
         None => !is_link(pid, path),
     };
     ensure!(is_plain && !is_special, "{} is not a plain file", path.display());
@@ -101,7 +101,8 @@ fn words_in(pid: i32, list: &Path) -> Result<Vec<OsString>> {
     Ok(words.into_iter().map(OsString::from).collect())
 }
 
-/// What it inherited, such as make's jobserver, it has no reason to use.
+/// Checks the files that the process has open. Those that it inherited, such as make's jobserver, are
+/// skipped, since it has no reason to use them.
 fn check_descriptors(pid: i32, parent: i32) -> Result<()> {
     let descriptors = |pid: i32| {
         proc::numbered(&format!("/proc/{pid}/fd"))
@@ -132,7 +133,7 @@ mod tests {
         process::{Command, Stdio},
     };
 
-    /// What is said of a process that has those arguments, after running `prelude`.
+    /// Returns what `check` says of a shell that has those arguments, once it has run `prelude`.
     fn verdict(prelude: &str, arguments: &str) -> Result<()> {
         let folder =
             crate::testing::folder_with(&[("a.c", ""), ("a.o", ""), ("plain", "a.c"), ("piped", "a.c fifo")]);

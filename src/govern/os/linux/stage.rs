@@ -24,7 +24,7 @@ use std::{
 /// Seconds between checks that a paused stage has not been continued, and has not been signalled.
 const STILL_PAUSED: f64 = 0.2;
 const UNSIGNALLED: f64 = 3.0;
-/// Its files are checked once it holds this much. A smaller stage is never worth redoing.
+/// A stage's files are checked once it holds this much. A smaller stage is never worth redoing.
 const WORTH_REDOING: u64 = 16 * MIB;
 /// Paging out goes piece by piece, and returns to the engine after about this long.
 const PIECE: u64 = 128 * MIB;
@@ -81,12 +81,12 @@ impl Process {
         self.pidfd.as_fd()
     }
 
-    /// Has the next `read` look for signals that came while it was paused.
+    /// Makes the next `read` look for signals that came while the stage was paused.
     pub fn expect_signal(&mut self) {
         (self.next_pause_check, self.next_signal_check) = (0.0, 0.0);
     }
 
-    /// `None` once it has ended.
+    /// Updates the stage's figures and state. Returns `None` once it has ended.
     pub fn read(&mut self, now: f64, swap_exists: bool) -> Option<()> {
         if self.state == State::Paused && now < self.next_pause_check {
             return Some(());
@@ -114,7 +114,8 @@ impl Process {
     }
 
     fn read_paused(&mut self, now: f64, has_run: bool, swap_exists: bool) -> Option<()> {
-        // With swap, the kernel may take its pages at any time, and that must not count twice.
+        // With swap, the kernel may take a paused stage's pages at any time. A stale size would count them
+        // twice, as held and as available.
         let may_shrink = swap_exists && self.gauge.resident >= WORTH_REDOING;
         self.next_pause_check = if may_shrink { now } else { now + STILL_PAUSED };
         if has_run || may_shrink || now >= self.next_signal_check {
@@ -131,7 +132,7 @@ impl Process {
             let harmless = pause::bits(&STOPPING) | pause::bits(&HARMLESS);
             if Fields::of(self.pid, "status")?.pending_signals() & !harmless != 0 {
                 self.resume();
-                // The engine is told only at the next look, or it would pause the stage again at once.
+                // The engine sees it running only at the next look, or it would pause the stage again at once.
                 self.state = State::Stopped;
             }
         }
@@ -161,7 +162,7 @@ impl Process {
         Ok(())
     }
 
-    /// For a process that lives on, and is no longer a stage of ours.
+    /// Gives up a process that lives on but is no longer this governor's stage. The caller must release the hold.
     pub fn into_hold(self) -> Hold {
         self.hold
     }

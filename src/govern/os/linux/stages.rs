@@ -1,4 +1,4 @@
-//! The stages that an OS layer has in its care. `P` is where that layer places each.
+//! The stages that an OS layer has in its care. `P` says which build each belongs to: a `run`'s pid, or a name.
 
 use super::{
     census::Census,
@@ -27,7 +27,7 @@ pub struct Stages<P> {
     reach: Reach,
     by_pid: BTreeMap<i32, Stage<P>>,
     last_id: StageId,
-    /// Of former stages. A hold cannot be let go until it has taken effect.
+    /// The holds on processes that are no longer stages. A hold cannot be let go until it has taken effect.
     unreleased: Vec<Hold>,
 }
 
@@ -117,7 +117,7 @@ impl<P> Stages<P> {
         Some(Stage { process, place, id: self.last_id, identity, is_fork: stat.is_fork })
     }
 
-    /// Reads them all, and returns the last sizes of those that have ended.
+    /// Reads every stage, and returns the last sizes of those that have ended.
     pub fn refresh(&mut self, now: f64, swap_exists: bool) -> Vec<u64> {
         self.unreleased.iter_mut().for_each(|hold| hold.release(None));
         self.unreleased.retain(|hold| !hold.is_empty());

@@ -46,7 +46,7 @@ pub struct Tree {
     cpus: u32,
     census: Census,
     signs: Signs,
-    /// Each is placed under the innermost `run` above it.
+    /// Each stage's place is the pid of the innermost `run` above it.
     stages: Stages<i32>,
     helpers: BTreeMap<i32, Helper>,
     /// The sccache servers that compile for this build, although it did not start them.
@@ -58,7 +58,7 @@ pub struct Tree {
     gauge: MemoryGauge,
     memory: Memory,
     swap_exists: bool,
-    /// No cgroup above it forbids swap.
+    /// No cgroup above this process forbids swap.
     may_swap: bool,
     kills: Kills,
     pub ceilings: Ceilings,
@@ -95,7 +95,7 @@ impl Tree {
         self.stages.endings()
     }
 
-    /// Has paused stages checked for signals at the next look.
+    /// Makes the next look check the paused stages for signals.
     pub fn expect_signal(&mut self) {
         self.stages.iter_mut().for_each(|stage| stage.process.expect_signal());
     }
@@ -195,7 +195,7 @@ impl Tree {
         }
     }
 
-    /// Reads them all, and returns the last sizes of those that have ended.
+    /// Reads the helpers that are due or large, and returns the last sizes of those that have ended.
     fn refresh_helpers(&mut self, now: f64) -> Vec<u64> {
         let ended = self.helpers.extract_if(.., |_, helper| {
             if now < helper.due && helper.gauge.resident < SMALL {
@@ -223,7 +223,7 @@ impl Tree {
         stages.chain(self.helpers.values().map(|helper| (helper.run, &helper.gauge)))
     }
 
-    /// This `run`'s budget, and below it that of each `run` inside the build. Returns whose each is.
+    /// Returns the pids of this `run` and of each `run` inside the build, and their budgets in the same order.
     fn budgets(&self) -> (Vec<i32>, Vec<Budget>) {
         let mut runs: Vec<(i32, Sign)> =
             self.signs.all().filter(|(run, _)| self.run_above(*run).is_some()).collect();

@@ -18,8 +18,8 @@ use std::{
 
 /// The wait after a stage's end. It keeps a build of tiny files from waking the governor without pause.
 const HANDOVER: Duration = Duration::from_millis(5);
-/// Its successor starts at about that time, and should be found before it has grown. So the next
-/// waits are no longer than these.
+/// The compile's next stage starts soon after one ends, and should be found before it has grown. So the
+/// next waits last no more than these seconds.
 const AFTER_A_HANDOVER: [f64; 2] = [0.01, 0.02];
 
 pub struct Wakeups {
@@ -30,7 +30,7 @@ pub struct Wakeups {
 }
 
 impl Wakeups {
-    /// From now on, those signals arrive only here.
+    /// Blocks `signals`, so that from now on they arrive only through this value.
     pub fn on(signals: SigSet) -> Result<Self> {
         let earlier_mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
@@ -61,8 +61,8 @@ impl Wakeups {
         Ok(signals)
     }
 
-    /// News of children, and of held stages. The parent of a held stage that was killed hears of
-    /// that only after this has.
+    /// Collects the wait statuses of children and of held stages. The parent of a held stage that was
+    /// killed hears of that only after this process has reaped it.
     pub fn reap() -> impl Iterator<Item = (i32, WaitStatus)> {
         let next = || wait(WaitOptions::NOHANG | WaitOptions::UNTRACED).ok()?;
         std::iter::from_fn(next).map(|(pid, status)| (pid.as_raw_pid(), status))
@@ -71,7 +71,7 @@ impl Wakeups {
 
 impl Drop for Wakeups {
     fn drop(&mut self) {
-        // One that is pending by now would only cut the report short.
+        // A signal that is still pending would only cut the report short, so it is discarded.
         let _ = self.take_signals();
         let _ = self.earlier_mask.thread_set_mask();
     }

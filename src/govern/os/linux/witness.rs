@@ -35,7 +35,7 @@ const NAME: &std::ffi::CStr = c"bp-witness";
 pub struct Sign {
     /// It governs its descendants, and nobody else may.
     pub governs: bool,
-    /// Except for those in containers of their own, which it leaves to the node's governor.
+    /// The `run` leaves descendants that are in containers of their own to the node's governor.
     pub leaves_containers: bool,
     /// It asks that containers' compilers get a low priority.
     pub nices_containers: bool,
@@ -52,7 +52,7 @@ impl Witness {
         sys::before_build(&mut command, SigSet::all(), false);
         let mut witness =
             Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
-        // Its first answer shows that the sign is up.
+        // The witness's first answer shows that it is running, so other governors can read its sign.
         witness.ask(60_000)?;
         Ok(witness)
     }
@@ -111,12 +111,12 @@ impl Signs {
         name.as_bytes() == NAME.to_bytes()
     }
 
-    /// Returns whether a sign has gone up.
+    /// Forgets witnesses that have gone, and reads the signs of those among `news`. Returns whether it read any.
     pub(super) fn refresh(&mut self, news: &[i32], census: &Census) -> bool {
         self.0.retain(|run, (witness, _)| census.get(*witness).is_some_and(|stat| stat.parent == *run));
         let read = |pid: &i32| {
             let run = census.get(*pid).filter(|stat| Self::is_witness(&stat.name))?.parent;
-            // An orphan is handed to init, for which it must not speak.
+            // An orphaned witness is handed to init, which must not be taken for its `run`. So their users must match.
             let user = |pid| Fields::of(pid, "status")?.number("Uid");
             (user(*pid)? == user(run)?).then_some(())?;
             let sign = serde_json::from_str(proc::words(*pid, "cmdline")?.last()?.to_str()?).ok()?;

@@ -25,7 +25,7 @@ impl Holdings {
         self.trimmed += trimmed;
     }
 
-    /// Others may not: Python commits gigabytes when it imports torch. That takes commit, and no RAM.
+    /// A helper may not touch all that it commits: Python commits gigabytes when it imports torch, which takes no RAM.
     pub fn add_helper(&mut self, footprint: Footprint) {
         self.counted += footprint.in_ram();
         self.in_ram += footprint.in_ram();

@@ -10,7 +10,7 @@ use crate::{
 };
 use std::path::Path;
 
-/// Begins the name of a file that could not be told.
+/// The prefix of the made-up name that a stage gets when its file cannot be identified.
 const UNNAMED: &str = "unnamed-";
 
 /// Whether what was learned under this key is of any use to a later build.
@@ -25,7 +25,8 @@ pub fn identity(launch: &Launch, id: StageId) -> Option<Identity> {
         listed.unwrap_or_else(|| vec![word])
     };
     let arguments: Vec<String> = words.flat_map(expand).flat_map(in_gnu_spelling).collect();
-    // Under one name, a light file's peak would be trusted for a heavy one.
+    // Each unidentified file gets its own name. If they shared one, a light file's peak would be trusted
+    // for a heavy one.
     Identity::of(&launch.program, &arguments)
         .filter(Identity::names_a_file)
         .or_else(|| Identity::of(&launch.program, &["-o".into(), format!("{UNNAMED}{id}")]))
@@ -44,7 +45,7 @@ fn in_gnu_spelling(word: String) -> Vec<String> {
     }
 }
 
-/// MSBuild writes these in UTF-16; nvcc and ninja do not.
+/// Returns the words of a response file. MSBuild writes such files in UTF-16; nvcc and ninja do not.
 fn response_file(path: &Path) -> Option<Vec<String>> {
     // Reading a pipe would take the stage's own arguments from it.
     let is_device = path.to_string_lossy().starts_with(r"\\.\");

@@ -21,8 +21,8 @@ use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
 
 /// Compilers ask for memory in large pieces, so one can be refused with this much still left.
 const EXHAUSTED: u64 = 256 * MIB;
-/// A process joins its job before it is set up. One that is this old, or holds this much, has a
-/// command line that can be read now or never.
+/// A process joins its job before it is set up. Once it is this old, or holds this much, a command line
+/// that still cannot be read is given up on.
 const SETTLED_SECONDS: f64 = 2.0;
 const SETTLED_SIZE: u64 = 16 * MIB;
 

@@ -26,7 +26,7 @@ pub struct Stage {
     allows: Allows,
     cpu_seconds: f64,
     last_active: f64,
-    /// As of the first look after it was suspended.
+    /// Its committed size at the first look after it was suspended.
     size_at_rest: Option<u64>,
 }
 
@@ -54,7 +54,8 @@ impl Stage {
         if self.process.is_suspended() || (size, self.cpu_seconds) != before {
             self.last_active = now;
         }
-        // Somebody resumed it, or a thread that was just starting escaped. The engine pauses it anew.
+        // If it grew while suspended, somebody resumed it or a thread that was just starting escaped.
+        // Marking it as running makes the engine pause it anew.
         if self.process.is_suspended() && size >= *self.size_at_rest.get_or_insert(size) + MIB {
             self.resume();
         }
@@ -114,7 +115,7 @@ mod tests {
         process::{Command, Stdio},
     };
 
-    /// A shell that has started, and waits for its input.
+    /// Runs `test` on a paused stage, which is really a shell that has started and waits for its input.
     fn with_paused_stage(test: impl Fn(&mut Stage)) {
         let mut shell = Command::new("cmd").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         shell.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
