@@ -30,7 +30,7 @@ pub fn is_final(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(Failure::Usage(_) | Failure::Refused(_)))
 }
 
-/// One error stays what it is. Several become one, with a line for each.
+/// Combines errors into one result. A single error is returned unchanged; several are joined, with a line for each.
 pub fn all_of(mut errors: Vec<anyhow::Error>) -> anyhow::Result<()> {
     if errors.len() > 1 {
         anyhow::bail!("{}", crate::text::join(errors.iter().map(|error| format!("{error:#}")), "\n"));

@@ -53,7 +53,7 @@ impl Resource for GitLink {
     }
 
     fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
-        // With both there, an upgrade of Git has made ours stale.
+        // If both files exist, an upgrade of Git has installed a new `link.exe`, and the renamed copy is stale.
         if usual().exists() && aside().exists() {
             std::fs::remove_file(aside())?;
         }

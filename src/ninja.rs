@@ -9,7 +9,7 @@ use std::{
 const LARGEST_FILE: u64 = 256 * MIB;
 /// The wrapper's copy of `build.ninja`, which has the same steps.
 pub const WRAPPED_FILE: &str = "build.buildprep.ninja";
-/// Its flags that take the next word.
+/// ninja's flags that take the next word as their value.
 const TAKE_A_VALUE: &[&str] = &["-C", "-f", "-j", "-k", "-l", "-d", "-w"];
 
 /// One `build` statement. Relative paths start at the file's folder.

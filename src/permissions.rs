@@ -20,9 +20,9 @@ pub struct Permissions {
     pub delete_boot_swap: bool,
     /// Start the node's governor, which pauses every user's compilers.
     pub start_governor: bool,
-    /// Let it use ptrace on them, in order to redo a compile.
+    /// Let the governor use ptrace on compilers, in order to redo a compile.
     pub trace_compilers: bool,
-    /// Let it add swap for a compile that cannot fit alone.
+    /// Let the governor add swap for a compile that cannot fit alone.
     pub add_swap: bool,
     /// Rename Git's `link.exe`, which shadows MSVC's linker.
     #[cfg_attr(not(windows), allow(dead_code))]
@@ -44,7 +44,7 @@ impl Permissions {
             prune_fresh_objects: ends_with_job,
             trust_shared_folders: ends_with_job,
             delete_boot_swap: ends_with_job,
-            // From inside a job's container it could not see the builds that Docker runs beside it.
+            // From inside a job's container, the governor could not see the builds that Docker runs beside it.
             start_governor: has_stock_software && !is_foreign,
             trace_compilers: ends_with_job,
             add_swap: ends_with_job,

@@ -24,7 +24,7 @@ pub fn ledger_v1() -> crate::converge::Ledger {
     crate::converge::Ledger::load(folder.path()).unwrap()
 }
 
-/// Swap that adds to memory: zram lives in it.
+/// Returns the total size of the swap areas other than zram, which lives in memory and so does not add to it.
 #[cfg(target_os = "linux")]
 pub fn disk_backed(areas: &[crate::host::SwapArea]) -> u64 {
     areas.iter().filter(|area| area.kind != crate::host::SwapKind::Zram).map(|area| area.size_bytes).sum()

@@ -54,7 +54,7 @@ macro_rules! parse_from_scalar {
 pub(crate) use parse_from_scalar;
 parse_from_scalar!(Size, Age);
 
-/// The trimmed text, or `None` for the one bare number that needs no unit.
+/// Returns the trimmed text, or `None` for a bare zero, which needs no unit. Any other bare number is an error.
 fn with_unit<'a>(text: &'a str, what: &str, unit: char) -> Result<Option<&'a str>, String> {
     let text = text.trim();
     if text.len() > LONGEST_TEXT {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 const VERSION: u32 = 1;
 
-/// The default has no file behind it, for work that records nothing.
+/// The stored records, by name. `Ledger::default()` has no file behind it, and is for work that records nothing.
 #[derive(Default)]
 pub struct Ledger {
     file: Option<PathBuf>,

@@ -17,7 +17,7 @@ impl Lock {
         Self::open(path).and_then(Self::wait_for).with_context(|| format!("cannot lock {}", path.display()))
     }
 
-    /// `None` if somebody else holds it.
+    /// Takes the lock without waiting. Returns `None` if somebody else holds it.
     #[cfg(target_os = "linux")]
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
         let file = Self::open(path).with_context(|| format!("cannot lock {}", path.display()))?;

@@ -41,14 +41,14 @@ impl<S> Plan<S> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Privilege {
     Unneeded,
-    /// Worth trying as the caller where sudo is not to be had.
+    /// Root is better, but the work is still worth trying as the caller if sudo is unavailable.
     Preferred,
     Required,
 }
 
 /// Something on the host that can be brought to a wanted state.
 pub trait Resource {
-    /// Each must be atomic, or leave a leftover that the next `plan` recognises.
+    /// One change to the host. A step must be atomic, or leave a state that the next `plan` recognises.
     type Step: Display;
     const NAME: &'static str;
     /// Whether the other steps go ahead in spite of an obstacle or a step that fails.
@@ -65,7 +65,7 @@ pub trait Resource {
         Privilege::Required
     }
 
-    /// Asked just before each step, which a goal that is met by then may have made needless.
+    /// Whether to skip a step because a goal is already met. This is asked just before each step.
     fn skips(&self, _step: &Self::Step) -> Result<bool> {
         Ok(false)
     }

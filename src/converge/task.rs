@@ -23,7 +23,7 @@ pub struct ResourceOutcome {
     pub notes: Vec<String>,
     /// Only in a dry run: what a real run would refuse, or fail at.
     pub refusals: Vec<Refusal>,
-    /// A step was begun. One that then failed is not in `steps`, yet may have changed something.
+    /// Whether any step was begun. A step that then failed is not in `steps`, yet may have changed something.
     #[serde(skip)]
     pub(super) was_touched: bool,
 }
@@ -35,7 +35,7 @@ pub struct Refusal {
     pub message: String,
 }
 
-/// Waits until that many more bytes are free on a disk; false if none are on their way.
+/// Waits until the given number of extra bytes is free on a disk. Returns false if nothing is freeing space.
 pub type MoreSpace<'a> = &'a dyn Fn(&Path, u64) -> Result<bool>;
 
 /// A resource with its step type hidden, so that different ones can share a list.

@@ -42,7 +42,8 @@ fn context_address() -> Option<String> {
     )
 }
 
-/// One of Docker's own small files. They are in users' homes, where a pipe could stall root.
+/// Reads one of Docker's small JSON files. Some are in users' homes, where a pipe in a file's place could
+/// stall root, so only a regular file is read.
 pub fn read_json(path: &Path) -> Option<Value> {
     serde_json::from_str(&files::read_regular_text(path, MIB).ok()??).ok()
 }

@@ -11,7 +11,7 @@ pub struct Layout {
     pub root: PathBuf,
     /// Whether image layers are in containerd's root rather than Docker's.
     pub containerd_store: bool,
-    /// The root of the system's containerd. One that dockerd starts itself has none of its own.
+    /// The root of the system's containerd. `None` if dockerd starts its own containerd, which has no separate root.
     pub containerd_root: Option<PathBuf>,
 }
 
@@ -48,14 +48,14 @@ impl Layout {
     }
 }
 
-/// Docker's and containerd's, going by their settings, for when the daemon is not to be asked.
+/// Returns Docker's root and containerd's root from their config files, without asking the daemon.
 pub fn configured_roots() -> [PathBuf; 2] {
     let settings = super::endpoint::read_json(Path::new("/etc/docker/daemon.json")).unwrap_or_default();
     let root = PathBuf::from(settings["data-root"].as_str().unwrap_or("/var/lib/docker"));
     [root.canonicalize().unwrap_or(root), containerd_root()]
 }
 
-/// The API does not tell this.
+/// Reads containerd's root from its config file, because Docker's API does not report it.
 fn containerd_root() -> PathBuf {
     let config = files::read_text(Path::new("/etc/containerd/config.toml"), MIB).ok().flatten();
     let named =

@@ -9,7 +9,7 @@ use crate::host::{DockerFacts, systemd};
 use anyhow::{Context, Result};
 use std::{io::ErrorKind, path::Path, time::Duration};
 
-/// For `probe`, which neither fails over Docker nor waits long for it.
+/// Describes Docker for `probe`, which must not fail over Docker or wait long for it. `None` if there is no socket.
 pub fn facts() -> Option<DockerFacts> {
     let unknown = |status| Some(DockerFacts { status, ..DockerFacts::default() });
     let socket = match endpoint::socket() {
@@ -18,7 +18,7 @@ pub fn facts() -> Option<DockerFacts> {
             return unknown(if crate::failure::is_final(&error) { "remote" } else { "no_permission" });
         }
     };
-    // systemd would start the daemon for us, and a probe changes nothing.
+    // Connecting would make systemd start the daemon, and a probe must change nothing.
     let dormant = || {
         !Path::new("/run/docker.pid").exists()
             && systemd::property("docker.service", "ActiveState").is_ok_and(|state| state == "inactive")

@@ -62,7 +62,7 @@ pub struct PruneSettings {
 }
 
 impl PruneSettings {
-    /// What to keep is no reason to delete anything.
+    /// Whether any option that implies a prune is set. `--keep` alone is no reason to delete anything.
     pub fn asks_for_a_prune(&self) -> bool {
         [self.all, self.volumes, self.builders].iter().any(IsOn::is_on)
             || self.older_than.is_some()

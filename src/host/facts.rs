@@ -26,7 +26,8 @@ pub struct Host {
     pub disposable: bool,
 }
 
-/// The runner image's own marks prove nothing: anyone can install that image on a lasting host.
+/// Whether GitHub hosts this runner. Only the variable is checked, because anyone can install the runner
+/// image, with its marks, on a machine that outlives the job.
 pub fn is_hosted_runner() -> bool {
     caller::var("RUNNER_ENVIRONMENT").as_deref() == Some("github-hosted")
 }

@@ -97,7 +97,7 @@ pub fn make_parent(path: &Path) -> io::Result<&Path> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     if !folder.is_dir() {
         fs::create_dir_all(folder)?;
-        // Not by name: whoever owns the folder above could have put a link there by now.
+        // The mode is set through a handle, because the parent's owner could have put a link at this name by now.
         #[cfg(target_os = "linux")]
         {
             use rustix::fs::{Mode, OFlags, fchmod, open};
@@ -116,7 +116,7 @@ pub fn remove_if_present(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot remove {}", path.display()))
 }
 
-/// A missing file is an answer; any other failure stays one.
+/// Turns the error for a missing file into `Ok(None)`. Any other error stays an error.
 pub fn absent_is_none<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
     match result.map_err(Into::into) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -126,7 +126,7 @@ pub fn absent_is_none<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<
     }
 }
 
-/// Absolute, with the links in the folders above it resolved, as the mount table would spell it.
+/// Makes a path absolute and resolves the links in the folders above it, as the mount table would spell it.
 #[cfg(target_os = "linux")]
 pub fn resolved(path: &Path) -> Result<std::path::PathBuf> {
     let path = std::path::absolute(path).context("a path is empty; is a variable unset?")?;

@@ -10,7 +10,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-/// However little is asked for: a runner that cannot write its own log dies without a word.
+/// The root disk keeps this much free however small `--reserve` is, because a runner that cannot write its
+/// own log dies with no message.
 const LEAST_ROOT_RESERVE: u64 = 512 * MIB;
 const LEAST_RESERVE: u64 = 32 * MIB;
 /// A smaller share is not worth a loop device.

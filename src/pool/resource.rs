@@ -30,7 +30,7 @@ use std::{
 const FOLDERS: &str = "pooled folders";
 
 pub struct Pool {
-    /// `None` undoes.
+    /// The wanted pool, or `None` to undo it.
     settings: Option<PoolSettings>,
     relocation: Relocation,
 }
@@ -84,7 +84,8 @@ impl Pool {
         Ok(images.chain(relocate::changes(FOLDERS, Self::NAME, ledger)?).collect())
     }
 
-    /// Docker's two roots are one unit, so naming either takes both.
+    /// Builds the record for moving `path` onto the pool. Docker's root and containerd's must move together,
+    /// so naming either takes both.
     fn propose(&self, path: &Path) -> Result<Record> {
         let (store, roots) = (volume::mount_point().join("folders"), docker::configured_roots());
         if let Some(root) = roots.iter().find(|root| path.starts_with(root) && path != *root) {
@@ -190,7 +191,7 @@ impl Pool {
             return Ok(Plan::of([Step::Abandon, Step::Remove]));
         }
         let mut plan = Plan::of(bring_up(&volume)?);
-        // However the content is spread over the images, this much of each comes back.
+        // However the content is spread over the images, a trim frees at least each image's size less `used`.
         let space = host::space(&volume::mount_point())?;
         let used = if plan.steps.is_empty() { space.total - space.free } else { 0 };
         let coming = |disk: &Disk| {
@@ -261,7 +262,7 @@ impl Resource for Pool {
         }
     }
 
-    /// A pool that never came to hold anything does not keep the disks' space.
+    /// If a step fails before any folder has begun to move, the pool is removed so the disks get their space back.
     fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
         let result = self.take(step, ledger);
         if result.is_err() && self.settings.is_some() && self.relocation.record(ledger)?.is_none() {

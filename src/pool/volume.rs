@@ -26,16 +26,17 @@ use std::{
 pub const SERVICE: &str = "buildprep-pool.service";
 /// LVM joins only devices of one sector size, and direct I/O needs at least the disk's own.
 const SECTOR_BYTES: u32 = 4096;
-/// The volume comes up only with this, so that udev cannot bring it back while it is taken apart.
+/// The volume activates only with this LVM flag, so udev cannot bring it back while it is being taken apart.
 const ACTIVATE: &str = "--ignoreactivationskip";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Volume {
     pub images: Vec<Image>,
     pub group: String,
-    /// Until then it holds nothing, and can be made afresh.
+    /// Until the volume is formatted it holds nothing, and can be made afresh.
     pub is_formatted: bool,
-    /// Without one, each loop device takes its disk's. A pool must keep what it was made with.
+    /// The loop devices' sector size. With `None`, each takes the sector size of its disk. A pool must keep
+    /// the size that it was made with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sector_bytes: Option<u32>,
 }
@@ -152,7 +153,7 @@ impl Volume {
         Ok(())
     }
 
-    /// Takes apart as much of it as exists.
+    /// Takes apart whatever exists of the volume: its service, mount, device and images.
     pub fn remove(&self) -> Result<()> {
         if systemd::unit_file(SERVICE).exists() {
             systemd::alone("stop", SERVICE)?;
@@ -176,7 +177,8 @@ impl Volume {
     }
 }
 
-/// A loop device that is in use goes only later, and would keep a deleted image's space until then.
+/// Detaches an image's loop devices and waits until they are gone. A device in use detaches only later, and
+/// would keep a deleted image's space until then.
 fn detach(image: &Path) -> Result<()> {
     for _ in 0..50 {
         let attached = run_system("losetup", [OsStr::new("-nONAME"), "-j".as_ref(), image.as_ref()])?;

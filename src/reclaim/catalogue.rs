@@ -17,7 +17,7 @@ pub struct Group {
     pub default: bool,
     /// Later steps often use it, so its packages never go as another's dependents.
     pub needed: bool,
-    /// Keeping that group keeps this one too.
+    /// The group that this one belongs to. Keeping that group keeps this one too.
     pub part_of: Option<String>,
     /// Folders that the runner image always has on PATH, which are no sign of use.
     pub stock_path: Vec<String>,

@@ -24,7 +24,7 @@ pub struct Expiry {
 }
 
 impl CacheRule {
-    /// What is too old, and then the least recently used until the rest fits.
+    /// Chooses the files to delete: those that are too old, and then the least recently used until the rest fits.
     pub fn expiry(&self, mut uses: Vec<FileUse>, now: i64) -> Option<Expiry> {
         uses.sort_unstable_by(|a, b| b.cmp(a));
         let mut held = 0;

@@ -24,7 +24,8 @@ pub struct Free {
 
 #[derive(Default)]
 struct Done {
-    /// Caches keep ageing and a worker keeps deleting, so these two are planned only once.
+    /// Whether the cache rules and the sweep have run. Caches keep ageing and a worker keeps deleting, so
+    /// each is planned only once.
     caches: bool,
     sweep: bool,
     anything: bool,
@@ -37,7 +38,8 @@ impl Free {
         Ok(Self { workspace: scope.settings.workspace_folder()?, scope, done: Done::default() })
     }
 
-    /// Space that is only on its way cannot show that a goal is met, so a goal wins.
+    /// Whether deletion is left to the background worker. A `--free` goal overrides `--background`, because
+    /// space that is not free yet cannot show that the goal is met.
     fn defers(&self) -> bool {
         self.scope.settings.background.is_on() && self.scope.settings.goal().is_none()
     }
@@ -47,7 +49,7 @@ impl Free {
         (!entries.is_empty()).then_some(Step::Remove { what, entries, is_group, in_background, bytes: None })
     }
 
-    /// The workspace, the cache rules and the paths.
+    /// Plans what the user named directly: the workspace, the cache rules and the paths.
     fn plan_named(&self, survey: &mut Survey, plan: &mut Plan<Step>) -> Result<()> {
         let Scope { settings, system, .. } = &self.scope;
         if let Some(workspace) = &self.workspace {
@@ -209,7 +211,7 @@ impl Resource for Free {
             Step::Sweep => trash::sweep(&self.scope.system, freed),
             Step::StartWorker => trash::start_worker(&self.scope.system),
             Step::Remove { entries, in_background, .. } => {
-                // An earlier step may have taken some, or the folders that they were in.
+                // An earlier step may have removed some of the entries, or the folders that they were in.
                 let left: Vec<_> =
                     entries.iter().filter(|entry| entry.symlink_metadata().is_ok()).cloned().collect();
                 let left = if *in_background { trash::move_aside(&self.scope.system, left)? } else { left };

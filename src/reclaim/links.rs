@@ -23,7 +23,7 @@ pub fn on_path(system: &System) -> Vec<Link> {
         .collect()
 }
 
-/// The kernel would take an absolute target to be on this machine, even under `--root`.
+/// Follows a link by hand, because the kernel would resolve an absolute target on this machine even under `--root`.
 fn target_of(link: &Path, system: &System) -> Option<PathBuf> {
     let follow = |link: &PathBuf| {
         let folder = Path::new("/").join(link.parent()?.strip_prefix(&system.root).ok()?);

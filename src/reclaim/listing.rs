@@ -10,9 +10,9 @@ pub struct Entry {
     pub name: String,
     pub default: bool,
     pub bytes: u64,
-    /// Those that exist here.
+    /// The group's paths that exist here.
     pub paths: Vec<String>,
-    /// Those that are installed here.
+    /// The group's packages that are installed here.
     pub packages: Vec<String>,
     pub breaks: String,
 }
@@ -32,7 +32,7 @@ pub fn list(scope: &Scope) -> Result<Vec<Entry>> {
         entries.push(Entry {
             name: name.into(),
             default: group.default,
-            // Where a group has both, its packages installed its paths.
+            // If a group has both packages and paths, the packages installed the paths, so the sizes overlap.
             bytes: tree::measure(&paths)?.bytes.max(packages.iter().map(|(_, bytes)| bytes).sum()),
             paths: paths.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
             packages: packages.into_iter().map(|(name, _)| name).collect(),

@@ -57,7 +57,8 @@ impl Scope {
         self.catalogue.with_parts(&names.collect::<Vec<_>>())
     }
 
-    /// Under `--root`, a path may be copied from a plan, which shows the whole of it.
+    /// Returns the paths that one `--keep` item covers. Under `--root` the item may include the root's
+    /// prefix, because users copy paths from a plan, which shows them in full.
     fn kept_by(&self, path: &str) -> Result<Vec<PathBuf>> {
         let inside = Path::new(path).strip_prefix(&self.system.root).ok().filter(|_| self.system.is_foreign);
         let spellings = inside.into_iter().chain([Path::new(path)]);

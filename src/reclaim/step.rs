@@ -1,4 +1,4 @@
-//! The steps of `free`, and how each is told.
+//! The steps of `free`, and how each is described to the user.
 
 use super::expiry::Expiry;
 #[cfg(target_os = "linux")]

@@ -9,7 +9,7 @@ use crate::{
 use anyhow::{Context, Result};
 use std::path::{Component, Path, PathBuf};
 
-/// Refused themselves, as is every folder above them. What is inside can be named.
+/// These folders, and every folder above them, are never deleted. What is inside them may be named for deletion.
 #[cfg(not(windows))]
 const SYSTEM_FOLDERS: &[&str] = &[
     "home",
@@ -42,7 +42,7 @@ const SYSTEM_FOLDERS: &[&str] = &[
 #[cfg(windows)]
 const SYSTEM_FOLDERS: &[&str] = &["Users", "Program Files", "Program Files (x86)", "ProgramData"];
 
-/// Refused with all that is inside, up to any of the folders above.
+/// These trees are never deleted, in whole or in part, except inside a `SYSTEM_FOLDERS` entry such as `etc/skel`.
 #[cfg(not(windows))]
 const SYSTEM_TREES: &[&str] = &[
     "bin",
@@ -106,7 +106,7 @@ impl System {
         }
     }
 
-    /// One of this machine's own folders, as it is found in the system.
+    /// Maps one of this machine's paths to the same path under the system's root.
     pub fn own(&self, path: &Path) -> PathBuf {
         self.root
             .join(path.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>())
@@ -195,7 +195,7 @@ pub fn is_within(path: &Path, folder: &Path) -> bool {
     if cfg!(windows) { fold(path).starts_with(fold(folder)) } else { path.starts_with(folder) }
 }
 
-/// With every link resolved, and on Windows every short name, in the everyday `C:\` spelling.
+/// Returns the path with every link resolved. On Windows, short names are expanded and the `C:\` spelling is used.
 pub fn real_path(path: &Path) -> Option<PathBuf> {
     let real = path.canonicalize().ok()?;
     let plain =

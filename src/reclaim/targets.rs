@@ -42,7 +42,8 @@ impl<'a> Survey<'a> {
         })
     }
 
-    /// Whatever stands in a group's way is spared with a note: nobody asked for that very path.
+    /// Returns the entries to delete for a group. A path that is in use or behind a link is spared with a
+    /// note instead of refused, because the user did not name that path.
     pub fn group(&mut self, group: &Group) -> Result<Vec<PathBuf>> {
         let stock: Vec<_> =
             group.stock_path.iter().filter_map(|path| self.system.locate(Path::new(path)).ok()).collect();
@@ -59,7 +60,7 @@ impl<'a> Survey<'a> {
             }
             let mut busy: Vec<PathBuf> = Vec::new();
             let mut users = self.users_of(&path);
-            // One version among many is worth keeping for a link. A whole group is not.
+            // A link on PATH is reason enough to keep one version of a tool, but not to keep a whole group.
             if group.version_depth > 0 {
                 let links = self.links_into(std::slice::from_ref(&path));
                 users.extend(
@@ -95,7 +96,8 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Whatever stands in a named path's way is a refusal.
+    /// Returns the entries to delete for a path that the user named. Refuses if the path is in use, is a
+    /// mount point or is behind a link.
     pub fn named(&mut self, path: &Path) -> Result<Vec<PathBuf>> {
         if !self.exists(path)? {
             return Ok(Vec::new());
@@ -174,7 +176,7 @@ impl<'a> Survey<'a> {
         used.iter().filter(|(used, _)| is_within(used, path)).cloned().collect()
     }
 
-    /// The fewest entries that cover `path` but for what is kept, mounted or `busy` inside it.
+    /// Returns the fewest entries that cover `path`, leaving out what is kept, mounted or listed in `holes`.
     fn around_holes(&mut self, path: &Path, mut holes: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
         for mount in self.mounts.iter().filter(|mount| is_within(mount, path)) {
             self.notes.push(format!("spared {}: something is mounted there", mount.display()));

@@ -62,7 +62,7 @@ pub fn progress(system: &System) -> Option<Progress> {
 }
 
 fn publish(system: &System, progress: &Progress) {
-    // Deleting matters more than telling, and the disk may be full.
+    // A failure to report progress is ignored: deleting matters more, and the disk may be full.
     if let Ok(text) = serde_json::to_string(progress) {
         let _ = files::write_atomically(&progress_file(system), &text);
     }
@@ -72,7 +72,7 @@ pub fn is_being_swept(system: &System) -> bool {
     progress(system).is_some_and(|progress| progress.running)
 }
 
-/// Whether the worker is freeing room on the disk that is mounted there.
+/// Whether the worker is freeing room on the disk mounted at `mount`.
 pub fn is_sweeping(system: &System, mount: &Path) -> bool {
     mount.join(NAME).exists() && is_being_swept(system)
 }
@@ -87,7 +87,7 @@ fn tops(system: &System) -> Result<Vec<PathBuf>> {
     Ok(tops)
 }
 
-/// One that somebody else could have made, or given that name, is not ours to empty.
+/// Whether a trash folder is safe to empty. It is not if another user could have made it or given it that name.
 fn is_ours(trash: &Path) -> bool {
     trash.parent().is_some_and(host::keeps_its_names) && host::is_private_folder(trash)
 }
@@ -116,7 +116,7 @@ pub fn move_aside(system: &System, entries: Vec<PathBuf>) -> Result<Vec<PathBuf>
         if host::keeps_its_names(top) {
             let _ = host::make_private_folder(&trash);
         }
-        // The names sort in the order of the plan, which puts the most bytes a second first.
+        // The names sort in the plan's order, which puts first what frees the most bytes per second.
         let moved =
             is_ours(&trash) && tree::rename(&entry, &trash.join(format!("{stamp}-{number:06}"))).is_ok();
         if !moved {

@@ -11,9 +11,10 @@ use std::{
 /// Requests to keep in flight. A runner's disk is slow to answer and takes many at once.
 pub const THREADS: usize = 64;
 
-/// Past this, a worker does a task itself, so that a folder of a million folders is not all held.
+/// With this many tasks waiting, a worker runs a new task itself, so that a folder with a million subfolders
+/// is never all in memory.
 const MOST_WAITING: usize = 8192;
-/// But only this deep, since trees can be deeper than stacks.
+/// A worker nests such tasks only this deep, since a tree can be deeper than the stack allows.
 const MOST_NESTED: usize = 32;
 
 struct State<T> {

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-/// BuildKit fails rather than wait for this, so hold it only for a moment.
+/// BuildKit fails instead of waiting for this lock, so hold it only for a moment.
 pub struct IndexLock {
     path: PathBuf,
     _held: File,
@@ -23,7 +23,7 @@ impl IndexLock {
         for _ in 0..100 {
             let file = open(&path, index).context("cannot open index.json.lock")?;
             if file.try_lock().is_ok() {
-                // Each holder deletes the file, so ours counts only if it is still the one in place.
+                // Each holder deletes the file, so the lock counts only if the locked file is still at the path.
                 let in_place = absent_is_none(path.symlink_metadata())?.map(|found| found.ino());
                 if in_place == Some(file.metadata()?.ino()) {
                     return Ok(Self { path, _held: file });
@@ -35,7 +35,8 @@ impl IndexLock {
     }
 }
 
-/// The folder may be another user's, so no link is followed, and only a new file is given away.
+/// Opens or creates the lock file. The folder may be another user's, so no link is followed, and only a newly
+/// created file is given to the index's owner.
 fn open(path: &Path, index: &Metadata) -> Result<File> {
     let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let open = |flags| rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR).map(File::from);

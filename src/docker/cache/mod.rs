@@ -1,4 +1,4 @@
-//! `docker trim-cache`: collects a folder that buildx exports its cache to.
+//! `docker trim-cache`: deletes unneeded data from a folder that buildx exports its cache to.
 
 mod graph;
 mod index_lock;
@@ -36,7 +36,8 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(3600);
 
 pub struct Trim {
     folder: PathBuf,
-    /// An export writes its blobs before the index, so a newer one that the index lacks shows an export.
+    /// The start of the grace period, in seconds since 1970. An export writes its blobs before the index, so
+    /// a newer blob that the index does not reach means that an export may be running.
     cutoff: i64,
     max_size: Option<u64>,
     freed: u64,
@@ -142,7 +143,7 @@ impl Trim {
         let original = index.symlink_metadata()?;
         ensure!(original.is_file(), "index.json is a link");
         staged.write_all(after.as_bytes())?;
-        // The next export rewrites it in place, as its owner.
+        // The next export rewrites the index in place as the index's owner, so the owner must not change.
         let _ = fchown(staged.as_file(), Some(original.uid()), Some(original.gid()));
         staged
             .as_file()
@@ -174,7 +175,7 @@ impl Resource for Trim {
         {
             return Ok(Plan::nothing(format!("{shown} holds no cache yet")));
         }
-        // Before the index, so that every blob seen is one that the index could have named.
+        // Blobs are listed before the index is read, so every blob seen is one that the index could name.
         let blobs = self.blobs()?;
         let read = self.read("index.json").and_then(|index| {
             Ok((graph::entries(&index, |blob| self.read(&format!("blobs/{blob}")))?, index))

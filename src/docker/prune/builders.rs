@@ -9,7 +9,8 @@ use crate::{
 };
 use std::{os::unix::fs::MetadataExt, path::Path};
 
-/// Builders for a user, nodes for a builder, and letters in a name: any user can write these records.
+/// The limit on builders per user, nodes per builder and characters per name. Any user can write these
+/// records, so their size must be bounded.
 const MOST: usize = 255;
 
 #[derive(Debug, Clone, Default)]

@@ -27,7 +27,7 @@ impl<'a> Census<'a> {
     }
 
     pub fn take(&mut self) -> Inventory {
-        // Images and volumes are listed before containers, so whatever holds one is seen.
+        // Images and volumes are listed before containers, so any container that uses one of them is seen.
         let images = self.list("images", "/images/json").unwrap_or_default();
         let usage = self.list("build cache", "/system/df?type=volume&type=build-cache&verbose=1");
         let volumes = usage.clone().or_else(|| self.list("volumes", "/volumes")).unwrap_or_default();
@@ -83,7 +83,7 @@ impl<'a> Census<'a> {
         self.engine.get_series(&path).unwrap_or_default()
     }
 
-    /// One that cannot be inspected, as while it is stuck being removed, counts as running and busy.
+    /// Describes a container. One that cannot be inspected, as when its removal is stuck, counts as running and busy.
     fn container(&mut self, listed: &Value) -> Container {
         let mut object = Object {
             id: text(&listed["Id"]).into(),
@@ -106,7 +106,8 @@ impl<'a> Census<'a> {
             stopped: stopped && !details.is_null(),
             is_service: !["", "no"].contains(&text(&details["HostConfig"]["RestartPolicy"]["Name"])),
             busy: details.is_null() || is_busy(&details),
-            // The list also shows an ID for a container whose tag has moved on, so it cannot tell.
+            // A build step is created from an image ID. The container list also shows an ID when a tag has
+            // moved to another image, so only the inspected details can tell the two cases apart.
             is_build_step: listed["State"] == "running"
                 && details["Config"]["Image"] == text(&listed["ImageID"])
                 && items(&listed["Mounts"]).next().is_none(),
@@ -137,7 +138,8 @@ impl<'a> Census<'a> {
         Some(Image { object, is_undated: arrived == 0 })
     }
 
-    /// Docker's classic store, unlike containerd's, gives a pull no tag time. It does write a file.
+    /// Returns when the image's file in Docker's classic store was written. Unlike containerd's store, the
+    /// classic one records no tag time for a pull.
     fn stored_at(&self, id: &str) -> Option<i64> {
         let Layout { root, driver, .. } = self.layout?;
         let file = root.join("image").join(driver).join("imagedb/content").join(id.replace(':', "/"));

@@ -60,7 +60,7 @@ fn times(requests: &[String], request: &str) -> usize {
     requests.iter().filter(|seen| *seen == request).count()
 }
 
-/// docuum 341.
+/// Guards against one container's error ending the whole prune (docuum 341).
 #[test]
 fn a_container_that_is_stuck_vanishes_or_starts_does_not_stop_the_rest() {
     let Pruned { requests, notes, error, .. } = prune(|request, before| match request {
@@ -82,7 +82,7 @@ fn a_container_that_is_stuck_vanishes_or_starts_does_not_stop_the_rest() {
     assert!(notes.contains("starting") && notes.contains("it is running"), "{notes}");
 }
 
-/// mycroft-skills 1599.
+/// Guards against failing when the daemon answers that another prune is running (mycroft-skills 1599).
 #[test]
 fn another_prune_is_waited_for() {
     let Pruned { requests, .. } = prune(|request, before| match request {
@@ -96,7 +96,7 @@ fn another_prune_is_waited_for() {
     assert_eq!(times(&requests, "POST /build/prune"), 3);
 }
 
-/// buildx 4067.
+/// Guards against reporting success when a volume is still listed after its deletion (buildx 4067).
 #[test]
 fn a_volume_that_outlives_its_deletion_is_a_failure() {
     let pruned = prune(|request, _| {

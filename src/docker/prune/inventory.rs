@@ -35,7 +35,7 @@ pub struct Container {
 pub struct CacheRecord {
     pub used: i64,
     pub bytes: u64,
-    /// BuildKit drops it only when told to drop everything.
+    /// BuildKit drops this record only when the prune request sets `all`.
     pub needs_all: bool,
     /// It is also an image's layer.
     pub shared: bool,
@@ -55,7 +55,8 @@ pub struct Network {
     pub is_generated: bool,
 }
 
-/// A list is `None` where the daemon failed to give it, and an empty one would mislead.
+/// What the daemon holds. `containers` and `cache` are `None` if the daemon failed to list them, because an
+/// empty list would mislead the planner.
 #[derive(Debug, Clone, Default)]
 pub struct Inventory {
     pub containers: Option<Vec<Container>>,

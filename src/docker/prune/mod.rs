@@ -43,7 +43,8 @@ const FORBIDDEN: u16 = 403;
 pub struct Prune {
     policy: Policy,
     daemon: OnceCell<Option<Daemon>>,
-    /// Others go on using the daemon, so after the first step only these are checked for.
+    /// The IDs removed so far, or `None` before the first step. Other clients go on using the daemon, so
+    /// later plans check only that these objects are gone.
     removed: Option<Vec<String>>,
     notes: Vec<String>,
     freed: u64,
@@ -135,7 +136,7 @@ impl Prune {
     }
 }
 
-/// Name by name and without force, so that the daemon has the last word on what is in use.
+/// Removes an image one name at a time and without force, so the daemon has the last word on what is in use.
 fn remove_image(engine: &Engine, image: &Object) -> Result<()> {
     for name in image.names.iter().chain([&image.id]) {
         let path = format!("/images/{}", escape(name));
@@ -147,7 +148,7 @@ fn remove_image(engine: &Engine, image: &Object) -> Result<()> {
             )?;
         if named["Id"] == image.id {
             match engine.call("DELETE", &path) {
-                // Another image is built on it. Having lost its names, it goes when that one does.
+                // Another image is built on this one. Now that it has no names, it goes when that image does.
                 Err(error)
                     if *name == image.id
                         && !image.names.is_empty()
@@ -194,7 +195,7 @@ impl Resource for Prune {
         let removed = self.removed.get_or_insert_default();
         match spared? {
             Some(reason) => self.notes.push(format!("did not {step}: {reason}")),
-            // BuildKit keeps a stale record for as long as a fresh one builds on it.
+            // The cache is not checked afterwards: BuildKit keeps a stale record while a fresh one builds on it.
             None if step.kind == Kind::BuildCache => {}
             None => removed.push(step.object.id.clone()),
         }

@@ -59,7 +59,8 @@ impl Planner<'_> {
         self.policy.releases(object) && !self.held.contains(&&object.id)
     }
 
-    /// Returns whether it goes. `is_asked_for` lets one with a chosen name go too.
+    /// Plans the removal of a builder's container or state volume, and returns whether it goes.
+    /// `is_asked_for` also allows removing a builder whose name somebody chose.
     fn builder_part(&mut self, kind: Kind, object: &Object, node: &str, is_asked_for: bool) -> bool {
         match self.policy.claim_on(node, object.used, self.registry) {
             Claim::Claimed => return false,
@@ -118,7 +119,7 @@ impl Planner<'_> {
 
     fn networks(&mut self) {
         let inventory = self.inventory;
-        // Docker would remove a network that a stopped container needs, so the list is essential.
+        // Docker would remove a network that a stopped container needs, so none goes without the container list.
         for network in inventory.networks.iter().filter(|_| inventory.containers.is_some()) {
             match network.is_generated {
                 _ if !self.is_unused(&network.object) => {}
@@ -133,7 +134,7 @@ impl Planner<'_> {
         for image in &inventory.images {
             let object = &image.object;
             let is_named = !object.names.is_empty();
-            // Docker would take a spare tag from an image that a container uses.
+            // Docker would untag an image in use if it has another tag, so named images need the container list.
             if !self.is_unused(object) || (is_named && inventory.containers.is_none()) {
                 continue;
             }
@@ -163,7 +164,7 @@ impl Planner<'_> {
 
     fn build_cache(&mut self) {
         let Self { policy, inventory, .. } = *self;
-        // BuildKit itself spares what is fresh or in use, so it can be asked blind.
+        // BuildKit itself spares what is fresh or in use, so it can be asked to prune even without a listing.
         let Some(cache) = &inventory.cache else { return self.remove(Kind::BuildCache, &Object::default()) };
         let frees_layers = self.steps.iter().any(|step| step.kind == Kind::DanglingImage);
         let stale: Vec<_> = cache

@@ -13,7 +13,7 @@ const NOW: i64 = 1_000_000;
 const ONE_JOB: &str = "builder-0a1b2c3d-0000-4000-8000-123456789abc";
 const BOTH: [Kind; 2] = [Kind::Builder, Kind::BuilderState];
 
-/// A disposable runner's, so that age alone spares nothing.
+/// Returns a disposable runner's policy, under which no object is spared merely for being new.
 fn policy(flags: &str) -> Policy {
     let has = |flag| Some(flags.split(' ').any(|given| given == flag));
     let settings = PruneSettings {

@@ -11,7 +11,7 @@ use crate::{
     text::matches,
 };
 
-/// Few jobs run this long, so what a job made and then left idle for a day has lost its job.
+/// One day, in seconds. Few jobs run this long, so an object idle for a day is taken to have outlived its job.
 pub const DAY: i64 = 24 * 3600;
 
 pub struct Policy {
@@ -21,7 +21,7 @@ pub struct Policy {
     pub now: i64,
 }
 
-/// Whose a buildx builder is, and with it its state.
+/// Whether anybody still wants a buildx builder and its state volume.
 #[derive(Debug, PartialEq)]
 pub enum Claim {
     /// It is kept, a user has a record of it, or its job may still be running.
@@ -37,7 +37,8 @@ impl Policy {
         self.settings.older_than.map(|age| age.0.as_secs() as i64)
     }
 
-    /// In seconds. Where the daemon may be shared, what is fresh may be another job's.
+    /// How long, in seconds, an object must have been unused before it may go. The default is a day where the
+    /// daemon may be shared, because a fresh object may be another job's.
     pub fn least_age(&self) -> i64 {
         self.stated_age().unwrap_or(if self.permissions.prune_fresh_objects { 0 } else { DAY })
     }
@@ -50,7 +51,7 @@ impl Policy {
         used <= self.now - self.least_age().max(DAY)
     }
 
-    /// `deps` stands for every tag of that image, and `deps:*` for its digests too.
+    /// Whether a `--keep` pattern covers `name`. Both `deps` and `deps:*` cover every tag and digest of that image.
     pub fn keeps(&self, name: &str) -> bool {
         let untagged = |name: &str| name.rsplit_once(':').map(|(repository, _)| repository.to_owned());
         let repository = name.split_once('@').map(|(repository, _)| repository.to_owned()).or(untagged(name));
@@ -63,7 +64,8 @@ impl Policy {
         self.is_old(object.used) && !object.names.iter().any(|name| self.keeps(name))
     }
 
-    /// `used` is when its container was last started, or its state was made.
+    /// Decides whether a builder's node is still wanted. `used` is when its container was last started, or
+    /// when its state volume was made.
     pub fn claim_on(&self, node: &str, used: i64, registry: &Registry) -> Claim {
         let builder = node.strip_suffix('0').unwrap_or(node);
         let names = [node, builder, node.trim_end_matches(|c: char| c.is_ascii_digit())];
@@ -85,7 +87,7 @@ impl Policy {
         } else if self.stated_age().is_some() || self.has_outlived_its_job(used) {
             Claim::Abandoned
         } else {
-            // Even on a disposable runner: a job inside a container keeps its record there.
+            // This holds even on a disposable runner: a job inside a container keeps its record there, out of sight.
             Claim::Claimed
         }
     }

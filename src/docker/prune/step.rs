@@ -1,4 +1,4 @@
-//! The removal of one object, and how it is told.
+//! The removal of one object, and how it is described to the user.
 
 use super::inventory::Object;
 use crate::units::Size;

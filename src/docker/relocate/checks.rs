@@ -10,7 +10,8 @@ use crate::{
 use anyhow::Result;
 use std::path::Path;
 
-/// `is_dockers` means that what runs or is mounted in it goes away when Docker is stopped.
+/// Refuses a folder that cannot be moved. `is_dockers` means that whatever runs or is mounted in the folder
+/// goes away when Docker is stopped.
 pub fn source(folder: &Folder, is_dockers: bool, trust_shared: bool) -> Result<()> {
     let (path, shown) = (&folder.path, folder.path.display());
     if !systemd::is_running() {
@@ -71,8 +72,8 @@ pub fn fit_for_docker(place: &Path) -> Result<()> {
     )
 }
 
-/// With a margin, since filesystems differ in what they spend on a file. Only root can see all
-/// of a folder, and the run as root measures again.
+/// Returns the space that a copy of `places` needs, with a margin because filesystems differ in what they
+/// spend on a file. Only root can see all of a folder, so others get 0; the run as root measures again.
 pub fn bytes_needed<'a>(places: impl Iterator<Item = &'a Path>) -> Result<u64> {
     let mut bytes = 0;
     for place in places.filter(|place| host::is_root() && place.is_dir()) {
@@ -91,7 +92,8 @@ pub fn room(disk: &Disk, coming: u64, needed: u64, remedy: &str) -> Result<()> {
     Err(Failure::Shortage { message, disk: disk.mount.clone(), missing: needed - free }.into())
 }
 
-/// A home that is missing may be on a disk that is late, so it is never made anew.
+/// Refuses if the folder's home (its copy on the other disk) is missing. That disk may not be mounted yet, so
+/// the home is never created again.
 pub fn home_is_there(folder: &Folder) -> Result<()> {
     if folder.phase != Phase::Returned && host::is_root() && !folder.home.is_dir() {
         let home = folder.home.display();

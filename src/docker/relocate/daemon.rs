@@ -27,12 +27,12 @@ pub struct Stopped {
     inventory: BTreeSet<String>,
 }
 
-/// Connecting to a stopped daemon's socket would start it.
+/// Connects to the daemon only if it is active, because connecting to a stopped daemon's socket would start it.
 fn running() -> Result<Option<Engine>> {
     if systemd::is_active(DOCKER)? { Engine::at(SYSTEM_SOCKET.into(), PATIENCE) } else { Ok(None) }
 }
 
-/// Their ids and names.
+/// Returns the ID and name of each running container.
 fn running_containers(engine: &Engine) -> Result<Vec<(String, String)>> {
     let listed = engine.get("/containers/json")?;
     let name = |container: &serde_json::Value| text(&container["Names"][0]).trim_start_matches('/').into();
@@ -64,13 +64,13 @@ fn inventory(engine: &Engine) -> Result<BTreeSet<String>> {
     Ok(held)
 }
 
-/// Stopping containers oneself leaves none running on under live-restore.
+/// Stops one container. With live-restore on, stopping only the daemon would leave its containers running.
 fn stop_container(engine: &Engine, id: &str) -> Result<()> {
     let stop = || {
         let path = format!("/containers/{id}");
         let removes_itself = engine.get(&format!("{path}/json"))?["HostConfig"]["AutoRemove"] == true;
         engine.call("POST", &format!("{path}/stop"))?;
-        // It must be gone before the inventory, or it would be missed afterwards.
+        // A `--rm` container must be gone before the inventory is taken, or it would later count as lost.
         for _ in (0..600).filter(|_| removes_itself) {
             engine.get(&format!("{path}/json"))?;
             thread::sleep(Duration::from_millis(100));
@@ -80,7 +80,7 @@ fn stop_container(engine: &Engine, id: &str) -> Result<()> {
     stop().or_else(|error| if status_of(&error) == Some(NOT_FOUND) { Ok(()) } else { Err(error) })
 }
 
-/// For the boot, where Docker waits for buildprep. Returns whether it had to be started.
+/// Starts Docker during boot, when Docker's unit waits for buildprep. Returns whether it had to be started.
 pub fn wake() -> Result<bool> {
     if !systemd::is_running() || !systemd::exists(DOCKER)? || systemd::is_active(DOCKER)? {
         return Ok(false);
@@ -94,7 +94,8 @@ pub fn wake() -> Result<bool> {
 }
 
 impl Stopped {
-    /// Adds to what an interrupted run had noted. `save` is called before each thing is stopped.
+    /// Stops the containers and the units, adding them to what an interrupted run had recorded. `save` is
+    /// called before the containers are stopped, and again before the units are.
     pub fn stop(mut self, containerd: bool, mut save: impl FnMut(&Self) -> Result<()>) -> Result<()> {
         for unit in UNITS.into_iter().filter(|unit| containerd || *unit != CONTAINERD) {
             if systemd::is_active(unit)? {

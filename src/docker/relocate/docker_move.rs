@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 const STORE: &str = "buildprep-docker";
 
 pub struct DockerMove {
-    /// A folder or `auto`. Without one, it undoes.
+    /// The target folder, or `auto`. `None` undoes the move.
     to: Option<PathBuf>,
     relocation: Relocation,
 }

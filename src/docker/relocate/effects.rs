@@ -19,11 +19,11 @@ use std::{
 };
 
 impl Relocation {
-    /// A failure on the way out leaves the machine as it was, where that is safe.
+    /// Takes one step. If a step towards the new disk fails, the move is rolled back where that is safe.
     pub fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
         let Err(error) = self.take(step, ledger) else { return Ok(()) };
         let record: Record = ledger.get(self.name)?;
-        // An original that an earlier run set aside may be older than what is at home by now.
+        // An original that an earlier run set aside may by now be older than the copy on the new disk.
         let is_intact = |seen: &Seen| {
             seen.folder.phase == Phase::Moving
                 && (!seen.lives_at_home() || self.copied.contains_key(&seen.folder.path))
@@ -143,7 +143,8 @@ impl Relocation {
         Ok(())
     }
 
-    /// Whether what this run copied from `source` is still just that, at `place`.
+    /// Whether the tree at `place` still matches what this run copied from `source`. True if it copied
+    /// nothing from there.
     fn is_unchanged(&self, source: &Path, place: &Path) -> Result<bool> {
         let unchanged = |before: &Usage| Ok(tree::measure_inside(place)?.is_same_tree(before));
         self.copied.get(source).map_or(Ok(true), unchanged)
@@ -213,7 +214,8 @@ fn lacks(missing: &[String]) -> String {
     format!("Docker no longer lists {}", join(missing.iter().take(3), ", "))
 }
 
-/// They are made before the record, so that a missing one always means a missing disk.
+/// Creates each folder's home. This happens before the move is recorded, so a recorded home that is missing
+/// always means a missing disk.
 fn make_homes(record: &Record) -> Result<()> {
     if tree::find(&record.store)? == Found::Nothing {
         host::files::make_parent(&record.store)?;

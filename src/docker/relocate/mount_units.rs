@@ -75,7 +75,7 @@ pub fn guard(record: &Record, name: &str) -> Result<()> {
     for service in &record.services {
         changed |= systemd::write(&guard_file(service, name), &text)?;
     }
-    // An interrupted run may have written them and not told systemd.
+    // An interrupted run may have written these files without reloading systemd.
     if changed || record.stopped.is_some() { systemd::reload() } else { Ok(()) }
 }
 

@@ -12,7 +12,7 @@ use crate::{
 use anyhow::Result;
 use std::path::Path;
 
-/// `None` where there is no Docker.
+/// Returns where Docker keeps its data, or `None` if there is no Docker. Refuses if Docker is stopped.
 pub fn layout() -> Result<Option<Layout>> {
     let Some(engine) = Engine::connect(PATIENCE)? else {
         if systemd::is_running() && systemd::exists(super::daemon::DOCKER)? {

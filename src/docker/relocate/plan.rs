@@ -15,7 +15,7 @@ pub struct Record {
     pub folders: Vec<Folder>,
     /// The services that must not start unless the folders are mounted.
     pub services: Vec<String>,
-    /// Present from before Docker is stopped until it is seen to be whole again.
+    /// Set just before Docker is stopped, and cleared once it has been started again and its contents checked.
     pub stopped: Option<Stopped>,
 }
 
@@ -29,11 +29,11 @@ pub struct Folder {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
-    /// The original counts until it is aside; from then on the home does.
+    /// The original is the valid copy until it is renamed aside; from then on the home is.
     Moving,
-    /// The home counts, and whatever is aside is a leftover.
+    /// The home is the valid copy, and anything at the aside path is a leftover.
     Moved,
-    /// The aside counts, or the path once it is renamed back.
+    /// The move is being undone. The valid copy is at the aside path, or at the original path once renamed back.
     Returned,
 }
 
@@ -53,7 +53,8 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// Somebody may delete the aside by hand, once the mount is seen to work.
+    /// Whether the home is the valid copy. The mount unit also counts as evidence, because somebody may
+    /// delete the aside by hand once the mount works.
     pub fn lives_at_home(&self) -> bool {
         self.folder.phase == Phase::Moved
             || (self.folder.phase == Phase::Moving && (self.has_aside || self.has_unit))
@@ -72,7 +73,7 @@ pub enum Step {
 
     CopyBack(Folder),
     PutBack(Folder),
-    /// Frees the services from the mounts, and starts them if they were stopped.
+    /// Removes the services' dependency on the mounts, and starts the services if they were stopped.
     Release {
         starts_docker: bool,
     },

@@ -46,7 +46,7 @@ impl Relocation {
         Ok(Some(ledger.get::<Record>(self.name)?).filter(|record| !record.folders.is_empty()))
     }
 
-    /// `None` where there is no Docker.
+    /// Returns where Docker keeps its data, or `None` if there is no Docker. At boot, it starts Docker first.
     pub fn docker_layout(&self) -> Result<Option<Layout>> {
         if self.settings.before_docker && daemon::wake()? {
             self.woke_docker.set(true);

@@ -15,7 +15,7 @@ pub struct Hierarchy {
     mounts: Vec<Mount>,
 }
 
-/// From a process's own group up to the highest one that can be seen.
+/// The cgroups of one process, from its own group up to the highest one that can be seen.
 pub struct Groups {
     /// Its own group, as the kernel names it.
     pub name: PathBuf,
@@ -152,8 +152,9 @@ fn read(file: &Path) -> String {
     fs::read_to_string(file).unwrap_or_default()
 }
 
-/// What the kernel can drop. Shared memory and tmpfs count as cache and cannot be, so it is left
-/// out. Pages that were sent to swap stay charged, mapped by nobody, until something needs the room.
+/// Returns the bytes that the kernel can drop. Shared memory and tmpfs are left out: they count as cache but
+/// cannot be dropped. Pages already sent to swap are included: they stay charged, mapped by nobody, until
+/// something needs the room.
 fn reclaimable(stat: &str, is_v2: bool) -> u64 {
     let [cache, anonymous, in_use]: [&[&str]; 3] = match is_v2 {
         true => [

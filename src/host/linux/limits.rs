@@ -5,7 +5,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use procfs::{Current, Meminfo};
 use std::path::Path;
 
-/// `None` on a filesystem that makes them as it needs them.
+/// Returns the free inodes at `path`, or `None` on a filesystem that makes inodes as it needs them.
 pub fn free_inodes(path: &Path) -> Option<u64> {
     let stats = rustix::fs::statvfs(nearest_existing(path)).ok()?;
     (stats.f_files > 0).then_some(stats.f_favail)
@@ -16,13 +16,13 @@ pub fn commit_is_strict() -> bool {
     std::fs::read_to_string("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.trim() == "2")
 }
 
-/// What it would still grant then.
+/// Returns the bytes that the kernel would still grant under strict overcommit.
 pub fn commit_left() -> Option<u64> {
     let memory = Meminfo::current().ok()?;
     Some(memory.commit_limit?.saturating_sub(memory.committed_as))
 }
 
-/// Those of this process, which a build inherits: the flag of `ulimit`, and the bytes.
+/// Returns this process's size limits, which a build inherits, each as its `ulimit` flag and its bytes.
 pub fn inherited() -> Vec<(&'static str, u64)> {
     let limits = [("-v", Resource::RLIMIT_AS), ("-d", Resource::RLIMIT_DATA), ("-f", Resource::RLIMIT_FSIZE)];
     let in_force = |(flag, resource)| {

@@ -40,7 +40,7 @@ impl MemoryGauge {
 
 /// The whole machine's memory, whatever cgroup this process is in.
 pub fn machine_memory() -> Result<Memory> {
-    // With room to spare it is one read.
+    // The buffer is larger than the file, so the text arrives in one read.
     let mut text = String::with_capacity(4096);
     let read = File::open("/proc/meminfo").and_then(|mut file| file.read_to_string(&mut text));
     read.ok().and_then(|_| parse_meminfo(&text)).context("cannot read /proc/meminfo; is /proc mounted?")
@@ -74,7 +74,8 @@ pub fn memory() -> Result<Memory> {
     Ok(memory)
 }
 
-/// Pages that leave swap return to their owners' cgroups, so this one ignores ours.
+/// Returns the whole machine's available memory, for judging a swapoff. This process's cgroup is ignored,
+/// because pages that leave swap return to their owners' cgroups.
 pub fn host_available_memory() -> Result<u64> {
     Ok(machine_memory()?.available_bytes)
 }

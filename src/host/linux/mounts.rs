@@ -24,7 +24,7 @@ pub struct Mount {
     pub super_options: String,
 }
 
-/// In the order of mounting: a later one hides an earlier one at the same place.
+/// Returns every mount, in the order of mounting: a later one hides an earlier one at the same place.
 pub fn all() -> Result<Vec<Mount>> {
     Ok(parse(
         &std::fs::read("/proc/self/mountinfo").context("cannot read the mount table; is /proc mounted?")?,
@@ -81,7 +81,7 @@ pub fn mount_points() -> Result<Vec<PathBuf>> {
     Ok(all()?.into_iter().map(|mount| mount.point).collect())
 }
 
-/// Those of local disks. Network filesystems are left out everywhere: asking a dead one hangs.
+/// Returns the mount points of local disks. Network filesystems are left out, because asking a dead one hangs.
 pub fn local_mount_points() -> Result<Vec<PathBuf>> {
     Ok(all()?.into_iter().filter(Mount::is_local_disk).map(|mount| mount.point).collect())
 }

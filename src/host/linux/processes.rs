@@ -13,7 +13,7 @@ pub fn name(process: &Process) -> String {
     process.stat().map(|stat| stat.comm).unwrap_or_default()
 }
 
-/// Tells a live process from a later one with the same number.
+/// Returns a live process's start time, which tells it from a later process with the same PID.
 pub fn start_time(pid: u32) -> Option<u64> {
     let stat = Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
     (stat.state != 'Z').then_some(stat.starttime)
@@ -37,11 +37,11 @@ pub fn held_files(wanted: impl Fn(&std::path::Path) -> bool) -> Vec<Held> {
     for process in others() {
         // Kernel threads and, without privilege, other users' processes have nothing to read.
         let Ok(program) = process.exe() else { continue };
-        // A background deletion holds what it is deleting.
+        // Other buildprep processes are skipped, because a background deletion holds what it is deleting.
         if std::env::current_exe().is_ok_and(|own| own == program) {
             continue;
         }
-        // procfs panics on some names here, which any user can give a file.
+        // The file is parsed by hand because procfs panics on some names in it, which any user can give a file.
         let maps = std::fs::read(format!("/proc/{}/maps", process.pid)).unwrap_or_default();
         let mapped = maps.split(|byte| *byte == b'\n').filter_map(|line| {
             Some(PathBuf::from(OsStr::from_bytes(&line[line.iter().position(|byte| *byte == b'/')?..])))

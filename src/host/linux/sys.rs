@@ -77,7 +77,7 @@ pub fn lower_priority_of(thread: i32) {
     unsafe { libc::syscall(libc::SYS_ioprio_set, WHO_PROCESS, thread, BEST_EFFORT_7) };
 }
 
-/// Has the kernel send SIGCONT to `pid` when the other end of `pipe` closes. 0 is nobody.
+/// Has the kernel send SIGCONT to `pid` when the other end of `pipe` closes. A `pid` of 0 turns that off.
 pub fn continue_on_hangup(pipe: BorrowedFd, pid: i32) -> io::Result<()> {
     const F_SETSIG: i32 = 10;
     for (request, value) in [(libc::F_SETOWN, pid), (F_SETSIG, libc::SIGCONT), (libc::F_SETFL, libc::O_ASYNC)]
@@ -98,8 +98,8 @@ pub fn page_out(pidfd: BorrowedFd, range: &Range<u64>) -> io::Result<()> {
     })
 }
 
-/// Starts the child with `mask` as its blocked signals. Only it is made `nice`: a governor that
-/// had to queue behind the compilers would act too late.
+/// Starts the child with `mask` as its blocked signals. With `nice`, only the child's priority is lowered,
+/// because a governor that had to queue behind the compilers would act too late.
 pub fn before_build(command: &mut Command, mask: SigSet, nice: bool) {
     let prepare = move || {
         if nice {

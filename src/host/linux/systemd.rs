@@ -74,7 +74,7 @@ pub fn uninstall(unit: &str) -> Result<()> {
     reload()
 }
 
-/// A warning, if the disk was mounted by hand.
+/// Returns a warning if the disk was mounted by hand, and so will not be mounted at boot.
 pub fn unless_mounted_at_boot(disk: &Disk, consequence: &str) -> Result<Option<String>> {
     let is_known = disk.is_root() || !property(&mount_unit_name(&disk.mount)?, "FragmentPath")?.is_empty();
     Ok((!is_known).then(|| {

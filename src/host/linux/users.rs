@@ -96,7 +96,8 @@ pub fn require_trusted(folder: &Path, trust_shared: bool) -> Result<()> {
             let real = place.canonicalize().unwrap_or_default();
             refuse!("{} is a symlink; name the real folder, {}", place.display(), real.display());
         }
-        // The group's bit also stands for any ACL. A user's own group is theirs alone, by custom.
+        // The group's write bit also reflects any ACL. By custom, a user's own group has no other member, so
+        // the bit is allowed there.
         let others = if caller != 0 && (found.uid(), found.gid()) == (caller, group) { 0o002 } else { 0o022 };
         // In a sticky folder others cannot replace our entry, but could have made it first.
         let shared = found.mode() & others != 0 && !(sticky_is_enough && found.mode() & 0o1000 != 0);

@@ -32,11 +32,11 @@ pub fn local_mount_points() -> Result<Vec<PathBuf>> {
     let disks = Disks::new_with_refreshed_list_specifics(DiskRefreshKind::nothing())
         .context("cannot list the disks")?;
     let is_fixed = |top: &PathBuf| disks.iter().any(|disk| disk.mount_point() == top && !disk.is_removable());
-    // The list leaves out a volume that will not describe itself, and Windows' own must be there.
+    // sysinfo leaves out a volume whose details cannot be read, so the system drive is always included.
     Ok(mount_points()?.into_iter().filter(|top| is_fixed(top) || *top == system_root()).collect())
 }
 
-/// sysinfo's figures will not do: the path may be on a share, or under a quota.
+/// Asks Windows directly instead of using sysinfo, because the path may be on a share or under a quota.
 pub fn space(path: &Path) -> Result<Space> {
     let folder = nearest_existing(path).ancestors().find(|place| place.is_dir()).unwrap_or(path);
     let mut space = Space::default();

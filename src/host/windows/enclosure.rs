@@ -11,7 +11,7 @@ use windows_sys::Win32::System::JobObjects::*;
 const WHOLE_RATE: u32 = 10_000;
 
 pub(super) struct Enclosure {
-    /// On what its processes commit together.
+    /// The limit on the memory that the job's processes commit together.
     pub memory_limit: Option<u64>,
     cpu_rate: Option<u32>,
     members: Vec<u32>,
@@ -29,7 +29,8 @@ pub(super) static ENCLOSURE: LazyLock<Enclosure> = LazyLock::new(|| {
     }
 });
 
-/// The second word is a rate, a weight, or the least and the most rate in its two halves.
+/// Returns the job's cap on its CPU rate, if it has one. Depending on `flags`, `setting` is a rate, a weight,
+/// or the minimum and the maximum rate in its two halves.
 fn highest_rate([flags, setting]: [u32; 2]) -> Option<u32> {
     let has = |flag| flags & JOB_OBJECT_CPU_RATE_CONTROL_ENABLE != 0 && flags & flag != 0;
     match has(JOB_OBJECT_CPU_RATE_CONTROL_MIN_MAX_RATE) {

@@ -1,4 +1,4 @@
-//! One process, through a handle, which keeps its number from going to another.
+//! One process, held through a handle, which keeps its PID from being reused.
 #![allow(unsafe_code)]
 
 use super::sys::{check, check_status, owned};
@@ -17,7 +17,7 @@ unsafe extern "system" {
     fn NtResumeProcess(process: HANDLE) -> i32;
 }
 
-/// Windows counts suspensions. This holds one at most, and gives it back when it is dropped.
+/// An open process. Windows counts suspensions, so this holds at most one, and undoes it when dropped.
 pub struct Process {
     handle: OwnedHandle,
     is_suspended: bool,
@@ -38,7 +38,8 @@ impl Footprint {
 }
 
 impl Process {
-    /// Another user's process can still be measured.
+    /// Opens a process with the rights to govern it. If those are denied, as for another user's process, it
+    /// is opened only for measuring.
     pub fn open(pid: u32) -> Option<Self> {
         let to_measure = PROCESS_QUERY_LIMITED_INFORMATION;
         let to_govern = to_measure | PROCESS_SUSPEND_RESUME | PROCESS_SET_QUOTA | PROCESS_TERMINATE;

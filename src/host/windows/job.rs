@@ -87,12 +87,13 @@ impl Job {
         members(self.handle).into_iter().flatten().filter(|pid| *pid != std::process::id()).collect()
     }
 
-    /// `None` if it has ended, or its number has gone to a process outside the job.
+    /// Opens a member by its PID. Returns `None` if it has ended, or the PID has gone to a process outside the job.
     pub fn open(&self, member: u32) -> Option<Process> {
         Process::open(member).filter(|process| process.is_in(self.handle) && process.exit_code().is_none())
     }
 
-    /// Returns how many there were. Parents go first, so that none sees a child fail and goes on.
+    /// Terminates the other members, and returns how many there were. Parents go first, so that none sees a
+    /// child fail and carries on.
     pub fn end_members(&self) -> usize {
         let mut members: Vec<Process> = self.members().into_iter().filter_map(|pid| self.open(pid)).collect();
         members.sort_by_cached_key(Process::start_time);
@@ -100,7 +101,7 @@ impl Job {
         members.len()
     }
 
-    /// Returns early if a member has started or ended since the last call.
+    /// Waits for up to `longest`, and returns early if a member has started or ended since the last call.
     pub fn wait(&self, longest: Duration) {
         let take_message = |milliseconds| {
             let (mut kind, mut key, mut pid) = (0, 0, null_mut());
@@ -139,12 +140,12 @@ fn cpu_seconds(job: HANDLE) -> Option<f64> {
     Some((used.TotalUserTime + used.TotalKernelTime) as f64 / 1e7).filter(|seconds| *seconds > 0.0)
 }
 
-/// Only a job keeps count of what a process's children use.
+/// Puts this process in a new job, because only a job counts the CPU time of a process's children.
 pub fn start_counting_cpu_time() {
     IS_COUNTING.store(join_new_job().is_ok(), Relaxed);
 }
 
-/// That of this process and all that it has started since `start_counting_cpu_time`.
+/// Returns the CPU time of this process and all that it has started since `start_counting_cpu_time`.
 pub fn counted_cpu_seconds() -> Option<f64> {
     cpu_seconds(null_mut()).filter(|_| IS_COUNTING.load(Relaxed))
 }

@@ -16,7 +16,7 @@ pub(super) fn query<T: Default>(job: HANDLE, class: JOBOBJECTINFOCLASS) -> Optio
     check(unsafe { QueryInformationJobObject(job, class, buffer, size, null_mut()) }).ok().map(|()| answer)
 }
 
-/// Its processes, with those of the jobs inside it.
+/// Returns the PIDs in a job, including those in the jobs nested inside it.
 pub(super) fn members(job: HANDLE) -> Option<Vec<u32>> {
     // The first word holds two counts: how many there are, and how many are listed after it.
     let mut words = vec![0_u64; 16];

@@ -8,14 +8,14 @@ use windows_sys::Win32::System::{SystemInformation::*, Threading::*};
 
 const ALL_GROUPS: u16 = 0xffff;
 
-/// sysinfo knows no affinity, and counts only one group of up to 64 CPUs.
+/// Counts the usable CPUs through Win32, because sysinfo ignores affinity and counts only one group of up to 64.
 pub fn cpu() -> Cpu {
     let (mut own, mut system) = (0_usize, 0);
     // SAFETY: both pointers are to numbers of the right size.
     unsafe { GetProcessAffinityMask(GetCurrentProcess(), &mut own, &mut system) };
     // SAFETY: no pointers are involved.
     let all = unsafe { GetActiveProcessorCount(ALL_GROUPS) };
-    // A mask covers one group, so it counts only where it narrows them.
+    // An affinity mask covers only one processor group, so it is used only if it excludes some CPUs.
     let allowed = if own != system { own.count_ones() } else { all };
     Cpu { usable: allowed.min(ENCLOSURE.cpus_of(all)).max(1) }
 }
@@ -36,7 +36,7 @@ pub fn memory() -> Result<Memory> {
     })
 }
 
-/// The limit, and what is left of it. sysinfo tells the charge only once it is more than the RAM.
+/// Returns the commit limit and what is left of it. sysinfo reports the commit charge only once it exceeds the RAM.
 fn commit() -> std::io::Result<(u64, u64)> {
     let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: the structure gives its own length.

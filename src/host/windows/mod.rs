@@ -40,7 +40,9 @@ pub fn program_named(name: &OsStr, search_path: Option<impl AsRef<OsStr>>) -> Pa
     which::which_in(name, search_path, here).unwrap_or_else(|_| name.into())
 }
 
-/// Here a rename takes a right on the entry itself, which a private folder gives to no other user.
+/// Whether other users are unable to rename a private folder inside this folder. That always holds on
+/// Windows, where a rename needs a right on the entry itself, and a private folder gives that to no other
+/// user.
 pub fn keeps_its_names(_: &Path) -> bool {
     true
 }

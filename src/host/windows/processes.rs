@@ -6,7 +6,7 @@ use std::{
 };
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-/// Each call lists every process on the machine, whichever are asked for.
+/// Applies `read` to the processes in `which`. Each call lists every process on the machine, however few are wanted.
 fn survey<T>(
     which: ProcessesToUpdate,
     details: ProcessRefreshKind,
@@ -17,7 +17,7 @@ fn survey<T>(
     system.processes().values().filter_map(read).collect()
 }
 
-/// Tells a live process from a later one with the same number.
+/// Returns a live process's start time, which tells it from a later process with the same PID.
 pub fn start_time(pid: u32) -> Option<u64> {
     let which = ProcessesToUpdate::Some(&[Pid::from_u32(pid)]);
     survey(which, ProcessRefreshKind::nothing(), |process| Some(process.start_time())).pop()
@@ -29,7 +29,7 @@ pub fn plain_name(program: &Path) -> String {
     name.strip_suffix(".exe").unwrap_or(&name).to_owned()
 }
 
-/// The plain names of all that run now.
+/// Returns the `plain_name` of every running process.
 pub fn running_programs() -> Vec<String> {
     let name = |process: &sysinfo::Process| Some(plain_name(process.name().as_ref()));
     survey(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), name)
@@ -38,7 +38,7 @@ pub fn running_programs() -> Vec<String> {
 /// How a process was started. Any part is empty that cannot be read, or cannot be read yet.
 pub struct Launch {
     pub pid: u32,
-    /// Its plain name.
+    /// The program's name, as `plain_name` gives it.
     pub program: String,
     pub command: Vec<OsString>,
     pub folder: PathBuf,

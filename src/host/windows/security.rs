@@ -80,7 +80,8 @@ fn has_trusted_owner(path: &Path) -> bool {
     }
 }
 
-/// Windows keeps others out of buildprep's own folder; anywhere else the owner has to do.
+/// Whether a file can be trusted. Windows keeps other users out of buildprep's own folder; anywhere else,
+/// only the file's owner is checked.
 pub fn only_admin_can_write(path: &Path) -> bool {
     path.starts_with(super::drives::state_folder()) || has_trusted_owner(path)
 }

@@ -1,4 +1,4 @@
-//! What the calls into Win32 share, and those that fit nowhere else.
+//! Helpers that the calls into Win32 share, and the calls that fit in no other file.
 #![allow(unsafe_code)]
 
 use std::{
@@ -34,7 +34,7 @@ pub(super) fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// For the native calls, which return their own kind of error.
+/// Converts the NTSTATUS that a native call returns into an `io::Result`.
 pub(super) fn check_status(status: i32) -> io::Result<()> {
     // SAFETY: no pointers are involved.
     let error = || io::Error::from_raw_os_error(unsafe { RtlNtStatusToDosError(status) } as i32);
@@ -125,7 +125,7 @@ pub fn delete(file: &File) -> io::Result<()> {
     )
 }
 
-/// For the CPU and the disk alike.
+/// Lowers this process's priority for both the CPU and the disk.
 pub fn lower_priority() {
     // SAFETY: no pointers are involved.
     unsafe { SetPriorityClass(GetCurrentProcess(), PROCESS_MODE_BACKGROUND_BEGIN) };

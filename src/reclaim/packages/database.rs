@@ -21,7 +21,7 @@ pub struct Package {
     pub automatic: bool,
     /// Each need is met by any one of its alternatives.
     pub needs: Vec<Vec<Need>>,
-    /// Recommended or suggested, which keeps a package from being a leftover.
+    /// The packages that this one recommends or suggests. Being listed here keeps a package from counting as unused.
     pub likes: Vec<String>,
     pub provides: Vec<String>,
 }

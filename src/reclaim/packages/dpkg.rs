@@ -52,7 +52,7 @@ pub fn lock(system: &System) -> Result<File> {
     Ok(file)
 }
 
-/// The caller holds `lock`.
+/// Removes the packages in one call of dpkg. The caller must hold the lock that `lock` returns.
 pub fn remove(system: &System, packages: &[Package], skip_flushes: bool) -> Result<()> {
     let mut dpkg = command::system("dpkg")?;
     dpkg.env("DPKG_FRONTEND_LOCKED", "1").env("DEBIAN_FRONTEND", "noninteractive");

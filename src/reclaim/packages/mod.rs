@@ -20,7 +20,7 @@ use std::{collections::HashSet, fmt, path::PathBuf};
 #[derive(Default)]
 pub struct Removal {
     packages: Vec<Package>,
-    /// Otherwise it holds only what `--package` names, and what goes with that.
+    /// Whether groups' packages are included. If not, this holds only what `--package` names and what goes with it.
     pub includes_groups: bool,
 }
 
@@ -88,7 +88,7 @@ impl Scope {
         kept.extend(self.catalogue.protected_packages.iter().cloned());
         let needed = patterns_of(&self.catalogue.all().filter(|(_, group)| group.needed).collect::<Vec<_>>());
         let mut protected = those(&|package| package.vital || package.matches(&kept));
-        // On a lasting machine, what somebody installed on purpose goes only if it is named.
+        // On a machine that outlives the job, a manually installed package goes only if it is named.
         protected.extend(
             those(&|package| {
                 package.matches(&needed) || (!self.permissions.remove_manual_packages && !package.automatic)

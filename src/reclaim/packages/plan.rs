@@ -15,7 +15,7 @@ pub struct Choice {
 pub struct Graph {
     /// For each package and each of its needs, the installed packages that meet it.
     needs: Vec<Vec<Vec<usize>>>,
-    /// All that each package could be using: any alternative, and what it merely likes.
+    /// For each package, all that it could be using: every alternative, and what it recommends or suggests.
     uses: Vec<Vec<usize>>,
     automatic: Vec<bool>,
 }
@@ -67,7 +67,7 @@ impl Graph {
                 None => choice.remove = trial,
             }
         }
-        // What was a leftover already is not ours to take, and neither is anything that it uses.
+        // A package that was already unused before this removal stays, and so does everything that it uses.
         let is_root = |package: &usize| !self.automatic[*package] || protected.contains(package);
         let before = self.reachable((0..self.needs.len()).filter(is_root), &Set::new());
         let roots = (0..self.needs.len()).filter(|package| is_root(package) || !before.contains(package));

@@ -48,7 +48,7 @@ fn make(path: &Path, length: u64, label: &str, fill: &dyn Fn(&File) -> std::io::
         OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC,
         Mode::RUSR | Mode::WUSR,
     )?);
-    // btrfs takes this only while the file is empty; other filesystems have no use for it.
+    // btrfs accepts the no-copy-on-write flag only while the file is empty; other filesystems do not need it.
     if let Ok(flags) = fs::ioctl_getflags(&file) {
         let _ = fs::ioctl_setflags(&file, flags.difference(IFlags::COMPRESSED) | IFlags::NOCOW);
     }
@@ -109,7 +109,8 @@ pub fn swapon(path: &Path, priority: Option<u16>) -> Result<()> {
 pub fn delete(path: &Path) -> Result<()> {
     let (folder, name) = tree::open_parent(path)?;
     absent_is_none(fs::unlinkat(&folder, name, AtFlags::empty()))?;
-    // Durable before the ledger forgets the file, and its blocks free before the next is made.
+    // The deletion must be durable before the ledger forgets the file, and the blocks must be free before the
+    // next file is made.
     fs::fsync(folder)?;
     tree::settle(&crate::host::disk_of(path)?);
     Ok(())

@@ -8,7 +8,7 @@ const LAST_PAGE_AT: usize = 1028;
 const UUID_AT: usize = 1036;
 const LABEL_AT: usize = 1052;
 
-/// Marks an area as ours, in case its name is ever given to another file.
+/// The label that marks a swap area as buildprep's, in case its path is ever given to another file.
 pub const OUR_LABEL: &str = "buildprep";
 
 pub fn page_size() -> u64 {

@@ -57,7 +57,7 @@ pub fn changes(ledger: &Ledger) -> Result<Vec<Change>> {
 }
 
 struct SwapFiles {
-    /// `None` undoes.
+    /// The wanted swap, or `None` to undo it.
     settings: Option<SwapSettings>,
     permissions: Permissions,
 }
@@ -155,7 +155,7 @@ impl Resource for SwapFiles {
     }
 }
 
-/// Spelled as /proc/swaps will spell it.
+/// Returns the swap file that `--path` means, spelled as /proc/swaps will spell it.
 fn wanted_file(path: &Path) -> Result<PathBuf> {
     let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
     files::resolved(&if is_folder { path.join(FILE_NAME) } else { path.into() })

@@ -45,7 +45,7 @@ pub struct Facts {
     pub places: Vec<(PathBuf, Disk)>,
     /// Our files that are not where `--path` wants them.
     pub misplaced: Vec<PathBuf>,
-    /// Others' files that the boot turns on, and so would miss.
+    /// The files named in /etc/fstab. The next boot would miss them, so `--replace` does not delete them.
     pub in_fstab: Vec<PathBuf>,
     pub available_memory: u64,
 }
@@ -59,7 +59,7 @@ pub enum Step {
     Activate {
         path: PathBuf,
     },
-    /// Turns off and deletes one of ours, as far as it still exists.
+    /// Turns off and deletes one of buildprep's swap files, or whatever is left of it.
     Remove {
         path: PathBuf,
     },
@@ -101,7 +101,7 @@ pub fn plan(settings: &SwapSettings, facts: &Facts) -> Result<Plan<Step>> {
         if settings.replace.is_on() { 0 } else { facts.others().map(|area| area.size_bytes).sum() };
     let mut missing = settings.bytes().saturating_sub(counted);
 
-    // Growing adds a file, which spares a swapoff. Of ours, keep those that fit, active ones first.
+    // Growing adds a file, which avoids a swapoff. Keep those of buildprep's files that fit, active ones first.
     let active = facts.record.files.iter().filter_map(|path| Some((path, facts.area(path)?.size_bytes)));
     let mut kept = Vec::new();
     for (path, size) in active.chain(facts.dormant.iter().map(|(path, size, _)| (path, *size))) {
@@ -168,7 +168,8 @@ pub fn plan_undo(facts: &Facts) -> Result<Plan<Step>> {
     Ok(Plan::of(restores.chain(facts.record.files.iter().map(|path| Step::Remove { path: path.clone() }))))
 }
 
-/// A second disk if one has room, since the build needs the root disk; else the roomiest.
+/// Chooses the path of a new swap file. A second disk with room is preferred, since the build needs the root
+/// disk; otherwise the disk with the most room is used.
 fn place(
     settings: &SwapSettings,
     facts: &Facts,
@@ -220,7 +221,9 @@ fn unfit(disk: &Disk) -> Option<String> {
     Some(format!("its filesystem, {}, {why}", disk.filesystem))
 }
 
-/// The kernel reads an area back into memory, from where pages can move on to other swap.
+/// Refuses to turn off areas that hold more than memory and the remaining swap can take. The kernel reads an
+/// area back into memory, from where pages can move on to other swap. `arriving` is the swap, in bytes, that
+/// comes up first.
 pub fn check_swapoff(leaving: &[&SwapArea], facts: &Facts, arriving: u64) -> Result<()> {
     let staying = facts.areas.iter().filter(|area| area.kind != SwapKind::Zram && !leaving.contains(area));
     let other_swap =

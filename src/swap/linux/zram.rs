@@ -14,7 +14,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Above any disk's, so that the faster swap fills first.
+/// This priority is above that of swap on disk, so the faster zram fills first.
 const PRIORITY: u16 = 100;
 
 pub struct Zram(pub SwapSettings);
@@ -22,7 +22,7 @@ pub struct Zram(pub SwapSettings);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Device {
     number: u32,
-    /// After a reboot the same number may be somebody else's.
+    /// The boot in which the device was made. After a reboot, the same number may be somebody else's device.
     boot_id: String,
 }
 

@@ -25,7 +25,7 @@ trait Kernel {
 
 struct Pagefiles<K> {
     kernel: K,
-    /// `None` undoes.
+    /// The wanted swap, or `None` to undo it.
     settings: Option<SwapSettings>,
 }
 

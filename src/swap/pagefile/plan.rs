@@ -44,7 +44,7 @@ pub struct Machine {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub drive: char,
-    /// That much of the file is somebody else's.
+    /// The pagefile's size before buildprep grew it. That much of the file is not buildprep's.
     pub size_before: u64,
     /// The total that was last asked for.
     pub total: u64,
@@ -96,7 +96,7 @@ impl Machine {
 }
 
 impl Record {
-    /// A reboot ends a pagefile that is not in the setting.
+    /// Whether the recorded change still applies. A pagefile that is not in the boot setting ends at a reboot.
     pub fn is_in_force(&self, machine: &Machine) -> bool {
         self.setting_before.is_some() || machine.pagefile_on(self.drive).size > self.size_before
     }
@@ -188,7 +188,8 @@ fn choose<'a>(
         ),
         (named, ours) => named.or(ours),
     };
-    // Paging then competes with neither the system's own I/O nor its space.
+    // Prefer a drive whose pagefile is large enough already, and then a non-system drive with room, where
+    // paging competes with neither the system's own I/O nor its space.
     let merit = |drive: &&Drive| {
         let spare = i128::from(drive.free + drive.pagefile.size)
             - i128::from(share(drive) + settings.floor_on(drive.is_system));
@@ -233,8 +234,8 @@ fn check_room(settings: &SwapSettings, drive: &Drive, minimum: u64) -> Result<()
     Err(Failure::Shortage { message, disk, missing }.into())
 }
 
-/// The setting's lines for other drives. `?:` cannot stand beside a named drive, so it becomes a
-/// system-managed line for each file that it gave.
+/// Returns the boot setting's lines for the drives other than `ours`. The automatic `?:` line cannot stand
+/// beside a named drive, so it becomes one system-managed line for each pagefile that it produced.
 fn others_in(setting: &[String], machine: &Machine, ours: char) -> Vec<String> {
     let letter = |line: &String| line.trim_start().chars().next().map(|letter| letter.to_ascii_uppercase());
     let mut lines: Vec<String> = setting

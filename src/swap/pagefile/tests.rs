@@ -14,7 +14,7 @@ const MANAGED: Pagefile = Pagefile { size: 1792 * MIB, minimum: 1792 * MIB, maxi
 #[derive(Clone)]
 struct Model {
     machine: Rc<RefCell<Machine>>,
-    /// Answers with this status, and does nothing.
+    /// If set, `create` returns this status and does nothing.
     fault: Option<u32>,
     state: Rc<tempfile::TempDir>,
 }
@@ -115,7 +115,8 @@ fn uses_a_second_drive_that_has_room_and_otherwise_the_first() {
     }
 }
 
-/// al-cheb/configure-pagefile-action, report 18.
+/// Guards against an unexplained failure when the pagefile does not fit on its drive
+/// (al-cheb/configure-pagefile-action, report 18).
 #[test]
 fn a_size_beyond_the_drive_is_refused_with_the_figures() {
     let error =

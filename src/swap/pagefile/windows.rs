@@ -1,4 +1,4 @@
-//! The real kernel.
+//! The `Kernel` implementation that calls Windows itself.
 
 use super::{
     Kernel, NAME, Pagefiles,

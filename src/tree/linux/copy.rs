@@ -35,8 +35,8 @@ pub fn copy(from: &OwnedFd, to: &OwnedFd, path: &Path, done: &AtomicU64) -> Resu
         let _ = fs::fremovexattr(to, acl);
     }
     fs::fchmod(to, Mode::RWXU)?;
-    // Holds one more name for each file that has several, so that the others can be linked to it
-    // from any depth. The original has no entry of this name.
+    // This temporary folder holds one more name for each file that has several hard links, so that the other
+    // names can be linked to it from any depth. The original has no entry of this name.
     let links = &format!(".buildprep-links-{}", std::time::UNIX_EPOCH.elapsed()?.as_nanos());
     fs::mkdirat(to, links, Mode::RWXU)?;
 
@@ -194,13 +194,14 @@ fn copy_attributes(
     get: impl Fn(&[u8], &mut [u8]) -> rustix::io::Result<usize>,
     set: impl Fn(&[u8], &[u8]) -> rustix::io::Result<()>,
 ) -> io::Result<()> {
-    // Most files have none. Any name overflows one byte, whereas rustix answers 0 for no room at all.
+    // Most files have no attributes, so check cheaply first. The buffer is one byte long because any name
+    // overflows that, whereas rustix answers 0 for an empty buffer.
     if matches!(list(&mut [0]), Ok(0) | Err(Errno::NOTSUP)) {
         return Ok(());
     }
     let (mut names, mut value) = (vec![0; LARGEST_ATTRIBUTE], vec![0; LARGEST_ATTRIBUTE]);
     let length = list(&mut names)?;
-    // Those that describe one filesystem's storage mean nothing on another.
+    // Attributes that describe one filesystem's storage mean nothing on another.
     let portable =
         |name: &&[u8]| !name.is_empty() && !name.starts_with(b"btrfs.") && !name.starts_with(b"trusted.SGI_");
     for name in names[..length].split(|byte| *byte == 0).filter(portable) {

@@ -16,7 +16,7 @@ use std::{
     },
 };
 
-/// What can be seen of the entries. Folders that this user may not read count as empty.
+/// Measures the entries and all that is inside them. Folders that this user may not read count as empty.
 pub fn measure(paths: &[PathBuf]) -> Result<Usage> {
     total(walk::entries(paths)?)
 }

@@ -36,7 +36,7 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     Ok(fs::renameat_with(source, old, target, new, fs::RenameFlags::NOREPLACE)?)
 }
 
-/// For work that mostly waits for the disk.
+/// Runs `work` on the items in parallel, with enough threads for work that mostly waits for the disk.
 pub fn each_at_once<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
     super::queue::run(items.iter().collect(), walk::threads(), |item, _| work(item));
 }

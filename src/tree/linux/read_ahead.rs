@@ -17,8 +17,9 @@ use std::{
 
 const EXT4_MAGIC: fs::FsWord = 0xEF53;
 const WINDOW: u64 = 256 * KIB;
-/// A window's bytes take about as long as this many small requests. Waiting for that many folders
-/// in it keeps the waste small where they are scattered.
+/// A window, which is `WINDOW` bytes of the disk, takes about as long to fetch as this many small requests.
+/// It is fetched only once that many of its folders are visited, which keeps the waste small where folders
+/// are scattered.
 const VISITS_WORTH_A_WINDOW: u64 = 8;
 
 pub struct ReadAhead {
@@ -65,7 +66,7 @@ struct Windows(Vec<AtomicU64>);
 
 impl Windows {
     fn new() -> Self {
-        // A prime, since ext4 starts its runs of folders at multiples of a power of two.
+        // The number of slots is prime, since ext4 starts its runs of folders at multiples of a power of two.
         Self((0..1021).map(|_| AtomicU64::new(0)).collect())
     }
 

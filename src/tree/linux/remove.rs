@@ -47,8 +47,8 @@ fn until_gone(tasks: impl Fn() -> Result<Vec<Task<()>>>, done: &AtomicU64, freed
 struct Remover<'a> {
     done: &'a AtomicU64,
     freed: &'a AtomicU64,
-    /// Each open level costs a descriptor, so a folder below this is moved to the top of its
-    /// tree for the next pass. That leaves no limit on depth.
+    /// The greatest depth to descend to. Each open level costs a descriptor, so a deeper folder is moved to
+    /// the top of its tree for the next pass. A tree of any depth can therefore be deleted.
     deepest: usize,
     lifted: AtomicBool,
     unfinished: AtomicBool,

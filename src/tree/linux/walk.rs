@@ -20,12 +20,13 @@ use std::{
     sync::Arc,
 };
 
-/// Names taken from a folder at a time: enough to sort usefully, few enough to hold 64 times over.
+/// How many names are taken from a folder at a time: enough to sort usefully, and few enough that each of 64
+/// threads can hold a batch.
 const BATCH: usize = 4096;
 
 pub struct Folder<T> {
     pub handle: OwnedFd,
-    /// For a folder that the walk starts in, its whole path, which only messages use.
+    /// The folder's name. For a folder that the walk starts in, this is its whole path, which only messages use.
     pub name: CString,
     pub parent: Option<Arc<Folder<T>>>,
     /// 0 for a folder that the walk starts in.
@@ -38,7 +39,7 @@ pub trait Visitor: Sync {
     type Data: Send + Sync;
     const ACTION: &'static str;
 
-    /// `None` passes the folder over.
+    /// Called when a folder is opened. Returns the data to keep for it, or `None` to skip the folder.
     fn enter(
         &self,
         parent: &Folder<Self::Data>,
@@ -181,7 +182,8 @@ impl<V: Visitor> Walk<'_, V> {
         }
     }
 
-    /// Whoever lets go of a folder last leaves it. A loop, since trees can be deeper than stacks.
+    /// Drops one reference to a folder. The thread that drops the last one calls `leave`, and then releases
+    /// the parent. This loops instead of recursing, since a tree can be deeper than the stack allows.
     fn release(&self, mut folder: Arc<Folder<V::Data>>) {
         while let Some(mut finished) = Arc::into_inner(folder) {
             let Some(parent) = finished.parent.take() else { return };

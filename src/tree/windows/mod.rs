@@ -67,7 +67,7 @@ fn remove_chosen(
     })
 }
 
-/// What can be seen of the entries. Folders that this user may not read count as empty.
+/// Measures the entries and all that is inside them. Folders that this user may not read count as empty.
 pub fn measure(paths: &[PathBuf]) -> Result<Usage> {
     let [bytes, entries] = [0; 2].map(AtomicU64::new);
     walk(paths, Purpose::Measure, &|_, found| {

@@ -30,7 +30,8 @@ type Visit<'a> = &'a (dyn Fn(&File, &Metadata) -> io::Result<()> + Sync);
 
 struct Folder {
     handle: File,
-    /// For messages and for listing: a wrong list would only name entries that are not there.
+    /// Used only for messages and for listing. Entries are opened through `handle`, so a listing of the wrong
+    /// folder would only name entries that are not there.
     path: PathBuf,
     /// `None` for a folder that the walk starts in, which is not visited.
     parent: Option<Arc<Folder>>,
@@ -39,7 +40,7 @@ struct Folder {
 struct Entry {
     parent: Arc<Folder>,
     name: OsString,
-    /// Worth trying to enter.
+    /// Whether the entry looked like a folder, and so is worth trying to enter.
     is_folder: bool,
 }
 
@@ -98,7 +99,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn perform(&self, Entry { parent, name, is_folder }: Entry, queue: &Queue<Entry>) {
         let path = parent.path.join(&name);
-        // With the right to delete it, this handle would stop the folder from being listed.
+        // The handle is opened without the right to delete, which would stop the folder from being listed.
         let opened =
             is_folder.then(|| sys::open_in(&parent.handle, &name, FILE_READ_ATTRIBUTES).ok()).flatten();
         match opened.filter(|handle| handle.metadata().is_ok_and(|found| self::is_folder(&found))) {
@@ -121,7 +122,9 @@ impl Walk<'_> {
         self.check(opened.and_then(|handle| (self.visitor)(&handle, &handle.metadata()?)), path);
     }
 
-    /// Whoever lets go of a folder last visits it. A loop, since trees can be deeper than stacks.
+    /// Drops one reference to a folder. The thread that drops the last one visits the folder, and then
+    /// releases the parent. This loops instead of recursing, since a tree can be deeper than the stack
+    /// allows.
     fn release(&self, mut folder: Arc<Folder>) {
         while let Some(Folder { handle, path, parent: Some(parent) }) = Arc::into_inner(folder) {
             drop(handle);
