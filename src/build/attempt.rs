@@ -23,10 +23,10 @@ use std::{
 
 const THREADS_SINCE: Version = Version(11, 2);
 
-/// What the build's compiles are meant to be.
+/// What the build is meant to compile for, and with which tools.
 #[derive(Default)]
 pub struct Intent {
-    /// The GPUs that the result is for, and the list that the project is given for them.
+    /// `wanted` holds the GPUs that the result is for. `announced` is the list that the project is given for them.
     pub wanted: Vec<Arch>,
     pub announced: Vec<Arch>,
     pub trim: Option<Trim>,
@@ -56,7 +56,7 @@ pub struct Caching {
 }
 
 pub enum End {
-    /// As the build's own command ended.
+    /// `run` ends with the same status as the build's own command.
     Like(ExitStatus),
     ShareDone,
     Unfinished,
@@ -74,7 +74,7 @@ pub fn attempt(
     let is_shard = caching.is_some_and(|caching| caching.shard.is_some());
     let mut carried = None;
     if let Some((caching, store)) = caching.zip(store.as_ref()) {
-        // Each machine's default profile is its own, and shards that went by it would overlap.
+        // The default profile differs from machine to machine, so shards that divided the build by it would overlap.
         let own = own_profile.clone().filter(|_| caching.has_named_profile || !is_shard);
         let copy = carried.insert(CarriedProfile::open(store, own, &build.project, is_shard)?);
         build.profile = Some(copy.path());
@@ -148,7 +148,7 @@ fn toolkit_archs(intent: &Intent) -> Vec<Arch> {
 fn orders(build: &Build, plan: &Plan, intent: &Intent, caching: Option<&Caching>) -> Option<Orders> {
     let (shard, ends_at) = caching.map_or((None, None), |caching| (caching.shard, caching.ends_at));
     let profile = build.profile.as_deref().filter(|_| shard.is_some() || ends_at.is_some());
-    // On Windows only the wrapper can put a low estimate right.
+    // Windows cannot redo a stage, so the wrapper is needed to repeat a compile that was refused memory.
     let repeats = cfg!(windows)
         && plan.reason_for_fixed_count.is_none()
         && intent.toolkit.as_ref().is_some_and(|toolkit| toolkit.nvcc.is_some());
@@ -168,7 +168,8 @@ fn orders(build: &Build, plan: &Plan, intent: &Intent, caching: Option<&Caching>
     })
 }
 
-/// A build that lacks some objects fails at its link, and that is no fault.
+/// Decides how `run` ends. If objects were left out for a shard or a deadline, the link is expected to
+/// fail, and that does not count as a failed build.
 fn conclude(status: ExitStatus, is_late: bool, caching: &Caching, tally: &Tally, report: &mut Report) -> End {
     let was_stopped = report.status == "cancelled";
     let is_really_over = if was_stopped { !is_late } else { tally.failed > 0 };

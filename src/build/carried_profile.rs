@@ -1,7 +1,7 @@
 //! The profile that a cache carries.
 //!
-//! Shards divide a build by the profile, so no shard may change what another will read. What a
-//! shard learns waits as a lesson, until a whole build takes it into the profile.
+//! Shards divide a build by the profile, so no shard may change what another will read. What a shard learns is kept in
+//! a separate file, called a lesson, until an unsharded build merges it into the profile.
 
 use crate::{
     cache::{Shelf, Store},
@@ -14,12 +14,12 @@ use tempfile::TempDir;
 pub struct CarriedProfile {
     folder: TempDir,
     shelf: Shelf,
-    /// The cache's files that the copy holds all of.
+    /// The cache's files that were merged into this copy, and can be deleted once the copy is stored.
     replaces: Vec<PathBuf>,
 }
 
 impl CarriedProfile {
-    /// Makes a copy for this run to read and write. It also holds what is in `own`, which wins.
+    /// Copies the cache's profile for this run to read and write. The user's profile `own` is merged in last, and wins.
     pub fn open(store: &Store, own: Option<PathBuf>, project: &str, is_shard: bool) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("buildprep-").tempdir()?;
         let (shelf, lessons) =

@@ -19,14 +19,14 @@ const TOOL_CACHES: &[&str] =
 pub struct Build {
     pub command: Vec<OsString>,
     pub variables: Vec<(String, String)>,
-    /// Those of them that belong in the report.
+    /// The subset of `variables` that belongs in the report.
     pub shown_variables: Vec<(String, String)>,
     pub project: String,
     /// What a compile is taken to need until more is known.
     pub compile_memory: u64,
     pub memory_cap: Option<u64>,
     pub cpus: Option<u32>,
-    /// Where what is learned is kept.
+    /// The file that keeps what is learned about each compile's memory and time.
     pub profile: Option<PathBuf>,
     pub nice: bool,
     pub progress: Progress,
@@ -36,7 +36,7 @@ pub struct Build {
     pub ends_at: Option<Instant>,
 }
 
-/// Is told what the build does, as it happens.
+/// An observer that is told what the build does, as it happens.
 pub trait Onlooker {
     fn event(&mut self, event: &Event);
     /// `command` is nvcc's whole command line.
@@ -71,14 +71,14 @@ impl Build {
             .map_err(|cause| NotStarted { program: self.command[0].to_string_lossy().into_owned(), cause })
     }
 
-    /// An outer `run` shows the progress of all that is below it.
+    /// Starts recording the report. An inner `run` shows no progress, since the outer one shows it for both.
     pub(super) fn recorder(&self, is_inner_run: bool) -> Recorder {
         let progress = if is_inner_run { Progress::None } else { self.progress };
         let words = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         Recorder::start(words, &self.project, &self.shown_variables, self.folders()).showing(progress)
     }
 
-    /// Those that it is likely to write to, the working folder first.
+    /// The folders that the build is likely to write to, with the working folder first.
     fn folders(&self) -> Vec<(Use, PathBuf)> {
         let named = |name: &str| {
             let own = self.variables.iter().rfind(|(other, _)| other == name);

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-/// For the build to obey its signal, and for the cache and the reports to be written.
+/// The most time that is kept back from a deadline, for the build to stop and the cache and reports to be written.
 const LONGEST_MARGIN: Duration = Duration::from_secs(15);
 
 /// What a deadline counts from.
@@ -55,7 +55,8 @@ pub fn end(start: Start, limit: Duration) -> Result<SystemTime> {
 
 fn job_start() -> Option<SystemTime> {
     let of_gitlab = || humantime::parse_rfc3339_weak(&caller::var("CI_JOB_STARTED_AT")?).ok();
-    // GitHub's runner empties its temporary folder for each job, and makes this one in it before the first step.
+    // GitHub's runner empties its temporary folder for each job, and creates the event file's folder in
+    // it before the first step. That folder's creation time is therefore the job's start.
     let of_github = || caller::path("GITHUB_EVENT_PATH")?.parent()?.metadata().ok()?.created().ok();
     of_gitlab().or_else(of_github)
 }

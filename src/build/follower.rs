@@ -61,7 +61,7 @@ impl Onlooker for Follower {
     fn event(&mut self, event: &Event) {
         match event {
             Event::Looked(_) => self.catch_up(),
-            // In a container, or on Windows, only the stages tell.
+            // Where nvcc's command line is not seen, as in a container, only cicc's stages show the targets.
             Event::Ended(stage) if !self.knows_command_lines && stage.stage == "cicc" => {
                 let (source, arch) = stage.file.rsplit_once(' ').unwrap_or((&stage.file, ""));
                 if !CommandLine::is_probe_file(source) {
@@ -73,7 +73,7 @@ impl Onlooker for Follower {
     }
 
     fn nvcc_started(&mut self, command: &[OsString]) {
-        // A script called nvcc shows its shell first, and its arguments may yet be changed.
+        // Skip a script that is named nvcc: its command line starts with its shell, and it may change the arguments.
         let Some((_, arguments)) =
             command.split_first().filter(|(program, _)| Path::new(program).ends_with("nvcc"))
         else {

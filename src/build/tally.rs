@@ -14,11 +14,11 @@ pub struct Tally {
     pub failed: u32,
     pub repeated: u32,
     pub for_other_shards: u32,
-    /// The seconds that each compile was expected to take, for which there was no time.
+    /// One item for each compile that the deadline left no time for: its expected seconds, if they are known.
     pub without_time: Vec<Option<f64>>,
-    /// The compiles in each ninja file.
+    /// The number of CUDA compiles in each folder's ninja file.
     planned: BTreeMap<PathBuf, u32>,
-    /// Links that stand where objects were left out.
+    /// The paths of objects that were left for another run. On Unix each now holds a dangling symlink.
     pub left_out: Vec<PathBuf>,
     pub not_stored: u32,
 }

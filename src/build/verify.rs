@@ -1,4 +1,4 @@
-//! Holds what nvcc really compiled against what was asked for, and speaks as soon as it knows.
+//! Compares what nvcc really compiled with what was asked for, and warns as soon as they are known to differ.
 
 use crate::{
     cuda::arch::{Arch, Variant, normalise},
@@ -6,7 +6,7 @@ use crate::{
 };
 use std::collections::BTreeSet;
 
-/// Some projects compile each file for one GPU, so a GPU is missed only once this many files lack it.
+/// Some projects compile each file for one GPU, so a GPU is reported missing only once this many files lack it.
 const FILES_BEFORE_DOUBT: usize = 3;
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Verifier {
                 || self.wanted.iter().any(|wanted| arch.serves(wanted.capability) || is_later(wanted))
         };
         let extra = normalise(archs.iter().filter(|arch| !is_asked_for(arch)).copied());
-        // A file keeps one target whatever the list, or it would not compile.
+        // Trimming leaves each file at least one target, even an unwanted one, or the file would not compile.
         let is_its_last = self.is_enforced && extra.len() == 1 && normalise(archs.iter().copied()).len() == 1;
         if self.wanted.is_empty()
             || extra.is_empty()
@@ -94,7 +94,7 @@ impl Verifier {
         format!("`--arch {} --arch-policy force` adds what is missing", join(&self.wanted, ","))
     }
 
-    /// For a build that has succeeded.
+    /// The warning to give after a successful build, if its result will not run on one of the wanted GPUs.
     pub fn last_warning(&self) -> Option<String> {
         let (unserved, built) = (self.unserved(), join(&self.built, " "));
         (!unserved.is_empty()).then(|| {

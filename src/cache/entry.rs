@@ -20,7 +20,7 @@ pub struct Entry {
 
 #[derive(Serialize, Deserialize)]
 struct Header {
-    /// The whole key, so that a file under another's name is not taken for it.
+    /// The whole key, so that a file which has been given another entry's name is not taken for that entry.
     key: String,
     /// BLAKE3 of all that follows this line.
     digest: String,
@@ -38,7 +38,7 @@ impl Entry {
         Self { object, messages, paths }
     }
 
-    /// The two streams, as a compile of the files at these `paths` would have written them.
+    /// nvcc's stdout and stderr, as a compile of the files at these `paths` would have written them.
     pub fn messages_for(&self, paths: &[String]) -> [Vec<u8>; 2] {
         self.messages.each_ref().map(|text| {
             let (mut rest, mut moved) = (text.as_slice(), Vec::new());
@@ -82,7 +82,7 @@ impl Entry {
         Ok(packed.finish()?)
     }
 
-    /// `None` if it is damaged in any way.
+    /// Reads an entry back. Returns `None` if it is damaged in any way, or belongs to another key.
     pub(super) fn unpack(packed: impl Read, key: &str) -> Option<Self> {
         let mut bytes = Vec::new();
         GzDecoder::new(packed).take(LARGEST).read_to_end(&mut bytes).ok()?;

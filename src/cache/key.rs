@@ -5,9 +5,9 @@ use std::{fs::File, path::Path};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Key {
-    /// Of the tools, the flags and the source. Entries that share it differ only in their headers.
+    /// The digest of the tools, the flags and the source. Entries that share it differ only in their headers.
     pub recipe: Hash,
-    /// Of the recipe and every header.
+    /// The digest of the recipe and every header.
     pub whole: Hash,
 }
 
@@ -15,7 +15,7 @@ pub struct Key {
 pub struct Ingredients(Hasher);
 
 impl Ingredients {
-    /// Each goes in with its length, so that `ab`, `c` differs from `a`, `bc`.
+    /// Hashes `bytes` after their length, so that adding `ab`, `c` differs from adding `a`, `bc`.
     pub fn add(&mut self, bytes: impl AsRef<[u8]>) {
         self.0.update(&(bytes.as_ref().len() as u64).to_le_bytes()).update(bytes.as_ref());
     }

@@ -1,14 +1,14 @@
-//! Deals a build's compiles out among machines. Each deals for itself, and all reach the same hands.
+//! Divides a build's compiles among machines. Each machine works the division out alone, and all get the same one.
 
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, fmt, str::FromStr};
 
-/// GitHub's largest matrix.
+/// The most jobs that a GitHub Actions matrix can have.
 const MOST_SHARDS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
-    /// From 1.
+    /// Which shard this is, counted from 1.
     number: usize,
     of: usize,
 }
@@ -49,7 +49,7 @@ impl Shard {
         deal(pieces, self.of)[which] == self.number - 1
     }
 
-    /// For a compile of which nothing is known, nor of the others.
+    /// Whether this shard takes a compile, by a hash of its name. Used when it is in no known list of compiles.
     pub fn takes_by_name(self, name: &str) -> bool {
         scatter(name) % self.of == self.number - 1
     }
@@ -60,24 +60,24 @@ fn scatter(name: &str) -> usize {
     digest.as_bytes()[..3].iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte))
 }
 
-/// The hand of each piece.
+/// Returns the shard of each piece, counted from 0. As in dealing cards, a shard's share is called its hand.
 fn deal(pieces: &[Piece], hands: usize) -> Vec<usize> {
     let timed: Vec<u64> = pieces.iter().filter_map(|piece| Some((piece.seconds? * 1e3) as u64 + 1)).collect();
     let usual = timed.iter().sum::<u64>().checked_div(timed.len() as u64);
     let weight =
         |at: usize| pieces[at].seconds.map(|seconds| (seconds * 1e3) as u64 + 1).or(usual).unwrap_or(1);
-    // Generated kernels that are alike have sources of like size, so this order deals each kind round.
+    // Similar generated kernels have sources of similar size, so this order spreads each kind over the shards.
     let mut order: Vec<usize> = (0..pieces.len()).collect();
     order.sort_by_key(|at| (Reverse((weight(*at), pieces[*at].bytes)), &pieces[*at].name));
     let (mut loads, mut dealt) = (vec![0; hands], vec![0; pieces.len()]);
     for (turn, at) in order.iter().copied().enumerate() {
-        // With no timings it goes back and forth, so that no hand gets the largest of every round.
+        // With no timings, the deal reverses direction each round, so that no hand always gets the largest piece.
         let back_and_forth =
             if (turn / hands).is_multiple_of(2) { turn % hands } else { hands - 1 - turn % hands };
         dealt[at] = usual.and((0..hands).min_by_key(|hand| loads[*hand])).unwrap_or(back_and_forth);
         loads[dealt[at]] += weight(at);
     }
-    // Trades between the fullest hand and another, while one lightens it.
+    // Swap pieces between the fullest hand and another, for as long as some swap lightens the fullest.
     for _ in 0..pieces.len().min(200) {
         let Some(fullest) = (0..hands).max_by_key(|hand| loads[*hand]).filter(|_| usual.is_some()) else {
             break;
@@ -96,7 +96,7 @@ fn deal(pieces: &[Piece], hands: usize) -> Vec<usize> {
         loads[dealt[theirs]] += weight(ours) - weight(theirs);
         dealt.swap(ours, theirs);
     }
-    // A build of many small libraries must not give the first of each to the first shard.
+    // Rotate the hands by a hash, or a build of many small libraries would give the first file of each to shard 1.
     let turn = order.first().map_or(0, |first| scatter(&pieces[*first].name));
     dealt.into_iter().map(|hand| (hand + turn) % hands).collect()
 }

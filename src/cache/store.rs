@@ -62,7 +62,7 @@ impl Store {
     pub fn get(&self, key: &Key) -> Option<Entry> {
         let path = Some(self.path_of(key)).filter(|path| path.is_file())?;
         let entry = Entry::unpack(File::open(&path).ok()?, &key.whole.to_string())?;
-        // Its time says when it was last used. A cache that is read-only still serves.
+        // The modification time records the entry's last use. Errors are ignored, so a read-only cache still serves.
         let _ = File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         Some(entry)
     }
@@ -79,7 +79,7 @@ impl Store {
         })
     }
 
-    /// In an order that is the same on every machine.
+    /// The files on `shelf`, in an order that is the same on every machine.
     pub fn on(&self, shelf: Shelf) -> Vec<PathBuf> {
         let mut files: Vec<PathBuf> =
             listed(&self.shelf(shelf)).filter(|path| is_digest(path, ".json")).collect();

@@ -34,7 +34,7 @@ pub fn main(args: FreeArgs, global: &Global) -> Result<ExitCode> {
         invocation.warn_of_unused_list_options();
         return list(&invocation.node, args.mode.json).map(|()| ExitCode::SUCCESS);
     }
-    // Naming something to remove means that, and not the default groups as well.
+    // A user who names something to remove wants only that removed, and not the default groups as well.
     if names_something {
         invocation.node.settings.free.remove.get_or_insert(vec!["none".into()]);
     }

@@ -77,7 +77,7 @@ pub fn main(mut args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
     let mut before = invocation.begin()?;
     before.fail_with(checked);
     let mut outcome = invocation.carry_out(resources, before)?;
-    // A pool may have replaced it with another of the same name.
+    // Enter the working folder again, since a pool may have replaced it with another of the same name.
     let _ = working_folder.and_then(std::env::set_current_dir);
     invocation.record(&outcome);
     if !invocation.is_elevated {
@@ -89,7 +89,7 @@ pub fn main(mut args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
 
 fn export(invocation: &Invocation, no_env: bool, outcome: &mut Outcome) -> Result<()> {
     if !no_env && outcome.error.is_none() {
-        // What was done is reported, even if this fails.
+        // The changes to the host are still reported if picking the variables fails.
         let picked = variables::for_later_steps(&invocation.node.settings);
         let picked = picked.map(|pairs| outcome.variables = formats::object(&pairs));
         outcome.fail_with(picked);

@@ -20,7 +20,7 @@ pub struct MetricsArgs {
 }
 
 pub fn main(args: MetricsArgs, config: Settings) -> Result<()> {
-    // Before the caller's libraries are loaded, and before a path of theirs is written.
+    // Give up root before loading libraries that the caller chose, and before writing to a path that they named.
     sudo::leave_root()?;
     let text = render()?;
     args.output

@@ -139,7 +139,8 @@ fn reject(mut error: clap::Error) -> ! {
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
     let config = || Source::read(global.config.as_deref())?.parse();
     let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
-    // `run` keeps whatever it was called with, and the helpers have no use for a caller.
+    // Under sudo, take on the calling user's environment. `run` keeps the environment that it was
+    // called with, and the hidden helper commands do not need the caller's.
     if !matches!(command, Command::Run(_) | Command::Nvml | Command::Sweep { .. }) && !global.elevated {
         sudo::recover_caller();
     }

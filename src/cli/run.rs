@@ -97,7 +97,7 @@ pub fn main(mut args: RunArgs, config: Settings) -> Result<ExitCode> {
         report.cache.iter().flat_map(|cache| cache.in_words()).for_each(|line| tracing::info!("{line}"));
         report.advice.iter().for_each(|advice| tracing::info!("{advice}"));
         let Some(diagnosis) = &report.diagnosis else { break (end, report) };
-        // Whoever killed the build knows why it ended.
+        // Print no diagnosis for a build that a signal ended for no known cause: whoever sent the signal knows why.
         if diagnosis.cause != Cause::Other || report.exit_code.is_some() {
             tracing::error!("{}", diagnosis.message);
         }

@@ -34,7 +34,7 @@ pub fn main(args: WaitArgs, global: &Global) -> Result<ExitCode> {
     };
     let flags = Settings { free: free.clone(), ..Settings::default() };
     let mut invocation = Invocation::new("wait", flags, args.mode, global)?;
-    // It finishes what a killed worker left, and starts nothing that the config names.
+    // `wait` finishes the deletion that a killed worker left, and must not start any that the config names.
     invocation.node.settings.free = free;
     let mut resources = Convergence::default();
     invocation.node.add_free(&mut resources)?;

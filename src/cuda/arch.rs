@@ -69,7 +69,7 @@ impl Arch {
         gpu == self.capability || (later_in_family && self.variant != Variant::Exact)
     }
 
-    /// As `runs_on`, or through the driver compiling its PTX.
+    /// Whether it runs on `gpu`, either as machine code or through the driver compiling its PTX.
     pub fn serves(self, gpu: Version) -> bool {
         self.runs_on(gpu) || (self.ptx && self.variant == Variant::Plain && gpu >= self.capability)
     }
@@ -264,7 +264,7 @@ pub mod tests {
         }
     }
 
-    /// vllm 20207: one of the two overwrote the other.
+    /// Guards against losing one of 9.0a and 10.0a from a list with both. In vllm 20207, one overwrote the other.
     #[test]
     fn shrinking_keeps_one_per_family_and_every_suffix() {
         assert_eq!(

@@ -77,7 +77,7 @@ fn jetson(compatible: &[u8]) -> Option<Device> {
 
 #[cfg(test)]
 mod tests {
-    /// vllm 9728: without NVML, a Jetson was taken to have no CUDA.
+    /// Guards against taking a Jetson to have no CUDA because it has no NVML, as happened in vllm 9728.
     #[test]
     fn a_jetson_is_known_by_its_chip() {
         assert_eq!(

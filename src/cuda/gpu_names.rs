@@ -5,7 +5,7 @@ use crate::version::Version;
 use serde::Deserialize;
 use std::{collections::BTreeMap, sync::LazyLock};
 
-/// As in "NVIDIA RTX PRO 6000 Blackwell Server Edition".
+/// The most words in a GPU's name, with room for one like "NVIDIA RTX PRO 6000 Blackwell Server Edition".
 const MOST_WORDS: usize = 8;
 
 #[derive(Deserialize)]

@@ -21,7 +21,7 @@ pub fn gcc(chosen: Option<String>) -> Option<Gcc> {
         let pair = words.windows(2).rfind(|pair| matches!(pair[0], "-ccbin" | "--compiler-bindir"))?;
         Some(pair[1].to_owned())
     };
-    // nvcc obeys the last one on its command line.
+    // nvcc obeys the last `-ccbin` on its command line, so the sources are tried from last to first.
     let chosen = in_flags("NVCC_APPEND_FLAGS")
         .or_else(|| in_flags("CUDAFLAGS"))
         .or(chosen)
@@ -39,7 +39,7 @@ pub fn gcc(chosen: Option<String>) -> Option<Gcc> {
     ask("--version")?.contains("Free Software Foundation").then_some(Gcc { path, major })
 }
 
-/// The minor version of the active MSVC. Its tools 14.44 hold cl 19.44.
+/// The minor version of the active MSVC. Toolset 14.44 holds cl 19.44, and gives 44.
 pub fn msvc() -> Option<u32> {
     let tools: Version = caller::var("VCToolsVersion")?.parse().ok()?;
     (tools.0 == 14).then_some(tools.1)

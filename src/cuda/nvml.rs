@@ -3,13 +3,13 @@
 use super::gpu_facts::{Device, Gpu, Status};
 use nvml_wrapper::{Nvml, error::NvmlError};
 
-/// Sets our line apart from whatever the library prints.
+/// The prefix that sets the helper's JSON line apart from whatever the library prints.
 const MARK: &str = "buildprep-nvml ";
 
 /// NVML_ERROR_GPU_NOT_FOUND, which nvml-wrapper has no name for.
 const GPU_NOT_FOUND: u32 = 28;
 
-/// Where the working library is when the loader's own choice is not it.
+/// Other paths to try for NVML, when the library that the loader finds is missing or does not work.
 const OTHER_PLACES: &[&str] = match cfg!(windows) {
     true => &[r"C:\Program Files\NVIDIA Corporation\NVSMI\nvml.dll"],
     false => &["/usr/lib/wsl/lib/libnvidia-ml.so.1"],
@@ -18,7 +18,7 @@ const OTHER_PLACES: &[&str] = match cfg!(windows) {
 pub fn print_report(out: &mut impl std::io::Write) -> anyhow::Result<()> {
     let others = || OTHER_PLACES.iter().find_map(|path| Nvml::builder().lib_path(path.as_ref()).init().ok());
     let gpu = match Nvml::init().or_else(|error| others().ok_or(error)) {
-        // Shutting NVML down takes milliseconds, and exiting does the same.
+        // Skip NVML's shutdown: it takes milliseconds, and the exit of this process cleans up anyway.
         Ok(nvml) => describe(&std::mem::ManuallyDrop::new(nvml)),
         Err(error) => explain(&error),
     };

@@ -39,7 +39,7 @@ pub struct Python {
 }
 
 impl Python {
-    /// The Python that is `named`, or whose pip is; else the first on PATH.
+    /// Describes the Python that `named` is, or that it belongs to if it is a pip. Else the first Python on PATH.
     pub fn detect(named: Option<&Path>) -> Option<Self> {
         let found = |program: &Path| match program.components().count() {
             1 => caller::which(program.to_str()?),
@@ -57,7 +57,7 @@ impl Python {
         Some(Self { program, ..serde_json::from_str(output.lines().last()?).ok()? })
     }
 
-    /// Only torch's compiled part knows this, so it costs an import.
+    /// Whether torch was built with the C++11 ABI. Only its compiled part knows, so this has to import torch.
     pub fn cxx11_abi(&self) -> Result<bool> {
         let mut python = command::user(&self.program);
         python.args(["-c", "import torch; print(torch._C._GLIBCXX_USE_CXX11_ABI)"]);

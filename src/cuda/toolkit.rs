@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-/// Generous, for a toolkit on a cold network disk.
+/// How long a compiler may take to answer a query. It is generous, for a toolkit on a cold network disk.
 pub(super) const PATIENCE: Option<Duration> = Some(Duration::from_secs(20));
 
 #[derive(Debug, Clone)]

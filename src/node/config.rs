@@ -28,7 +28,7 @@ impl Source {
         if text.is_none() && named.is_some() {
             usage!("there is no config file {}; check the path given to --config", path.display());
         }
-        // It says what root deletes, so a file that was not asked for must be root's alone.
+        // The config says what root deletes, so unless --config named the file, only root may be able to change it.
         if text.is_some() && named.is_none() && !host::only_admin_can_write(&path) {
             usage!(
                 "{} can be changed by users other than root; make root its owner and only writer",
@@ -81,7 +81,7 @@ impl Settings {
                 "a cache rule needs older_than, max_size or both".into(),
             ));
         }
-        // The working folder differs between a shell, a job and systemd.
+        // Paths must be absolute, because the working folder differs between a shell, a job and systemd.
         let paths = self
             .free
             .paths

@@ -12,11 +12,11 @@ use crate::{
 };
 use anyhow::Result;
 
-/// The highest peak among flash-attention's kernels. The builds to come are not known, and a
-/// figure that is too high costs only a slower start.
+/// The memory assumed for a compile of an unknown project: the highest peak among flash-attention's
+/// kernels. The builds to come are not known, and a figure that is too high costs only a slower start.
 const UNKNOWN_COMPILE: u64 = 6656 * MIB;
 
-/// Starts it if that was asked for, or if this machine permits it unasked.
+/// Adds the governor's start if that was asked for, or if this machine permits it unasked.
 pub fn add_start(resources: &mut Convergence, settings: &Settings, permissions: Permissions) -> Result<()> {
     let asked = settings.govern.start;
     if asked.unwrap_or(permissions.start_governor) {

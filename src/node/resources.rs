@@ -94,7 +94,7 @@ impl Node {
         .concat())
     }
 
-    /// A system that is only mounted here keeps no ledger.
+    /// Loads the ledger. Another system that is mounted under `--root` keeps none, so it gets an empty one.
     pub fn ledger(&self) -> Result<Ledger> {
         if self.system.is_foreign { Ok(Ledger::default()) } else { Ledger::load(&host::state_folder()) }
     }
@@ -110,7 +110,8 @@ impl Node {
             || !docker.caches.is_empty()
     }
 
-    /// For a dry run, which must not start a Docker that is waiting for it.
+    /// Turns `--before-docker` off for a dry run, which must not start a Docker that is waiting for
+    /// buildprep. Pruning stays as it would be in the real run.
     pub fn leave_docker_asleep(&mut self) {
         self.settings.docker.prunes = self.prunes();
         self.settings.docker.before_docker = false;

@@ -33,7 +33,7 @@ pub fn add_docker_move(
     Ok(())
 }
 
-/// Docker's data may be inside the pool, so it leaves first.
+/// Docker's data may be inside the pool, so it is moved back before the pool is removed.
 pub fn add_undo(resources: &mut Convergence, settings: &Settings, permissions: Permissions) {
     resources.add(DockerMove::new(None, settings.docker.clone(), permissions));
     resources.add(Pool::new(None, settings.docker.clone(), permissions));

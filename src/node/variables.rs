@@ -26,7 +26,7 @@ const PROJECT_VARIABLE: &str = "BUILDPREP_PROJECT";
 pub type Pairs = Vec<(String, String)>;
 
 pub struct Picked {
-    /// What to call the project, and the name of the recipe that was used for it.
+    /// `project` is the name that the user is shown. `recipe` names the recipe that was used for it.
     pub project: String,
     pub recipe: String,
     pub intent: Intent,
@@ -38,7 +38,8 @@ pub struct Picked {
 /// Who will use the variables.
 #[derive(Clone, Copy)]
 pub enum Use<'a> {
-    /// Later steps of a job. They are picked beside changes to the host, where no repository has a say.
+    /// Later steps of a CI job. Their variables are picked by a command that also changes the host, so
+    /// a repository's own recipe is not read.
     LaterSteps,
     Shell,
     Run {
@@ -52,7 +53,7 @@ pub fn shown(variables: &[(String, String)]) -> Pairs {
     variables.iter().filter(|(name, _)| !name.starts_with("BUILDPREP_")).cloned().collect()
 }
 
-/// What can be found wrong before anything on the host is changed.
+/// Runs the checks that are possible before anything on the host is changed.
 pub fn check_ahead(settings: &Settings) -> Result<()> {
     check_names(settings)?;
     // Under sudo the caller's nvcc and Python can be asked only later, when root has been given up.
@@ -81,8 +82,8 @@ fn check_names(settings: &Settings) -> Result<()> {
     env.project.as_ref().map_or(Ok(()), |name| Projects::with(&settings.projects).named(name).map(drop))
 }
 
-/// A first step that was told nothing about the build must not fail over tools that the build may
-/// never use.
+/// Picks the variables for a job's later steps. If nothing was said about the build, conflicts are by
+/// default only warnings, since a first step must not fail over tools that the build may never use.
 pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
     let mut lenient = settings.clone();
     lenient.env.no_check.get_or_insert(!is_told(settings));
@@ -94,14 +95,14 @@ pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
 pub enum Place {
     Anywhere,
     Container,
-    /// One whose cgroup gets the memory that was planned for.
+    /// A container whose cgroup is limited to the memory that was planned for.
     LimitedContainer,
 }
 
 /// Whether the job count of a later build may rely on the node's governor.
 pub fn node_governs(settings: &Settings, place: Place) -> Result<bool> {
     let Some(governor) = State::read() else { return Ok(false) };
-    // The governor keeps to real limits, and knows nothing of a figure that was only planned for.
+    // The governor enforces real limits only. It knows nothing of a figure from --memory or BUILDPREP_MEMORY.
     let has_soft_cap = settings.env.memory.is_some() || sizing::memory_cap()?.is_some();
     let reaches_it = match place {
         Place::Anywhere => governor.covers_every_build(),

@@ -11,7 +11,8 @@ use std::{
 };
 use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
 
-/// What cl, link, cudafe++, cicc, ptxas and nvcc itself say, in lower case. A false match costs one compile.
+/// What cl, link, cudafe++, cicc, ptxas and nvcc itself print when they are refused memory, in lower
+/// case. A false match costs one extra compile.
 const COMPLAINTS: &[&str] = &[
     "error c1002",
     "error c1060",
@@ -26,7 +27,8 @@ const COMPLAINTS: &[&str] = &[
     "status 0xc000012d",
 ];
 
-/// For a compile that does not go through the cache. `None` if nvcc is still to be started.
+/// Runs a compile that does not go through the cache, and exits with its status. Returns `None` if the
+/// caller still has to start nvcc.
 pub fn compile(call: &Call) -> Option<ExitCode> {
     // A source that comes through a pipe can be read only once.
     call.line.inputs().all(|input| Path::new(input).is_file()).then_some(())?;
@@ -36,7 +38,8 @@ pub fn compile(call: &Call) -> Option<ExitCode> {
     std::process::exit(output.status.code().unwrap_or(1))
 }
 
-/// Only the last try's messages are returned, since a build tool may take any error in them for a failure.
+/// Runs the compile, and runs it again alone if it was refused memory. Only the last try's messages are
+/// returned, since a build tool may take any error in them for a failure.
 pub fn output(
     call: &Call,
     line: &CommandLine,
@@ -54,8 +57,9 @@ pub fn output(
     command(&line.without(&[Role::Threads])).output()
 }
 
-/// Compiles share the room. One that wants it alone waits in the door, so that no more come in.
-/// Where files cannot be locked, the compile goes ahead all the same.
+/// Takes two file locks, `door` and then `room`. Ordinary compiles hold `room` shared and release
+/// `door` at once. A compile that must run alone holds `door` while it waits for `room`, so that no new
+/// compile can start. Where files cannot be locked, the compile goes ahead all the same.
 fn take_turn(folder: &Path, enter: fn(&File) -> io::Result<()>) -> io::Result<(File, File)> {
     let open = |name| File::options().create(true).truncate(false).write(true).open(folder.join(name));
     let (door, room) = (open("door")?, open("room")?);

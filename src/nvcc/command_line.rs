@@ -14,7 +14,7 @@ pub struct Argument {
     /// An option's name without its dashes. Empty for an input file.
     pub name: String,
     pub value: String,
-    /// As it was written.
+    /// The argument's words, exactly as they were written.
     pub words: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ impl CommandLine {
         Some(line)
     }
 
-    /// As nvcc will see it, between the flags from its two variables.
+    /// The command line as nvcc will see it: after NVCC_PREPEND_FLAGS and before NVCC_APPEND_FLAGS.
     pub fn with_variables(&self) -> Option<Self> {
         let (before, after) =
             (Self::of_variable("NVCC_PREPEND_FLAGS")?, Self::of_variable("NVCC_APPEND_FLAGS")?);
@@ -67,7 +67,7 @@ impl CommandLine {
                 continue;
             }
             for file in argument.value.split(',').map(Path::new) {
-                // A pipe can be read only once.
+                // Read only plain files. A pipe can be read only once, and nvcc needs its contents.
                 let text = files::read_text(Some(file).filter(|file| file.is_file())?, 4 * MIB).ok()??;
                 self.add(split(&text)?, depth + 1)?;
             }
@@ -113,7 +113,7 @@ impl CommandLine {
         self.0.iter().any(compiles)
     }
 
-    /// A build system's test of the compiler, which must see nvcc as it is.
+    /// Whether this call is a build system's test of the compiler, which must see nvcc unchanged.
     pub fn is_probe(&self) -> bool {
         const QUERIES: &[&str] = &["V", "version", "h", "help", "dryrun"];
         self.inputs().next().is_none()

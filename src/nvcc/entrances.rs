@@ -29,7 +29,7 @@ pub struct Scene<'a> {
     pub lasting_folder: Option<PathBuf>,
 }
 
-/// The orders last as long as this does.
+/// The variables that lead a build to the wrapper. Dropping this deletes the folder with the orders and the journal.
 pub struct Entrances {
     folder: TempDir,
     launcher: Vec<String>,
@@ -62,7 +62,7 @@ impl Entrances {
             variables
                 .push(("PYTORCH_NVCC", before(start, caller::var("PYTORCH_NVCC").or_else(found_by_torch))));
         }
-        // nmake reads this variable too, and refuses what GNU make takes.
+        // `-k` keeps make going after a link fails. Not on Windows: nmake reads MAKEFLAGS too, and refuses GNU's flags.
         if orders.rations() && cfg!(unix) {
             variables.push(("MAKEFLAGS", format!("{} -k", caller::var("MAKEFLAGS").unwrap_or_default())));
         }
@@ -73,7 +73,7 @@ impl Entrances {
             let path = std::env::join_paths([shims.on_path.clone()].into_iter().chain(caller::search_path()));
             variables.extend(path.ok().and_then(|path| Some(("PATH", path.into_string().ok()?))));
         }
-        // Makefiles take NVCC for one word, and find the toolkit beside it.
+        // Makefiles expect NVCC to be a single path with the toolkit beside it, so they get a script, not a launcher.
         let for_make = shims.as_ref().and_then(|shims| Some(shims.for_make.as_ref()?.to_str()?.to_owned()));
         variables.extend(match caller::var("NVCC") {
             Some(own) => {
@@ -81,7 +81,7 @@ impl Entrances {
             }
             None => for_make.map(|path| ("NVCC", quoted(&path))),
         });
-        // torch would otherwise take the script's folder for the toolkit.
+        // Without CUDA_HOME, torch would take the folder of the wrapper's nvcc script for the toolkit.
         let toolkit = scene.nvcc.and_then(|nvcc| nvcc.ancestors().nth(2)?.to_str());
         let is_named = caller::var("CUDA_HOME").or_else(|| caller::var("CUDA_PATH")).is_some();
         variables.extend(toolkit.filter(|_| !is_named).map(|home| ("CUDA_HOME", home.to_owned())));
@@ -96,7 +96,7 @@ impl Entrances {
         Reader::of(self.folder.path())
     }
 
-    /// The build's command, which may be nvcc itself.
+    /// Returns the build's command, with the wrapper put in front if the command is nvcc itself.
     pub fn command(&self, command: &[OsString]) -> Vec<OsString> {
         let launcher = self.launcher.iter().filter(|_| is_named(&command[0], "nvcc"));
         launcher.map(OsString::from).chain(command.iter().cloned()).collect()
@@ -107,7 +107,7 @@ fn launcher(tag: &str) -> Option<Vec<String>> {
     Some(vec![std::env::current_exe().ok()?.to_str()?.into(), NVCC_WORD.into(), tag.into()])
 }
 
-/// For a ninja file's command, which a shell will read after ninja has.
+/// The words that call the wrapper, escaped for a ninja file and for the shell that then runs the command.
 pub(super) fn launcher_for_ninja(tag: &str) -> Option<String> {
     Some(join(launcher(tag)?.iter().map(|word| quoted(word)), " ").replace('$', "$$"))
 }

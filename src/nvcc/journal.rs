@@ -13,7 +13,7 @@ const FILE: &str = "journal";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Note {
-    /// The wrapper's process, which ties the notes of one compile together.
+    /// The wrapper's process ID, which ties the notes of one compile together.
     pub call: u32,
     pub at: SystemTime,
     pub what: What,
@@ -25,7 +25,7 @@ pub enum What {
         source: String,
         targets: Vec<Target>,
     },
-    /// The build folder was configured under another list.
+    /// The build folder was configured for a different architecture list.
     StaleFolder,
     Hit,
     Bypassed(String),
@@ -53,7 +53,7 @@ pub enum What {
     },
 }
 
-/// A note that cannot be written costs only a figure in the report.
+/// Appends a note to the journal. Errors are ignored, since a lost note costs only a figure in the report.
 pub(super) fn write(folder: &Path, what: What) {
     let note = Note { call: std::process::id(), at: SystemTime::now(), what };
     let line = serde_json::to_string(&note).unwrap_or_default() + "\n";

@@ -1,5 +1,5 @@
-//! The way in front of ninja on Windows. Builds start programs there without a shell, so no script
-//! will do. A copy of buildprep goes by ninja's name instead, beside a file that names the real one.
+//! Intercepts ninja on Windows. Builds start programs there without a shell, so no script will do. A
+//! copy of buildprep goes by ninja's name instead, beside a file that names the real ninja.
 
 use super::wrapper::{NINJA_WORD, is_named};
 use crate::{
@@ -16,10 +16,10 @@ use std::{
 
 const REAL: &str = "real-ninja.txt";
 
-/// Returns the folder for PATH. The copy outlives the run, and then only passes calls on.
+/// Writes the copy, and returns the folder to put on PATH. After the run the copy stays, and only passes calls on.
 pub fn write(home: &Path) -> Result<PathBuf> {
     let (own, real) = (env::current_exe()?, path::absolute(caller::which("ninja").context("no ninja")?)?);
-    // Orders have no version, so another buildprep needs a copy of its own.
+    // The orders file has no version, so each buildprep binary needs a copy of its own.
     let digest = blake3::hash(format!("{own:?} {:?} {real:?}", own.metadata()?.modified()?).as_bytes());
     let folder = path::absolute(home.join("wrappers").join(&digest.to_hex()[..16]))?;
     if !folder.join("ninja.exe").is_file() {
@@ -29,7 +29,7 @@ pub fn write(home: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// If this process is such a copy, the words that a script would have put before its arguments.
+/// If this process is the copy named ninja, returns the words that a script would have put before its arguments.
 pub fn leading_words() -> Option<[OsString; 3]> {
     let own = env::current_exe().ok().filter(|own| is_named(own.as_os_str(), "ninja"))?;
     let real = fs::read_to_string(own.with_file_name(REAL)).ok()?;

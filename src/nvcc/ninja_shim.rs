@@ -9,7 +9,7 @@ pub fn command(orders: &Orders, words: &[OsString]) -> Command {
     let has =
         |start: &str| arguments.iter().any(|word| word.as_encoded_bytes().starts_with(start.as_bytes()));
     if !has("--version") && !has("-t") {
-        // After a link that fails for a missing object, other libraries' kernels are still to compile.
+        // Keep going after a link fails for a left-out object, since other libraries' kernels are still to compile.
         if orders.rations() && !has("-k") {
             command.args(["-k", "0"]);
         }

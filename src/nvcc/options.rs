@@ -3,9 +3,9 @@
 /// What an option means to the wrapper.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
-    /// It changes the object, and its text says all about how.
+    /// It changes the object, and the option's text alone determines how.
     Plain,
-    /// It has no bearing on an object.
+    /// It does not affect the object, as with the linker's options.
     Idle,
     /// It makes nvcc do something other than write one object.
     Uncacheable,

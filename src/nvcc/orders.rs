@@ -26,7 +26,7 @@ pub struct Orders {
     pub shard: Option<Shard>,
     pub deadline: Option<Deadline>,
     pub timings: Timings,
-    /// The folder of scripts at the front of PATH.
+    /// The folder of wrapper scripts that `run` put at the front of PATH.
     pub shims: Option<PathBuf>,
 }
 
@@ -56,7 +56,7 @@ impl Orders {
         }
     }
 
-    /// Some compiles will be left out, so the link is bound to fail.
+    /// Whether a shard or a deadline may leave some compiles out, which makes the link fail.
     pub(super) fn rations(&self) -> bool {
         self.shard.is_some() || self.deadline.is_some()
     }

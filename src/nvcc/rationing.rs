@@ -12,7 +12,8 @@ use crate::{
 };
 use std::{collections::BTreeMap, fs::File, path::Path, time::SystemTime};
 
-/// `name` is the source's path in its project, and the same on every machine.
+/// Whether `shard` is the one that compiles this source. `name` is the source's path in its project,
+/// which is the same on every machine.
 pub fn is_ours(shard: Shard, timings: &Timings, source: &Path, name: &str, output: &Path) -> bool {
     let seconds = |source: &Path| Some(timings.get(&name_in_profile(source))?.values().sum());
     let here = std::env::current_dir().unwrap_or_default();
@@ -50,7 +51,7 @@ fn cuda_steps(folder: &Path) -> Vec<ninja::Step> {
     steps
 }
 
-/// Notes the compile as started, or as one for which there is no time.
+/// Returns whether the compile can finish before the deadline, if there is one, and notes the answer in the journal.
 pub fn admit(call: &Call, source: &Path) -> bool {
     let Some(deadline) = call.orders.deadline else { return true };
     let folder = std::env::current_dir().unwrap_or_default();
@@ -58,7 +59,7 @@ pub fn admit(call: &Call, source: &Path) -> bool {
     if call.orders.shard.is_none() {
         call.note(What::Planned { compiles: cuda_steps(&folder).len() as u32, folder });
     }
-    // Compiles that arrive together must see each other.
+    // Decide under a lock, so that each of several compiles that arrive together counts those admitted before it.
     let _turn = File::create(call.folder.join("admission")).inspect(|file| _ = file.lock());
     let notes = Reader::of(call.folder).more();
     let numbers: Vec<String> = call.targets.iter().flat_map(|target| target.numbers()).collect();
@@ -75,7 +76,8 @@ pub fn admit(call: &Call, source: &Path) -> bool {
     fits
 }
 
-/// A file that was never timed is refused only if even the quickest so far would not fit.
+/// The seconds of the quickest compile so far. They stand in for a file that was never timed, so that
+/// such a file is refused only if even the quickest would not fit.
 fn shortest(notes: &[Note]) -> Option<f64> {
     let finished = notes.iter().filter_map(|note| match note.what {
         What::Finished { seconds } => Some(seconds),
@@ -84,7 +86,8 @@ fn shortest(notes: &[Note]) -> Option<f64> {
     finished.min_by(f64::total_cmp)
 }
 
-/// Plays the journal back, with the CPUs shared among the running compiles, to see what work they have left.
+/// Whether a compile of `seconds` would end before the deadline. The journal is played back, with the
+/// CPUs shared among the running compiles, to see what work those have left.
 fn can_finish(seconds: f64, notes: &[Note], deadline: Deadline, now: SystemTime) -> bool {
     let cpus = f64::from(deadline.cpus.max(1));
     let (mut left, mut last) = (BTreeMap::<u32, f64>::new(), now);
@@ -104,7 +107,7 @@ fn can_finish(seconds: f64, notes: &[Note], deadline: Deadline, now: SystemTime)
         }
     }
     advance(&mut left, now);
-    // It takes the CPU that is free first.
+    // Each compile goes to the CPU that is free first, and the new compile is placed last.
     let mut busy_for = vec![0.0; cpus as usize];
     for work in left.into_values().chain([seconds]) {
         busy_for.sort_by(f64::total_cmp);

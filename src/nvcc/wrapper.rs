@@ -100,7 +100,8 @@ pub(super) fn is_named(program: &OsStr, name: &str) -> bool {
     Path::new(program).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
 }
 
-/// Whatever this starts will not come back to the wrapper, through PATH or a launcher.
+/// Makes a command for `words`, with the orders variable and the shims' folder taken out of its
+/// environment. Nothing that it starts can then be wrapped a second time, through PATH or a launcher.
 fn start(orders: &Orders, words: &[OsString]) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_remove(orders::VARIABLE);
@@ -122,7 +123,7 @@ impl Call<'_> {
     }
 }
 
-/// Becomes the command, where the system allows that.
+/// Replaces this process with the command. Windows has no exec, so there it runs the command and exits as it did.
 fn hand_over(command: &mut Command) -> ExitCode {
     #[cfg(unix)]
     let error = std::os::unix::process::CommandExt::exec(command);

@@ -23,9 +23,9 @@ const GENERIC_ARCH_VARIABLE: &str = "TORCH_CUDA_ARCH_LIST";
 
 #[derive(Default)]
 pub struct List {
-    /// As the project will build it.
+    /// The list as the project will build it.
     pub archs: Vec<Arch>,
-    /// Somebody wrote it.
+    /// The list came from a flag, a variable or the config, and was not picked automatically.
     pub is_given: bool,
     reason: String,
     /// What the user has in the project's own variable or flag, if the list is from there.
@@ -33,7 +33,7 @@ pub struct List {
 }
 
 pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut Sizing) -> Result<List> {
-    // An extension must be built with the CUDA that torch was, so that stands in for an unseen nvcc.
+    // An extension must be built with torch's CUDA version, so that version is assumed when no nvcc is found.
     let implied =
         facts.torch_cuda.filter(|_| facts.toolkit.is_none()).and_then(|version| Toolkit::named(version).ok());
     let toolkit = facts.toolkit.as_ref().or(implied.as_ref());

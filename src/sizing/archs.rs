@@ -1,4 +1,4 @@
-//! Picks the architectures to build, and holds each one against the project, nvcc and torch.
+//! Picks the architectures to build, and checks each one against the project, nvcc and torch.
 
 use super::{facts::Facts, grammar::Grammar, project::Project, variable::Findings};
 use crate::cuda::{
@@ -42,13 +42,13 @@ impl Picker<'_> {
         let with = |variant| Arch { variant, ..arch };
         match (grammar, arch.variant) {
             _ if !grammar.has_suffixes() && !self.project.keeps_suffixes => arch = with(Variant::Plain),
-            // Its kernels need the suffixes, and only its newer releases add them by themselves.
+            // FlashInfer's kernels need the suffixes, and only its newer releases add them by themselves.
             (Grammar::Flashinfer, Variant::Plain) if arch.capability.0 >= 9 => {
                 let family =
                     arch.capability == Version(12, 0) && self.objection(with(Variant::Family)).is_none();
                 arch = with(if family { Variant::Family } else { Variant::Exact });
             }
-            // Where `f` cannot be written, each member's `a` has the same features and GPUs.
+            // Where the `f` suffix is refused, an `a` target for each family member gives the same features and GPUs.
             (_, Variant::Family) if grammar.objection(arch, self.facts.torch).is_some() => {
                 let members = (arch.capability.1..10)
                     .map(|minor| Version(arch.capability.0, minor))
@@ -77,8 +77,8 @@ impl Picker<'_> {
         by_nvcc.or_else(|| self.project.grammar.objection(arch, self.facts.torch))
     }
 
-    /// A list that somebody wrote. Each item that cannot be built is a conflict, unless the list
-    /// was written for another project and some of it suits this one.
+    /// Translates a list that the user gave. Each item that cannot be built is a conflict. It is only a warning if the
+    /// list is `borrowed`, meaning written for another project, and some of it suits this one.
     pub fn given(&self, wish: &Wish, borrowed: bool, findings: &mut Findings) -> Vec<Arch> {
         let (mut archs, mut objections) = (Vec::new(), Vec::new());
         for wanted in &wish.archs {
@@ -151,7 +151,7 @@ impl Picker<'_> {
         normalise(all.filter(|_| !wish.all && !wish.all_major))
     }
 
-    /// As `supported`, without the oldest where torch or the project has no use for them.
+    /// The `supported` architectures, without the oldest ones where torch or the project has no use for them.
     pub fn usual(&self) -> Vec<Arch> {
         let cuda = self.facts.torch_cuda.or(self.toolkit.map(|toolkit| toolkit.version));
         let of_torch =
@@ -211,7 +211,7 @@ impl Picker<'_> {
     }
 }
 
-/// An objection may end in a remedy of its own.
+/// Appends `remedy` to `objection`, as an alternative if the objection already ends in a remedy of its own.
 fn with_remedy(objection: &str, remedy: &str) -> String {
     format!("{objection}{} {remedy}", if objection.contains("; ") { ", or" } else { ";" })
 }

@@ -53,12 +53,12 @@ pub struct BuildCommand {
     pub words: Vec<String>,
     pub working_folder: PathBuf,
     pub installer: Option<Installer>,
-    /// The Python, or the pip, that it names.
+    /// The Python, or the pip, that the command names.
     pub python: Option<PathBuf>,
     /// Packages by name, URL or archive.
     pub requirements: Vec<String>,
     pub folders: Vec<PathBuf>,
-    /// It installs packages, as against making wheels of them.
+    /// The command installs packages, as against making wheels of them.
     pub installs: bool,
     pub has_other_sources: bool,
     pub turns_isolation_off: bool,
@@ -169,7 +169,7 @@ impl BuildCommand {
     }
 
     fn read_file(&mut self, path: &Path) {
-        // A pipe, as in `-r <(..)` or `-r /dev/stdin`, can be read only once, and that is the installer's.
+        // A pipe, as in `-r <(..)` or `-r /dev/stdin`, can be read only once, so it is left for the installer.
         let path = path.canonicalize().ok().filter(|path| path.is_file());
         let Some(path) = path.filter(|_| self.read_files.len() < MOST_REQUIREMENT_FILES) else { return };
         if !self.read_files.insert(path.clone()) {

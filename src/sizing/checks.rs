@@ -6,7 +6,7 @@ use crate::cuda::{
     releases,
 };
 
-/// Holds the list against the project's cautions and this machine's GPUs.
+/// Checks the architecture list against the project's cautions and this machine's GPUs.
 pub fn check_list(project: &Project, facts: &Facts, archs: &[Arch], is_given: bool, findings: &mut Findings) {
     let cautions =
         project.cautions.iter().filter(|(about, _)| archs.iter().any(|arch| arch.capability == **about));

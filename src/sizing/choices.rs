@@ -27,6 +27,6 @@ pub struct Choices {
     pub governed: bool,
     /// The build will run under `run`, which can stand in front of nvcc.
     pub wraps_nvcc: bool,
-    /// The user wants the compiles kept in a cache, so there have to be some.
+    /// The user asked for a compile cache, so the project must build from source and not take a prebuilt wheel.
     pub caches: bool,
 }

@@ -54,7 +54,7 @@ pub struct Facts {
     pub cpus: u32,
     pub memory: u64,
     pub swap: u64,
-    /// On the disk where compilers keep their temporary files.
+    /// The free bytes on the disk where compilers keep their temporary files.
     pub temp_free: u64,
     pub gpus: Vec<Version>,
     /// Why GPUs that may be there are not in the list.
@@ -88,7 +88,7 @@ impl Facts {
     }
 
     pub fn gather(stated: &Stated, project: &Project, build: &BuildCommand) -> Result<Self> {
-        // A named toolkit is in a container, whose gcc and torch are not the ones out here.
+        // A toolkit named with --cuda is in a container, whose gcc and torch are not this machine's.
         let local = stated.cuda.is_none();
         let chooser = Chooser { project, build };
         let checks_host_compiler = local && !chooser.allows_any_host_compiler();

@@ -4,7 +4,8 @@ use super::variable::Variable;
 use crate::text::join;
 use std::collections::BTreeMap;
 
-/// Lists each exported name with a digest of its value, so that one changed since is the user's.
+/// The variable that lists each exported name with a digest of its value. A variable whose value has
+/// changed since then counts as the user's.
 pub const MARKER: &str = "BUILDPREP_EXPORTED";
 
 #[derive(Debug, Clone, Default)]
@@ -15,7 +16,7 @@ impl Inherited {
         self.0.get(MARKER).into_iter().flat_map(|marks| marks.split('/'))
     }
 
-    /// If the value is as buildprep exported it, how much of its start was the user's.
+    /// If the value is still as buildprep exported it, the number of bytes at its start that were the user's.
     fn users_length(&self, name: &str) -> Option<usize> {
         let ours = mark(name, self.0.get(name)?);
         let rest = self.marks().find_map(|found| found.strip_prefix(&ours))?;
@@ -36,7 +37,7 @@ impl Inherited {
         self.0.get(name).map(String::as_str).filter(|_| !self.is_ours(name))
     }
 
-    /// Marks what was picked now, and what is still ours from before.
+    /// The new value of `MARKER`. It lists the variables picked now, and those still as an earlier step exported them.
     pub fn marker(&self, variables: &[Variable]) -> String {
         let earlier =
             self.0.iter().filter(|(name, _)| variables.iter().all(|variable| variable.name != **name));

@@ -9,7 +9,7 @@ use super::{
 use crate::{host::files, units::MIB, version::Version};
 use std::path::Path;
 
-/// Before this, pip did not isolate a package that has no pyproject.toml.
+/// Before this version, pip did not isolate a package that has no pyproject.toml.
 const PIP_ALWAYS_ISOLATES: Version = Version(25, 3);
 const SWITCHES: &[&str] =
     &["PIP_NO_BUILD_ISOLATION", "UV_NO_BUILD_ISOLATION", "UV_NO_BUILD_ISOLATION_PACKAGE"];

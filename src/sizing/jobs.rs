@@ -2,8 +2,8 @@
 
 use crate::units::GIB;
 
-/// For the build's own Python and linker, and to keep the machine answering. flash-attention's
-/// formula once planned 98.8% of 880 GB and hung the host, so large machines keep a share.
+/// The memory kept back for the build's own Python and linker, and to keep the machine answering. flash-attention's
+/// formula once planned 98.8% of 880 GB and hung the host, so on large machines the reserve is a share.
 pub fn reserve(memory: u64) -> u64 {
     (memory / 20).max(GIB)
 }
@@ -14,11 +14,11 @@ pub fn compiles_that_fit(memory: u64, per_compile: u64) -> u32 {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Shape {
-    /// nvcc gives each of a file's architectures a thread, if it has that many.
+    /// The number of architectures in a file. nvcc compiles each in a thread of its own, if it has that many.
     pub archs: u32,
-    /// `None` where buildprep may choose.
+    /// A fixed count of nvcc threads, or `None` where buildprep may choose.
     pub threads: Option<u32>,
-    /// Chosen when it is no worse, since it then needs no flag.
+    /// The thread count to choose when it is no worse than any other, since it needs no flag.
     pub preferred_threads: u32,
     pub files: u32,
 }

@@ -31,11 +31,12 @@ const FORBIDDEN: &[&str] = &[
     "COMSPEC",
 ];
 
-/// The table is laid over the built-in recipe that it `extends`, which by default is `base`.
+/// Reads the recipe in `folder`, if it has one. Its table is laid over the built-in recipe that it
+/// `extends`, which by default is `base`.
 pub fn read(folder: &Path, base: &str) -> Result<Option<Project>> {
     let path = folder.join("pyproject.toml");
     let text = files::read_text(&path, MIB).ok().flatten();
-    // What else is wrong with the file is the build's own business.
+    // A file that never mentions buildprep is not parsed, so any error in it is left for the build to report.
     let Some(text) = text.filter(|text| text.contains("buildprep")) else { return Ok(None) };
     match parse(&text, base) {
         Ok(project) => Ok(project),

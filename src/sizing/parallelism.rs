@@ -18,12 +18,12 @@ use anyhow::Result;
 /// About what a job holds before the governor first sees and pauses it.
 const PAUSED_JOB: u64 = 384 * MIB;
 
-/// The governor runs one stage on each CPU, and chooses it from among this many.
+/// Jobs for each CPU under the governor, which runs one stage on a CPU and chooses it from among this many.
 pub const JOBS_A_CPU: u32 = 3;
 /// What a compile of CUTLASS kernels leaves in the temporary folder while it waits, and a margin.
 const PAUSED_JOB_FILES: u64 = 256 * MIB;
 
-/// Assumed of a list that is not known: projects' own defaults run to about this many.
+/// The length assumed for an architecture list that is not known. Projects' own defaults run to about this many.
 const UNKNOWN_ARCHS: u32 = 8;
 
 pub fn size(

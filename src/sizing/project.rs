@@ -28,7 +28,7 @@ pub struct Project {
     pub(super) priority: i32,
 
     pub jobs: Vec<Name>,
-    /// These get the job count too, and are never read for the user's.
+    /// More variables that are set to the job count. Unlike `jobs`, they are never read to find the user's own count.
     #[serde(default)]
     pub also_jobs: Vec<Name>,
     #[serde(default)]
@@ -45,14 +45,14 @@ pub struct Project {
 
     pub arch_variable: Option<Name>,
     pub arch_flag: Option<Flag>,
-    /// Set when the list has just one architecture.
+    /// A variable that is set to the architecture when the list has just one.
     pub single_arch_variable: Option<Name>,
     #[serde(default)]
     pub grammar: Grammar,
     /// A suffix that the user wrote stays, although the grammar has none.
     #[serde(default)]
     pub keeps_suffixes: bool,
-    /// It takes what it cannot build out of its list by itself.
+    /// The project itself drops from its list the architectures that it cannot build.
     #[serde(default)]
     pub filters_its_list: bool,
     /// The only architectures that it builds.
@@ -64,12 +64,12 @@ pub struct Project {
     /// From each of these versions of CUDA on, a higher `min_arch`.
     #[serde(default)]
     pub min_arch_by_cuda: BTreeMap<Version, Version>,
-    /// Where an automatic list starts.
+    /// The lowest architecture in the list that is picked when none is given and no GPU is visible.
     pub usual_min_arch: Option<Version>,
     /// For an architecture, a warning to give when it is in the list.
     #[serde(default)]
     pub cautions: BTreeMap<Version, String>,
-    /// Where the project fixes its own list.
+    /// How many architectures each file is compiled for, where the project fixes its own list.
     pub archs_per_file: Option<u32>,
 
     pub min_cuda: Option<Version>,
@@ -88,12 +88,13 @@ pub struct Project {
 
     #[serde(default)]
     pub force_cuda: bool,
-    /// Set wherever there is a toolkit, as are the flags.
+    /// Variables that are set whenever there is a toolkit to compile with. So are `flags`.
     #[serde(default)]
     pub constants: BTreeMap<Name, String>,
     #[serde(default)]
     pub flags: Vec<Flag>,
-    /// Set only when the user asks for something that a prebuilt wheel cannot give.
+    /// Variables that force a build from source. They are set only when a prebuilt wheel cannot give
+    /// what was asked for.
     #[serde(default)]
     pub source_build: BTreeMap<Name, String>,
     /// What its prebuilt wheels are compiled for.
@@ -101,7 +102,7 @@ pub struct Project {
     /// Options that no variable can carry. `{jobs}`, `{threads}` and `{archs}` are filled in.
     pub options: Option<String>,
 
-    /// The peak of one file for one architecture.
+    /// The peak memory of compiling one file for one architecture.
     pub compile_memory: Size,
     #[serde(default)]
     pub memory_source: String,

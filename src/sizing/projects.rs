@@ -13,7 +13,7 @@ pub struct Projects(BTreeMap<String, Project>);
 pub struct Recognised {
     /// Never empty. The one whose compiles need the most memory is first.
     pub projects: Vec<Project>,
-    /// How they are known, or `None` if the project is unknown and another's recipe stands in.
+    /// How the projects were recognised, or `None` if the project is unknown and another's recipe stands in.
     pub by: Option<&'static str>,
 }
 

@@ -9,7 +9,7 @@ use super::{
 use crate::cuda::arch::Arch;
 
 pub fn set(project: &Project, facts: &Facts, choices: &Choices, archs: &[Arch], sizing: &mut Sizing) {
-    // Without a toolkit, or with a torch that has no CUDA, these would make a working CPU build fail.
+    // Without a toolkit, or with a torch that has no CUDA, turning CUDA on would make a working CPU build fail.
     let can_compile = facts.toolkit.is_some() && !facts.torch_is_cpu_only;
     let from_source = can_compile && needs_source_build(project, facts, choices, sizing);
     for flag in project.flags.iter().filter(|_| can_compile) {
@@ -20,7 +20,7 @@ pub fn set(project: &Project, facts: &Facts, choices: &Choices, archs: &[Arch], 
             sizing.variables.push(Variable::picked(name, value, reason));
         }
     };
-    // One that an earlier step exported cannot be unset, and must not stay as it was.
+    // A variable that an earlier step exported cannot be unset, so it is updated even if the list is now longer.
     if let (Some(Name(name)), Some(lowest)) = (&project.single_arch_variable, archs.first())
         && (archs.len() == 1 || facts.inherited.is_ours(name))
     {
@@ -48,7 +48,8 @@ pub fn set(project: &Project, facts: &Facts, choices: &Choices, archs: &[Arch], 
     }
 }
 
-/// Whoever makes a wheel for a list wants that very wheel. Whoever installs only wants it to run.
+/// Whether to stop the project from taking a prebuilt wheel. A user who makes a wheel for a list wants exactly that
+/// list, while a user who installs only needs it to run on those GPUs. A cache always needs a source build.
 fn needs_source_build(project: &Project, facts: &Facts, choices: &Choices, sizing: &Sizing) -> bool {
     let prebuilt = project.prebuilt.iter().flat_map(|wish| &wish.archs);
     let is_served =

@@ -5,14 +5,14 @@ use super::{
     project::{Flag, Project},
 };
 
-/// The flag that nvcc sees last comes first.
+/// The variables that can hold nvcc's flags. nvcc obeys the last flag, so the variable that it sees last is first here.
 const VARIABLES: &[&str] =
     &["NVCC_APPEND_FLAGS", "CUDAFLAGS", "NVCCFLAGS", "NVCC_FLAGS", "CMAKE_ARGS", "NVCC_PREPEND_FLAGS"];
 
 pub fn in_users_flags(project: &Project, facts: &Facts) -> Option<u32> {
     let own_flag = project.threads_flag.as_ref().and_then(|flag| after_flag(flag, facts));
     let in_variables = || VARIABLES.iter().find_map(|name| last_in(facts.inherited.users_part(name)));
-    // Other programs have a -t too.
+    // Other programs have a -t too, so the command line counts only if it mentions nvcc or CUDA.
     let line = facts.build.words.join(" ");
     let in_command =
         || last_in(&line).filter(|_| ["nvcc", "cuda"].iter().any(|word| line.to_lowercase().contains(word)));

@@ -18,7 +18,7 @@ impl Chooser<'_> {
         self.project.uses_cmake || matches!(self.project.grammar, Grammar::Cmake | Grammar::TorchCmake)
     }
 
-    /// From the command line, which wins, or else from the environment.
+    /// The value of `name` from the build's command line, or else from the environment.
     fn setting(&self, name: &str) -> Option<String> {
         self.build.assigned(name).or_else(|| caller::var(name))
     }
@@ -31,7 +31,7 @@ impl Chooser<'_> {
         self.build.assigned(name).or_else(in_cmake_args)
     }
 
-    /// Those that the build would take before the one under CUDA_HOME, in its order.
+    /// The nvcc programs that the build would prefer to the one under CUDA_HOME, in the order that it tries them.
     pub fn nvccs(&self) -> Vec<PathBuf> {
         let direct = self.build.words.first().cloned();
         let by_builder = match self.uses_cmake() {

@@ -1,4 +1,4 @@
-//! What sizing comes to: variables with their reasons, and what it found wrong.
+//! The result of sizing: variables with their reasons, and the problems that were found.
 
 use super::{facts::Facts, project::Flag};
 use crate::cuda::arch::Arch;
@@ -32,10 +32,10 @@ impl Variable {
 
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// Things to do that no variable can.
+    /// Advice on what the user has to do, because no variable can do it.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-    /// The build would fail, or its result would not run.
+    /// Problems that would make the build fail, or its result not run.
     pub conflicts: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ pub struct Sizing {
     pub threads: u32,
     /// The GPUs that the result is meant for. Empty if it is for all of them.
     pub wanted: Vec<Arch>,
-    /// The list that the project is given for them.
+    /// The architecture list that the project is given for the `wanted` GPUs.
     pub archs: Vec<Arch>,
     /// `wanted` is from `--arch` or the config, and neither inherited nor automatic.
     pub is_users_order: bool,
@@ -65,7 +65,7 @@ impl Sizing {
         self.append(facts, flag, value, reason);
     }
 
-    /// As `add_flag`, also over the user's own: the last one counts.
+    /// Like `add_flag`, but adds the flag even if the user has set it. It comes last, so it overrides theirs.
     pub(super) fn append(&mut self, facts: &Facts, flag: &Flag, value: &str, reason: &str) {
         let (name, word) = (&flag.variable.0, format!("{}{value}", flag.text));
         match self.variables.iter_mut().find(|variable| variable.name == *name) {

@@ -49,7 +49,7 @@ pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(E
     let (mut watch, cpu_before) = (Watch::new(build, plan, sign, onlooker)?, cpu_seconds_of_children()?);
 
     let child = build.start(|command| sys::before_build(command, wakeups.earlier_mask, build.nice))?;
-    // After the start, so that the build keeps the limit that it would have had.
+    // Raise the limit on open files only after the start, so that the build keeps the one that it would have had.
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, descriptors.1, descriptors.1);
     let supervisor = Supervisor::new(&mut watch, &wakeups, witness, Pid::from_raw(child.id() as i32));

@@ -10,11 +10,11 @@ use std::ffi::OsString;
 pub struct Plan {
     /// What this `run` may do to stages itself.
     pub(super) reach: Reach,
-    /// An outer `run` governs this one's build, and keeps to this one's limits too.
+    /// An outer `run` governs this build, and enforces the inner `run`'s limits as well as its own.
     pub(super) is_governed_from_above: bool,
     /// The node's governor is up, and reaches into containers.
     pub(super) node_is_governed: bool,
-    /// The daemon that the command is seen to call.
+    /// The daemon's client, such as `docker`, that the command or its script appears to call.
     pub(super) remote_builder: Option<&'static str>,
     /// Why the job count must be one that is safe with no governor.
     pub reason_for_fixed_count: Option<String>,

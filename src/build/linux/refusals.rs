@@ -22,7 +22,7 @@ impl Refusals {
         self.least_commit = self.least_commit.map(|least| limits::commit_left().unwrap_or(least).min(least));
         if usage.memory > self.highest_use && !self.was_nearly_full {
             self.highest_use = usage.memory + usage.memory / 100;
-            // earlyoom acts at a tenth.
+            // earlyoom starts killing processes when only a tenth of the memory is left.
             let is_low = |memory: host::Memory| {
                 memory.available_bytes + memory.swap_available_bytes < memory.total_bytes / 10
             };

@@ -13,7 +13,7 @@ pub fn client_named(program: &str) -> Option<&'static str> {
     CONTAINER_CLIENTS.iter().chain(OTHER_CLIENTS).copied().find(|client| *client == program)
 }
 
-/// Why what this client has compiled is beyond every governor, if it is.
+/// Why no governor can reach the compiles that `client` hands to its daemon, or `None` if one can.
 pub fn why_ungoverned(client: &str) -> Option<String> {
     if client.starts_with("docker") && !crate::docker::shares_this_kernel() {
         return Some(format!(
@@ -31,8 +31,8 @@ pub fn why_ungoverned(client: &str) -> Option<String> {
     }
 }
 
-/// The client that the command is, or that its script calls. The job count is chosen before the
-/// build shows what it does, so this decides that, and nothing else.
+/// The daemon's client, such as `docker`, that the command runs directly or through a script. This is a guess from the
+/// text, which is needed because the job count is chosen before the build shows what it does.
 pub fn called_by(command: &[OsString]) -> Option<&'static str> {
     let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     // The build may be a script, as in `./build.sh`, `bash build.sh` or `sh -c LINE`.

@@ -1,4 +1,4 @@
-//! Stands between the build and whoever signals it, for as long as any of the build is left.
+//! Passes signals on to the build, and keeps governing for as long as any of the build is left.
 
 use super::watch::Watch;
 use crate::{
@@ -19,12 +19,13 @@ use std::{
 };
 
 const CANCELLING: [Signal; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-/// Time for a sender that signals processes one by one, as systemd does, to reach the witness too.
+/// How long to wait for a signal to reach the witness too, since a sender such as systemd signals processes one by one.
+/// The witness is an idle child that shows whether a signal went to the whole process group.
 const SPREAD: Duration = Duration::from_millis(30);
-/// A command that succeeds this long after a cancel has not obeyed it.
+/// A command that succeeds more than this long after a cancelling signal has ignored it, and is not cancelled.
 const OBEDIENCE: Duration = Duration::from_secs(10);
-/// After the command has gone, what it left gets this long to end by itself; then a signal; and
-/// SIGKILL after `GRACE`. GitHub's runner allows 7.5 s in all.
+/// After the command has ended, the processes that it left get this long to end by themselves. Then
+/// they are signalled, and after `GRACE` they get SIGKILL. GitHub's runner allows 7.5 s in all.
 const HEAD_START: Duration = Duration::from_millis(300);
 const GRACE: Duration = Duration::from_secs(5);
 /// Between one stage and the next, a compile is out of sight for less than this.
@@ -98,7 +99,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         let (started, mut signalled) = (Instant::now(), HashSet::new());
         let signal = self.cancel.as_ref().map_or(SIGTERM, |cancel| cancel.signal);
         let reached_the_group = self.cancel.as_ref().is_some_and(|cancel| cancel.reached_the_group);
-        // A process that is stuck in a driver outlives even SIGKILL, so this too has an end.
+        // A process that is stuck in a driver outlives even SIGKILL, so this loop has a time limit.
         while started.elapsed() < GRACE + Duration::from_secs(1) {
             let left = self.watch.tree.os.descendants();
             if left.is_empty() {
@@ -118,7 +119,8 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         Ok(())
     }
 
-    /// One look, the wait until the next, and whatever came meanwhile.
+    /// Looks at the build once, waits until the next look is due, and handles the signals and exits
+    /// that came meanwhile.
     fn turn(&mut self) -> Result<()> {
         let interval = self.watch.look();
         if self.cancel.is_none() && self.watch.build.ends_at.is_some_and(|end| Instant::now() >= end) {
@@ -135,7 +137,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         for (_, status) in
             Wakeups::reap().filter(|(pid, _)| *pid == self.command.as_raw()).collect::<Vec<_>>()
         {
-            // A stop that only a tracer hears of has more bits above the signal's number.
+            // A ptrace event stop has extra bits above the signal's number, and a job-control stop has none.
             let is_job_stop = status.stopped() && status.as_raw() >> 16 == 0;
             if !status.stopped() {
                 self.status = Some(ExitStatus::from_raw(status.as_raw()));
@@ -159,7 +161,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     fn stop_with_the_command(&mut self) {
-        // ninja's jobs are in groups of their own, and would grow on with nobody watching.
+        // ninja's jobs have their own process groups, so Ctrl-Z misses them, and they would keep growing ungoverned.
         self.watch.prepare_to_stop();
         take_default_action(SIGTSTP);
         let _ = SigSet::from(SIGTSTP).thread_block();

@@ -99,7 +99,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// For Ctrl-Z.
+    /// Pauses every stage and takes the progress display off the terminal, before buildprep stops for Ctrl-Z.
     pub fn prepare_to_stop(&mut self) {
         self.tree.pause_all(&mut |event| self.tally.record(event));
         self.tally.recorder.leave_the_terminal();
@@ -114,7 +114,8 @@ impl<'a> Watch<'a> {
         }
         let (history, mut tree) = self.tree.finish(&mut |event| self.tally.record(event));
         let (ceiling, remote_builder) = (tree.ceilings.0.take(), self.remote_builder);
-        // Every stage goes on before any disk is waited for.
+        // Dropping the tree resumes any paused stage. That comes before the profile and the report,
+        // which wait on disks.
         drop(tree);
         ending.evidence = Evidence { ceiling, remote_builder, ..self.tally.refusals.evidence() };
         histories.push(history);

@@ -51,7 +51,7 @@ pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(E
         cpu_seconds: job.cpu_seconds(),
         ..Ending::default()
     };
-    // In this order, so that no stage is suspended at a moment when it could outlive buildprep.
+    // Drop the watch, which resumes the stages, before releasing the job, so no suspended stage outlives buildprep.
     drop(watch);
     if !cancelled {
         job.release()?;
@@ -69,7 +69,7 @@ pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(E
 }
 
 impl Build {
-    /// The build's own, which may begin with the way into nvcc.
+    /// The PATH that the build gets, which may begin with the folder that holds buildprep's stand-in for ninja.
     pub(super) fn search_path(&self) -> Option<OsString> {
         let own = self.variables.iter().rfind(|(name, _)| name.eq_ignore_ascii_case("PATH"));
         own.map(|(_, path)| path.into()).or_else(|| std::env::var_os("PATH"))

@@ -7,13 +7,14 @@ use std::{ffi::OsString, path::Path};
 pub(super) const GOVERNOR_VARIABLE: &str = "BUILDPREP_GOVERNOR";
 /// Programs that have a daemon compile for them.
 const CLIENTS: &[&str] = &["docker", "podman", "wsl", "bazel", "bazelisk"];
-/// Servers that a build uses if they are up. One that it starts itself is in its job.
+/// Compile servers that a build uses if they are already running, out of the governor's reach. A server
+/// that the build starts itself is in the build's job object, and is governed.
 const SERVERS: &[&str] = &["sccache", "msbuild"];
 const SCRIPTS: &[&str] = &["bat", "cmd", "ps1", "sh"];
 
 pub struct Plan {
     pub(super) governs: bool,
-    /// An outer `run` governs this one's build, within the outer one's limits alone.
+    /// An outer `run` governs this build, and enforces only its own limits, not the inner `run`'s.
     pub(super) is_governed_from_above: bool,
     /// Why the job count must be one that is safe with no governor.
     pub reason_for_fixed_count: Option<String>,

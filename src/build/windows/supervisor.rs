@@ -17,7 +17,7 @@ use std::{
 const GRACE: Duration = Duration::from_secs(5);
 /// Between one stage and the next, a compile is out of sight for less than this.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(1);
-/// Each new process costs a list of the whole machine's, so those that start in a burst share a look.
+/// Each look at a new process lists all of the machine's processes. This wait lets a burst of them share one look.
 const SHORTEST_WAIT: Duration = Duration::from_millis(20);
 
 pub struct Supervisor<'a> {
@@ -73,14 +73,14 @@ impl Supervisor<'_> {
     }
 
     fn end_what_is_left(&mut self) {
-        // A process that is stuck in a driver cannot be ended, so this too has an end.
+        // A process that is stuck in a driver cannot be ended, so this loop has a time limit.
         let started = Instant::now();
         while self.job.end_members() > 0 && started.elapsed() < GRACE {
             thread::sleep(SHORTEST_WAIT);
         }
     }
 
-    /// One look, and the wait until the next.
+    /// Looks at the build once, and waits until the next look is due.
     fn turn(&mut self) {
         let interval = self.look();
         thread::sleep(SHORTEST_WAIT);

@@ -4,7 +4,8 @@ use crate::{failure::usage, host::caller, sizing::Name};
 use anyhow::Result;
 use std::ffi::OsString;
 
-/// Takes those words off the command. They become the user's own variables, which are checked and kept.
+/// Takes the leading `NAME=VALUE` words off the command. They become the user's own variables, which
+/// are checked and kept.
 pub fn take(command: &mut Vec<OsString>) -> Result<()> {
     let assignment = |word: &OsString| {
         let (name, value) = word.to_str()?.split_once('=')?;

@@ -36,7 +36,7 @@ struct Handover {
     config: Source,
 }
 
-/// `None` if root is not to be had.
+/// Runs this command again as root, and returns its outcome. Returns `None` if sudo is missing or refuses.
 pub fn through_sudo(config: &Source) -> Result<Option<Outcome>> {
     let Ok(found) = command::system("sudo") else { return Ok(None) };
     // sudo needs the real environment for its prompt, and cleans it itself.
@@ -44,12 +44,12 @@ pub fn through_sudo(config: &Source) -> Result<Option<Outcome>> {
     if !std::io::stderr().is_terminal() {
         sudo.arg("--non-interactive");
     }
-    // By its full path: sudo's own PATH has no virtual environment in it.
+    // Name buildprep by its full path, since sudo's own PATH has no virtual environment in it.
     sudo.arg("--").arg(std::env::current_exe()?).arg("--elevated").args(std::env::args_os().skip(1));
     let mut child = sudo.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot run sudo")?;
     let environment = PASSED.iter().filter_map(|name| Some((name.to_string(), caller::var(name)?))).collect();
     let handover = serde_json::to_vec(&Handover { environment, config: config.clone() })?;
-    // If sudo says no, nobody reads this.
+    // A failed write is ignored: if sudo refuses, nothing reads the handover.
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(&handover));
     let output = child.wait_with_output()?;
     let Some((_, outcome)) = str::from_utf8(&output.stdout)?.split_once(STARTED) else { return Ok(None) };
@@ -61,7 +61,7 @@ pub fn through_sudo(config: &Source) -> Result<Option<Outcome>> {
     }
 }
 
-/// The other end: takes on the caller's variables, and returns the config.
+/// Runs in the process that sudo started: takes on the caller's variables from stdin, and returns the config.
 pub fn receive() -> Result<Source> {
     super::output::raw(STARTED)?;
     let handover: Handover = serde_json::from_reader(std::io::stdin().lock().take(16 << 20))

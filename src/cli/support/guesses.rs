@@ -20,10 +20,10 @@ const OTHER_WORDS: &[(&[&str], &str)] = &[
     (&["completion"], "completions"),
     (&["reset", "restore"], "undo"),
 ];
-/// No command asks before it acts.
+/// Flags that skip a prompt in other tools. No buildprep command prompts, so a guess leaves them out.
 const CONFIRMATIONS: &[&str] = &["-f", "--force", "-y", "--yes"];
 
-/// `typed` comes after the program's name. The answer is a line that parses.
+/// Returns a line that parses and was probably meant, if there is one. `typed` is the words after the program's name.
 pub fn meant(definition: &Command, typed: &[String]) -> Option<String> {
     let is_global = |at: &usize| {
         let is_flag = ["-q", "--quiet", "-v", "--verbose", "--config"].contains(&typed[*at].as_str());
@@ -40,7 +40,7 @@ pub fn meant(definition: &Command, typed: &[String]) -> Option<String> {
     guesses(definition, &words.iter().map(String::as_str).collect::<Vec<_>>()).into_iter().find_map(line)
 }
 
-/// The likeliest first.
+/// The lines that `words` may have meant, with the likeliest first.
 fn guesses<'a>(definition: &'a Command, words: &[&'a str]) -> Vec<Vec<&'a str>> {
     let Some((&first, rest)) = words.split_first() else { return Vec::new() };
     let mut guesses = Vec::new();
@@ -74,7 +74,7 @@ fn guesses<'a>(definition: &'a Command, words: &[&'a str]) -> Vec<Vec<&'a str>> 
     guesses
 }
 
-/// For a value that came straight after the command, with no flag.
+/// The flag that was probably meant for a value that came straight after the command, with no flag.
 fn flag_for(command: &str, value: &str) -> Option<&'static str> {
     let is_size = value.parse::<Size>().is_ok();
     match command {

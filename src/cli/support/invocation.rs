@@ -70,7 +70,7 @@ pub struct Mode {
 
 /// One call of a command that changes the host.
 pub struct Invocation {
-    /// Only for messages, and for what `status` tells of the last run.
+    /// The command's name. It is used only in messages, and in what `status` tells of the last run.
     name: &'static str,
     pub node: Node,
     pub mode: Mode,
@@ -137,12 +137,12 @@ impl Invocation {
             true => Lock::on_folder(&system.root)?,
             false => host::is_root().then(|| Lock::take(&host::runtime_folder().join("lock"))).transpose()?,
         };
-        // Only now, so that it holds what the previous holder of the lock did.
+        // Load the ledger only under the lock, so that it includes what the lock's previous holder did.
         let mut ledger = self.node.ledger()?;
         resources.apply(&mut ledger, &|disk: &Path, missing| trash::wait_for_space(system, disk, missing))
     }
 
-    /// Leaves word for `status` and `metrics`.
+    /// Saves this run's result for `status` and `metrics` to show.
     pub fn record(&self, outcome: &Outcome) {
         if host::is_root() && !self.mode.dry_run && !self.node.system.is_foreign {
             let (success, freed_bytes) = (outcome.error.is_none(), outcome.freed_bytes);

@@ -20,7 +20,7 @@ pub struct Outcome {
     dry_run: bool,
     changed: bool,
     resources: Vec<ResourceOutcome>,
-    /// In a dry run, what would be.
+    /// The bytes that were freed or, in a dry run, that would be.
     pub freed_bytes: u64,
     before: Snapshot,
     after: Snapshot,
@@ -37,7 +37,7 @@ pub struct Error {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// On the root disk.
+    /// The free space on the root disk.
     free_bytes: u64,
     swap_bytes: u64,
     disks: Vec<DiskSpace>,

@@ -22,7 +22,7 @@ pub fn line(text: &str) -> Result<()> {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    // The escape reads back as the same text, and a CI runner no longer sees a command in it.
+    // A CI runner takes `##[` for a command. The JSON escape hides it, and reads back as the same text.
     raw(&(serde_json::to_string_pretty(value)?.replace("##[", "##\\u005b") + "\n"))
 }
 

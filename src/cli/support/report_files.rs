@@ -4,7 +4,7 @@ use crate::{failure::usage, host::files, report::Format};
 use anyhow::{Context, Result};
 use std::path::Path;
 
-/// Found out now, rather than after a build of hours.
+/// Fails if the report could not be written, so that the user learns it now and not after a build of hours.
 pub fn check_writable(report: &Path) -> Result<()> {
     let folder = files::nearest_existing(report.parent().unwrap_or(report));
     if report.is_dir() || (!report.exists() && tempfile::tempfile_in(folder).is_err()) {

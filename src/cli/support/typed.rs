@@ -18,7 +18,7 @@ impl Typed {
         Self(typed.filter_map(|arg| Some((arg.get_id().clone(), format!("--{}", arg.get_long()?)))).collect())
     }
 
-    /// Those that fill the settings `S`, apart from the ones with these IDs.
+    /// The typed flags that fill the settings `S`, apart from those whose IDs are in `except`.
     pub fn of<S: Args>(&self, except: &[&str]) -> Vec<String> {
         let subject = S::augment_args(Command::new("subject"));
         let ids: Vec<_> = subject
@@ -29,7 +29,8 @@ impl Typed {
         self.among(&ids)
     }
 
-    /// An ID is the name of the flag's field, unless the field states another.
+    /// The typed flags that have one of these IDs. An ID is the name of the flag's field, unless the
+    /// field states another.
     pub fn among(&self, ids: &[&str]) -> Vec<String> {
         self.0.iter().filter(|(id, _)| ids.contains(&id.as_str())).map(|(_, flag)| flag.clone()).collect()
     }

@@ -14,7 +14,7 @@ use anyhow::Result;
 
 impl Invocation {
     fn warn(&self, options: Vec<String>, why: &str) {
-        // The process that called sudo has said it already.
+        // The elevated process stays quiet, since the one that called sudo has already warned.
         if !options.is_empty() && !self.is_elevated {
             let verb = if options.len() == 1 { "has" } else { "have" };
             tracing::warn!("{} {verb} no effect {why}", join(options, ", "));

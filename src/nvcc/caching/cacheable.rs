@@ -8,10 +8,11 @@ use crate::nvcc::{
 use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};
 
-/// Where the link in place of an object that was left for another run points.
+/// The target of the dangling symlink that replaces an object which was left for another run.
 pub const LEFT_OUT: &str = "left-out-by-buildprep/for-a-deadline-or-a-shard";
 
-/// Host options that start so read a file which no dependency list names, write another, or depend on the machine.
+/// Prefixes of host options that read a file which no dependency list names, write an extra file, or
+/// depend on the machine.
 const UNSAFE_FOR_HOST: &[&str] = &[
     "-fprofile",
     "-ftest-coverage",
@@ -65,7 +66,7 @@ const UNSAFE_FOR_TOOLS: &[&str] =
     &["-o", "--output", "--options-file", "--keep", "--time", "--fdevice-time", "--gen_", "--apply"];
 
 pub struct Compile {
-    /// With the flags from nvcc's variables.
+    /// The command line, including the flags from NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS.
     pub line: CommandLine,
     pub source: PathBuf,
     pub output: PathBuf,
@@ -127,7 +128,8 @@ fn forwarded(argument: &Argument) -> impl Iterator<Item = &str> {
     argument.value.split([' ', '"', '\'', ',']).filter(|word| !word.is_empty())
 }
 
-/// An option that nvcc does not know goes to the host compiler, or is an error.
+/// The words of `argument` that reach the host compiler. An option that nvcc does not know counts,
+/// since nvcc either forwards it there or fails.
 fn for_host(argument: &Argument) -> Vec<&str> {
     match argument.role {
         Some(Role::ForHost) => forwarded(argument).collect(),

@@ -16,12 +16,13 @@ const UNCACHEABLE: &[&str] = &["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin
 pub struct Header {
     pub path: PathBuf,
     pub content: blake3::Hash,
-    /// For each `__has_include` in it, whether that file is there. One that is only asked for is in no list.
+    /// For each `__has_include` in this file, whether the file that it names exists. nvcc does not list
+    /// a file that is only tested for, so the key needs these answers.
     pub answers: Vec<u8>,
     changed: SystemTime,
 }
 
-/// The source is the first.
+/// Every file that a compile reads, with the source first.
 pub struct Headers(pub Vec<Header>);
 
 impl Headers {
@@ -93,7 +94,8 @@ fn asked_for(text: &[u8]) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The latest that the file can have changed. Unlike its time of modification, nobody can set this back.
+/// The latest time at which the file can have changed. On Unix this is from its ctime, which cannot be
+/// set back as its time of modification can.
 fn last_change(file: &Metadata) -> Result<SystemTime> {
     #[cfg(unix)]
     {

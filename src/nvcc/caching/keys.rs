@@ -24,7 +24,7 @@ const VARIABLES: &[&str] = &[
     "NIX_CFLAGS_COMPILE",
 ];
 
-/// All that is known without preprocessing: the tools, the flags and the source.
+/// The digest of all that is known without preprocessing: the tools, the flags and the source.
 pub fn recipe(call: &Call, compile: &Compile, name: &str) -> Result<blake3::Hash> {
     let mut key = Ingredients::default();
     toolchain::add(call, &mut key)?;
@@ -69,8 +69,8 @@ pub fn whole(recipe: blake3::Hash, compile: &Compile, headers: &Headers) -> Key 
         key.add(header.content.as_bytes());
         key.add(&header.answers);
     }
-    // Two listed files can share a name, and then the order of the folders decides which one an
-    // #include means. A folder that gives no header, as Python's to most kernels, has no say.
+    // Two listed files can share a name, and then the order of the folders decides which one an #include means. A
+    // folder that supplies no header, as Python's does not for most kernels, stays out of the key.
     for option in compile.line.all(Role::IncludeFolder) {
         for folder in option.value.split(',').map(Path::new) {
             let holds = |path: &Path| {

@@ -34,11 +34,11 @@ use std::{
 const DEPENDENCY_ROLES: &[Role] =
     &[Role::Dependencies, Role::OwnDependencies, Role::DependencyFile, Role::DependencyFormat];
 
-/// `None` if the compile is still to be run, in the ordinary way.
+/// Runs the compile through the cache. Returns `None` if the caller still has to run it in the ordinary way.
 pub fn compile(call: &mut Call) -> Option<ExitCode> {
     let store = Store::at(call.orders.cache.as_ref()?);
     let given_program = call.program.clone();
-    // What another cache answers may be stale, and must not get into this one.
+    // Skip ccache and sccache: their answer may be stale, and must not get into buildprep's cache.
     call.program.retain(|word| !COMPILER_CACHES.iter().any(|name| is_named(word, name)));
     let done = through(&store, call).inspect_err(|reason| call.note(What::Bypassed(format!("{reason:#}"))));
     call.program = given_program;
@@ -169,7 +169,8 @@ fn serve(
 fn leave_out(call: &Call, compile: &Compile) -> Result<ExitCode> {
     files::remove_if_present(&compile.output)?;
     call.note(What::LeftOut(std::path::absolute(&compile.output)?));
-    // A link of `*.o` would not miss it. This it finds, and cannot open; make and ninja take it for absent.
+    // Linking `*.o` would succeed with an object absent. The glob does match a dangling symlink, which
+    // the linker cannot open, while make and ninja still take the object for absent.
     #[cfg(unix)]
     let _ = std::os::unix::fs::symlink(cacheable::LEFT_OUT, &compile.output);
     Ok(ExitCode::SUCCESS)

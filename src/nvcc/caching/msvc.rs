@@ -36,7 +36,7 @@ const SAFE: &[&str] = &[
     "utf-8",
     "openmp",
 ];
-/// And those that are safe with any ending.
+/// Prefixes of cl's options that are safe with any ending.
 const SAFE_STARTS: &[&str] = &[
     "D",
     "U",
@@ -76,7 +76,8 @@ pub fn check_surroundings(asks_for_debug: bool) -> Result<()> {
     }
 }
 
-/// MSVC names a header by its whole path, in any case, however its folder was given.
+/// Whether `header` is inside `folder`. Both are made absolute and lower case, because MSVC names a
+/// header by its whole path, in any letter case, however its folder was given.
 pub fn lies_in(header: &Path, folder: &Path) -> bool {
     let plain =
         |path| PathBuf::from(path::absolute(path).unwrap_or_default().as_os_str().to_ascii_lowercase());
@@ -97,7 +98,7 @@ pub fn add_tools(dry_run: &str, key: &mut Ingredients) -> Result<()> {
         }
     }
     let setting = |name| settings.get(name).map(Path::new).context("nvcc's dry run names no toolkit");
-    // This option leads from cl's own folder up to Visual Studio's.
+    // The value of this option is cl's own folder, followed by `../` steps up to Visual Studio's, which are cut off.
     let (_, upwards) = dry_run.split_once("--compiler_bindir \"").context("nvcc's dry run names no MSVC")?;
     let msvc = Path::new(upwards.split('"').next().unwrap_or_default().trim_end_matches(['/', '.']));
 

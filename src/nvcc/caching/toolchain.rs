@@ -61,7 +61,7 @@ pub fn add(call: &Call, key: &mut Ingredients) -> Result<()> {
         Ok(String::from_utf8_lossy(&output.stdout).trim().into())
     };
     key.add(ask("--version")?);
-    // clang has neither of these.
+    // gcc runs these two as separate programs. clang has neither.
     for part in ["cc1plus", "as"] {
         tools.extend(locate(&ask(&format!("-print-prog-name={part}"))?, &settings));
     }
