@@ -8,7 +8,7 @@ use crate::{
     cuda::{arch::Arch, toolkit::Toolkit},
     govern::profile,
     host,
-    nvcc::{Deadline, Entrances, Orders, Scene, Trim},
+    nvcc::{Deadline, Entrances, Orders, Trim, UnwrappedTools},
     report::Report,
     text::count,
     units::Size,
@@ -82,13 +82,13 @@ pub fn attempt(
         build.ends_at =
             caching.ends_at.map(|end| Instant::now() + end.duration_since(started).unwrap_or_default());
     }
-    let scene = Scene {
+    let tools = UnwrappedTools {
         nvcc: intent.toolkit.as_ref().and_then(|toolkit| toolkit.nvcc.as_deref()),
         torch: intent.torch,
         lasting_folder,
     };
     let entrances =
-        orders(&build, plan, intent, caching).map(|orders| Entrances::open(orders, &scene)).transpose()?;
+        orders(&build, plan, intent, caching).map(|orders| Entrances::open(orders, &tools)).transpose()?;
     if let Some(entrances) = &entrances {
         build.variables.extend(entrances.variables.clone());
         build.command = entrances.command(&command);

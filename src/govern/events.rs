@@ -34,7 +34,7 @@ pub enum Event {
         stage: Rc<Identity>,
         size: u64,
     },
-    /// CPUs are idle because a disk has no room for more compiles. The number is its index in `Engine::keep_to`'s list.
+    /// CPUs are idle because a disk has no room for more compiles. The number is its index in `Engine::update_disk_rooms`'s list.
     HeldForDisk(usize),
 }
 

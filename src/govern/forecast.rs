@@ -57,7 +57,7 @@ pub struct Circumstances {
     /// Seconds until the next look.
     pub interval: f64,
     /// Some stage's memory cannot be taken back, so a low estimate could not be put right.
-    pub is_final: bool,
+    pub cannot_reclaim_memory: bool,
 }
 
 fn scaled(bytes: u64, factor: f64) -> u64 {
@@ -166,7 +166,7 @@ impl Forecast {
         let is_trusted = estimate.is_known && size <= estimate.most;
         // An estimate that could never fit in the room says nothing about a build that does fit.
         let mut most = if is_trusted || estimate.most <= around.room { estimate.most } else { guessable };
-        if around.is_final && !is_trusted {
+        if around.cannot_reclaim_memory && !is_trusted {
             most = most.max((2 * estimate.highest_of_kind).min(guessable));
         }
         most = most.max(self.known_peak);

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 
 /// A node's governor runs for months, so past this many stages it starts afresh.
 const MOST_STAGES: usize = 50_000;
-/// In the peak to reserve for, the project's `figure` weighs as much as this many files that were really seen.
-const FIGURE_WEIGHT: u64 = 8;
+/// In the peak to reserve for, the peak that the project's recipe states weighs as much as this many files that were really seen.
+const STATED_PEAK_WEIGHT: u64 = 8;
 /// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
 const FIRST_GUESS: Shape = Shape { peak: 0, rest: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
 const FIRST_GUESS_REST: f64 = 0.3;
@@ -32,7 +32,7 @@ pub struct Estimate {
     pub likely: Shape,
     /// The highest peak to expect. Memory is reserved for this one.
     pub most: u64,
-    /// The highest of the project's figure and of every peak of this program.
+    /// The highest of the project's stated peak and of every peak of this program.
     pub highest_of_kind: u64,
     /// This very file was seen before.
     pub is_known: bool,
@@ -56,7 +56,7 @@ struct Totals {
 #[derive(Debug, Default, Clone)]
 pub struct History {
     /// The bytes that the project says one compile needs.
-    figure: u64,
+    project_peak_bytes: u64,
     shapes: HashMap<Key, Shape>,
     totals: HashMap<String, Totals>,
     /// Set when nothing tells whether a stage ran to its end. A known peak may then be raised, but never lowered.
@@ -69,8 +69,8 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(figure: u64, earlier: impl IntoIterator<Item = (Key, Shape)>) -> Self {
-        let mut history = Self { figure, ..Self::default() };
+    pub fn new(project_peak_bytes: u64, earlier: impl IntoIterator<Item = (Key, Shape)>) -> Self {
+        let mut history = Self { project_peak_bytes, ..Self::default() };
         for (key, shape) in earlier {
             history.set(&key, shape);
             history.loaded_peaks.insert(key, shape.peak);
@@ -124,7 +124,7 @@ impl History {
     /// runs of the preprocessor do. The larger of the two is the one to be ready for.
     pub fn note_end(&mut self, stage: &Identity, shape: Shape, is_repeat: bool) {
         if self.shapes.len() >= MOST_STAGES {
-            *self = Self { keeps_peaks: self.keeps_peaks, ..Self::new(self.figure, []) };
+            *self = Self { keeps_peaks: self.keeps_peaks, ..Self::new(self.project_peak_bytes, []) };
         }
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
         if !is_repeat && !self.keeps_peaks {
@@ -158,7 +158,7 @@ impl History {
         let padded = |peak: u64| peak + peak / 25;
         let nothing = Totals::default();
         let totals = self.totals.get(&stage.key.stage).unwrap_or(&nothing);
-        let highest_of_kind = self.figure.max(totals.highest);
+        let highest_of_kind = self.project_peak_bytes.max(totals.highest);
         if let Some(known) = self.shapes.get(&stage.key) {
             let later = if known.later > 0.0 { known.later } else { totals.usual_later_work() };
             let likely =
@@ -171,9 +171,11 @@ impl History {
                 is_timed: known.seconds > 0.0,
             };
         }
-        let faded_figure = self.figure / (FIGURE_WEIGHT + totals.files as u64) * FIGURE_WEIGHT;
-        let likely_peak = (self.figure as f64 * stage.kind.share + totals.peaks) / (1.0 + totals.files);
-        let most = padded(totals.highest).max(faded_figure);
+        let faded_stated_peak =
+            self.project_peak_bytes / (STATED_PEAK_WEIGHT + totals.files as u64) * STATED_PEAK_WEIGHT;
+        let likely_peak =
+            (self.project_peak_bytes as f64 * stage.kind.share + totals.peaks) / (1.0 + totals.files);
+        let most = padded(totals.highest).max(faded_stated_peak);
         Estimate {
             likely: totals.typical((likely_peak as u64).min(most)),
             most,
@@ -234,7 +236,7 @@ mod tests {
     }
 
     #[test]
-    fn small_files_wear_the_projects_figure_down() {
+    fn small_files_wear_the_projects_stated_peak_down() {
         let mut history = History::new(3 * GIB, []);
         assert_eq!(history.estimate(&stage("cc1", "next")).most, 3 * GIB);
         (0..1000).for_each(|file| history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false));

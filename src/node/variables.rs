@@ -57,13 +57,13 @@ pub fn shown(variables: &[(String, String)]) -> Pairs {
 pub fn check_ahead(settings: &Settings) -> Result<()> {
     check_names(settings)?;
     // Under sudo the caller's nvcc and Python can be asked only later, when root has been given up.
-    if is_told(settings) && !caller::is_recovered() {
+    if describes_the_build(settings) && !caller::is_recovered() {
         tracing::subscriber::with_default(NoSubscriber::new(), || pick(settings, Use::LaterSteps, false))?;
     }
     Ok(())
 }
 
-fn is_told(settings: &Settings) -> bool {
+fn describes_the_build(settings: &Settings) -> bool {
     let EnvSettings { project, arch, configured_arch, cuda, torch, matrix, .. } = &settings.env;
     project.is_some()
         || arch.is_some()
@@ -86,7 +86,7 @@ fn check_names(settings: &Settings) -> Result<()> {
 /// default only warnings, since a first step must not fail over tools that the build may never use.
 pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
     let mut lenient = settings.clone();
-    lenient.env.no_check.get_or_insert(!is_told(settings));
+    lenient.env.no_check.get_or_insert(!describes_the_build(settings));
     Ok(pick(&lenient, Use::LaterSteps, node_governs(settings, Place::Anywhere)?)?.variables)
 }
 

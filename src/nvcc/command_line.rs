@@ -189,7 +189,7 @@ pub mod tests {
             line.all(Role::IncludeFolder).map(|folder| &*folder.value).collect::<Vec<_>>(),
             ["inc", "inc2"]
         );
-        assert_eq!((line.value(Role::Threads), line.value(Role::Idle)), (Some("4"), Some("m")));
+        assert_eq!((line.value(Role::Threads), line.value(Role::NoEffectOnObject)), (Some("4"), Some("m")));
         assert_eq!(CommandLine::parse(&["-o".into()]), None);
     }
 

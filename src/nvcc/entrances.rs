@@ -22,7 +22,7 @@ const TORCH_FINDS_CACHES: Version = Version(2, 12);
 pub(super) const COMPILER_CACHES: [&str; 2] = ["ccache", "sccache"];
 
 /// What the build would use if the wrapper were not there.
-pub struct Scene<'a> {
+pub struct UnwrappedTools<'a> {
     pub nvcc: Option<&'a Path>,
     pub torch: Option<Version>,
     /// A folder that lasts, since CMake and meson remember where they found a program.
@@ -37,17 +37,17 @@ pub struct Entrances {
 }
 
 impl Entrances {
-    pub fn open(mut orders: Orders, scene: &Scene) -> Result<Self> {
+    pub fn open(mut orders: Orders, tools: &UnwrappedTools) -> Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("buildprep-")
             .tempdir()
             .context("cannot make a temporary folder")?;
         let launcher = launcher(&orders.tag()).context("buildprep's own path is not UTF-8; move it")?;
-        let nvcc = scene.nvcc.and_then(Path::to_str).map_or("nvcc".into(), quoted);
+        let nvcc = tools.nvcc.and_then(Path::to_str).map_or("nvcc".into(), quoted);
         let before = |start: String, own: Option<String>| format!("{start} {}", own.unwrap_or(nvcc.clone()));
         let found_by_torch = || {
             let finds =
-                scene.torch? >= TORCH_FINDS_CACHES && caller::var("TORCH_NO_COMPILER_WRAPPER").is_none();
+                tools.torch? >= TORCH_FINDS_CACHES && caller::var("TORCH_NO_COMPILER_WRAPPER").is_none();
             let cache =
                 COMPILER_CACHES.into_iter().find(|name| finds && cfg!(unix) && caller::which(name).is_some());
             Some(format!("{} {nvcc}", cache?))
@@ -58,17 +58,17 @@ impl Entrances {
             ("CMAKE_CUDA_COMPILER_LAUNCHER", join(for_cmake, ";")),
         ];
         // With no toolkit in sight, a build that brings its own must be left to find it.
-        if let Some(start) = launcher_for_ninja(&orders.tag()).filter(|_| scene.nvcc.is_some()) {
+        if let Some(start) = launcher_for_ninja(&orders.tag()).filter(|_| tools.nvcc.is_some()) {
             variables
                 .push(("PYTORCH_NVCC", before(start, caller::var("PYTORCH_NVCC").or_else(found_by_torch))));
         }
         // `-k` keeps make going after a link fails. Not on Windows: nmake reads MAKEFLAGS too, and refuses GNU's flags.
-        if orders.rations() && cfg!(unix) {
+        if orders.may_leave_compiles_out() && cfg!(unix) {
             variables.push(("MAKEFLAGS", format!("{} -k", caller::var("MAKEFLAGS").unwrap_or_default())));
         }
 
-        let home = scene.lasting_folder.iter().map(PathBuf::as_path).chain([folder.path()]);
-        let shims = home.into_iter().find_map(|home| Shims::write(home, &launcher, scene.nvcc).ok());
+        let home = tools.lasting_folder.iter().map(PathBuf::as_path).chain([folder.path()]);
+        let shims = home.into_iter().find_map(|home| Shims::write(home, &launcher, tools.nvcc).ok());
         if let Some(shims) = &shims {
             let path = std::env::join_paths([shims.on_path.clone()].into_iter().chain(caller::search_path()));
             variables.extend(path.ok().and_then(|path| Some(("PATH", path.into_string().ok()?))));
@@ -82,7 +82,7 @@ impl Entrances {
             None => for_make.map(|path| ("NVCC", quoted(&path))),
         });
         // Without CUDA_HOME, torch would take the folder of the wrapper's nvcc script for the toolkit.
-        let toolkit = scene.nvcc.and_then(|nvcc| nvcc.ancestors().nth(2)?.to_str());
+        let toolkit = tools.nvcc.and_then(|nvcc| nvcc.ancestors().nth(2)?.to_str());
         let is_named = caller::var("CUDA_HOME").or_else(|| caller::var("CUDA_PATH")).is_some();
         variables.extend(toolkit.filter(|_| !is_named).map(|home| ("CUDA_HOME", home.to_owned())));
 

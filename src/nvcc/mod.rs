@@ -18,7 +18,7 @@ mod targets;
 mod wrapper;
 
 pub use command_line::CommandLine;
-pub use entrances::{Entrances, Scene};
+pub use entrances::{Entrances, UnwrappedTools};
 pub use orders::{Deadline, Orders};
 pub use targets::{Target, Trim};
 pub use wrapper::intercept;

@@ -10,7 +10,7 @@ pub fn command(orders: &Orders, words: &[OsString]) -> Command {
         |start: &str| arguments.iter().any(|word| word.as_encoded_bytes().starts_with(start.as_bytes()));
     if !has("--version") && !has("-t") {
         // Keep going after a link fails for a left-out object, since other libraries' kernels are still to compile.
-        if orders.rations() && !has("-k") {
+        if orders.may_leave_compiles_out() && !has("-k") {
             command.args(["-k", "0"]);
         }
         if !has("-C") && !has("-f") && write_copy(orders).is_some() {

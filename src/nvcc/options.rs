@@ -6,7 +6,7 @@ pub enum Role {
     /// It changes the object, and the option's text alone determines how.
     Plain,
     /// It does not affect the object, as with the linker's options.
-    Idle,
+    NoEffectOnObject,
     /// It makes nvcc do something other than write one object.
     Uncacheable,
     Compile,
@@ -56,8 +56,12 @@ const OPTIONS: &[(Role, bool, &str)] = &[
     (Role::DependencyFile, true, "MF dependency-output"),
     (Role::DependencyFormat, true, "MT dependency-target-name"),
     (Role::DependencyFormat, false, "MP generate-dependency-targets"),
-    (Role::Idle, true, "L library-path l library Xlinker linker-options Xarchive archive-options"),
-    (Role::Idle, false, "jobserver"),
+    (
+        Role::NoEffectOnObject,
+        true,
+        "L library-path l library Xlinker linker-options Xarchive archive-options",
+    ),
+    (Role::NoEffectOnObject, false, "jobserver"),
     (
         Role::Plain,
         true,

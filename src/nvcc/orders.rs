@@ -57,7 +57,7 @@ impl Orders {
     }
 
     /// Whether a shard or a deadline may leave some compiles out, which makes the link fail.
-    pub(super) fn rations(&self) -> bool {
+    pub(super) fn may_leave_compiles_out(&self) -> bool {
         self.shard.is_some() || self.deadline.is_some()
     }
 }

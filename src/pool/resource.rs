@@ -143,7 +143,7 @@ impl Pool {
                 if image.path.symlink_metadata().is_ok() {
                     refuse!("{} is in the way; remove or rename it", image.path.display());
                 }
-                plan.notes.extend(systemd::unless_mounted_at_boot(&disk, "the pool will be missing")?);
+                plan.notes.extend(systemd::warning_if_mounted_by_hand(&disk, "the pool will be missing")?);
             }
         } else if settings.reserve.is_some() || settings.reserve_other.is_some() {
             plan.notes

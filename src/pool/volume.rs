@@ -156,7 +156,7 @@ impl Volume {
     /// Takes apart whatever exists of the volume: its service, mount, device and images.
     pub fn remove(&self) -> Result<()> {
         if systemd::unit_file(SERVICE).exists() {
-            systemd::alone("stop", SERVICE)?;
+            systemd::control_without_dependencies("stop", SERVICE)?;
             systemd::uninstall(SERVICE)?;
             checkpoint();
         }

@@ -107,7 +107,7 @@ impl System {
     }
 
     /// Maps one of this machine's paths to the same path under the system's root.
-    pub fn own(&self, path: &Path) -> PathBuf {
+    pub fn under_root(&self, path: &Path) -> PathBuf {
         self.root
             .join(path.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>())
     }
@@ -134,7 +134,7 @@ impl System {
                 plain.push(part);
             }
         }
-        Ok(if self.is_foreign || rooted { self.own(&plain) } else { plain })
+        Ok(if self.is_foreign || rooted { self.under_root(&plain) } else { plain })
     }
 
     /// As `locate`, with a pattern in the last part standing for what it matches.

@@ -51,7 +51,7 @@ impl std::fmt::Display for Progress {
 }
 
 fn progress_file(system: &System) -> PathBuf {
-    system.own(&host::runtime_folder()).join("background.json")
+    system.under_root(&host::runtime_folder()).join("background.json")
 }
 
 pub fn progress(system: &System) -> Option<Progress> {
@@ -89,7 +89,7 @@ fn tops(system: &System) -> Result<Vec<PathBuf>> {
 
 /// Whether a trash folder is safe to empty. It is not if another user could have made it or given it that name.
 fn is_ours(trash: &Path) -> bool {
-    trash.parent().is_some_and(host::keeps_its_names) && host::is_private_folder(trash)
+    trash.parent().is_some_and(host::others_cannot_rename_in) && host::is_private_folder(trash)
 }
 
 fn folders(system: &System) -> Result<Vec<PathBuf>> {
@@ -113,7 +113,7 @@ pub fn move_aside(system: &System, entries: Vec<PathBuf>) -> Result<Vec<PathBuf>
     for (number, entry) in entries.into_iter().enumerate() {
         let top = tops.iter().rfind(|top| is_within(&entry, top)).unwrap_or(&system.root);
         let trash = top.join(NAME);
-        if host::keeps_its_names(top) {
+        if host::others_cannot_rename_in(top) {
             let _ = host::make_private_folder(&trash);
         }
         // The names sort in the plan's order, which puts first what frees the most bytes per second.

@@ -170,7 +170,7 @@ mod tests {
             History,
             events::Event,
             simulator::{
-                run::told,
+                run::run_with_events,
                 workload::{EPYC, MAMBA, shuffled},
             },
         },
@@ -180,12 +180,16 @@ mod tests {
     /// Returns the advice on a simulated build, and the minutes that it took.
     fn advice(traces: &str, files: usize, setup: Setup) -> (String, f64) {
         let mut stages = Vec::new();
-        let seconds =
-            told(&shuffled(&[traces], files, 1, 0.1), setup, &mut History::new(6 * GIB, []), &mut |event| {
+        let seconds = run_with_events(
+            &shuffled(&[traces], files, 1, 0.1),
+            setup,
+            &mut History::new(6 * GIB, []),
+            &mut |event| {
                 if let Event::Ended(record) = event {
                     stages.push(record);
                 }
-            });
+            },
+        );
         stages.sort_by(|a, b| a.start.total_cmp(&b.start));
         let around = Circumstances { seconds: Some(seconds), governed: setup.governed, disk: None };
         (advise(&stages, &around).unwrap_or_default(), seconds / 60.0)

@@ -109,7 +109,7 @@ impl Recorder {
         self.disks.watch(usage, folder);
     }
 
-    /// The room on each disk that compiles write to, for `Engine::keep_to`.
+    /// The room on each disk that compiles write to, for `Engine::update_disk_rooms`.
     #[cfg_attr(windows, allow(dead_code))]
     pub fn disk_rooms(&self) -> impl Iterator<Item = DiskRoom> {
         self.disks.rooms()
@@ -118,12 +118,15 @@ impl Recorder {
     /// Logs the warning, and keeps it among the `notes`.
     pub fn warn(&mut self, warning: String) {
         tracing::warn!("{warning}");
-        if self.notes.len() < MOST_NOTES && !self.notes.contains(&warning) {
-            self.notes.push(warning);
+        self.notes.retain(|note| *note != warning);
+        // The node's governor runs for months, and its status must show the latest warnings.
+        if self.notes.len() == MOST_NOTES {
+            self.notes.remove(0);
         }
+        self.notes.push(warning);
     }
 
-    /// The warnings so far about disks and swap.
+    /// The latest warnings about disks and swap.
     #[cfg(target_os = "linux")]
     pub fn notes(&self) -> &[String] {
         &self.notes
@@ -287,5 +290,18 @@ impl Recorder {
             report.advice.extend(advice::advise(&report.stages, &around));
         }
         report
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_keeps_its_latest_warnings_once_each() {
+        let mut recorder = Recorder::start(Vec::new(), "node", &[], Vec::new());
+        (0..200).chain([198]).for_each(|number| recorder.warn(number.to_string()));
+        assert_eq!(recorder.notes.len(), MOST_NOTES);
+        assert_eq!(recorder.notes[MOST_NOTES - 3..], ["197", "199", "198"]);
     }
 }

@@ -4,6 +4,8 @@
 //! files that only root can write.
 
 #[cfg(target_os = "linux")]
+mod publisher;
+#[cfg(target_os = "linux")]
 mod resource;
 #[cfg(target_os = "linux")]
 mod serve;
@@ -12,8 +14,6 @@ mod settings;
 mod state;
 #[cfg(target_os = "linux")]
 mod swapping;
-#[cfg(target_os = "linux")]
-mod telling;
 
 #[cfg(target_os = "linux")]
 pub use self::{resource::Governor, serve::serve, state::Terms};

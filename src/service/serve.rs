@@ -1,9 +1,9 @@
 //! The governor's own process.
 
 use super::{
+    publisher::Publisher,
     state::{self, State, Terms},
     swapping,
-    telling::Telling,
 };
 use crate::{
     converge::Lock,
@@ -56,19 +56,19 @@ pub fn serve(terms: Terms) -> Result<()> {
     let mut history = profile::history(Some(&profile_file), PROJECT, state.terms.job_memory_bytes);
     history.keeps_peaks = true;
     let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS);
-    let mut telling = Telling::new(state, Recorder::start(Vec::new(), PROJECT, &[], folders()));
+    let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), PROJECT, &[], folders()));
     let mut may_add_swap_at = Instant::now();
     protect_itself();
     loop {
-        engine.keep_to(telling.recorder.disk_rooms());
-        let interval = engine.step(&mut |event| telling.record(event));
-        if telling.state.terms.add_swap
+        engine.update_disk_rooms(publisher.recorder.disk_rooms());
+        let interval = engine.step(&mut |event| publisher.record(event));
+        if publisher.state.terms.add_swap
             && Instant::now() >= may_add_swap_at
-            && !supply_swap(&mut engine, &mut telling)
+            && !supply_swap(&mut engine, &mut publisher)
         {
             may_add_swap_at = Instant::now() + RETRY;
         }
-        telling.publish(&engine);
+        publisher.publish(&engine);
         let signals = wakeups.wait(interval, &engine.os.endings())?;
         if signals.iter().any(|signal| signal != SIGCHLD) {
             break;
@@ -77,13 +77,13 @@ pub fn serve(terms: Terms) -> Result<()> {
         }
     }
 
-    let (history, node) = engine.finish(&mut |event| telling.record(event));
+    let (history, node) = engine.finish(&mut |event| publisher.record(event));
     // Every stage goes on before any disk is waited for.
     drop(node);
     if let Err(error) = profile::save(&profile_file, PROJECT, history.learned()) {
         tracing::warn!("cannot save what was learned: {error:#}");
     }
-    let report = telling.finish();
+    let report = publisher.finish();
     tracing::info!("{}", report.headline());
     for format in Format::ALL {
         files::write_atomically(&state::report_file(format), &report.text(format)?)?;
@@ -99,20 +99,20 @@ fn folders() -> Vec<(Use, PathBuf)> {
 }
 
 /// Adds swap if a stage is short of it. Returns false if that failed.
-fn supply_swap(engine: &mut Engine<Node>, telling: &mut Telling) -> bool {
+fn supply_swap(engine: &mut Engine<Node>, publisher: &mut Publisher) -> bool {
     let others = || engine.os.others_stage_short_of_swap().map(|(stage, size)| (stage.into(), size));
-    let Some((stage, size)) = telling.short_of_swap.take().or_else(others) else { return true };
+    let Some((stage, size)) = publisher.short_of_swap.take().or_else(others) else { return true };
     // Nothing may grow while this process waits for the disk.
-    engine.pause_all(&mut |event| telling.record(event));
-    telling.short_of_swap = None;
+    engine.pause_all(&mut |event| publisher.record(event));
+    publisher.short_of_swap = None;
     let (added, name) = (swapping::add_for(size), format!("{} of {}", stage.program, stage.source));
     match &added {
-        Ok(more) => telling
+        Ok(more) => publisher
             .recorder
             .warn(format!("added {} of swap, since {name} could not fit in memory alone", Size(*more))),
         Err(error) => {
-            telling.recorder.warn(format!("cannot add swap for {name}: {error:#}"));
-            telling.recorder.record(Event::ShortOfSwap { stage, size });
+            publisher.recorder.warn(format!("cannot add swap for {name}: {error:#}"));
+            publisher.recorder.record(Event::ShortOfSwap { stage, size });
         }
     }
     added.is_ok()

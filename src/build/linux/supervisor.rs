@@ -23,7 +23,7 @@ const CANCELLING: [Signal; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 /// The witness is an idle child that shows whether a signal went to the whole process group.
 const SPREAD: Duration = Duration::from_millis(30);
 /// A command that succeeds more than this long after a cancelling signal has ignored it, and is not cancelled.
-const OBEDIENCE: Duration = Duration::from_secs(10);
+const CANCEL_IGNORED_AFTER: Duration = Duration::from_secs(10);
 /// After the command has ended, the processes that it left get this long to end by themselves. Then
 /// they are signalled, and after `GRACE` they get SIGKILL. GitHub's runner allows 7.5 s in all.
 const HEAD_START: Duration = Duration::from_millis(300);
@@ -69,7 +69,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
                 break status;
             }
         };
-        self.cancel.take_if(|cancel| status.success() && cancel.at.elapsed() > OBEDIENCE);
+        self.cancel.take_if(|cancel| status.success() && cancel.at.elapsed() > CANCEL_IGNORED_AFTER);
         self.watch.look();
         if status.success() && self.cancel.is_none() && self.watch.tree.os.is_compiling() {
             tracing::info!(

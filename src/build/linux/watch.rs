@@ -68,7 +68,7 @@ impl<'a> Watch<'a> {
         if let Some(containers) = &mut self.containers {
             containers.step(&mut |event| self.tally.record_of_container(event));
         }
-        self.tree.keep_to(self.tally.recorder.disk_rooms());
+        self.tree.update_disk_rooms(self.tally.recorder.disk_rooms());
         let interval = self.tree.step(&mut |event| self.tally.record(event));
         self.tree.os.nvcc_calls.drain(..).for_each(|call| self.tally.onlooker.nvcc_started(&call));
         let programs = std::mem::take(&mut self.tree.os.programs);

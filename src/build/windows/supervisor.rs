@@ -89,7 +89,7 @@ impl Supervisor<'_> {
 
     /// Returns the time until the next look is due.
     fn look(&mut self) -> Duration {
-        self.engine.keep_to(self.recorder.disk_rooms());
+        self.engine.update_disk_rooms(self.recorder.disk_rooms());
         let interval = self.engine.step(&mut |event| {
             self.onlooker.event(&event);
             self.recorder.record(event);

@@ -37,15 +37,16 @@ impl<'a> Census<'a> {
 
         let containers: Option<Vec<_>> =
             containers.map(|all| items(&all).map(|listed| self.container(listed)).collect());
-        let cache =
-            usage.as_ref().map(|usage| used_for(usage, "BuildCache", "BuildCacheUsage").collect::<Vec<_>>());
+        let cache = usage
+            .as_ref()
+            .map(|usage| usage_items(usage, "BuildCache", "BuildCacheUsage").collect::<Vec<_>>());
         let is_in_use = |record: &&Value| record["InUse"] == true;
         Inventory {
             is_building: cache.iter().flatten().any(is_in_use)
                 || containers.iter().flatten().any(|container| container.is_build_step),
             containers,
             images: items(&images).filter_map(|listed| self.image(listed, &pulls)).collect(),
-            volumes: used_for(&volumes, "Volumes", "VolumeUsage")
+            volumes: usage_items(&volumes, "Volumes", "VolumeUsage")
                 .filter(|volume| volume["Driver"] == "local")
                 .map(|volume| named(volume, "CreatedAt"))
                 .collect(),
@@ -148,7 +149,7 @@ impl<'a> Census<'a> {
 }
 
 /// API 1.52 renamed the lists in a report of disk usage.
-fn used_for<'a>(usage: &'a Value, old: &str, new: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+fn usage_items<'a>(usage: &'a Value, old: &str, new: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     items(&usage[old]).chain(items(&usage[new]["Items"]))
 }
 

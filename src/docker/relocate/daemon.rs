@@ -87,7 +87,7 @@ pub fn wake() -> Result<bool> {
     }
     for unit in UNITS {
         if systemd::exists(unit)? {
-            systemd::alone("start", unit)?;
+            systemd::control_without_dependencies("start", unit)?;
         }
     }
     Ok(true)
@@ -120,7 +120,7 @@ impl Stopped {
     /// The socket goes first: while it is up, any client starts the daemon again.
     pub fn stop_units(&self) -> Result<()> {
         let mut units = [SOCKET, DOCKER, CONTAINERD].into_iter().filter(|unit| self.units.contains(*unit));
-        units.try_for_each(|unit| systemd::alone("stop", unit))
+        units.try_for_each(|unit| systemd::control_without_dependencies("stop", unit))
     }
 
     /// Starts the daemon, and returns what it no longer has.
@@ -130,7 +130,7 @@ impl Stopped {
             let _ = systemd::control(&["reset-failed", unit]);
             // A socket cannot be started under its running service.
             if unit != SOCKET || !systemd::is_active(DOCKER)? {
-                systemd::alone("start", unit)?;
+                systemd::control_without_dependencies("start", unit)?;
             }
         }
         if !self.units.contains(DOCKER) {

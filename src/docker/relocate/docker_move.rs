@@ -59,7 +59,7 @@ impl DockerMove {
         let mut plan = Plan::of(self.relocation.plan(&record, true)?);
         let needed = checks::bytes_needed(paths.iter().map(PathBuf::as_path))?;
         checks::room(&disk, 0, needed, "run `buildprep docker prune`, or name a larger disk")?;
-        plan.notes.extend(systemd::unless_mounted_at_boot(&disk, "Docker will not start")?);
+        plan.notes.extend(systemd::warning_if_mounted_by_hand(&disk, "Docker will not start")?);
         Ok(plan)
     }
 

@@ -90,7 +90,7 @@ impl<O: Os> Engine<O> {
     }
 
     /// Tells the engine the room on each disk that compiles write to. The order must be the same each time.
-    pub fn keep_to(&mut self, disks: impl IntoIterator<Item = DiskRoom>) {
+    pub fn update_disk_rooms(&mut self, disks: impl IntoIterator<Item = DiskRoom>) {
         self.disks.measure(disks);
     }
 
@@ -347,10 +347,10 @@ impl<O: Os> Engine<O> {
         let can_give_back = |seen: &Observed| {
             seen.allows.redo || (seen.allows.page_out && rooms[seen.budget].swap >= room_for(seen))
         };
-        let is_final = !self.stages().all(can_give_back);
+        let cannot_reclaim_memory = !self.stages().all(can_give_back);
         let stages = self.stages.values().map(|stage| {
             let (seen, estimate) = (&stage.seen, self.history.estimate(&stage.seen.identity));
-            let around = Circumstances { room: room_for(seen), interval, is_final };
+            let around = Circumstances { room: room_for(seen), interval, cannot_reclaim_memory };
             policy::Stage {
                 build: names.partition_point(|name| **name < seen.build),
                 room: seen.budget,

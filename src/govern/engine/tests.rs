@@ -162,9 +162,9 @@ fn swap_is_asked_for_only_when_it_is_lacking_and_would_help() {
 #[test]
 fn a_full_disk_that_is_being_freed_pauses_the_build_until_it_has_room() {
     let mut engine = engine(&[100]);
-    engine.keep_to([DiskRoom { free: MIB, is_being_freed: true }]);
+    engine.update_disk_rooms([DiskRoom { free: MIB, is_being_freed: true }]);
     assert_eq!(run_for(&mut engine, 1.0), [(0, Order::Pause)]);
-    engine.keep_to([DiskRoom { free: 500 * MIB, is_being_freed: true }]);
+    engine.update_disk_rooms([DiskRoom { free: 500 * MIB, is_being_freed: true }]);
     assert_eq!(run_for(&mut engine, 1.0), [(0, Order::Run)]);
 }
 

@@ -17,7 +17,12 @@ pub fn governed<'a>(machine: Machine<'a>, history: &mut History) -> Machine<'a> 
 }
 
 /// Runs one build and passes its events to `tell`, for tests of the reports. Returns the seconds that it takes.
-pub fn told(compiles: &[Compile], setup: Setup, history: &mut History, tell: &mut impl FnMut(Event)) -> f64 {
+pub fn run_with_events(
+    compiles: &[Compile],
+    setup: Setup,
+    history: &mut History,
+    tell: &mut impl FnMut(Event),
+) -> f64 {
     let build = Build::new("", compiles, setup.jobs, setup.memory);
     followed(Machine::new(vec![build], setup.cpus, setup.memory), history, setup.governed, tell).now
 }

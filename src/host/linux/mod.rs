@@ -59,7 +59,7 @@ pub fn is_private_folder(path: &Path) -> bool {
 }
 
 /// Whether other users are unable to rename what root, or this user, has in the folder.
-pub fn keeps_its_names(folder: &Path) -> bool {
+pub fn others_cannot_rename_in(folder: &Path) -> bool {
     let owners = [0, nix::unistd::geteuid().as_raw()];
     fs::metadata(folder).is_ok_and(|found| {
         owners.contains(&found.uid()) && (found.mode() & 0o022 == 0 || found.mode() & 0o1000 != 0)

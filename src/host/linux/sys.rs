@@ -1,4 +1,4 @@
-//! The system calls that no crate in use wraps safely. All of buildprep's Linux `unsafe` is here.
+//! The system calls that no crate in use wraps safely. The only other `unsafe` on Linux is in `caller.rs`.
 #![allow(unsafe_code)]
 
 use nix::{

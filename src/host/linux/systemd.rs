@@ -33,7 +33,7 @@ pub fn is_active(unit: &str) -> Result<bool> {
 
 /// Starts or stops that unit and no other. A runner's service may depend on Docker's, and at
 /// boot Docker's waits for buildprep's.
-pub fn alone(verb: &str, unit: &str) -> Result<()> {
+pub fn control_without_dependencies(verb: &str, unit: &str) -> Result<()> {
     control(&[verb, "--job-mode=ignore-dependencies", "--", unit]).map(drop)
 }
 
@@ -75,7 +75,7 @@ pub fn uninstall(unit: &str) -> Result<()> {
 }
 
 /// Returns a warning if the disk was mounted by hand, and so will not be mounted at boot.
-pub fn unless_mounted_at_boot(disk: &Disk, consequence: &str) -> Result<Option<String>> {
+pub fn warning_if_mounted_by_hand(disk: &Disk, consequence: &str) -> Result<Option<String>> {
     let is_known = disk.is_root() || !property(&mount_unit_name(&disk.mount)?, "FragmentPath")?.is_empty();
     Ok((!is_known).then(|| {
         format!(

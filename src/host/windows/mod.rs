@@ -43,7 +43,7 @@ pub fn program_named(name: &OsStr, search_path: Option<impl AsRef<OsStr>>) -> Pa
 /// Whether other users are unable to rename a private folder inside this folder. That always holds on
 /// Windows, where a rename needs a right on the entry itself, and a private folder gives that to no other
 /// user.
-pub fn keeps_its_names(_: &Path) -> bool {
+pub fn others_cannot_rename_in(_: &Path) -> bool {
     true
 }
 

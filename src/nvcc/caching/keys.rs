@@ -29,7 +29,7 @@ pub fn recipe(call: &Call, compile: &Compile, name: &str) -> Result<blake3::Hash
     let mut key = Ingredients::default();
     toolchain::add(call, &mut key)?;
     let covered_elsewhere =
-        [Role::Output, Role::Threads, Role::Idle, Role::IncludeFolder, Role::HostCompiler];
+        [Role::Output, Role::Threads, Role::NoEffectOnObject, Role::IncludeFolder, Role::HostCompiler];
     for argument in compile.line.without(&[DEPENDENCY_ROLES, &covered_elsewhere].concat()).0 {
         if !argument.name.is_empty() {
             key.add(&argument.name);

@@ -14,8 +14,14 @@ use std::{
 
 /// Adds the contents of every tool, and each option that nvcc gives them, wherever it got that from.
 pub fn add(call: &Call, key: &mut Ingredients) -> Result<()> {
-    let of_this_file =
-        [Role::Output, Role::Threads, Role::IncludeFolder, Role::PreInclude, Role::Idle, Role::Language];
+    let of_this_file = [
+        Role::Output,
+        Role::Threads,
+        Role::IncludeFolder,
+        Role::PreInclude,
+        Role::NoEffectOnObject,
+        Role::Language,
+    ];
     let mut line = call.line.without(&[DEPENDENCY_ROLES, &of_this_file].concat());
     line.0.retain(|argument| !argument.name.is_empty());
     line.0.extend([flag("dryrun"), Argument { words: vec!["file.cu".into()], ..flag("") }]);

@@ -98,7 +98,7 @@ impl Package {
         let path = |name: &str| system.root.join(format!("var/lib/dpkg/info/{name}.list"));
         let list = [path(&self.full_name()), path(&self.name)].into_iter().find(|path| path.exists());
         let text = list.and_then(|list| files::read_text(&list, 64 * MIB).ok()?).unwrap_or_default();
-        text.lines().map(|line| system.own(line.as_ref())).collect()
+        text.lines().map(|line| system.under_root(line.as_ref())).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
         events::Event,
         os::{Ninja, Origin},
         simulator::{
-            run::told,
+            run::run_with_events,
             what_if::Setup,
             workload::{EPYC, MAMBA, XEON, shuffled},
         },
@@ -24,7 +24,7 @@ fn ratios(sets: &[&str], files: usize, cpus: u32, gib: u64, seed: u64) -> [f64; 
     [false, true].map(|is_second| {
         let mut events = Vec::new();
         let earlier = history.clone();
-        let seconds = told(&compiles, setup, &mut history, &mut |event| events.push(event));
+        let seconds = run_with_events(&compiles, setup, &mut history, &mut |event| events.push(event));
         // A real first build gets its total from ninja. Here a roster without any times stands in for that.
         let mut recalled = if is_second { earlier.recall() } else { history.recall() };
         recalled.costs.retain(|_, _| is_second);

@@ -14,12 +14,12 @@ use crate::{
 use std::{collections::BTreeMap, rc::Rc};
 
 /// Seconds between writes of the state file.
-const TELLS_EVERY: f64 = 0.5;
+const PUBLISHES_EVERY: f64 = 0.5;
 /// Seconds without a stage after which a build's count begins anew.
 const BUILD_OVER: f64 = 60.0;
 const MOST_NOTES: usize = 10;
 
-pub struct Telling {
+pub struct Publisher {
     pub state: State,
     pub recorder: Recorder,
     /// The stage that last came short of swap, and its size, until the caller takes it.
@@ -28,13 +28,13 @@ pub struct Telling {
     trackers: BTreeMap<Rc<str>, (Tracker, f64)>,
     cpu_seconds: f64,
     now: f64,
-    told: Option<(State, f64)>,
+    published: Option<(State, f64)>,
 }
 
-impl Telling {
+impl Publisher {
     pub fn new(state: State, recorder: Recorder) -> Self {
         let trackers = BTreeMap::new();
-        Self { state, recorder, short_of_swap: None, trackers, cpu_seconds: 0.0, now: 0.0, told: None }
+        Self { state, recorder, short_of_swap: None, trackers, cpu_seconds: 0.0, now: 0.0, published: None }
     }
 
     pub fn record(&mut self, event: Event) {
@@ -65,20 +65,21 @@ impl Telling {
     }
 
     pub fn publish(&mut self, engine: &Engine<Node>) {
-        if self.told.as_ref().is_some_and(|(_, at)| self.now - at < TELLS_EVERY) {
+        if self.published.as_ref().is_some_and(|(_, at)| self.now - at < PUBLISHES_EVERY) {
             return;
         }
         self.state.builds = self.builds(engine);
         self.trackers.retain(|_, (_, last_seen)| self.now - *last_seen < BUILD_OVER);
         let notes = self.recorder.notes();
         self.state.notes = notes[notes.len().saturating_sub(MOST_NOTES)..].to_vec();
-        let mut told = self.told.take().map(|(state, _)| state).unwrap_or_default();
-        if told != self.state {
+        let mut published = self.published.take().map(|(state, _)| state).unwrap_or_default();
+        if published != self.state {
             // A failed write is ignored: /run may be full, and governing matters more than the state file.
             let text = serde_json::to_string(&self.state).unwrap_or_default();
-            told = files::write_atomically(&state::state_file(), &text).map_or(told, |()| self.state.clone());
+            published = files::write_atomically(&state::state_file(), &text)
+                .map_or(published, |()| self.state.clone());
         }
-        self.told = Some((told, self.now));
+        self.published = Some((published, self.now));
     }
 
     pub fn finish(self) -> Report {
