@@ -10,7 +10,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        suites: [guest, consumers packages, wrapper cache projects]
+        suites: [guest, consumers packages, wrapper cache projects, fuzz]
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4

@@ -2,6 +2,7 @@
 # Ways to shape the guest and to read its state.
 # shellcheck disable=SC2034 # the scenarios use these
 MIB=$((1 << 20)) GIB=$((1 << 30))
+repository=/payload/checkout
 workspace=/home/runner/work/project
 toolchains=(/usr/local/lib/android /usr/share/dotnet /usr/local/.ghcup /opt/hostedtoolcache/CodeQL)
 

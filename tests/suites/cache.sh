@@ -148,6 +148,7 @@ test_shards_are_disjoint_leave_nothing_behind_and_merge_by_copying() {
   local shares=''
   for shard in 1 2 3; do
     exits 0 "shard $shard/3 is done" run --cache kept-$shard --shard $shard/3 -- ninja
+    as_in_the_manual docs/cache.md ': shard ' "$output"
     absent all.so
     is "$(find . -maxdepth 1 -name '*.o' | wc -l)" "$(reported .cache.misses)"
     shares+=$(reported .cache.misses)
@@ -155,7 +156,8 @@ test_shards_are_disjoint_leave_nothing_behind_and_merge_by_copying() {
     cp -r kept-$shard/. kept
   done
   is "$(fold -w1 <<<"$shares" | sort | xargs)" '1 2 2'
-  run --cache kept -- ninja
+  exits 0 '' run --cache kept -- ninja
+  as_in_the_manual docs/cache.md ': cache: ' "$output"
   is "$(reported '[.cache.hits, .cache.misses]') $(nm -C all.so | grep -c ' T [a-e](float')" '[5,0] 5'
   # The shards' lessons are now one profile.
   is "$(find kept/v1/{profiles,lessons} -type f | cut -d/ -f3)" profiles
@@ -198,6 +200,7 @@ test_a_compile_that_is_known_to_take_too_long_never_starts() {
   exits 75 '1 compile in the cache and 1 known to be left, about 2 h' \
     env CI_JOB_STARTED_AT="$(date -u -d '2 hours ago' +%FT%TZ)" \
     buildprep run --cache kept --profile profile.json --deadline 3h --deadline-from job -- ninja
+  as_in_the_manual docs/cache.md 'the deadline came' "$output"
   absent b.o all.so
 }
 

@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2016
 # Keeps the README, the docs and the examples true.
 
-need_apt jq
+need_apt jq ninja-build
 command -v node >/dev/null || need_apt nodejs
 need_linters
 need_release
@@ -52,6 +52,7 @@ test_links_lead_somewhere() {
 }
 
 test_actionlint_accepts_the_workflows_and_their_use_of_each_action() {
+  need_conda actionlint actionlint
   git init -q
   cp -r "$repository"/{.github,action.yml,actions} .
   # The reusable workflow checks this repository out under its name.
@@ -73,6 +74,26 @@ test_the_examples_action_steps_are_understood() {
     bash prepare.sh || status=$?
     holds "$status == 0 || $status == 3"
   done
+}
+
+test_the_shown_refusal_and_warning_are_what_it_prints() {
+  mkdir -p srv/{old,older} usr && echo x | tee srv/{old,older}/file
+  exits 3 '' buildprep free --root . --path /srv/old --path /usr --path /srv/older --dry-run
+  as_in_the_manual docs/deletion.md . "${output//$PWD/}"
+  as_in_the_manual docs/commands.md . "$(buildprep maximize --zram --no-env --dry-run 2>&1)"
+}
+
+test_the_shown_progress_and_closing_lines_are_what_it_prints() {
+  cc -O2 -o cicc "$support/replay.c"
+  printf 'rule cc\n command = ./cicc $in -o $out $pace\n' >build.ninja
+  for name in a:300 b:600 selective_scan:4000; do
+    touch "${name%:*}.cu"
+    printf 'build %s.o: cc %s.cu\n pace = %s 10 10 10\n' "${name%:*}" "${name%:*}" "${name#*:}" >>build.ninja
+  done
+  build=(buildprep run --cuda 12.8 --arch 9.0 --cpus 3 --job-memory 20M -- ninja -j3)
+  exits 0 '' "${build[@]}"
+  as_in_the_manual docs/watching.md '[0-9] waiting;.*left|One long file' "$output"
+  as_in_the_manual docs/cache.md ': time ' "$output"
 }
 
 test_probe_fits_its_schema() {

@@ -1,15 +1,29 @@
 # shellcheck shell=bash disable=SC2154
 # What a release ships, tried away from the checkout. The guest suite has the .deb and a container.
 
-need_apt jq binutils
+need_apt jq binutils g++ make
 need_release
 if [[ -n ${LONG:-} ]]; then
   # Deletion needs openat2, which QEMU emulates from 9.2.
   need_conda qemu 'qemu-execve-aarch64>=10'
   need_packages aarch64
 fi
-need_conda glibc-2.17 --no-deps sysroot_linux-64=2.17
 dist=$repository/target/dist
+
+# governs BINARY: it trims a real nvcc's targets, and keeps three compiles that do not fit together in its budget.
+governs() (
+  need_cuda_12
+  local binary=$PWD/$1 targets='-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90'
+  cd "$(mktemp -dp .)" || exit
+  cc -O2 -o cicc "$support/replay.c"
+  echo '__global__ void twice(float *x) { x[threadIdx.x] *= 2; }' >kernel.cu
+  # shellcheck disable=SC2016
+  printf 'kernel.o: a b c; $(NVCC) %s -c kernel.cu\na b c: ; ./cicc $@.cu -o $@ 200 60 120 180 180 30\n' "$targets" >Makefile
+  env -i PATH="$cache/cuda-12.8/bin:/usr/bin:/bin" HOME="$PWD" CUDA_VISIBLE_DEVICES='' \
+    "$binary" run --arch 9.0 --cpus 3 --memory 400M --job-memory 200M --report r.json -- make -j3
+  is "$(jq '.peak_memory_bytes <= 400 * 1048576 and .paused_seconds > 0' r.json)" true
+  is "$("$cache/cuda-12.8/bin/cuobjdump" --list-elf kernel.o | grep -o 'sm_[0-9]*')" sm_90
+)
 
 test_each_binary_is_under_5_mib_and_needs_nothing_after_glibc_2_17() {
   for binary in "$dist"/buildprep-*-linux; do
@@ -19,6 +33,7 @@ test_each_binary_is_under_5_mib_and_needs_nothing_after_glibc_2_17() {
 }
 
 test_it_runs_and_loads_nvml_on_glibc_2_17() {
+  need_conda glibc-2.17 --no-deps sysroot_linux-64=2.17
   old=$cache/glibc-2.17/x86_64-conda-linux-gnu/sysroot/lib64
   cc -shared -fPIC -o libnvidia-ml.so.1 "$support/nvml.c"
   on_old=("$old/ld-linux-x86-64.so.2" --library-path "$old:$PWD" "$dist/buildprep-x86_64-linux")
@@ -39,18 +54,19 @@ test_the_deb_has_units_manuals_and_completions_and_no_scripts() {
   dpkg-deb -R "$dist"/buildprep_*_amd64.deb deb
   present deb/usr/{lib/systemd/system/buildprep.service,share/{man/man1/buildprep-swap.1.gz,bash-completion/completions/buildprep}}
   is "$(cd deb/DEBIAN && echo *)" 'conffiles control'
+  governs deb/usr/bin/buildprep
 }
 
 test_pip_installs_the_wheel() {
   python3 -m venv venv
   venv/bin/pip install -q --no-index --find-links "$dist" buildprep
-  exits 0 memory venv/bin/buildprep probe
+  governs venv/bin/buildprep
 }
 
 long_test_cargo_and_pip_install_from_a_git_url() {
   cargo install -q --locked --debug --root . --git "file://$repository"
-  exits 0 memory bin/buildprep probe
+  governs bin/buildprep
   python3 -m venv venv
   MATURIN_PEP517_ARGS='--profile dev' venv/bin/pip install -q "git+file://$repository"
-  exits 0 memory venv/bin/buildprep probe
+  governs venv/bin/buildprep
 }

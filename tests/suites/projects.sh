@@ -52,6 +52,7 @@ long_test_mamba_ssms_fixed_targets_and_threads_are_cut() {
   cp -r "$cache/mamba-ssm-2.3" source
   receives mamba-ssm sm_90 --arch H100 -- "$cache/torch/bin/pip" "${wheel[@]}"
   is "$(grep -oP -- '--threads[ =]\K\d+' calls | tail -n 1)" 1
+  as_in_the_manual docs/targets.md . "$(cat log)"
 }
 
 long_test_causal_conv1d_keeps_the_target_that_serves_the_gpu() {

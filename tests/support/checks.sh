@@ -31,6 +31,23 @@ exits() {
   has "$output" "$2"
 }
 
+# Sizes, times and counts become N, and a counted noun loses its plural.
+without_figures() {
+  sed -E 's/ *\[[=> ]*\]//; s/[0-9]+(\.[0-9]+)?( (h|min|s|[KMGT]?i?B)\b)?/N/g; s/N( N)+/N/g; s/(N [A-Za-z]+)s\b/\1/g; s/ +/ /g; s/ $//'
+}
+
+# as_in_the_manual PAGE PATTERN TEXT: each line of output that the page shows, and that matches PATTERN,
+# is also a line of TEXT, but for its figures.
+as_in_the_manual() {
+  local shown line
+  # shellcheck disable=SC2016,SC2154
+  shown=$(sed -En '/^```(console|text)/,/^```$/{/^(```|\$ |\.\.\.$)/!p}' "$repository/$1" | grep -E "$2") ||
+    fail "$1 shows no line like '$2'"
+  while IFS= read -r line; do
+    grep -qxF -e "$(without_figures <<<"$line")" <(without_figures <<<"$3") || fail "$1 shows '$line', which is not in: $3"
+  done <<<"$shown"
+}
+
 # eventually COMMAND..
 eventually() {
   for _ in {1..600}; do
@@ -63,7 +80,9 @@ run_test() {
   ) >"$log" 2>&1 </dev/null
   status=$?
   set -e
-  if ((status)); then
+  if ((status == 77)) && grep -q '^cannot run: ' "$log"; then
+    echo "SKIPPED $1: $(grep -m1 -oP '^cannot run: \K.*' "$log")"
+  elif ((status)); then
     echo "FAILED $1"
     tail -n 60 "$log" | sed 's/^/    /'
     failures=$((${failures:-0} + 1))

@@ -33,12 +33,17 @@ once() (
   echo "$*" >"$dir.made"
 )
 
+# skip REASON: ends this test, or this suite if no test is running. tests/run lists the reasons at its end.
+skip() {
+  echo "cannot run: $1" >&2
+  [[ -z ${CI:-} && -n ${SKIPPED:-} ]] || exit 1
+  echo "$1" >>"$SKIPPED"
+  exit 77
+}
+
 # need_conda NAME SPEC..
 need_conda() {
-  command -v micromamba >/dev/null || {
-    echo "this suite takes nvcc and other tools from conda-forge: install micromamba, then rerun" >&2
-    return 1
-  }
+  command -v micromamba >/dev/null || skip "$1 comes from conda-forge; install micromamba"
   once "$1" micromamba create -q -y -p "$cache/$1" -c conda-forge "${@:2}"
 }
 
@@ -119,7 +124,12 @@ need_guest() {
 need_linters() {
   need_apt shellcheck
   need_venv lint ruff mypy pyyaml jsonschema
-  need_conda actionlint actionlint
+}
+
+# need_cargo_tool NAME VERSION: unoptimised, since it only drives cargo.
+need_cargo_tool() {
+  once "$1" cargo install -q --locked --debug "$1" --version "$2" --root "$cache/$1"
+  PATH=$cache/$1/bin:$PATH
 }
 
 # A private copy of the toolchain with the standard library's source, for targets that rustup lacks.
@@ -135,6 +145,7 @@ copy_toolchain() {
 # need_rust_target TARGET: changes this shell's environment so that cargo can build for it.
 need_rust_target() {
   [[ ! -d $(rustc --print target-libdir --target "$1") ]] || return 0
+  command -v micromamba >/dev/null || skip "Rust lacks a target; run 'rustup target add $1', or install micromamba"
   once toolchain copy_toolchain "$(rustc --version | cut -d' ' -f2)"
   export PATH=$cache/toolchain/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_abort
 }

@@ -28,6 +28,11 @@ const VARIABLES: &[&str] = &[
 pub fn recipe(call: &Call, compile: &Compile, name: &str) -> Result<blake3::Hash> {
     let mut key = Ingredients::default();
     toolchain::add(call, &mut key)?;
+    add_flags_and_source(compile, name, &mut key)?;
+    Ok(key.digest())
+}
+
+pub fn add_flags_and_source(compile: &Compile, name: &str, key: &mut Ingredients) -> Result<()> {
     let covered_elsewhere =
         [Role::Output, Role::Threads, Role::NoEffectOnObject, Role::IncludeFolder, Role::HostCompiler];
     for argument in compile.line.without(&[DEPENDENCY_ROLES, &covered_elsewhere].concat()).0 {
@@ -53,7 +58,7 @@ pub fn recipe(call: &Call, compile: &Compile, name: &str) -> Result<blake3::Hash
         key.add(here.as_os_str().as_encoded_bytes());
     }
     key.add(Ingredients::of_file(&compile.source)?.as_bytes());
-    Ok(key.digest())
+    Ok(())
 }
 
 pub fn whole(recipe: blake3::Hash, compile: &Compile, headers: &Headers) -> Key {

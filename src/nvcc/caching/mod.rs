@@ -4,6 +4,8 @@ mod cacheable;
 mod headers;
 mod keys;
 mod msvc;
+#[cfg(all(test, unix))]
+mod tests;
 mod toolchain;
 
 pub use keys::name_in_project;

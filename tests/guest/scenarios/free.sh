@@ -5,7 +5,8 @@ test_an_unprivileged_sudoer_gets_the_toolchains_removed_and_32g_of_swap() {
   one_disk && install_toolchains && others_swap /swapfile 64M
   exits 0 'would remove android' as_runner buildprep maximize --swap 32G --dry-run
   present "${toolchains[@]}"
-  as_runner buildprep maximize --swap 32G --cuda 12.8
+  exits 0 '' as_runner buildprep maximize --swap 32G --cuda 12.8
+  as_in_the_manual README.md '^buildprep: (remove|create|start|warning)|^took|^[A-Z_]+=' "$output"
   absent "${toolchains[@]}"
   present /opt/hostedtoolcache/Python/3.12/bin/tool
   is "$(swap_mib) $(swap_files)" '32768 /buildprep.swap /swapfile'

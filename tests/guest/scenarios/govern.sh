@@ -130,6 +130,7 @@ long_test_it_adds_swap_for_a_file_that_a_run_governs() {
   too_large=(mortal runuser -u runner -- env -C /tmp buildprep run --cuda 12.8 --job-memory 500M --
     /payload/cicc huge.cu -o huge.log 700 "${sizes[@]}")
   exits 137 'add swap with `buildprep swap 2G`' "${too_large[@]}"
+  as_in_the_manual docs/watching.md 'nearly all the memory' "$output"
   buildprep govern start --disposable
   "${too_large[@]}"
   buildprep undo
@@ -150,6 +151,7 @@ NINJA
   is_at_b() { [[ $(governor '.builds[] | [.files_done, .files_total, .seconds_left > 0]') == '[1,3,true]' ]]; }
   eventually is_at_b
   has "$(buildprep govern status)" ': 1 of 3 files, about '
+  as_in_the_manual docs/node-governor.md 'in sight' "$(buildprep govern status)"
   flock -u 8
   wait $!
   buildprep govern stop

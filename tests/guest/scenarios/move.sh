@@ -13,6 +13,18 @@ image_works() {
 
 is_on() { is "$(device_of /var/lib/docker) $(device_of /var/lib/containerd)" "$1 $1"; }
 
+# checkpoints STEP: every STEPth. A move takes the same steps on either image store, and under emulation
+# a checkpoint takes minutes, so there the two stores take turns.
+checkpoints() {
+  if [[ $(systemd-detect-virt) == kvm ]]; then
+    seq 1 "$1" 99
+  elif grep -q 'snapshotter": true' /etc/docker/daemon.json; then
+    seq 1 $((2 * $1)) 99
+  else
+    seq $((1 + $1)) $((2 * $1)) 99
+  fi
+}
+
 test_docker_has_an_image_with_a_whiteout_and_a_volume() {
   import_image base
   docker run --name maker --network none -v data:/data base \
@@ -95,7 +107,7 @@ long_test_a_kill_and_a_full_target_at_a_step_of_a_move_or_of_its_undo_lose_nothi
   second_disk
   mount_at_boot
   local kills=0
-  for point in ${POINTS:-$(seq 99)}; do
+  for point in ${POINTS:-$(checkpoints 1)}; do
     killed_at "$point" docker move /mnt || break
     kills=$((kills + 1))
     on_a_full_target docker move /mnt
@@ -121,7 +133,7 @@ long_test_pooling_dockers_root_takes_containerds_too() {
   holds "$(free_bytes /var/lib/docker) > 80 * GIB && $(swap_mib) == 10240"
   is_intact
   local kills=0
-  for point in {1..99..3}; do
+  for point in $(checkpoints 3); do
     killed_at "$point" undo || break
     kills=$((kills + 1))
     buildprep undo
