@@ -82,6 +82,19 @@ mod tests {
             images(&[disk("/", 3 * GIB), disk("/mnt", 60 * GIB)], Reserves::of(&PoolSettings::default()))
                 .unwrap_err();
         assert!(error.to_string().starts_with("cannot leave 5 GiB free on /: only 3 GiB is free"), "{error}");
+        assert!(matches!(error.downcast(), Ok(Failure::Shortage { missing, .. }) if missing == 2 * GIB));
+    }
+
+    #[test]
+    fn a_second_disk_keeps_a_little_and_a_small_one_is_left_out() {
+        let shares = |other: Option<Size>| {
+            let reserves = Reserves::of(&PoolSettings { reserve_other: other, ..PoolSettings::default() });
+            let disks = [disk("/", 5 * GIB), disk("/mnt", 100 * GIB), disk("/small", 200 * MIB)];
+            Vec::from_iter(images(&disks, reserves).unwrap().iter().map(|image| 100 * GIB - image.bytes))
+        };
+        // Of each figure, 12 MiB is for the image's extent records.
+        assert_eq!(shares(None), [140 * MIB]);
+        assert_eq!(shares(Some(Size(0))), [44 * MIB]);
     }
 
     proptest! {

@@ -1,6 +1,6 @@
 use super::{
     builders::{Node, Registry},
-    inventory::{Container, Image, Inventory, Network, Object},
+    inventory::{CacheRecord, Container, Image, Inventory, Network, Object},
     plan::plan,
     policy::{DAY, Policy},
     step::Kind,
@@ -126,6 +126,65 @@ fn a_kept_name_covers_tags_and_digests() {
         assert!(policy.keeps("r:5000/deps:v1") && policy.keeps("r:5000/deps@sha256:ab"), "{pattern}");
         assert!(!policy.keeps("r:5000/deps2:v1"), "{pattern}");
     }
+}
+
+#[test]
+fn unused_volumes_and_generated_networks_go_unless_the_containers_are_unknown() {
+    let network = |name, is_generated| Network { object: object(name, 0), is_generated };
+    let mut inventory = Inventory {
+        volumes: vec![object("data", 0)],
+        networks: vec![
+            network("ci_default", true),
+            network("a", false),
+            network("b", false),
+            network("c", false),
+        ],
+        ..with_image(object("app:1", 0))
+    };
+    assert_eq!(kinds(&policy("all volumes"), &inventory), [Kind::Network, Kind::Image, Kind::Volume]);
+    let note = |inventory: &Inventory| plan(&policy(""), inventory, &Registry::default()).notes.concat();
+    assert!(note(&inventory).starts_with("spared a, b, c: neither Compose"));
+    inventory.networks.push(network("d", false));
+    assert!(note(&inventory).starts_with("spared a and 3 more: neither Compose"));
+    inventory.containers = None;
+    assert_eq!(kinds(&policy("all"), &inventory), []);
+}
+
+#[test]
+fn a_container_that_a_running_build_has_just_made_stays() {
+    let goes = |is_building, age: i64| {
+        let container =
+            Container { object: object("step", NOW - age), stopped: true, ..Container::default() };
+        kinds(&policy(""), &Inventory { containers: Some(vec![container]), is_building, ..empty() })
+            == [Kind::Container]
+    };
+    assert_eq!([goes(true, 59), goes(true, 60), goes(false, 0)], [false, true, true]);
+}
+
+#[test]
+fn an_undated_image_goes_only_when_age_does_not_matter() {
+    let mut inventory = with_image(object("app:1", 0));
+    inventory.images[0].is_undated = true;
+    let mut policy = policy("all");
+    assert_eq!(kinds(&policy, &inventory), [Kind::Image]);
+    policy.settings.older_than = Some(Age(Duration::from_secs(60)));
+    assert_eq!(kinds(&policy, &inventory), []);
+}
+
+#[test]
+fn build_cache_counts_only_what_buildkit_would_drop() {
+    let pruned = |flags, needs_all, shared, has_dangling_image| {
+        let mut inventory = if has_dangling_image { with_image(Object::default()) } else { empty() };
+        inventory.cache = Some(vec![CacheRecord { used: 0, bytes: 7, needs_all, shared }]);
+        let steps = plan(&policy(flags), &inventory, &Registry::default()).steps;
+        steps.iter().find(|step| step.kind == Kind::BuildCache).map(|step| step.object.bytes)
+    };
+    assert_eq!(pruned("", false, false, false), Some(7));
+    assert_eq!(pruned("", true, false, false), None);
+    assert_eq!(pruned("all", true, false, false), Some(7));
+    // A layer of an image can go only with that image, and its bytes count there.
+    assert_eq!(pruned("", false, true, false), None);
+    assert_eq!(pruned("", false, true, true), Some(0));
 }
 
 proptest! {

@@ -232,4 +232,28 @@ mod tests {
         assert_eq!(steps[0], Step::StopDocker);
         assert!(matches!(steps[..], [.., Step::StartDocker, Step::DropOld(_), Step::DropOld(_)]));
     }
+
+    #[test]
+    fn docker_is_stopped_only_for_a_copy_and_started_whenever_a_run_left_it_stopped() {
+        let seen = |phase, is_mounted| {
+            let folder = Folder { path: "/a".into(), home: "/b".into(), phase };
+            [Seen { folder, has_aside: false, has_unit: is_mounted, is_mounted }]
+        };
+        let (moved, returned) = (seen(Phase::Moved, true), seen(Phase::Returned, false));
+        let up = Record { store: "/s".into(), services: vec!["docker.service".into()], ..Record::default() };
+        let down = Record { stopped: Some(Stopped::default()), ..up.clone() };
+        let told = |steps: Vec<Step>| crate::text::join(steps, "; ");
+        let start = "start Docker, and check its images and volumes";
+
+        assert_eq!(told(forward(&up, &moved)), "");
+        assert_eq!(told(forward(&up, &seen(Phase::Moved, false))), "mount /b at /a");
+        assert_eq!(told(forward(&down, &moved)), start);
+        assert_eq!(
+            told(backward(&up, &moved)),
+            format!("stop Docker; copy /b back; put /a back on its own disk; {start}; remove /s")
+        );
+        assert_eq!(told(backward(&up, &returned)), "remove the move's systemd settings; remove /s");
+        assert_eq!(told(backward(&down, &returned)), format!("{start}; remove /s"));
+        assert_eq!(moved[0].folder.aside(), PathBuf::from("/a.buildprep-old"));
+    }
 }

@@ -117,6 +117,77 @@ fn builds_share_the_cpus_and_a_stalled_one_is_served_first() {
     assert_eq!(decide(&[0, 1].map(of_build), &builds, &[room(8000, 1)]).orders, [Pause, Run]);
 }
 
+#[test]
+fn the_margin_and_the_time_to_fill_follow_the_machine() {
+    assert_eq!([GIB, 40 * GIB, 1024 * GIB].map(margin), [48 * MIB, GIB, 8 * GIB]);
+    assert_eq!(time_to_fill(24 * GIB, 3), 2.0);
+    assert_eq!(tightest(&[room(900, 1), Room { parent: Some(0), ..room(5000, 1) }], 1), 900 * MIB);
+}
+
+#[test]
+fn only_as_many_make_way_as_the_oldest_needs_and_each_redo_names_it() {
+    let mut stages = [30, 40, 60, 7870].map(|resident| stage(resident, 7900));
+    let decided = decide(&stages, &[Build::default()], &[room(8000, 8)]);
+    assert_eq!(decided.orders, [Redo, Redo, Pause, Pause]);
+    assert_eq!(decided.redone_for, [Some(3), Some(3), None, None]);
+    // Swap for the first leaves too little for the second.
+    assert_eq!(orders(&stages, &[Room { swap: 60 * MIB, ..room(8000, 8) }]), [PageOut, Redo, Pause, Pause]);
+    stages[0].can_redo = false;
+    stages[1].mode = Mode::Waiting;
+    assert_eq!(orders(&stages, &[room(8000, 8)]), [Pause, Run, Redo, Pause]);
+}
+
+#[test]
+fn a_stride_that_fits_exactly_is_granted_and_then_counts_against_the_next() {
+    let at_peak = stage(100, 100);
+    assert_eq!(orders(&[at_peak; 3], &[room(400, 8)]), [Run, Run, Pause]);
+    // The first needs 200 MiB more, which leaves the others two strides between them.
+    let behind = Stage { has_had_a_turn: true, ..stage(0, 300) };
+    let mut stages = [stage(800, 1000), behind, behind, behind];
+    stages.iter_mut().for_each(|stage| stage.outlook.course = Course::default());
+    assert_eq!(orders(&stages, &[room(1100, 8)]), [Run, Run, Run, Pause]);
+}
+
+#[test]
+fn nothing_new_starts_while_a_stalled_build_waits_for_memory() {
+    let stages = [stage(5000, 6000), Stage { build: 1, ..stage(0, 7000) }, lasting(10.0)];
+    let given = |stalled| {
+        decide(&stages, &[Build::default(), Build { stalled, is_ending: false }], &[room(6500, 8)]).orders
+    };
+    assert_eq!(given(0.0), [Run, Pause, Run]);
+    assert_eq!(given(30.0), [Run, Pause, Pause]);
+}
+
+#[test]
+fn of_two_nearly_equal_stages_the_running_one_stays_until_the_other_has_waited_long() {
+    let running = Stage { has_had_a_turn: true, ..lasting(100.0) };
+    let paused = |paused_for| Stage { has_had_a_turn: true, paused_for, ..lasting(102.0) };
+    assert_eq!(orders(&[paused(1.0), running], &[room(8000, 1)]), [Pause, Run]);
+    assert_eq!(orders(&[paused(100.0), running], &[room(8000, 1)]), [Run, Pause]);
+    // Between builds, too, the CPU stays where it is.
+    assert_eq!(orders(&[Stage { build: 1, ..paused(100.0) }, running], &[room(8000, 1)]), [Pause, Run]);
+}
+
+#[test]
+fn at_a_builds_end_its_longest_file_displaces_others_unless_they_hold_too_much() {
+    let under_way = |paused_for| Stage { paused_for, ..stage(1000, 1000) };
+    let at_the_end = |stages: &[Stage], memory| {
+        decide(stages, &[Build { stalled: 0.0, is_ending: true }], &[room(memory, 2)]).orders
+    };
+    let stages = [under_way(0.0), under_way(0.0), under_way(1.0), under_way(1.0), lasting(900.0)];
+    assert_eq!(at_the_end(&stages, 12_000)[4], Run);
+    assert_eq!(at_the_end(&stages, 8000)[4], Pause);
+    assert_eq!(orders(&stages, &[room(12_000, 2)])[4], Pause);
+}
+
+#[test]
+fn a_compile_that_is_nearly_done_goes_before_a_new_one() {
+    let later_stage = |seconds| Stage { continues_a_compile: true, ..lasting(seconds) };
+    assert_eq!(orders(&[lasting(100.0), later_stage(20.0)], &[room(8000, 1)]), [Pause, Run]);
+    assert_eq!(orders(&[lasting(100.0), later_stage(30.0)], &[room(8000, 1)]), [Run, Pause]);
+    assert_eq!(orders(&[lasting(100.0), lasting(20.0)], &[room(8000, 1)]), [Run, Pause]);
+}
+
 proptest! {
     #![proptest_config(crate::testing::seeded())]
 

@@ -2,6 +2,8 @@ mod areas;
 mod file;
 mod header;
 mod plan;
+#[cfg(test)]
+mod plan_tests;
 mod zram;
 
 use super::settings::SwapSettings;

@@ -89,7 +89,7 @@ impl Facts {
         self.areas.iter().find(|area| area.path == *path)
     }
 
-    fn others(&self) -> impl Iterator<Item = &SwapArea> {
+    pub fn others(&self) -> impl Iterator<Item = &SwapArea> {
         self.areas
             .iter()
             .filter(|area| area.kind != SwapKind::Zram && !self.record.files.contains(&area.path))
@@ -241,118 +241,4 @@ pub fn check_swapoff(leaving: &[&SwapArea], facts: &Facts, arriving: u64) -> Res
         );
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{testing::disk_backed, units::GIB};
-    use proptest::prelude::*;
-
-    fn area(path: &str, size_bytes: u64, used_bytes: u64) -> SwapArea {
-        SwapArea { path: path.into(), kind: SwapKind::File, size_bytes, used_bytes, priority: None }
-    }
-
-    fn host(disks: &[(&str, &str, u64)]) -> Facts {
-        let place = |&(mount, filesystem, free): &(&str, &str, u64)| {
-            (
-                PathBuf::from(mount).join("new"),
-                Disk {
-                    mount: mount.into(),
-                    filesystem: filesystem.into(),
-                    free_bytes: free * GIB,
-                    ..Disk::default()
-                },
-            )
-        };
-        Facts { places: disks.iter().map(place).collect(), available_memory: GIB, ..Facts::default() }
-    }
-
-    fn wanting(gib: u64) -> SwapSettings {
-        SwapSettings { size: Some(Size(gib * GIB)), ..SwapSettings::default() }
-    }
-
-    /// Jacquard 32: /swapfile was active, so it could not be made again.
-    #[test]
-    fn others_swap_is_counted_and_a_second_disk_preferred() {
-        let facts = Facts {
-            areas: vec![area("/swapfile", 4 * GIB, 0)],
-            ..host(&[("/", "ext4", 90), ("/mnt", "ext4", 66)])
-        };
-        assert_eq!(
-            plan(&wanting(32), &facts).unwrap().steps,
-            [Step::Create { path: "/mnt/new".into(), size: 28 * GIB }]
-        );
-    }
-
-    /// maximize-build-space 29 and ansible-swapfile 15: swap filled the root disk.
-    #[test]
-    fn the_root_disk_keeps_its_floor() {
-        let error = plan(&wanting(13), &host(&[("/", "ext4", 14)])).unwrap_err().to_string();
-        assert!(error.contains("14 GiB is free and 2 GiB must stay"), "{error}");
-    }
-
-    #[test]
-    fn filesystems_without_swap_are_named() {
-        for filesystem in ["tmpfs", "overlay", "zfs", "nfs4"] {
-            assert!(
-                plan(&wanting(1), &host(&[("/", filesystem, 50)]))
-                    .unwrap_err()
-                    .to_string()
-                    .contains(filesystem)
-            );
-        }
-    }
-
-    /// util-linux 3095: swapoff was killed for memory.
-    #[test]
-    fn a_swapoff_that_cannot_be_absorbed_is_refused() {
-        let facts = Facts { areas: vec![area("/old", 8 * GIB, 5 * GIB)], ..host(&[("/", "ext4", 50)]) };
-        let replace = |gib| plan(&SwapSettings { replace: Some(true), ..wanting(gib) }, &facts);
-        assert!(replace(2).unwrap_err().to_string().contains("it holds 5 GiB"));
-        assert!(matches!(replace(6).unwrap().steps[..], [Step::Create { .. }, Step::Replace(_)]));
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn any_plan_reaches_its_goal_without_a_dip_and_is_then_empty(
-            existing in prop::collection::vec((1..9u64, 0..3u8), 0..5), gib in 0..40u64, replace: bool,
-        ) {
-            let mut facts = host(&[("/", "ext4", 100)]);
-            for (index, (gib, kind)) in existing.into_iter().enumerate() {
-                let path = format!("/{index}");
-                facts.record.files.extend((kind > 0).then(|| PathBuf::from(&path)));
-                match kind {
-                    2 => facts.dormant.push((path.into(), gib * GIB, "/".into())),
-                    _ => facts.areas.push(area(&path, gib * GIB, 0)),
-                }
-            }
-            let settings = SwapSettings { replace: Some(replace), ..wanting(gib) };
-            let goal = if replace { settings.bytes() } else { settings.bytes().max(facts.others().map(|area| area.size_bytes).sum()) };
-            let lowest = goal.min(disk_backed(&facts.areas));
-            for step in plan(&settings, &facts).unwrap().steps {
-                match step {
-                    Step::Create { path, size } => {
-                        facts.areas.push(area(path.to_str().unwrap(), size, 0));
-                        facts.record.files.push(path);
-                    }
-                    Step::Activate { path } => {
-                        let (_, size, _) = facts.dormant.remove(facts.dormant.iter().position(|file| file.0 == path).unwrap());
-                        facts.areas.push(area(path.to_str().unwrap(), size, 0));
-                    }
-                    Step::Remove { path } | Step::Replace(Replaced { path, .. }) => {
-                        facts.areas.retain(|area| area.path != path);
-                        facts.dormant.retain(|file| file.0 != path);
-                        facts.record.files.retain(|file| *file != path);
-                    }
-                    Step::Restore(_) => prop_assert!(false),
-                }
-                prop_assert!(disk_backed(&facts.areas) >= lowest);
-            }
-            prop_assert_eq!(disk_backed(&facts.areas), goal);
-            prop_assert_eq!(plan(&settings, &facts).unwrap().steps, []);
-        }
-    }
 }

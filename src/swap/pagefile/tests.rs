@@ -162,6 +162,66 @@ fn shrinking_and_undoing_take_a_reboot() {
 }
 
 #[test]
+fn options_that_windows_cannot_obey_are_refused() {
+    let refusal = |settings| Model::with(&[90]).refusal(settings);
+    assert!(refusal(SwapSettings { zram: Some(true), ..gib(8) }).contains("only on Linux"));
+    assert!(refusal(SwapSettings { max: Some(Size(4 * GIB)), ..gib(8) }).contains("is below the size"));
+    assert!(refusal(gib(16 << 10)).contains("less than 16 TiB"));
+}
+
+#[test]
+fn a_higher_maximum_alone_is_a_change_and_the_same_one_is_not() {
+    let model = Model::with(&[90, 140]);
+    let up_to =
+        |max| model.converge(Some(on("D:", SwapSettings { max: Some(Size(max * GIB)), ..gib(8) }))).unwrap();
+    assert!(up_to(8).starts_with("bring D:\\pagefile.sys to 8 GiB\n"));
+    assert!(up_to(16).starts_with(r"bring D:\pagefile.sys to 8 GiB, with leave to grow to 16 GiB"));
+    assert_eq!(up_to(16), "the other pagefiles stay in use; add --persist to drop them at the next boot");
+}
+
+#[test]
+fn the_boot_setting_changes_only_with_persist_or_a_shrink() {
+    let model = Model::with(&[90, 140]);
+    for size in [8, 8, 16] {
+        assert!(!model.converge(Some(gib(size))).unwrap().contains("boot"), "{size}");
+    }
+    model.reboot();
+    // The pagefile ended with the boot, so nothing is left to shrink or to keep on that drive.
+    assert_eq!(
+        model.converge(Some(on("C:", gib(4)))).unwrap(),
+        r"bring C:\pagefile.sys to 4 GiB, with leave to grow to 12 GiB"
+    );
+
+    let persisting = |settings| {
+        Model::with(&[90, 140]).converge(Some(SwapSettings { persist: Some(true), ..settings })).unwrap()
+    };
+    assert!(persisting(on("D:", gib(8))).ends_with("takes a reboot"));
+    assert!(persisting(on("C:", gib(8))).ends_with(r"[C:\pagefile.sys 8192 8192]"));
+    assert!(persisting(gib(8)).ends_with(r"[C:\pagefile.sys 0 0, D:\pagefile.sys 6400 6400]"));
+}
+
+#[test]
+fn a_drive_that_needs_no_change_is_preferred_and_a_tiny_request_is_raised() {
+    let model = Model::with(&[90, 140]);
+    let replace = SwapSettings { replace: Some(true), ..gib(1) };
+    assert_eq!(model.converge(Some(replace)).unwrap(), "");
+    model.converge(Some(SwapSettings { size: Some(Size(MANAGED.size + MIB)), ..gib(0) })).unwrap();
+    assert_eq!(model.now().pagefile_on('D').size, 16 * MIB);
+}
+
+#[test]
+fn other_drives_keep_their_lines_of_the_boot_setting() {
+    let model = Model::with(&[90, 140, 50]);
+    model.machine.borrow_mut().setting =
+        [r"C:\pagefile.sys 1792 4096", r"d:\pagefile.sys 0 0", AUTOMATIC].map(String::from).into();
+    model.converge(Some(SwapSettings { persist: Some(true), path: Some("D:".into()), ..gib(8) })).unwrap();
+    assert_eq!(model.now().setting, [r"C:\pagefile.sys 1792 4096", r"D:\pagefile.sys 6400 6400"]);
+    assert!(
+        model.converge(Some(on("E:", gib(8)))).unwrap_err().to_string().contains("cannot move a live one")
+    );
+}
+
+#[test]
 fn reads_format_1() {
     let record: Option<Record> = crate::testing::ledger_v1().get(NAME).unwrap();
     assert_eq!(record.unwrap().setting_before.unwrap(), [AUTOMATIC]);
