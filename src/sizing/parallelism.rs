@@ -136,7 +136,7 @@ pub fn size(
         };
         let what = count(if choices.governed { 1 } else { compiles }, "compile");
         sizing.findings.warnings.push(format!(
-            "{what} may need {} with the reserve, and {} is available; {remedy}",
+            "{what} and the rest of the system may need {}, and {} is available; {remedy}",
             Size(needed),
             Size(facts.memory)
         ));

@@ -94,6 +94,7 @@ test_the_shown_progress_and_closing_lines_are_what_it_prints() {
   exits 0 '' "${build[@]}"
   as_in_the_manual docs/watching.md '[0-9] waiting;.*left|One long file' "$output"
   as_in_the_manual docs/cache.md ': time ' "$output"
+  as_in_the_manual README.md '[0-9] waiting;|: time ' "$output"
 }
 
 test_probe_fits_its_schema() {

@@ -58,6 +58,7 @@ long_test_mamba_ssms_fixed_targets_and_threads_are_cut() {
 long_test_causal_conv1d_keeps_the_target_that_serves_the_gpu() {
   cp -r "$cache/causal-conv1d-1.5" source
   receives causal-conv1d sm_80 --arch 8.6 -- "$cache/torch/bin/pip" "${wheel[@]}"
+  as_in_the_manual README.md ': building |: each file' "$(cat log)"
 }
 
 long_test_deepspeed_gets_a_list_that_it_can_parse_and_builds_its_operators() {

@@ -2,8 +2,8 @@
 //!
 //! Work is counted in whatever holds the build back: seconds of a CPU, or bytes times seconds.
 
-/// A file that has outlasted all the others is taken to have this share of its work so far still to do.
-const OVERRUN: f64 = 0.15;
+/// A file or a stage that has outlasted all the others is taken to have this share of its work so far still to do.
+pub const OVERRUN: f64 = 0.15;
 /// The profile's times count for as much as this many finished files do, in judging the machine's speed.
 const PROFILE_WEIGHT: f64 = 0.5;
 

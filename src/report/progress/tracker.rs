@@ -1,7 +1,7 @@
 //! Keeps count of one build's files, from the engine's events.
 
 use super::{
-    estimate::{Effort, Work},
+    estimate::{Effort, OVERRUN, Work},
     ninja::{Follower, Listing, Output},
     standing::Standing,
 };
@@ -235,7 +235,7 @@ impl File {
     /// The work that the file has left, if it is in its last stages. The governor keeps such short ends for
     /// last, so they must not be taken for long files. They hold little memory.
     fn rest(&self) -> Option<Cost> {
-        let seconds = (self.usual_rest - self.live_work).max(0.0);
+        let seconds = (self.usual_rest - self.live_work).max(self.live_work * OVERRUN);
         (self.usual_rest < LAST_STAGES * self.ended_work).then_some(Cost { seconds, byte_seconds: 0.0 })
     }
 }
@@ -244,4 +244,11 @@ impl Unit {
     fn of(self, cost: Cost) -> f64 {
         if self == Self::Seconds { cost.seconds } else { cost.byte_seconds }
     }
+}
+
+/// causal-conv1d's ptxas runs for minutes, where seconds are usual.
+#[test]
+fn a_last_stage_that_outlasts_the_usual_is_not_always_about_to_end() {
+    let rest = |live_work| File { ended_work: 100.0, usual_rest: 10.0, live_work, ..File::default() }.rest();
+    assert_eq!([4.0, 200.0].map(|worked| rest(worked).unwrap().seconds), [6.0, 30.0]);
 }

@@ -122,6 +122,10 @@ fn a_size_beyond_the_drive_is_refused_with_the_figures() {
     let error =
         Model::with(&[90, 12]).refusal(on("D:", SwapSettings { max: Some(Size(16 * GIB)), ..gib(13) }));
     assert!(error.starts_with("D: has 12 GiB free, and the pagefile needs 13 GiB more"), "{error}");
+    let shortage = plan(&on("C:", gib(8)), &Model::with(&[7]).now(), None).unwrap_err().downcast();
+    assert!(
+        matches!(shortage, Ok(crate::failure::Failure::Shortage { missing, .. }) if missing == 1280 * MIB)
+    );
 }
 
 /// The windows-2025 image lost its D: for a month.
