@@ -116,6 +116,7 @@ fn the_image_of_a_dockerfile_action_stays_for_its_job() {
     assert_eq!(kinds(&policy("all"), &with_image(object(&name, NOW - 60))), []);
     assert_eq!(kinds(&policy("all"), &with_image(object(&name, NOW - DAY))), [Kind::Image]);
     assert_eq!(kinds(&policy("all"), &with_image(object("5bedb4:latest", NOW - 60))), [Kind::Image]);
+    assert_eq!(kinds(&policy("all"), &with_image(object("cafe:01", NOW - 60))), [Kind::Image]);
 }
 
 #[test]
