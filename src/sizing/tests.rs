@@ -225,7 +225,7 @@ fn mismatched_tools_are_conflicts_with_a_fix() {
 fn the_users_values_win_and_ours_are_picked_afresh() {
     let mine = case("torch", 8, 8).set("MAX_JOBS", " 8").set(LIST, "9.0 8.0 8.6");
     assert_eq!([mine.get("MAX_JOBS"), mine.get(LIST)], ["8", "9.0 8.0 8.6"]);
-    mine.warns("8 compiles may need 25 GiB");
+    mine.warns("8 compiles and the rest of the system may need 25 GiB");
     assert_eq!(case("torch", 8, 8).set(LIST, "8.0, 90").get(LIST), "8.0;9.0");
 
     let exported = case("torch", 8, 8).sizing().variables;

@@ -121,6 +121,36 @@ mod tests {
         })
     }
 
+    #[test]
+    fn dependents_go_along_and_so_does_what_only_they_needed() {
+        // The name, whether it was installed automatically, and what it needs.
+        let table = [
+            ("wanted", false, "only shared chosen"),
+            ("dependent", false, "wanted"),
+            ("only", true, "deeper"),
+            ("deeper", true, ""),
+            ("shared", true, ""),
+            ("chosen", false, ""),
+            ("old-leftover", true, "shared"),
+        ];
+        let packages = table.map(|(name, automatic, needs)| Package {
+            name: name.into(),
+            automatic,
+            needs: needs
+                .split_whitespace()
+                .map(|name| vec![Need { name: name.into(), versioned: false }])
+                .collect(),
+            ..Package::default()
+        });
+        let removed = |protected: &[usize]| {
+            let choice = Graph::of(&packages).choose(&Set::from([0]), &protected.iter().copied().collect());
+            crate::text::join(choice.remove.iter().map(|index| table[*index].0), " ")
+        };
+        assert_eq!(removed(&[]), "wanted dependent only deeper");
+        assert_eq!(removed(&[3]), "wanted dependent only");
+        assert_eq!(removed(&[1]), "");
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded())]
 
