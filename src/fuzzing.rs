@@ -1,5 +1,5 @@
 //! What must hold of each parser for any bytes at all. `tests/run fuzz` searches for bytes that break it,
-//! and `cargo test` replays the ones in `fuzz/seeds`.
+//! and `cargo test` replays the ones in `tests/fixtures/fuzz`.
 
 use crate::{
     cuda::arch::{Arch, Variant, Wish, normalise},
@@ -17,7 +17,7 @@ use std::{ffi::OsString, path::Path};
 
 type Check = fn(&[u8]);
 
-/// Each has a folder of that name in `fuzz/seeds`.
+/// Each has a folder of that name in `tests/fixtures/fuzz`.
 pub const PARSERS: [(&str, Check); 6] = [
     ("nvcc", nvcc_command_line),
     ("archs", architecture_list),
@@ -154,7 +154,7 @@ fn docker_reply(bytes: &[u8]) {
 #[test]
 fn every_seed_passes() {
     for (name, check) in PARSERS {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(name);
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/fuzz").join(name);
         let seeds: Vec<_> = folder.read_dir().unwrap().map(|seed| seed.unwrap().path()).collect();
         assert!(!seeds.is_empty(), "{name}");
         for seed in seeds {

@@ -36,8 +36,8 @@ once() (
 # skip REASON: ends this test, or this suite if no test is running. tests/run lists the reasons at its end.
 skip() {
   echo "cannot run: $1" >&2
-  [[ -z ${CI:-} && -n ${SKIPPED:-} ]] || exit 1
-  echo "$1" >>"$SKIPPED"
+  [[ -z ${CI:-} && -n ${THIS_RUN:-} ]] || exit 1
+  echo "$1" >>"$THIS_RUN/skipped"
   exit 77
 }
 
@@ -152,9 +152,13 @@ need_rust_target() {
 
 # need_packages CPU: builds what a release ships, in target/dist.
 need_packages() (
+  # Only once in a run, or one suite would write the files again while another reads them.
+  take_turn packages
+  [[ -z ${THIS_RUN:-} || ! -e $THIS_RUN/built-$1 ]] || return 0
   need_venv maturin maturin ziglang
   need_rust_target "$1-unknown-linux-gnu"
   PATH=$cache/maturin/bin:$PATH "$support/../../packaging/build" "$1" "$support/../../target/dist" >&2
+  [[ -z ${THIS_RUN:-} ]] || touch "$THIS_RUN/built-$1"
 )
 
 # Puts the binary that a release ships first on PATH, or the one that BUILDPREP names.

@@ -132,6 +132,11 @@ fn only_as_many_make_way_as_the_oldest_needs_and_each_redo_names_it() {
     assert_eq!(decided.redone_for, [Some(3), Some(3), None, None]);
     // Swap for the first leaves too little for the second.
     assert_eq!(orders(&stages, &[Room { swap: 60 * MIB, ..room(8000, 8) }]), [PageOut, Redo, Pause, Pause]);
+    assert_eq!(
+        orders(&stages, &[Room { swap: 70 * MIB, ..room(8000, 8) }]),
+        [PageOut, PageOut, Pause, Pause]
+    );
+    assert_eq!(orders(&stages, &[room(7950, 8)]), [Redo, Redo, Redo, Pause]);
     stages[0].can_redo = false;
     stages[1].mode = Mode::Waiting;
     assert_eq!(orders(&stages, &[room(8000, 8)]), [Pause, Run, Redo, Pause]);
@@ -178,6 +183,12 @@ fn at_a_builds_end_its_longest_file_displaces_others_unless_they_hold_too_much()
     assert_eq!(at_the_end(&stages, 12_000)[4], Run);
     assert_eq!(at_the_end(&stages, 8000)[4], Pause);
     assert_eq!(orders(&stages, &[room(12_000, 2)])[4], Pause);
+    // This one is the longest too, but can end with the others although it starts late.
+    let mut stages = [stages[0], stages[1], stages[2], stages[3], lasting(300.0)];
+    assert_eq!(at_the_end(&stages, 12_000)[4], Pause);
+    // A file that was never timed may take much longer than the guess.
+    stages[4].outlook.is_guess = true;
+    assert_eq!(at_the_end(&stages, 12_000)[4], Run);
 }
 
 #[test]
@@ -186,6 +197,33 @@ fn a_compile_that_is_nearly_done_goes_before_a_new_one() {
     assert_eq!(orders(&[lasting(100.0), later_stage(20.0)], &[room(8000, 1)]), [Pause, Run]);
     assert_eq!(orders(&[lasting(100.0), later_stage(30.0)], &[room(8000, 1)]), [Run, Pause]);
     assert_eq!(orders(&[lasting(100.0), lasting(20.0)], &[room(8000, 1)]), [Run, Pause]);
+}
+
+#[test]
+fn a_stage_starts_only_with_room_to_spare_for_the_doubt_about_anothers_peak() {
+    let mut doubtful = stage(1000, 3000);
+    doubtful.outlook.course =
+        Course { peak: 1000 * MIB, climb_left: 0.0, rest: 1000 * MIB, seconds_left: 200.0 };
+    assert_eq!(orders(&[doubtful, stage(0, 1000)], &[room(2500, 8)]), [Run, Pause]);
+    assert_eq!(orders(&[doubtful, stage(0, 1000)], &[room(2700, 8)]), [Run, Run]);
+}
+
+#[test]
+fn a_slow_climber_starts_if_the_memory_that_it_needs_will_be_free_in_time() {
+    let beside_one_that_ends_in = |seconds_left| {
+        let mut stages = [stage(3000, 3000), stage(0, 3000)];
+        stages[0].outlook.course =
+            Course { peak: 3000 * MIB, climb_left: 0.0, rest: 3000 * MIB, seconds_left };
+        stages[1].outlook.course.climb_left = 300.0;
+        orders(&stages, &[room(4000, 8)])[1]
+    };
+    assert_eq!([50.0, 150.0].map(beside_one_that_ends_in), [Run, Pause]);
+}
+
+#[test]
+fn a_stage_is_under_way_from_a_quarter_of_its_peak_unless_that_is_almost_nothing() {
+    let stages = [stage(249, 1000), stage(250, 1000), stage(15, 20), stage(16, 20)];
+    assert_eq!(stages.map(|stage| stage.is_under_way()), [false, true, false, true]);
 }
 
 proptest! {
