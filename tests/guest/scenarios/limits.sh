@@ -8,11 +8,12 @@ limited() {
 }
 
 # Four compiles that each climb to 200 MiB. The last one's peak is the argument.
+# They climb by the clock, and so must be slow: on a busy host, an emulated governor can be a second late.
 write_build() {
   cat >/srv/Makefile <<MAKE
 all: a b c d
-a b c: ; /payload/cicc \$@.cu -o \$@.log 400 40 80 120 160 200 200 200 200 50 50
-d: ; /payload/cicc \$@.cu -o \$@.log 400 $(seq -s ' ' 40 40 "$1") $1 $1 50
+a b c: ; /payload/cicc \$@.cu -o \$@.log 1200 40 80 120 160 200 200 50
+d: ; /payload/cicc \$@.cu -o \$@.log 1200 $(seq -s ' ' 40 40 "$1") $1 50
 MAKE
 }
 
@@ -43,12 +44,12 @@ test_it_succeeds_when_compiles_need_twice_their_estimate() {
 
 long_test_with_swap_paused_compiles_are_paged_out_and_not_redone() {
   buildprep swap 1G
+  trap 'buildprep undo' EXIT
   write_build 300
   # Too little swap for all four peaks.
   exits 2 Killed limited 250M make -j4 -f /srv/Makefile
   is "$(governed 250M 100M | jq -r .status)" success
   is "$(governed infinity 100M | jq -c '[.status, .paged_out > 0, .redone]')" '["success",true,0]'
-  buildprep undo
 }
 
 test_a_file_that_cannot_fit_alone_is_named() {
