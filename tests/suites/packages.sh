@@ -42,7 +42,15 @@ test_it_runs_and_loads_nvml_on_glibc_2_17() {
 }
 
 long_test_the_arm_binary_probes_deletes_and_hands_off_under_emulation() {
-  arm=("$cache/qemu/bin/qemu-execve-aarch64" -L "$cache/qemu/aarch64-conda-linux-gnu/sysroot" "$dist/buildprep-aarch64-linux")
+  export QEMU=$cache/qemu/bin/qemu-execve-aarch64 QEMU_LD_PREFIX=$cache/qemu/aarch64-conda-linux-gnu/sysroot
+  # buildprep starts copies of itself, which this kernel cannot run. QEMU hands each new program to this script.
+  install /dev/stdin launch <<'LAUNCH'
+#!/usr/bin/env bash
+until [[ $1 == -0 ]]; do shift; done
+[[ $3 != *aarch64-linux ]] || exec "$QEMU" "$@"
+exec "${@:3}"
+LAUNCH
+  arm=("$QEMU" --execve "$PWD/launch" "$dist/buildprep-aarch64-linux")
   is "$("${arm[@]}" probe --json | jq -r .host.arch)" aarch64
   mkdir -p root/usr/share/dotnet/sdk
   "${arm[@]}" free --root root --remove dotnet
