@@ -220,12 +220,15 @@ fn freed_bytes_are_those_removed_while_something_else_fills_the_disk() {
     for line in ["free --path /data --json", "free --path /data --json --background"] {
         let sandbox = Sandbox::with(&[]);
         (0..3).for_each(|number| sandbox.write(&format!("data/{number}"), incompressible(MIB as usize)));
-        let (mut log, chunk) = (File::create(sandbox.path("log")).unwrap(), incompressible(MIB as usize));
+        // These take no space, and make the deletion last long enough for the writes to meet it.
+        (0..2000).for_each(|number| sandbox.write(&format!("data/empty{number}"), ""));
+        let (mut log, chunk) = (File::create(sandbox.path("log")).unwrap(), incompressible(1 << 18));
         let freed: u64 = thread::scope(|scope| {
             let freed_by = |line| sandbox.run(line).json()["freed_bytes"].as_u64().unwrap();
             let deletion = scope.spawn(move || freed_by(line) + freed_by("wait --json"));
-            for _ in (0..200).take_while(|_| !deletion.is_finished()) {
+            for _ in (0..800).take_while(|_| !deletion.is_finished()) {
                 log.write_all(&chunk).unwrap();
+                thread::sleep(Duration::from_millis(1));
             }
             deletion.join().unwrap()
         });
