@@ -68,13 +68,16 @@ test_the_deb_has_units_manuals_and_completions_and_no_scripts() {
 test_pip_installs_the_wheel() {
   python3 -m venv venv
   venv/bin/pip install -q --no-index --find-links "$dist" buildprep
+  exits 0 memory venv/bin/buildprep probe
   governs venv/bin/buildprep
 }
 
 long_test_cargo_and_pip_install_from_a_git_url() {
   cargo install -q --locked --debug --root . --git "file://$repository"
+  exits 0 memory bin/buildprep probe
   governs bin/buildprep
   python3 -m venv venv
   MATURIN_PEP517_ARGS='--profile dev' venv/bin/pip install -q "git+file://$repository"
+  exits 0 memory venv/bin/buildprep probe
   governs venv/bin/buildprep
 }

@@ -99,6 +99,7 @@ test_a_build_that_would_fill_a_small_tmpdir_finishes() {
   small_disk size=70M
   exits 0 'the disk at /srv/small (temporary files) is short of room' env TMPDIR=/srv/small \
     buildprep run --cpus 6 --job-memory 20M -- make -s -j6 -f /srv/Makefile
+  has "$output" 'set TMPDIR to a folder on /'
   as_in_the_manual docs/watching.md 'is short of room' "$output"
 }
 
