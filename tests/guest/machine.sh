@@ -137,3 +137,19 @@ on_a_full_target() {
   [[ $status == [013] ]] || fail "'$*' exited $status on a full target"
   rm /mnt/filler*
 }
+
+# limited SWAP COMMAND..: with no privilege or capability, in 400M.
+limited() {
+  systemd-run -q --wait --pipe --uid visitor -p MemoryMax=400M -p "MemorySwapMax=$1" -p OOMPolicy=continue \
+    -p CapabilityBoundingSet= -p NoNewPrivileges=yes -p PrivateTmp=yes -p WorkingDirectory=/tmp "${@:2}"
+}
+
+# Four compiles that each climb to 200 MiB. The last one's peak is the argument.
+# They climb by the clock, and so must be slow: on a busy host, an emulated governor can be a second late.
+write_build() {
+  cat >/srv/Makefile <<MAKE
+all: a b c d
+a b c: ; /payload/cicc \$@.cu -o \$@.log 1200 40 80 120 160 200 200 50
+d: ; /payload/cicc \$@.cu -o \$@.log 1200 $(seq -s ' ' 40 40 "$1") $1 50
+MAKE
+}

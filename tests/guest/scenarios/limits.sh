@@ -1,22 +1,6 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Real cgroups: what probe reads, and builds that the kernel kills without the governor.
 
-# limited SWAP COMMAND..: with no privilege or capability, in 400M.
-limited() {
-  systemd-run -q --wait --pipe --uid visitor -p MemoryMax=400M -p "MemorySwapMax=$1" -p OOMPolicy=continue \
-    -p CapabilityBoundingSet= -p NoNewPrivileges=yes -p PrivateTmp=yes -p WorkingDirectory=/tmp "${@:2}"
-}
-
-# Four compiles that each climb to 200 MiB. The last one's peak is the argument.
-# They climb by the clock, and so must be slow: on a busy host, an emulated governor can be a second late.
-write_build() {
-  cat >/srv/Makefile <<MAKE
-all: a b c d
-a b c: ; /payload/cicc \$@.cu -o \$@.log 1200 40 80 120 160 200 200 50
-d: ; /payload/cicc \$@.cu -o \$@.log 1200 $(seq -s ' ' 40 40 "$1") $1 50
-MAKE
-}
-
 governed() {
   limited "$1" sh -c "buildprep run --cpus 4 --job-memory $2 --profile profile --report report -- make -s -j4 -f /srv/Makefile; cat report"
 }

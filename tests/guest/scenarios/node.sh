@@ -28,12 +28,9 @@ test_the_deb_installs_without_enabling_or_deleting_anything() {
 }
 
 test_the_installed_binary_saves_a_build_that_the_kernel_kills() {
-  # shellcheck disable=SC2016
-  printf 'all: a b c\n%%: ; /payload/cicc $@.cu -o $@.log 1200 40 80 120 160 200 200 50\n' >/srv/three.mk
-  limited=(systemd-run -q --wait --pipe --uid visitor -p MemoryMax=400M -p MemorySwapMax=0 -p OOMPolicy=continue
-    -p PrivateTmp=yes -p WorkingDirectory=/tmp)
-  exits 2 Killed "${limited[@]}" make -j3 -f /srv/three.mk
-  "${limited[@]}" /usr/bin/buildprep run --cpus 3 --job-memory 210M --profile profile -- make -j3 -f /srv/three.mk
+  write_build 200
+  exits 2 Killed limited 0 make -j4 -f /srv/Makefile
+  limited 0 /usr/bin/buildprep run --cpus 4 --job-memory 210M --profile profile -- make -j4 -f /srv/Makefile
 }
 
 has_converged() {
