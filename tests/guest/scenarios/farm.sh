@@ -38,12 +38,12 @@ long_test_the_examples_cache_mount_outlives_a_failed_step() {
 long_test_an_sccache_dist_server_loses_compiles_without_the_governor_and_none_with_it() {
   systemctl stop docker.socket docker containerd
   install /payload/sccache/* /usr/local/bin
-  trap 'journalctl -n 20 -o cat -u scheduler -u server' EXIT
+  trap 'journalctl -n 20 -u scheduler -u server; tail -n 20 /tmp/sccache.log' EXIT
   local settings=/payload/examples/sccache-dist
-  systemd-run -q --unit scheduler -E SCCACHE_NO_DAEMON=1 sccache-dist scheduler --config $settings/scheduler.toml
-  systemd-run -q --unit server -E SCCACHE_NO_DAEMON=1 -p MemoryMax=400M -p MemorySwapMax=0 -p OOMPolicy=continue \
+  systemd-run -q --unit scheduler -E SCCACHE_NO_DAEMON=1 -E SCCACHE_LOG=info sccache-dist scheduler --config $settings/scheduler.toml
+  systemd-run -q --unit server -E SCCACHE_NO_DAEMON=1 -E SCCACHE_LOG=info -p MemoryMax=400M -p MemorySwapMax=0 -p OOMPolicy=continue \
     sccache-dist server --config $settings/server.toml
-  export SCCACHE_CONF=$settings/client.toml SCCACHE_IDLE_TIMEOUT=0
+  export SCCACHE_CONF=$settings/client.toml SCCACHE_IDLE_TIMEOUT=0 SCCACHE_LOG=info SCCACHE_ERROR_LOG=/tmp/sccache.log
   has_a_server() { [[ $(sccache --dist-status | jq '.SchedulerStatus[1].num_servers') == 1 ]]; }
   eventually has_a_server
   kills() { awk '$1 == "oom_kill" { print $2 }' /sys/fs/cgroup/system.slice/server.service/memory.events; }
@@ -57,8 +57,11 @@ long_test_an_sccache_dist_server_loses_compiles_without_the_governor_and_none_wi
     wait
   }
   mkdir /srv/farm && cd /srv/farm || return
-  # The first compile sends the toolchain.
-  echo 'int one;' >one.cpp && sccache g++ -c one.cpp
+  # The first compile sends the toolchain. If that fails, as it can under emulation, sccache compiles locally.
+  for attempt in one two three; do
+    echo "int $attempt;" >$attempt.cpp && sccache g++ -c $attempt.cpp
+    [[ $(counted '.stats.dist_compiles | add') == null ]] || break
+  done
   is "$(counted '.stats.dist_compiles | add')" 1
 
   compile_four 10
