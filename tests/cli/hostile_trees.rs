@@ -42,11 +42,13 @@ fn folders_swapped_for_links_during_deletion_lose_nothing_outside() {
 #[test]
 fn a_tree_5000_deep_goes_with_few_descriptors() {
     let sandbox = Sandbox::with(&["data/file"]);
-    let mut folder = openat(CWD, sandbox.path("data"), OFlags::DIRECTORY, Mode::empty()).unwrap();
+    // Without CLOEXEC, a program that another test starts would inherit these, and count as a user of the tree.
+    let [enter, create] = [OFlags::DIRECTORY, OFlags::CREATE].map(|flag| flag | OFlags::CLOEXEC);
+    let mut folder = openat(CWD, sandbox.path("data"), enter, Mode::empty()).unwrap();
     for _ in 0..5000 {
         mkdirat(&folder, "d", Mode::RWXU).unwrap();
-        openat(&folder, "file", OFlags::CREATE, Mode::RUSR).unwrap();
-        folder = openat(&folder, "d", OFlags::DIRECTORY, Mode::empty()).unwrap();
+        openat(&folder, "file", create, Mode::RUSR).unwrap();
+        folder = openat(&folder, "d", enter, Mode::empty()).unwrap();
     }
     drop(folder);
     let script = r#"ulimit -n 256 && "$0" free --root . --path /data"#;
