@@ -12,17 +12,19 @@ dist=$repository/target/dist
 
 # governs BINARY: it trims a real nvcc's targets, and keeps three compiles that do not fit together in its budget.
 governs() (
-  need_cuda_12
-  local binary=$PWD/$1 targets='-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90'
+  # Only here, so that the other tests run without nvcc.
+  # shellcheck source=tests/support/kernels.sh
+  source "$support/kernels.sh"
+  local binary=$PWD/$1
   cd "$(mktemp -dp .)" || exit
   cc -O2 -o cicc "$support/replay.c"
-  echo '__global__ void twice(float *x) { x[threadIdx.x] *= 2; }' >kernel.cu
+  kernels kernel
   # shellcheck disable=SC2016
-  printf 'kernel.o: a b c; $(NVCC) %s -c kernel.cu\na b c: ; ./cicc $@.cu -o $@ 200 60 120 180 180 30\n' "$targets" >Makefile
-  env -i PATH="$cache/cuda-12.8/bin:/usr/bin:/bin" HOME="$PWD" CUDA_VISIBLE_DEVICES='' \
+  printf 'kernel.o: a b c; $(NVCC) %s -c kernel.cu\na b c: ; ./cicc $@.cu -o $@ 200 60 120 180 180 30\n' "$three" >Makefile
+  env -i PATH="$CUDA_HOME/bin:/usr/bin:/bin" HOME="$PWD" CUDA_VISIBLE_DEVICES='' \
     "$binary" run --arch 9.0 --cpus 3 --memory 400M --job-memory 200M --report r.json -- make -j3
-  is "$(jq '.peak_memory_bytes <= 400 * 1048576 and .paused_seconds > 0' r.json)" true
-  is "$("$cache/cuda-12.8/bin/cuobjdump" --list-elf kernel.o | grep -o 'sm_[0-9]*')" sm_90
+  is "$(reported '.peak_memory_bytes <= 400 * 1048576 and .paused_seconds > 0')" true
+  is "$(targets_of kernel.o)" sm_90
 )
 
 test_each_binary_is_under_5_mib_and_needs_nothing_after_glibc_2_17() {

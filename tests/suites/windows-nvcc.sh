@@ -95,7 +95,8 @@ test_shards_make_a_whole() {
 test_a_deadline_ends_the_build_and_keeps_what_is_done() {
   project -arch=sm_80 a
   printf 'ninja\r\nping -n 598 127.0.0.1 >nul\r\necho late >late\r\n' >build.cmd
-  exits 75 'the deadline came with 1 compile in the cache' run --cache cache --deadline 15s -- ./build
+  # On a busy machine, the compile alone takes Wine 10 seconds.
+  exits 75 'the deadline came with 1 compile in the cache' run --cache cache --deadline 40s -- ./build
   is "$(reported .status)" '"unfinished"'
   absent late
   if pgrep -if 'ping[^ ]* +-n 598'; then fail 'the build goes on'; fi
