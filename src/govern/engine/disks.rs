@@ -136,20 +136,30 @@ impl Disks {
             compile.is_running |= writer.is_running;
             compile.is_waiting &= writer.is_waiting;
         }
-        let running = self.compiles.values().filter(|compile| compile.is_running).count() as u64;
-        for (name, compile) in self.compiles.iter_mut().filter(|(_, compile)| compile.is_running) {
+        for compile in self.compiles.values_mut().filter(|compile| compile.is_running) {
             self.longest_work = self.longest_work.max(compile.worked);
             compile.worked += elapsed.min(1.0);
-            for disk in &mut self.disks {
-                *disk.written.entry(name.clone()).or_default() += disk.fallen / running;
-            }
         }
-        self.disks.iter_mut().for_each(|disk| disk.fallen = 0);
+        self.share_out_falls();
         let is_over = |_: &CompileName, compile: &mut Compile| now - compile.last_seen > LONGEST_HANDOVER;
         for (name, _) in self.compiles.extract_if(.., is_over) {
             for disk in &mut self.disks {
                 disk.finished.push_front(disk.written.remove(&name).unwrap_or(0));
                 disk.finished.truncate(REMEMBERED);
+            }
+        }
+    }
+
+    /// A stage sleeps while a disk or a helper works for it, and the disk is read a look late. So when no
+    /// compile is seen to run, a fall belongs to those that have begun.
+    fn share_out_falls(&mut self) {
+        let any_runs = self.compiles.values().any(|compile| compile.is_running);
+        let wrote = |compile: &Compile| if any_runs { compile.is_running } else { compile.has_begun };
+        let authors: Vec<_> = self.compiles.iter().filter(|(_, compile)| wrote(compile)).collect();
+        for disk in &mut self.disks {
+            let fallen = std::mem::take(&mut disk.fallen);
+            for (name, _) in &authors {
+                *disk.written.entry((*name).clone()).or_default() += fallen / authors.len() as u64;
             }
         }
     }
@@ -175,8 +185,9 @@ mod tests {
     const TICKS: u64 = 10;
 
     /// Runs compiles that each write `mib` evenly, and delete it at their end. All that are not held run.
+    /// They seem to be asleep at each look whose bit is set in `naps`, which repeats.
     /// Returns the least that was free, which is negative if the disk filled, and the most that ran at once.
-    fn build(compiles: usize, mib: u64, free_mib: u64) -> (i64, usize) {
+    fn build(compiles: usize, mib: u64, free_mib: u64, naps: u8) -> (i64, usize) {
         let (mut disks, mut ticks) = (Disks::default(), vec![0; compiles]);
         let (mut least, mut most_running, mut running) = (i64::MAX, 0, vec![false; compiles]);
         for look in 1.. {
@@ -191,7 +202,7 @@ mod tests {
             disks.measure([DiskRoom { free: free.max(0) as u64, is_being_freed: false }]);
             let writer = |at: &usize| Writer {
                 compile: ("".into(), at.to_string()),
-                is_running: running[*at],
+                is_running: running[*at] && naps.rotate_right(look) & 1 == 0,
                 has_begun: ticks[*at] > 0,
                 is_waiting: false,
             };
@@ -209,20 +220,27 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn a_disk_with_room_for_one_compile_never_fills(compiles in 1..20usize, mib in 2..128u64, spare in 0..600u64) {
-            prop_assert!(build(compiles, mib, mib + spare).0 >= 0);
+        fn a_disk_with_room_for_one_compile_never_fills(
+            compiles in 1..20usize, mib in 2..128u64, spare in 0..600u64, naps in prop_oneof![Just(0), any::<u8>()],
+        ) {
+            prop_assert!(build(compiles, mib, mib + spare, naps).0 >= 0);
         }
 
         #[test]
         fn the_build_ends_however_small_the_disk(compiles in 1..10usize, mib in 0..5000u64, free in 0..500u64) {
-            prop_assert!(build(compiles, mib, free).1 >= 1);
+            prop_assert!(build(compiles, mib, free, 0).1 >= 1);
         }
     }
 
     #[test]
     fn once_compiles_are_known_to_be_small_they_run_together() {
-        assert_eq!(build(20, 10, 100).1, 6);
-        assert_eq!(build(20, 10, 100_000).1, 20);
+        assert_eq!(build(20, 10, 100, 0).1, 6);
+        assert_eq!(build(20, 10, 100_000, 0).1, 20);
+    }
+
+    #[test]
+    fn what_a_compile_writes_while_it_seems_asleep_counts() {
+        assert_eq!([0, 0b0101_0101, u8::MAX].map(|naps| build(6, 20, 70, naps).1), [2; 3]);
     }
 
     #[test]
