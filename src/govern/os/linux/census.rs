@@ -78,7 +78,12 @@ impl Census {
                 present
             };
         to_read.extend(self.entries.iter().filter(|(_, entry)| entry.due <= now).map(|(pid, _)| *pid));
-        let mut changed: Vec<i32> = to_read.into_iter().filter(|pid| self.read(*pid, now)).collect();
+        let mut changed: Vec<i32> = to_read.iter().copied().filter(|pid| self.read(*pid, now)).collect();
+        // A child is judged by the programs above it, and its parent may have become another since its last read.
+        let parents = changed.iter().filter_map(|pid| Some(self.get(*pid)?.parent));
+        let unread: HashSet<i32> =
+            parents.filter(|pid| self.entries.contains_key(pid) && !to_read.contains(pid)).collect();
+        changed.extend(unread.into_iter().filter(|pid| self.read(*pid, now)));
         self.is_first_look = false;
         changed.sort_unstable();
         changed
@@ -132,7 +137,28 @@ impl Census {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::process::Command;
+    use std::{
+        io::Write,
+        process::{Command, Stdio},
+    };
+
+    /// A shell becomes its last command, and a container's first process begins as the runtime.
+    #[test]
+    fn a_parents_new_program_is_known_as_soon_as_its_child_is() {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "read line; exec timeout 60 cat"]).stdin(Stdio::piped());
+        let (mut shell, mut census) = (shell.spawn().unwrap(), Census::new());
+        let pid = shell.id() as i32;
+        // The time stands still, so the shell is never due to be read again.
+        census.refresh(0.0);
+        writeln!(shell.stdin.as_ref().unwrap()).unwrap();
+        let is_child = |census: &Census, new: &i32| census.get(*new).is_some_and(|stat| stat.parent == pid);
+        while !census.refresh(0.0).iter().any(|new| is_child(&census, new)) {
+            assert_eq!(shell.try_wait().unwrap(), None, "its child was never announced");
+        }
+        shell.wait().unwrap();
+        assert_eq!(census.get(pid).unwrap().name, "timeout");
+    }
 
     /// `spawn` returns while the kernel is still loading the program.
     #[test]
