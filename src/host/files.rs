@@ -102,7 +102,7 @@ pub fn make_parent(path: &Path) -> io::Result<&Path> {
         {
             use rustix::fs::{Mode, OFlags, fchmod, open};
             fchmod(
-                open(folder, OFlags::DIRECTORY | OFlags::NOFOLLOW, Mode::empty())?,
+                open(folder, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?,
                 Mode::from_raw_mode(0o755),
             )?;
         }
