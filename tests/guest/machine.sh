@@ -145,7 +145,7 @@ limited() {
 }
 
 # Four compiles that each climb to 200 MiB. The last one's peak is the argument.
-# They climb by the clock, and so must be slow: on a busy host, an emulated governor can be a second late.
+# They climb by the clock, and slowly, since they share one CPU with the governor.
 write_build() {
   cat >/srv/Makefile <<MAKE
 all: a b c d

@@ -142,12 +142,13 @@ test_status_tells_how_far_a_containers_ninja_is() {
   printf 'build /project/%s.o: cc %s.cu\n' a a b b c c >build.ninja
   install /dev/stdin ninja <<'NINJA'
 #!/bin/sh
-cicc a.cu -o a.o 1000 10 10 && cicc b.cu -o b.log 500 10 lock
+cicc a.cu -o a.log 1000 10 10 && : >a.o && cicc b.cu -o b.log 500 10 lock
 exit
 NINJA
   buildprep govern start
   exec 8>lock && flock 8
   in_container -v /srv/project:/project -w /project builder ./ninja 8>&- &
+  trap 'buildprep govern status' EXIT
   is_at_b() { [[ $(governor '.builds[] | [.files_done, .files_total, .seconds_left > 0]') == '[1,3,true]' ]]; }
   eventually is_at_b
   has "$(buildprep govern status)" ': 1 of 3 files, about '
