@@ -44,8 +44,12 @@ long_test_an_sccache_dist_server_loses_compiles_without_the_governor_and_none_wi
   systemd-run -q --unit server -E SCCACHE_NO_DAEMON=1 -E SCCACHE_LOG=info -p MemoryMax=400M -p MemorySwapMax=0 -p OOMPolicy=continue \
     sccache-dist server --config $settings/server.toml
   export SCCACHE_CONF=$settings/client.toml SCCACHE_IDLE_TIMEOUT=0 SCCACHE_LOG=info SCCACHE_ERROR_LOG=/tmp/sccache.log
-  has_a_server() { [[ $(sccache --dist-status | jq '.SchedulerStatus[1].num_servers') == 1 ]]; }
+  # A client that starts before the scheduler listens stays unconnected, however often its status is asked.
+  has_a_server() {
+    [[ $(curl -sf -H 'Accept: application/json' http://127.0.0.1:10600/api/v1/scheduler/status | jq .num_servers) == 1 ]]
+  }
   eventually has_a_server
+  is "$(sccache --dist-status | jq '.SchedulerStatus[1].num_servers')" 1
   kills() { awk '$1 == "oom_kill" { print $2 }' /sys/fs/cgroup/system.slice/server.service/memory.events; }
   counted() { sccache --show-stats --stats-format json | jq "$1"; }
   # compile_four FIRST: no two sources are alike, so that none is a hit.
