@@ -71,6 +71,8 @@ pub struct Usage {
 pub struct StageRecord {
     pub file: String,
     pub stage: String,
+    /// The architecture that a cicc or a ptxas compiles for, as nvcc numbers it, such as `90a`.
+    pub arch: Option<String>,
     pub has_source: bool,
     pub build: Rc<str>,
     /// The memory and the CPUs that its build had when it began.

@@ -111,8 +111,16 @@ impl Identity {
 impl Key {
     /// The `short_name` of its source.
     pub fn source(&self) -> &str {
-        let is_arch = |word: &str| word.starts_with(|c: char| c.is_ascii_digit());
-        self.file.rsplit_once(' ').filter(|(_, last)| is_arch(last)).map_or(&self.file, |(source, _)| source)
+        self.split().map_or(&self.file, |(source, _)| source)
+    }
+
+    /// The architecture of a stage that compiles device code, such as `90a`.
+    pub fn arch(&self) -> Option<&str> {
+        self.split().map(|(_, arch)| arch).filter(|_| ["cicc", "ptxas"].contains(&self.stage.as_str()))
+    }
+
+    fn split(&self) -> Option<(&str, &str)> {
+        self.file.rsplit_once(' ').filter(|(_, last)| last.starts_with(|c: char| c.is_ascii_digit()))
     }
 }
 
@@ -173,6 +181,19 @@ mod tests {
         }
         let is_stage = |name| Kind::of(name).is_some();
         assert!(is_stage("clang++-18") && is_stage("clang-18.1") && is_stage("cc1") && !is_stage("ninja"));
+    }
+
+    #[test]
+    fn only_a_stage_of_device_code_has_an_architecture() {
+        for (line, arch) in [
+            ("cicc --orig_src_file_name a.cu -arch compute_90a -o x.ptx", Some("90a")),
+            ("ptxas -arch=sm_100f a.ptx -o x.cubin", Some("100f")),
+            ("nvlink -arch=sm_80 a.o -o x.cubin", None),
+            ("cc1plus a.cpp -o a.s", None),
+        ] {
+            let words: Vec<String> = line.split(' ').map(Into::into).collect();
+            assert_eq!(Identity::of(&words[0], &words[1..]).unwrap().key.arch(), arch, "{line}");
+        }
     }
 
     #[test]

@@ -53,6 +53,7 @@ impl Tracked {
         let record = StageRecord {
             file: seen.identity.source.clone(),
             stage: seen.identity.program.clone(),
+            arch: seen.identity.key.arch().map(Into::into),
             has_source: seen.identity.has_source,
             build: seen.build.clone(),
             budget_bytes: budget.memory,
