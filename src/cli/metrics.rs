@@ -3,6 +3,7 @@
 use super::support::{output, sudo};
 use crate::{
     cuda::gpu::{Gpu, Status},
+    failure::refuse,
     host::{self, files},
     node::{Settings, last_run::LastRun},
     service::State,
@@ -11,6 +12,9 @@ use crate::{
 use anyhow::Result;
 use clap::Args;
 use std::path::PathBuf;
+
+/// How the metrics begin, whichever gauge comes first.
+const FIRST_WORDS: &str = "# HELP buildprep_";
 
 #[derive(Args)]
 pub struct MetricsArgs {
@@ -22,10 +26,14 @@ pub struct MetricsArgs {
 pub fn main(args: MetricsArgs, config: Settings) -> Result<()> {
     // Give up root before loading libraries that the caller chose, and before writing to a path that they named.
     sudo::leave_root()?;
-    let text = render()?;
-    args.output
-        .or(config.metrics.file)
-        .map_or_else(|| output::raw(&text), |file| files::write_atomically(&file, &text))
+    let Some(file) = args.output.or(config.metrics.file) else { return output::raw(&render()?) };
+    if files::is_foreign(&file, FIRST_WORDS)? {
+        refuse!(
+            "cannot write metrics to {}: something other than buildprep's metrics is there; move it away, or name another file",
+            file.display()
+        );
+    }
+    files::write_atomically(&file, &render()?)
 }
 
 fn render() -> Result<String> {

@@ -7,7 +7,11 @@ use super::{
     history::{History, Shape},
     stages::Key,
 };
-use crate::{host::files, units::MIB};
+use crate::{
+    failure::usage,
+    host::files::{self, Readers},
+    units::MIB,
+};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -24,10 +28,20 @@ const MOST_STAGES: usize = 10_000;
 const LARGEST_FILE: u64 = 16 * MIB;
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Stored {
     version: u32,
-    #[serde(default)]
     projects: BTreeMap<String, BTreeMap<String, BTreeMap<String, Entry>>>,
+}
+
+/// What is at a profile's path.
+enum Found {
+    /// A missing or empty file counts as a profile of no projects.
+    Profile(Stored),
+    /// A profile that was cut short or garbled, or has outgrown the limit.
+    Damaged,
+    Newer,
+    Foreign,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -38,13 +52,24 @@ enum Entry {
     Shape([u32; 5]),
 }
 
+/// Refuses a path at which there is something other than a profile. Call it before the build starts.
+pub fn check(path: &Path) -> Result<()> {
+    if matches!(examine(path)?, Found::Foreign) {
+        usage!("{}", not_a_profile(path));
+    }
+    Ok(())
+}
+
 /// A history that begins with what the file holds. A file that cannot be read costs only a warning.
 pub fn history(path: Option<&Path>, project: &str, figure: u64) -> History {
-    let earlier = path.map(|path| {
-        load(path, project)
-            .inspect_err(|error| tracing::warn!("ignoring the profile {}: {error:#}", path.display()))
-    });
-    History::new(figure, earlier.and_then(Result::ok).unwrap_or_default())
+    History::new(figure, path.map(|path| load_or_warn(path, project)).unwrap_or_default())
+}
+
+fn load_or_warn(path: &Path, project: &str) -> Vec<(Key, Shape)> {
+    load(path, project).unwrap_or_else(|error| {
+        tracing::warn!("starting with no profile: {error:#}");
+        Vec::new()
+    })
 }
 
 fn load(path: &Path, project: &str) -> Result<Vec<(Key, Shape)>> {
@@ -58,36 +83,47 @@ pub fn save<'a>(
     learned: impl Iterator<Item = (&'a Key, &'a Shape)>,
 ) -> Result<()> {
     let mut learned = learned.map(|(key, shape)| (key.clone(), *shape)).peekable();
-    if learned.peek().is_none() || is_special(path) {
+    if learned.peek().is_none() {
+        return Ok(());
+    }
+    rewrite(path, project, Readers::Unchanged, |earlier| {
+        let merged: BTreeMap<Key, Shape> = earlier.into_iter().chain(learned).collect();
+        let mut merged: Vec<(Key, Shape)> = merged.into_iter().collect();
+        let weight = |shape: &Shape| shape.peak as f64 * shape.seconds.max(1.0);
+        merged.sort_by(|a, b| weight(&b.1).total_cmp(&weight(&a.1)));
+        merged
+    })
+}
+
+/// Replaces one project's stages. `change` gets those in the file, and returns the new ones with those
+/// that are most worth keeping first.
+fn rewrite(
+    path: &Path,
+    project: &str,
+    readers: Readers,
+    change: impl FnOnce(Vec<(Key, Shape)>) -> Vec<(Key, Shape)>,
+) -> Result<()> {
+    if is_special(path) {
         return Ok(());
     }
     let path = &files::behind_links(path)?;
     let _turn = take_turn(files::make_parent(path)?)?;
-    let mut stored = read(path).unwrap_or_default();
-    if stored.version > VERSION {
-        bail!(
-            "{} was written by a newer buildprep; upgrade, or name another file with --profile",
-            path.display()
-        );
-    }
-    let merged: BTreeMap<Key, Shape> = stored.take(project).chain(learned).collect();
-    let mut merged: Vec<(Key, Shape)> = merged.into_iter().collect();
-    let weight = |shape: &Shape| shape.peak as f64 * shape.seconds.max(1.0);
-    merged.sort_by(|a, b| weight(&b.1).total_cmp(&weight(&a.1)));
+    let mut stored = match examine(path)? {
+        Found::Damaged => Stored::default(),
+        found => found.into_profile(path)?,
+    };
+    let stages = change(stored.take(project).collect());
     let programs = stored.projects.entry(project.into()).or_default();
-    for (key, shape) in merged.into_iter().take(MOST_STAGES) {
+    for (key, shape) in stages.into_iter().take(MOST_STAGES) {
         programs.entry(key.stage).or_default().insert(key.file, shape.into());
     }
     stored.version = VERSION;
-    files::write_atomically(path, &(serde_json::to_string(&stored)? + "\n"))
+    files::write_for(readers, path, &(serde_json::to_string(&stored)? + "\n"))
 }
 
 /// Adds what the file `from` holds, of one project or of all, to the file `to`.
 pub fn merge(from: &Path, only: Option<&str>, to: &Path) -> Result<()> {
     let mut stored = read(from)?;
-    if stored.version > VERSION {
-        bail!("{} was written by a newer buildprep", from.display());
-    }
     let projects: Vec<String> =
         stored.projects.keys().filter(|name| only.is_none_or(|only| only == *name)).cloned().collect();
     projects.iter().try_for_each(|project| {
@@ -131,18 +167,70 @@ fn take_turn(folder: &Path) -> Result<Option<File>> {
 }
 
 fn read(path: &Path) -> Result<Stored> {
-    #[derive(Deserialize)]
-    struct Header {
-        version: u32,
+    examine(path)?.into_profile(path)
+}
+
+fn examine(path: &Path) -> Result<Found> {
+    if path.is_dir() {
+        return Ok(Found::Foreign);
+    } else if is_special(path) {
+        return Ok(Found::Profile(Stored::default()));
     }
-    if is_special(path) {
-        return Ok(Stored::default());
+    let start = files::read_start(path, opening(VERSION).len())?.unwrap_or_default();
+    if start.is_empty() {
+        return Ok(Found::Profile(Stored::default()));
     }
-    let Some(text) = files::read_text(path, LARGEST_FILE)? else { return Ok(Stored::default()) };
-    Ok(match serde_json::from_str::<Header>(&text)?.version {
-        1..=VERSION => serde_json::from_str(&text)?,
-        version => Stored { version, ..Stored::default() },
+    // The file can be read, so this fails for one that is too large or is not text.
+    let text = files::read_text(path, LARGEST_FILE).ok().flatten().unwrap_or_default();
+    let Ok(json) = serde_json::from_str::<serde_json::Value>(&text) else {
+        return judge_unparsed(path, &start);
+    };
+    // Other programs write a `version` and `projects` too, so whole JSON must fit the format exactly.
+    Ok(match json["version"].as_u64() {
+        Some(version) if version > VERSION.into() && json.get("projects").is_some() => Found::Newer,
+        Some(version) if (1..=VERSION.into()).contains(&version) => {
+            serde_json::from_value(json).map_or(Found::Foreign, Found::Profile)
+        }
+        _ => Found::Foreign,
     })
+}
+
+/// A file that does not parse is buildprep's if it begins as buildprep writes, or is in buildprep's own place.
+fn judge_unparsed(path: &Path, start: &[u8]) -> Result<Found> {
+    let begins_as =
+        |version| start.len() > r#"{"version":1,"#.len() && opening(version).as_bytes().starts_with(start);
+    Ok(if (VERSION + 1..=9).any(begins_as) {
+        Found::Newer
+    } else if (1..=VERSION).any(begins_as) || files::behind_links(path)?.ends_with("buildprep/profile.json") {
+        Found::Damaged
+    } else {
+        Found::Foreign
+    })
+}
+
+fn opening(version: u32) -> String {
+    format!(r#"{{"version":{version},"projects":{{"#)
+}
+
+fn not_a_profile(path: &Path) -> String {
+    format!(
+        "cannot keep the profile in {}: something other than a buildprep profile is there; move it away, or name another file with --profile",
+        path.display()
+    )
+}
+
+impl Found {
+    fn into_profile(self, path: &Path) -> Result<Stored> {
+        match self {
+            Self::Profile(stored) => Ok(stored),
+            Self::Damaged => bail!("{} is damaged, and the next save will replace it", path.display()),
+            Self::Newer => bail!(
+                "{} was written by a newer buildprep; upgrade, or name another file with --profile",
+                path.display()
+            ),
+            Self::Foreign => bail!(not_a_profile(path)),
+        }
+    }
 }
 
 impl Stored {
@@ -224,6 +312,50 @@ mod tests {
         save_one(&damaged, "torch", "a").unwrap();
         assert_eq!(peaks(&damaged, "torch"), [100]);
         assert!(save_one(&folder.path().join("newer"), "torch", "a").is_err());
+    }
+
+    #[test]
+    fn a_file_that_is_not_a_profile_is_refused_and_never_replaced() {
+        let oversized = format!(r#"{{"traceEvents": "{}"}}"#, "x".repeat(LARGEST_FILE as usize));
+        for content in [
+            br#"{"traceEvents": []}"#.as_slice(),
+            br#"{"version":1}"#,
+            br#"{"version":2,"projects":{},"name":"workspace"}"#,
+            br#"{"version":2,"projects":{"app":{"root":"src"}}}"#,
+            b"{ half a note",
+            b"\x7fELF\xff\0",
+            oversized.as_bytes(),
+        ] {
+            let folder = folder_with(&[]);
+            let path = folder.path().join("profile.json");
+            fs::write(&path, content).unwrap();
+            assert!(check(&path).unwrap_err().to_string().contains("other than a buildprep profile"));
+            assert!(save_one(&path, "torch", "a").is_err() && check(folder.path()).is_err());
+            assert!(fs::read(&path).unwrap() == content);
+        }
+    }
+
+    #[test]
+    fn a_profile_of_any_release_or_an_empty_file_passes_the_check() {
+        let newer = r#"{"version":3,"projects":{"cut"#;
+        let files = [("empty", ""), ("cut", r#"{"version":2,"projects":{"to"#), ("newer", newer)];
+        let folder = folder_with(&files);
+        for name in ["missing", "empty", "cut", "newer"] {
+            let path = folder.path().join(name);
+            check(&path).unwrap();
+            assert_eq!(save_one(&path, "torch", "a").is_ok(), name != "newer", "{name}");
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_private_profile_stays_private() {
+        use std::os::unix::fs::PermissionsExt;
+        let folder = folder_with(&[("p", "")]);
+        let path = folder.path().join("p");
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        save_one(&path, "torch", "a").unwrap();
+        assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o777, 0o600);
     }
 
     #[cfg(target_os = "linux")]

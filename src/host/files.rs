@@ -6,6 +6,10 @@ use std::{
     io::{self, Read, Write},
     path::Path,
 };
+use tempfile::NamedTempFile;
+
+/// How the name of a file begins until it takes the place of the one that it replaces.
+const STAGED: &str = ".buildprep-";
 
 /// The text of a file as an editor on any system may have saved it; `None` if there is no file.
 pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
@@ -55,23 +59,79 @@ fn read_opened(opened: io::Result<impl Read>, path: &Path, limit: u64) -> Result
     text.map(Some).with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
 }
 
+/// The first `count` bytes of a file; `None` if there is no file.
+pub fn read_start(path: &Path, count: usize) -> Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(count as u64).read_to_end(&mut bytes));
+    Ok(absent_is_none(read).with_context(|| format!("cannot read {}", path.display()))?.map(|_| bytes))
+}
+
+/// Whether something is at `path` that buildprep did not write, given that what it writes there begins
+/// with `mark`. An empty file has nothing to lose. A link, a device or a folder is never buildprep's.
+pub fn is_foreign(path: &Path, mark: &str) -> Result<bool> {
+    let found = absent_is_none(fs::symlink_metadata(path));
+    match found.with_context(|| format!("cannot read {}", path.display()))? {
+        None => Ok(false),
+        Some(found) if !found.is_file() => Ok(true),
+        Some(_) => {
+            let start = read_start(path, mark.len())?.unwrap_or_default();
+            Ok(!start.is_empty() && start != mark.as_bytes())
+        }
+    }
+}
+
+/// Who may read a file once it has been replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Readers {
+    Everyone,
+    Owner,
+    /// Whoever could before. For a new file, the umask decides.
+    Unchanged,
+}
+
 /// Replaces a file so that a kill or a power cut leaves the old text or the new, readable by all.
 pub fn write_durably(path: &Path, text: &str) -> Result<()> {
-    replace(path, text, true)
+    replace(path, text, Readers::Everyone, true)
 }
 
-/// Replaces a file in one step, without waiting for the disk.
+/// Replaces a file in one step, without waiting for the disk. All can read it.
 pub fn write_atomically(path: &Path, text: &str) -> Result<()> {
-    replace(path, text, false)
+    write_for(Readers::Everyone, path, text)
 }
 
-fn replace(path: &Path, text: &str, durably: bool) -> Result<()> {
+/// As `write_atomically`, for a file that not everyone may read.
+pub fn write_for(readers: Readers, path: &Path, text: &str) -> Result<()> {
+    replace(path, text, readers, false)
+}
+
+#[cfg(unix)]
+fn stage(folder: &Path, path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = match readers {
+        Readers::Everyone => Some(0o644),
+        Readers::Owner => Some(0o600),
+        Readers::Unchanged => fs::metadata(path).ok().map(|old| old.permissions().mode() & 0o777),
+    };
+    let at_creation = fs::Permissions::from_mode(mode.unwrap_or(0o666));
+    let staged = tempfile::Builder::new().prefix(STAGED).permissions(at_creation).tempfile_in(folder)?;
+    // The umask has narrowed the mode that the file was made with.
+    if let Some(mode) = mode {
+        staged.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    }
+    Ok(staged)
+}
+
+/// On Windows the folder says who may read.
+#[cfg(windows)]
+fn stage(folder: &Path, _: &Path, _: Readers) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(STAGED).tempfile_in(folder)
+}
+
+fn replace(path: &Path, text: &str, readers: Readers, durably: bool) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = make_parent(path)?;
-        let mut staged = tempfile::Builder::new().prefix(".buildprep-").tempfile_in(folder)?;
+        let mut staged = stage(folder, path, readers)?;
         staged.write_all(text.as_bytes())?;
-        #[cfg(unix)]
-        staged.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         if durably {
             staged.as_file().sync_all()?;
         }

@@ -7,6 +7,8 @@ use crate::{
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
+const MARK: &str = "# Written by buildprep";
+
 pub fn is_running() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
@@ -41,9 +43,17 @@ pub fn reload() -> Result<()> {
     control(&["daemon-reload"]).map(drop)
 }
 
+fn require_own(file: &Path, verb: &str) -> Result<()> {
+    if files::is_foreign(file, MARK)? {
+        refuse!("cannot {verb} {}: buildprep did not write it; move it away, and rerun", file.display());
+    }
+    Ok(())
+}
+
 /// Returns whether the file had to change.
 pub fn write(file: &Path, text: &str) -> Result<bool> {
-    let text = format!("# Written by buildprep; `buildprep undo` removes it.\n{text}");
+    require_own(file, "replace")?;
+    let text = format!("{MARK}; `buildprep undo` removes it.\n{text}");
     let differs = !std::fs::read(file).is_ok_and(|present| present == text.as_bytes());
     if differs {
         files::write_durably(file, &text)?;
@@ -68,6 +78,7 @@ pub fn install(unit: &str, text: &str) -> Result<()> {
 }
 
 pub fn uninstall(unit: &str) -> Result<()> {
+    require_own(&unit_file(unit), "remove")?;
     // The unit's file is what shows that it is installed, so it goes first.
     [unit_file(unit), boot_link(unit)].iter().try_for_each(|file| files::remove_if_present(file))?;
     std::fs::File::open(unit_file(""))?.sync_all()?;
@@ -101,4 +112,15 @@ pub fn path_value(path: &Path) -> Result<&str> {
             path.display()
         ),
     }
+}
+
+#[cfg(test)]
+#[test]
+fn an_administrators_unit_or_mask_is_never_replaced() {
+    let folder = crate::testing::folder_with(&[("theirs", "[Mount]\nWhat=/dev/sdb\n")]);
+    let [ours, theirs, masked] = ["ours", "theirs", "masked"].map(|name| folder.path().join(name));
+    std::os::unix::fs::symlink("nowhere", &masked).unwrap();
+    assert_eq!(["a", "a", "b"].map(|text| write(&ours, text).unwrap()), [true, false, true]);
+    assert!(write(&theirs, "a").is_err() && write(&masked, "a").is_err());
+    assert!(masked.is_symlink() && std::fs::read_to_string(theirs).unwrap().contains("/dev/sdb"));
 }

@@ -3,6 +3,7 @@
 mod budget;
 mod diagnosis;
 mod liveness;
+mod own_files;
 mod progress;
 mod signals;
 mod support;
