@@ -47,6 +47,7 @@ pub fn serve(terms: Terms) -> Result<()> {
     };
     Format::ALL.into_iter().try_for_each(|format| files::remove_if_present(&state::report_file(format)))?;
     let reach = Reach::rehearse(terms.redo).context("this kernel cannot pause processes safely")?;
+    let reach = Reach { spares_shell_jobs: true, ..reach };
     let wakeups = Wakeups::on([SIGTERM, SIGINT, SIGHUP, SIGCHLD].into_iter().collect())?;
     let scope = Scope { only: terms.only.clone(), except: terms.except.clone(), only_new_containers: false };
     let state = first_state(terms, reach);
@@ -134,7 +135,11 @@ fn first_state(terms: Terms, reach: Reach) -> State {
             "it cannot see other containers' memory limits, and keeps only to the machine's; give it the host's cgroup namespace",
         ),
         (!reach.allows.page_out, "it may not move compiles to swap; give it CAP_SYS_NICE"),
-        (terms.redo && !reach.allows.redo, "ptrace is forbidden, so no compile can be redone"),
+        (
+            !reach.traces,
+            "ptrace is forbidden, so a shell's jobs are paused only under ninja, no compile is redone, and job counts stay the safe ones; give it CAP_SYS_PTRACE",
+        ),
+        (reach.traces && terms.redo && !reach.allows.redo, "no compile can be redone on this kernel"),
     ];
     State {
         pid: std::process::id(),
@@ -142,6 +147,7 @@ fn first_state(terms: Terms, reach: Reach) -> State {
         since: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         terms,
         sees_whole_machine,
+        lacks_ptrace: !reach.traces,
         limits: limits.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect(),
         ..State::default()
     }

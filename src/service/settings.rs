@@ -19,7 +19,7 @@ pub struct GovernSettings {
     #[arg(long, value_name = "CGROUP,..")]
     #[merge(strategy = merge::vec::append)]
     pub except: Vec<String>,
-    /// Start a compile again, through ptrace, when memory is short and there is no swap
+    /// Start a compile again when memory is short and there is no swap
     /// [default: only on a disposable runner]
     #[arg(long, switch())]
     pub redo: Option<bool>,

@@ -32,6 +32,8 @@ pub struct State {
     pub terms: Terms,
     /// False in a container that has a PID namespace of its own.
     pub sees_whole_machine: bool,
+    /// Without ptrace, some stages cannot be paused safely.
+    pub lacks_ptrace: bool,
     /// What the governor cannot see or do on this machine.
     pub limits: Vec<String>,
     /// The governor's latest warnings about disks and swap.
@@ -98,7 +100,7 @@ impl State {
 
     /// Whether a job count may rely on the governor. With `only` or `except`, a build may well be out of its reach.
     pub fn covers_every_build(&self) -> bool {
-        self.terms.only.is_empty() && self.terms.except.is_empty()
+        self.terms.only.is_empty() && self.terms.except.is_empty() && !self.lacks_ptrace
     }
 
     /// Whether the job count of a build that Docker runs may rely on the governor.

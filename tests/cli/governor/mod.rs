@@ -1,8 +1,10 @@
 //! `run` over processes that are named as compilers and hold real memory.
 
 mod budget;
+mod bystanders;
 mod diagnosis;
 mod liveness;
+mod namespace;
 mod own_files;
 mod progress;
 mod signals;

@@ -158,7 +158,7 @@ NINJA
   buildprep govern stop
 }
 
-long_test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_would_die_first() {
+long_test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_lose_dockers_protection() {
   prepare_image
   mkdir -p /srv/context && printf 'FROM builder\nRUN build 6 450\n' >/srv/context/Dockerfile
   build=(docker buildx build --no-cache --network none /srv/context)
@@ -166,7 +166,7 @@ long_test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_wo
   buildprep govern start
   "${build[@]}" &
   eventually has_waiting
-  is "$(cat "/proc/$(pgrep -n cicc)/oom_score_adj")" 1000
+  is "$(cat "/proc/$(pgrep -n cicc)/oom_score_adj")" 0
   has "$(buildprep govern status)" '  waits  cicc'
   wait $!
   buildprep govern stop
@@ -258,7 +258,7 @@ long_test_compiles_far_over_their_estimate_are_redone_inside_a_container() {
   is "$(jq '.redone > 0' /tmp/report.json)" true
 }
 
-long_test_with_swap_they_are_paged_out_without_ptrace() {
+long_test_with_swap_they_are_paged_out_and_not_redone() {
   prepare_image
   buildprep swap 1G
   forget_profile

@@ -1,14 +1,18 @@
 //! Finds the ninja that a stage works for.
 
-use super::{census::Census, proc};
+use super::{
+    census::Census,
+    proc::{self, Stat},
+};
 use crate::govern::os::Ninja;
 use std::path::PathBuf;
 
+pub fn is_ninja(stat: &Stat) -> bool {
+    ["ninja", "ninja-build"].contains(&&*stat.name) && !stat.is_fork
+}
+
 pub fn above(pid: i32, census: &Census) -> Option<Ninja> {
-    let is_ninja = |pid: &i32| {
-        census.get(*pid).is_some_and(|stat| ["ninja", "ninja-build"].contains(&&*stat.name) && !stat.is_fork)
-    };
-    let ninja = census.ancestors(pid).find(is_ninja)?;
+    let ninja = census.ancestors(pid).find(|pid| census.get(*pid).is_some_and(is_ninja))?;
     let has_targets = crate::ninja::has_targets(&proc::words(ninja, "cmdline")?)?;
     // These links reach into a container, and break when the process ends.
     let [folder, root] = ["cwd", "root"].map(|link| PathBuf::from(format!("/proc/{ninja}/{link}")));

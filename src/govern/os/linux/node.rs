@@ -27,8 +27,11 @@ use anyhow::Result;
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::Write,
-    os::{fd::BorrowedFd, unix::fs::MetadataExt},
+    io,
+    os::{
+        fd::BorrowedFd,
+        unix::fs::{FileExt, MetadataExt},
+    },
     path::Path,
     rc::Rc,
     time::Instant,
@@ -181,12 +184,11 @@ impl Node {
             return;
         };
         // The file is opened before the check below, so that it cannot belong to a later process with the same pid.
-        let score = File::options().write(true).open(format!("/proc/{pid}/oom_score_adj"));
+        let score = File::options().read(true).write(true).open(format!("/proc/{pid}/oom_score_adj"));
         if !stage.process.gauge.is_alive() {
             return;
         }
-        // If the kernel must kill all the same, a compiler goes first. A BuildKit step starts at -500.
-        let _ = score.and_then(|mut score| score.write_all(b"1000"));
+        let _ = score.and_then(drop_oom_protection);
         let began = self.builds[&stage.place].began;
         if is_in_container && self.is_asked_to_nice(began, user) {
             proc::numbered(&format!("/proc/{pid}/task")).for_each(sys::lower_priority_of);
@@ -243,6 +245,16 @@ impl Node {
         self.builds.retain(|name, build| of_builds.contains_key(name) || now - build.last_seen < BUILD_OVER);
         (budgets, of_builds)
     }
+}
+
+/// A BuildKit step inherits dockerd's score of -500, with which the kernel would kill the CI job before a
+/// huge compiler. The score is raised no further than 0: any more would outweigh size, and small compilers
+/// would die for another process's fault.
+fn drop_oom_protection(score: File) -> io::Result<()> {
+    if io::read_to_string(&score)?.starts_with('-') {
+        score.write_all_at(b"0", 0)?;
+    }
+    Ok(())
 }
 
 impl Build {

@@ -3,7 +3,11 @@
 //! A `Hold` uses ptrace. No parent, shell or terminal notices it, and nobody else's SIGCONT ends
 //! it. A `Stop` uses SIGSTOP, for where ptrace may not be used.
 
-use super::proc::{self, Fields, Stat};
+use super::{
+    census::Census,
+    ninja,
+    proc::{self, Fields, Stat},
+};
 use crate::host::sys;
 use nix::{
     errno::Errno,
@@ -143,4 +147,12 @@ pub fn parent_minds_a_stop(stage: &Stat, parent: &Stat) -> bool {
     };
     // A shell gives a job a process group of its own only when it does job control.
     (stage.group != parent.group && is_shell()) || RELAYS.contains(&parent.name.as_str())
+}
+
+/// Whether a SIGSTOP could get the stage's whole process group killed. The kernel hangs up a group with a
+/// stopped member when it is orphaned, as a background job is when its shell exits. That cannot befall a
+/// session's own group, which is an orphan from the start, or the groups that ninja makes and waits for.
+pub fn risks_a_hangup(stage: &Stat, census: &Census) -> bool {
+    let maker = census.get(stage.group).and_then(|leader| census.get(leader.parent));
+    stage.group != stage.session && !maker.is_some_and(ninja::is_ninja)
 }

@@ -15,6 +15,7 @@ pub struct Stat {
     pub state: u8,
     pub parent: i32,
     pub group: i32,
+    pub session: i32,
     /// When the process started, in clock ticks since boot. With the pid, this identifies a process for good.
     pub started: u64,
     /// It is a copy of its parent that has not started a program of its own.
@@ -44,6 +45,7 @@ impl Stat {
             state: field(3)?.bytes().next()?,
             parent: field(4)?.parse().ok()?,
             group: field(5)?.parse().ok()?,
+            session: field(6)?.parse().ok()?,
             started: field(22)?.parse().ok()?,
             is_fork: flags & FORKED_WITHOUT_EXEC != 0,
             is_thread: flags & KERNEL_THREAD != 0 || field(38) == Some("-1"),

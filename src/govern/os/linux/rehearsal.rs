@@ -18,11 +18,13 @@ pub struct Reach {
     pub allows: Allows,
     /// Stages are paused through ptrace, and not by a signal.
     pub traces: bool,
+    /// The stages are those of people who did not choose buildprep, so none gets a SIGSTOP that could end in a hang-up.
+    pub spares_shell_jobs: bool,
 }
 
 impl Reach {
     /// Fails if this kernel cannot even pause a process safely.
-    pub fn rehearse(may_trace: bool) -> Result<Self> {
+    pub fn rehearse(may_redo: bool) -> Result<Self> {
         let mut subject = Witness::start(Sign::default())?;
         let pid = subject.pid();
         let pidfd = pidfd_open(Pid::from_raw(pid).context("no process")?, PidfdFlags::empty())?;
@@ -40,14 +42,16 @@ impl Reach {
         let mut allows =
             Allows { pause: true, page_out: sys::page_out(pidfd.as_fd(), &nothing).is_ok(), redo: false };
         let mut hold = Hold::default();
-        let traces = may_trace && hold.take(pid).is_ok() && becomes(true);
+        let traces = hold.take(pid).is_ok() && becomes(true);
         if traces {
             allows.page_out = allows.page_out || inject::page_out(pid, &nothing).is_ok();
+        }
+        if traces && may_redo {
             let restarted =
                 inject::restart(pid).inspect_err(|error| tracing::debug!("cannot redo: {error:#}"));
             drop(hold);
             allows.redo = restarted.is_ok() && subject.ask(60_000).is_ok();
         }
-        Ok(Self { allows, traces })
+        Ok(Self { allows, traces, spares_shell_jobs: false })
     }
 }

@@ -103,14 +103,17 @@ impl<P> Stages<P> {
         }
         self.unreleased.extend(self.by_pid.remove(&pid).map(|stage| stage.process.into_hold()));
         Kind::of(&stat.name)?;
-        let stage = self.open(pid, stat, census.get(stat.parent), place()?)?;
+        let stage = self.open(pid, stat, census, place()?)?;
         Some(self.by_pid.entry(pid).or_insert(stage))
     }
 
-    fn open(&mut self, pid: i32, stat: &Stat, parent: Option<&Stat>, place: P) -> Option<Stage<P>> {
+    fn open(&mut self, pid: i32, stat: &Stat, census: &Census, place: P) -> Option<Stage<P>> {
         let identity = Rc::new(identify(pid, &stat.name)?);
         let redo = self.reach.allows.redo && identity.looks_repeatable && !stat.is_fork;
-        let may_stop = !parent.is_some_and(|parent| pause::parent_minds_a_stop(stat, parent));
+        let parent_minds =
+            census.get(stat.parent).is_some_and(|parent| pause::parent_minds_a_stop(stat, parent));
+        let is_spared = self.reach.spares_shell_jobs && pause::risks_a_hangup(stat, census);
+        let may_stop = !parent_minds && !is_spared;
         let process =
             Process::open(pid, stat, Allows { redo, ..self.reach.allows }, self.reach.traces, may_stop)?;
         self.last_id += 1;

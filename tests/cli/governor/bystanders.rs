@@ -1,0 +1,61 @@
+//! The node's governor harms nobody who did not choose it.
+
+use super::{namespace::*, support::with_compiler};
+
+#[test]
+fn a_compiler_is_no_likelier_to_be_killed_for_memory_than_it_was() {
+    in_a_namespace(
+        r#"
+        buildprep govern start
+        choom -n 600 -- ./cicc a.cu -o a.log "${endless[@]}" &
+        eventually status_has cicc
+        is "$(</proc/$!/oom_score_adj)" 600
+        "#,
+    );
+}
+
+/// A shell with job control leaves a job of two compiles on one CPU, and exits once the governor has had its say.
+const DISOWNED_JOB: &str = r#"
+    cpu=$(sed -n 's/^Cpus_allowed_list:.\([0-9]*\).*/\1/p' /proc/self/status)
+    echo 'for f in a b; do ./cicc $f.cu -o $f.log "$@" & echo $! >>pids; done; wait' >job
+    mkfifo leave
+    setsid taskset -c "$cpu" bash -c 'set -m; bash job "$@" & disown; read <leave' - "${endless[@]}" &
+    shell=$!
+    has_both() { [[ $(buildprep govern status | grep -c cicc) == 2 ]]; }
+    eventually has_both
+    one_is_paused() { is_paused "$(head -n 1 pids)" || is_paused "$(tail -n 1 pids)"; }
+    survives_its_shell() {
+        echo >leave
+        wait $shell
+        buildprep govern stop
+        for pid in $(<pids); do
+            grep -q '^State:.[RS]' "/proc/$pid/status" || fail "$pid was hung up"
+        done
+    }
+"#;
+
+#[test]
+fn a_background_job_with_a_paused_compile_outlives_its_shell() {
+    in_a_namespace(&format!(
+        "buildprep govern start {DISOWNED_JOB} eventually one_is_paused; survives_its_shell"
+    ));
+}
+
+#[test]
+fn without_ptrace_such_a_job_is_not_paused_and_the_job_count_stays_safe() {
+    let sandbox = with_compiler();
+    sandbox.compile("no_ptrace.c", "no-ptrace", &[]);
+    in_a_namespace_of(
+        &sandbox,
+        &format!(
+            r#"
+            jobs_given() {{ buildprep env --cuda 12.8 --arch 8.0 --cpus 64 | grep MAX_JOBS; }}
+            safe=$(jobs_given | grep -oE '[0-9]+')
+            ./no-ptrace /run/bin/buildprep govern start
+            holds "$(jobs_given | grep -oE '[0-9]+') <= safe + 1"
+            {DISOWNED_JOB}
+            survives_its_shell
+            "#
+        ),
+    );
+}
