@@ -43,6 +43,24 @@ test_a_file_that_cannot_fit_alone_is_named() {
   lacks "$output" 'nearly all the memory and swap'
 }
 
+test_a_runners_service_outlives_a_compiler_that_the_kernel_kills() {
+  units=(/etc/systemd/system/actions.runner.example.{plain,strict}.service)
+  generator=/run/systemd/system-generators/buildprep-order-runners
+  trap 'rm -f "${units[@]}" $generator; systemctl daemon-reload' EXIT
+  # Like the unit that the runner's svc.sh writes, this one has no OOMPolicy.
+  printf '[Service]\nType=oneshot\nMemoryMax=60M\nMemorySwapMax=0\nExecStart=sh -c "%s"\n' \
+    '/payload/cicc hog.cu -o /tmp/log 100 200; sleep 2' | tee "${units[@]}"
+  echo OOMPolicy=kill >>"${units[1]}"
+  systemctl daemon-reload
+  exits 1 '' systemctl start actions.runner.example.plain
+  is "$(systemctl show --value -p Result actions.runner.example.plain)" oom-kill
+
+  install -D /payload/systemd/order-runners.sh $generator
+  systemctl daemon-reload
+  systemctl start actions.runner.example.plain
+  is "$(systemctl show --value -p OOMPolicy actions.runner.example.strict)" kill
+}
+
 small_disk() {
   ! mountpoint -q /srv/small || umount /srv/small
   mount --mkdir -t tmpfs -o "$1" none /srv/small
