@@ -10,6 +10,10 @@ use std::collections::{HashMap, HashSet};
 const MOST_STAGES: usize = 50_000;
 /// In the peak to reserve for, the peak that the project's recipe states weighs as much as this many files that were really seen.
 const STATED_PEAK_WEIGHT: u64 = 8;
+/// On a node, the seconds in which a program's highest peak loses half of its weight.
+const HALF_LIFE: f64 = 3600.0;
+/// On a node, a file's peak keeps this share of itself when a run of the file stays below it.
+const KEPT_SHARE: f64 = 0.75;
 /// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
 const FIRST_GUESS: Shape = Shape { peak: 0, rest: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
 const FIRST_GUESS_REST: f64 = 0.3;
@@ -59,8 +63,9 @@ pub struct History {
     project_peak_bytes: u64,
     shapes: HashMap<Key, Shape>,
     totals: HashMap<String, Totals>,
-    /// Set when nothing tells whether a stage ran to its end. A known peak may then be raised, but never lowered.
-    pub keeps_peaks: bool,
+    /// It is of all the builds on a node. Nothing then tells whether a stage ran to its end, so a known peak
+    /// comes down only by degrees.
+    is_of_a_node: bool,
     loaded_peaks: HashMap<Key, u64>,
     /// The keys that were learned in this run, and not only loaded.
     fresh: HashSet<Key>,
@@ -76,6 +81,32 @@ impl History {
             history.loaded_peaks.insert(key, shape.peak);
         }
         history
+    }
+
+    pub fn of_a_node(project_peak_bytes: u64, earlier: impl IntoIterator<Item = (Key, Shape)>) -> Self {
+        let mut history = Self { is_of_a_node: true, ..Self::new(project_peak_bytes, earlier) };
+        history.fade(f64::INFINITY);
+        history
+    }
+
+    pub fn is_of_a_node(&self) -> bool {
+        self.is_of_a_node
+    }
+
+    /// Lets `seconds` pass. Each program's highest peak sinks towards what nine in ten of its files stay
+    /// within, so that one huge link does not raise the reserve for every later one.
+    pub fn fade(&mut self, seconds: f64) {
+        let mut peaks = HashMap::<&str, Vec<u64>>::new();
+        for (key, shape) in &self.shapes {
+            peaks.entry(&key.stage).or_default().push(shape.peak);
+        }
+        for (program, totals) in &mut self.totals {
+            let usual = peaks.get_mut(program.as_str()).map_or(0, |peaks| {
+                let rank = (peaks.len() - 1) * 9 / 10;
+                *peaks.select_nth_unstable(rank).1
+            });
+            totals.highest = usual.max((totals.highest as f64 * 0.5f64.powf(seconds / HALF_LIFE)) as u64);
+        }
     }
 
     pub fn learned(&self) -> impl Iterator<Item = (&Key, &Shape)> {
@@ -124,13 +155,17 @@ impl History {
     /// runs of the preprocessor do. The larger of the two is the one to be ready for.
     pub fn note_end(&mut self, stage: &Identity, shape: Shape, is_repeat: bool) {
         if self.shapes.len() >= MOST_STAGES {
-            *self = Self { keeps_peaks: self.keeps_peaks, ..Self::new(self.project_peak_bytes, []) };
+            *self = Self { is_of_a_node: self.is_of_a_node, ..Self::new(self.project_peak_bytes, []) };
         }
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
-        if !is_repeat && !self.keeps_peaks {
+        if !is_repeat && !self.is_of_a_node {
             self.set(&stage.key, Shape { later: known.later, ..shape });
-        } else if shape.peak >= known.peak / 10 * 9 {
-            self.set(&stage.key, Shape { peak: shape.peak.max(known.peak), later: known.later, ..shape });
+        } else {
+            let kept = if is_repeat { known.peak } else { (known.peak as f64 * KEPT_SHARE) as u64 };
+            // A stage that stayed far below its peak may have been cut short, so its times are not believed.
+            let timed = if shape.peak >= known.peak / 10 * 9 { shape } else { known };
+            let peak = shape.peak.max(kept);
+            self.set(&stage.key, Shape { peak, rest: timed.rest.min(peak), later: known.later, ..timed });
         }
         if stage.has_source {
             self.compiled.insert(stage.key.source().into());
@@ -256,8 +291,36 @@ mod tests {
         assert_eq!(history.learned().count(), 1);
         history.distrust_this_run();
         assert_eq!(history.learned().count(), 0);
-        history.keeps_peaks = true;
-        history.note_end(&file, shape(20, 1.0), false);
-        assert_eq!(history.estimate(&file).likely, shape(100, 10.0));
+    }
+
+    #[test]
+    fn on_a_node_a_files_peak_comes_down_by_degrees() {
+        let file = stage("cicc", "a");
+        let mut history = History::of_a_node(GIB, [(file.key.clone(), shape(400, 10.0))]);
+        let mut after_a_light_run = || {
+            history.note_end(&file, shape(200, 1.0), false);
+            let likely = history.estimate(&file).likely;
+            (likely.peak / MIB, likely.seconds)
+        };
+        assert_eq!(
+            [(); 4].map(|()| after_a_light_run()),
+            [(300, 10.0), (225, 10.0), (200, 10.0), (200, 1.0)]
+        );
+    }
+
+    #[test]
+    fn on_a_node_one_huge_link_is_forgotten_in_hours_and_by_a_restart() {
+        let mut history = History::of_a_node(100 * MIB, []);
+        for (file, mib) in (0..20).map(|file| (file, if file == 0 { 20_000 } else { 100 })) {
+            history.note_end(&stage("ld", &file.to_string()), shape(mib, 1.0), false);
+        }
+        let reserve = |history: &History, file| history.estimate(&stage("ld", file)).most / MIB;
+        let restarted =
+            History::of_a_node(100 * MIB, history.learned().map(|(key, shape)| (key.clone(), *shape)));
+        assert_eq!([reserve(&history, "new"), reserve(&restarted, "new")], [20_800, 104]);
+        history.fade(HALF_LIFE);
+        assert_eq!(reserve(&history, "new"), 10_400);
+        history.fade(8.0 * HALF_LIFE);
+        assert_eq!([reserve(&history, "new"), reserve(&history, "0")], [104, 20_800]);
     }
 }

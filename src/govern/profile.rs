@@ -25,6 +25,8 @@ use std::{
 const VERSION: u32 = 2;
 /// The most stages kept for each project. Those that held the most memory for the longest stay.
 const MOST_STAGES: usize = 10_000;
+/// The part of its profile in which the node's governor keeps the builds of every project.
+pub const NODE: &str = "node";
 const LARGEST_FILE: u64 = 16 * MIB;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -63,6 +65,40 @@ pub fn check(path: &Path) -> Result<()> {
 /// A history that begins with what the file holds. A file that cannot be read costs only a warning.
 pub fn history(path: Option<&Path>, project: &str, figure: u64) -> History {
     History::new(figure, path.map(|path| load_or_warn(path, project)).unwrap_or_default())
+}
+
+/// As `history`, for the node's governor. A profile that names files is rewritten at once, so that it no longer does.
+pub fn history_of_node(path: &Path, figure: u64) -> History {
+    let earlier = load_or_warn(path, NODE);
+    let names_files = earlier.iter().any(|(key, _)| !key.is_digested());
+    let history = History::of_a_node(figure, without_names(earlier));
+    if names_files && let Err(error) = save_of_node(path, &history) {
+        tracing::warn!("cannot take the files' names out of the profile: {error:#}");
+    }
+    history
+}
+
+/// Saves the node's history for root alone. What was learned lately has the first claim to the room, and the
+/// digests' order picks a fair sample of the rest. Keeping the heaviest would keep old peaks for ever.
+pub fn save_of_node(path: &Path, history: &History) -> Result<()> {
+    rewrite(path, NODE, Readers::Owner, |earlier| {
+        let mut earlier: BTreeMap<Key, Shape> = without_names(earlier).collect();
+        let mut stages = Vec::new();
+        for (key, shape) in history.learned() {
+            earlier.remove(key);
+            stages.push((key.clone(), *shape));
+        }
+        let mut earlier = Vec::from_iter(earlier);
+        earlier.sort_by(|a, b| a.0.file.cmp(&b.0.file));
+        stages.extend(earlier);
+        stages
+    })
+}
+
+/// A bare name does not say whose file it was, so it matches no stage. Its figures still count for its program.
+fn without_names(stages: Vec<(Key, Shape)>) -> impl Iterator<Item = (Key, Shape)> {
+    let digested = |key: Key| if key.is_digested() { key } else { key.digested(key.file.as_bytes()) };
+    stages.into_iter().map(move |(key, shape)| (digested(key), shape))
 }
 
 fn load_or_warn(path: &Path, project: &str) -> Vec<(Key, Shape)> {
@@ -301,6 +337,18 @@ mod tests {
         let whole = Shape { peak: 5442 * MIB, rest: 1630 * MIB, climb: 45.0, seconds: 206.5, later: 21.0 };
         assert_eq!(shapes[0], (key("flash_bwd_hdim96_bf16_sm80 80"), whole));
         assert_eq!(shapes[1].1, Shape { peak: 3189 * MIB, ..Shape::default() });
+    }
+
+    #[test]
+    fn a_nodes_profile_loses_its_names_and_keeps_its_figures() {
+        let named = include_str!("../../tests/fixtures/formats/profile-v2.json").replace("flash-attn", NODE);
+        let folder = folder_with(&[("p", &named)]);
+        let path = folder.path().join("p");
+        history_of_node(&path, MIB);
+        let mut kept = peaks(&path, NODE);
+        kept.sort_unstable();
+        assert_eq!(kept, [3189, 5442]);
+        assert!(!fs::read_to_string(path).unwrap().contains("flash"));
     }
 
     #[test]

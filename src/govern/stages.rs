@@ -14,6 +14,8 @@ const NVCC_MARKS: &[&str] = &["cpp1", "cpp4", "cudafe1", "stub", "reg", "fatbin"
 /// Flags whose value may look like a source, and is not the one being compiled.
 const TAKE_A_FILE: &[&str] = &["-o", "-include", "-imacros", "--gen_c_file_name", "--stub_file_name"];
 const LONGEST_NAME: usize = 120;
+/// No file's name has a slash.
+const DIGEST_MARK: char = '/';
 const STANDARD_INPUT: &str = "(standard input)";
 const NO_FILE: &str = "(no file)";
 
@@ -42,12 +44,14 @@ pub struct Key {
     pub file: String,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Identity {
     pub kind: &'static Kind,
     pub program: String,
     /// The source's name without its folder or extension.
     pub source: String,
+    /// The source as its arguments spell it, or else the output. Empty if they name neither.
+    pub path: String,
     /// It works on a file of the build, unlike a linker or a test of the compiler.
     pub has_source: bool,
     pub key: Key,
@@ -98,7 +102,17 @@ impl Identity {
                 .map_or(short_name(&source).into(), |arch| format!("{} {arch:.8}", short_name(&source))),
         };
         let looks_repeatable = kind.redo && output.is_some() && words().all(|word| word != "-");
-        Some(Self { kind, program: program.into(), source, has_source, key, looks_repeatable })
+        let path = path.or(output).unwrap_or_default().into();
+        Some(Self { kind, program: program.into(), source, path, has_source, key, looks_repeatable })
+    }
+
+    /// A key that no other file of the same name has, on a machine of many users and projects. `owner` tells
+    /// the user and the working folder.
+    pub fn key_for(&self, owner: &[u8]) -> Key {
+        let (folder, name) = self.path.rsplit_once('/').unwrap_or(("", &self.path));
+        // The folder of nvcc's own files says nothing of the source, and may be new each time.
+        let folder = if name.starts_with("tmpxft_") { "" } else { folder };
+        self.key.digested(&[owner, folder.as_bytes(), self.source.as_bytes()].join(&0))
     }
 
     /// Whether its arguments name a source or an output.
@@ -117,6 +131,17 @@ impl Key {
     /// The architecture of a stage that compiles device code, such as `90a`.
     pub fn arch(&self) -> Option<&str> {
         self.split().map(|(_, arch)| arch).filter(|_| ["cicc", "ptxas"].contains(&self.stage.as_str()))
+    }
+
+    /// This key with a digest of `identity` in place of the source's name.
+    pub fn digested(&self, identity: &[u8]) -> Self {
+        let arch = self.split().map(|(_, arch)| format!(" {arch}")).unwrap_or_default();
+        let file = format!("{DIGEST_MARK}{}{arch}", &blake3::hash(identity).to_hex()[..16]);
+        Self { stage: self.stage.clone(), file }
+    }
+
+    pub fn is_digested(&self) -> bool {
+        self.file.starts_with(DIGEST_MARK)
     }
 
     fn split(&self) -> Option<(&str, &str)> {
@@ -194,6 +219,17 @@ mod tests {
             let words: Vec<String> = line.split(' ').map(Into::into).collect();
             assert_eq!(Identity::of(&words[0], &words[1..]).unwrap().key.arch(), arch, "{line}");
         }
+    }
+
+    #[test]
+    fn a_key_for_an_owner_tells_folders_apart_but_not_nvccs_temporary_names() {
+        let key = |path: &str, owner: &str| {
+            Identity::of("ptxas", &["-arch=sm_80".into(), path.into()]).unwrap().key_for(owner.as_bytes())
+        };
+        assert_ne!(key("a/kernel.ptx", "1"), key("b/kernel.ptx", "1"));
+        assert_ne!(key("a/kernel.ptx", "1"), key("a/kernel.ptx", "2"));
+        assert_eq!(key("/x/tmpxft_0a_00-6_kernel.ptx", "1"), key("/y/tmpxft_0b_00-7_kernel.ptx", "1"));
+        assert_eq!(key("a/kernel.ptx", "1").arch(), Some("80"));
     }
 
     #[test]

@@ -30,8 +30,6 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-/// Builds on a node are of any project, so they share one part of the profile.
-const PROJECT: &str = "node";
 /// After swap could not be added, it is not tried again for this long.
 const RETRY: Duration = Duration::from_secs(10);
 
@@ -54,10 +52,9 @@ pub fn serve(terms: Terms) -> Result<()> {
     state.limits.iter().for_each(|limit| tracing::warn!("{limit}"));
 
     let profile_file = host::state_folder().join("profile.json");
-    let mut history = profile::history(Some(&profile_file), PROJECT, state.terms.job_memory_bytes);
-    history.keeps_peaks = true;
+    let history = profile::history_of_node(&profile_file, state.terms.job_memory_bytes);
     let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS);
-    let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), PROJECT, &[], folders()));
+    let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), profile::NODE, &[], folders()));
     let mut may_add_swap_at = Instant::now();
     protect_itself();
     loop {
@@ -81,7 +78,7 @@ pub fn serve(terms: Terms) -> Result<()> {
     let (history, node) = engine.finish(&mut |event| publisher.record(event));
     // Every stage goes on before any disk is waited for.
     drop(node);
-    if let Err(error) = profile::save(&profile_file, PROJECT, history.learned()) {
+    if let Err(error) = profile::save_of_node(&profile_file, &history) {
         tracing::warn!("cannot save what was learned: {error:#}");
     }
     let report = publisher.finish();

@@ -35,6 +35,8 @@ const BRIEF: f64 = 0.5;
 const BUILD_OVER: f64 = 60.0;
 /// Seconds between two lists of every stage's work.
 const SURVEY: f64 = 0.5;
+/// Seconds between two fadings of a node's history.
+const FADING: f64 = 300.0;
 /// Swap is asked for when a stage has less than a tenth of its room left, or less than this many bytes.
 const LEAST_LEEWAY: u64 = 64 * MIB;
 
@@ -53,6 +55,7 @@ pub struct Engine<O> {
     last_budgets: Vec<Budget>,
     last_look: f64,
     last_survey: f64,
+    last_fading: f64,
     /// When a stage last ended.
     last_stage: f64,
     /// When a stage last began or ended, or seemed about to begin.
@@ -75,6 +78,7 @@ impl<O: Os> Engine<O> {
             last_budgets: Vec::new(),
             last_look: 0.0,
             last_survey: 0.0,
+            last_fading: 0.0,
             last_stage: 0.0,
             last_change: 0.0,
         }
@@ -146,7 +150,7 @@ impl<O: Os> Engine<O> {
             tell(Event::Ended(stage.record));
         }
         // The node's governor sees many builds, and the end of none.
-        if !self.history.keeps_peaks {
+        if !self.history.is_of_a_node() {
             self.history.note_whole_build();
         }
         (self.history, self.os)
@@ -156,6 +160,10 @@ impl<O: Os> Engine<O> {
         let now = snapshot.now;
         if self.stages.is_empty() && now - self.last_stage > BUILD_OVER {
             self.recalled = None;
+        }
+        if self.history.is_of_a_node() && now - self.last_fading >= FADING {
+            self.history.fade(now - self.last_fading);
+            self.last_fading = now;
         }
         let before = std::mem::replace(&mut self.last_look, now);
         let mut present: Vec<StageId> = observed.iter().map(|seen| seen.id).collect();

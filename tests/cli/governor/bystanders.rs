@@ -59,3 +59,27 @@ fn without_ptrace_such_a_job_is_not_paused_and_the_job_count_stays_safe() {
         ),
     );
 }
+
+#[test]
+fn files_of_one_name_are_learned_apart_for_each_user_and_folder() {
+    in_a_namespace(
+        r#"
+        buildprep govern start
+        mkdir -m 777 one two
+        for place in '1001 one' '1001 one' '1001 two' '1002 two'; do
+            read -r user folder <<<"$place"
+            rm -f "$folder/log"
+            exec 8>"$folder/lock" && chmod 666 "$folder/lock" && flock 8
+            as_user "$user" env -C "$folder" ../cicc kernel.cu -o log 100 10 lock 8>&- &
+            eventually status_has cicc
+            exec 8>&-
+            wait $!
+            eventually status_has '0 builds'
+        done
+        buildprep govern stop
+        profile=/var/lib/buildprep/profile.json
+        is "$(grep -o '":\[' $profile | wc -l) $(stat -c %a $profile)" '3 600'
+        lacks "$(<$profile)" kernel
+        "#,
+    );
+}

@@ -183,6 +183,11 @@ impl Node {
         let Some(stage) = self.stages.notice(pid, &self.census, place).filter(|_| self.governs) else {
             return;
         };
+        // A container's users and paths are its own: every image has a root and a /src.
+        let owner = if is_in_container { stage.place.to_string() } else { user.to_string() };
+        let folder = std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
+        let key = stage.identity.key_for(&[owner.as_bytes(), folder.as_os_str().as_encoded_bytes()].join(&0));
+        Rc::make_mut(&mut stage.identity).key = key;
         // The file is opened before the check below, so that it cannot belong to a later process with the same pid.
         let score = File::options().read(true).write(true).open(format!("/proc/{pid}/oom_score_adj"));
         if !stage.process.gauge.is_alive() {

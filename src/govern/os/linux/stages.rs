@@ -86,7 +86,7 @@ impl<P> Stages<P> {
         pid: i32,
         census: &Census,
         place: impl FnOnce() -> Option<P>,
-    ) -> Option<&Stage<P>> {
+    ) -> Option<&mut Stage<P>> {
         let stat = census.get(pid)?;
         if let Some(parent) = self.by_pid.get_mut(&stat.parent) {
             // A restart would leave the child behind, still at work on the same files.
