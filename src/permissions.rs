@@ -20,8 +20,10 @@ pub struct Permissions {
     pub delete_boot_swap: bool,
     /// Start the node's governor, which pauses every user's compilers.
     pub start_governor: bool,
-    /// Let the governor use ptrace on compilers, in order to redo a compile.
-    pub trace_compilers: bool,
+    /// Let the governor start a compile again.
+    pub redo_compiles: bool,
+    /// Take every compile on the machine for the job's own: name its file, and lower its priority if asked.
+    pub claim_every_compile: bool,
     /// Let the governor add swap for a compile that cannot fit alone.
     pub add_swap: bool,
     /// Rename Git's `link.exe`, which shadows MSVC's linker.
@@ -46,7 +48,8 @@ impl Permissions {
             delete_boot_swap: ends_with_job,
             // From inside a job's container, the governor could not see the builds that Docker runs beside it.
             start_governor: has_stock_software && !is_foreign,
-            trace_compilers: ends_with_job,
+            redo_compiles: ends_with_job,
+            claim_every_compile: ends_with_job,
             add_swap: ends_with_job,
             rename_git_link: ends_with_job,
         }

@@ -48,7 +48,7 @@ fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {
     Ok(Terms {
         only: only.unwrap_or_default(),
         except: words(&govern.except),
-        redo: govern.redo.unwrap_or(permissions.trace_compilers),
+        redo: govern.redo.unwrap_or(permissions.redo_compiles),
         add_swap: govern.add_swap.unwrap_or(permissions.add_swap),
         job_memory_bytes: job_memory.map_or(UNKNOWN_COMPILE, |size| size.0),
     })
