@@ -99,6 +99,8 @@ fn hand_over_reports(reports: &[PathBuf], was_running: bool) -> Result<()> {
 
 fn status(json: bool) -> Result<()> {
     let state = State::read();
+    #[cfg(target_os = "linux")]
+    let state = state.map(State::with_real_names);
     if json {
         #[derive(serde::Serialize)]
         struct Status {

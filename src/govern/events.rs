@@ -69,6 +69,7 @@ pub struct Usage {
 /// The life of one stage. Times are the snapshots' own.
 #[derive(Debug, Clone, Default)]
 pub struct StageRecord {
+    /// The source's name, or its alias if it may be another user's.
     pub file: String,
     pub stage: String,
     /// The architecture that a cicc or a ptxas compiles for, as nvcc numbers it, such as `90a`.

@@ -1,7 +1,7 @@
 //! Tells from a process's name and arguments whether it is a stage, and of which file.
 
 use serde::Deserialize;
-use std::{path::Path, sync::LazyLock};
+use std::{fmt, path::Path, sync::LazyLock};
 
 const SOURCES: &[&str] = &[
     "cu", "cpp", "cc", "cxx", "c++", "cp", "c", "ii", "i", "ptx", "rs", "f", "f90", "s", "m", "mm", "hip",
@@ -52,6 +52,8 @@ pub struct Identity {
     pub source: String,
     /// The source as its arguments spell it, or else the output. Empty if they name neither.
     pub path: String,
+    /// What to call the source in a log or a report, if it may be another user's.
+    pub alias: Option<String>,
     /// It works on a file of the build, unlike a linker or a test of the compiler.
     pub has_source: bool,
     pub key: Key,
@@ -103,7 +105,21 @@ impl Identity {
         };
         let looks_repeatable = kind.redo && output.is_some() && words().all(|word| word != "-");
         let path = path.or(output).unwrap_or_default().into();
-        Some(Self { kind, program: program.into(), source, path, has_source, key, looks_repeatable })
+        Some(Self {
+            kind,
+            program: program.into(),
+            source,
+            path,
+            alias: None,
+            has_source,
+            key,
+            looks_repeatable,
+        })
+    }
+
+    /// The only name of the source that may be shown or stored.
+    pub fn shown_source(&self) -> &str {
+        self.alias.as_deref().unwrap_or(&self.source)
     }
 
     /// A key that no other file of the same name has, on a machine of many users and projects. `owner` tells
@@ -119,6 +135,12 @@ impl Identity {
     #[cfg(windows)]
     pub fn names_a_file(&self) -> bool {
         ![STANDARD_INPUT, NO_FILE].contains(&self.source.as_str())
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} of {}", self.program, self.shown_source())
     }
 }
 

@@ -50,6 +50,7 @@ fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {
         except: words(&govern.except),
         redo: govern.redo.unwrap_or(permissions.redo_compiles),
         add_swap: govern.add_swap.unwrap_or(permissions.add_swap),
+        single_job: permissions.claim_every_compile,
         job_memory_bytes: job_memory.map_or(UNKNOWN_COMPILE, |size| size.0),
     })
 }

@@ -29,6 +29,8 @@ pub struct Evidence {
     pub was_nearly_full: bool,
     /// The program, such as docker, through which the build compiled on another machine.
     pub remote_builder: Option<&'static str>,
+    /// The kernel killed a compiler for memory, in a container that is not known to be the build's.
+    pub has_unowned_kill: bool,
 }
 
 pub fn diagnose(report: &Report, disks: &[Watched], was_killed: bool, evidence: &Evidence) -> Diagnosis {
@@ -116,10 +118,17 @@ fn unexplained(disks: &[Watched], evidence: &Evidence) -> String {
         disks.iter().filter(|disk| !disk.had_room()).map(|disk| format!("{disk}, which was full already")),
     );
 
+    if evidence.has_unowned_kill {
+        doubts.push(
+            "a compiler's death for memory, in a container that may be this build's or another's".into(),
+        );
+    }
+
     let roomy: Vec<_> =
         disks.iter().filter(|disk| disk.had_room()).map(|disk| disk.mount().display()).collect();
+    let whose = if evidence.has_unowned_kill { " of its own" } else { "" };
     let mut message =
-        "the build failed; see its own output. No process was seen to be killed for memory".to_owned();
+        format!("the build failed; see its own output. No process{whose} was seen to be killed for memory");
     if !roomy.is_empty() {
         message += &format!(", and there was room on {}", join(roomy, " and "));
     }
@@ -155,6 +164,7 @@ fn a_limit_is_blamed_only_if_it_was_neared_and_is_never_ruled_out() {
             "ruled out: vm.overcommit",
         ),
         (Evidence { was_nearly_full: true, ..Evidence::default() }, Cause::Other, "earlyoom"),
+        (Evidence { has_unowned_kill: true, ..Evidence::default() }, Cause::Other, "or another's"),
         (
             Evidence { remote_builder: Some("docker"), ..Evidence::default() },
             Cause::Other,

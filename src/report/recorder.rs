@@ -155,30 +155,25 @@ impl Recorder {
             Event::ShortOfSwap { stage, size } if !self.has_asked_for_swap => {
                 self.has_asked_for_swap = true;
                 self.warn(format!(
-                    "{} of {} has reached {}, and nearly all the memory and swap that there is; add swap with {}",
-                    stage.program,
-                    stage.source,
+                    "{stage} has reached {}, and nearly all the memory and swap that there is; add swap with {}",
                     Size(size),
                     diagnosis::swap_command(size)
                 ));
             }
             Event::ShortOfSwap { .. } => {}
-            Event::TooLarge { stage, room } => tracing::warn!(
-                "{} of {} needs more than the {} that there is for it alone",
-                stage.program,
-                stage.source,
-                Size(room)
-            ),
+            Event::TooLarge { stage, room } => {
+                tracing::warn!("{stage} needs more than the {} that there is for it alone", Size(room))
+            }
             Event::MadeWay { stage, order, bytes, failure } => {
-                let (what, size) = (format!("{} of {}", stage.program, stage.source), Size(bytes));
+                let size = Size(bytes);
                 match (failure, order) {
                     (Some(why), _) => {
-                        tracing::warn!("memory is short, and none can be taken from {what}: {why}")
+                        tracing::warn!("memory is short, and none can be taken from {stage}: {why}")
                     }
                     (None, Order::Redo) => {
-                        tracing::info!("memory is short: took {size} from {what}, which will start again")
+                        tracing::info!("memory is short: took {size} from {stage}, which will start again")
                     }
-                    (None, _) => tracing::info!("memory is short: moving {size} of {what} to swap"),
+                    (None, _) => tracing::info!("memory is short: moving {size} of {stage} to swap"),
                 }
             }
         }

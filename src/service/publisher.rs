@@ -109,8 +109,12 @@ impl Publisher {
                 }
             });
             let list = if stage.state == os::State::Busy { &mut build.running } else { &mut build.waiting };
-            let (program, source) = (stage.identity.program.clone(), stage.identity.source.clone());
-            list.push(StageState { stage: program, file: source, memory_bytes: stage.resident });
+            list.push(StageState {
+                pid: engine.os.pid_of(stage.id).unwrap_or(0),
+                stage: stage.identity.program.clone(),
+                file: stage.identity.shown_source().into(),
+                memory_bytes: stage.resident,
+            });
         }
         builds.into_values().collect()
     }

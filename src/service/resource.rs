@@ -101,6 +101,7 @@ fn start(terms: &Terms) -> Result<()> {
     command.env_clear().args(["govern", "serve", "--quiet", "--config=/dev/null"]);
     command.arg(format!("--redo={}", terms.redo)).arg(format!("--job-memory={}B", terms.job_memory_bytes));
     command.arg(format!("--add-swap={}", terms.add_swap));
+    command.args(terms.single_job.then_some("--disposable"));
     command.args(terms.only.iter().map(|cgroup| format!("--only={cgroup}")));
     command.args(terms.except.iter().map(|cgroup| format!("--except={cgroup}")));
     command.current_dir(host::system_root()).stdin(Stdio::null()).stdout(Stdio::null());

@@ -47,7 +47,12 @@ pub fn serve(terms: Terms) -> Result<()> {
     let reach = Reach::rehearse(terms.redo).context("this kernel cannot pause processes safely")?;
     let reach = Reach { spares_shell_jobs: true, ..reach };
     let wakeups = Wakeups::on([SIGTERM, SIGINT, SIGHUP, SIGCHLD].into_iter().collect())?;
-    let scope = Scope { only: terms.only.clone(), except: terms.except.clone(), only_new_containers: false };
+    let scope = Scope {
+        only: terms.only.clone(),
+        except: terms.except.clone(),
+        only_new_containers: false,
+        owns_machine: terms.single_job,
+    };
     let state = first_state(terms, reach);
     state.limits.iter().for_each(|limit| tracing::warn!("{limit}"));
 
@@ -103,13 +108,13 @@ fn supply_swap(engine: &mut Engine<Node>, publisher: &mut Publisher) -> bool {
     // Nothing may grow while this process waits for the disk.
     engine.pause_all(&mut |event| publisher.record(event));
     publisher.short_of_swap = None;
-    let (added, name) = (swapping::add_for(size), format!("{} of {}", stage.program, stage.source));
+    let added = swapping::add_for(size);
     match &added {
         Ok(more) => publisher
             .recorder
-            .warn(format!("added {} of swap, since {name} could not fit in memory alone", Size(*more))),
+            .warn(format!("added {} of swap, since {stage} could not fit in memory alone", Size(*more))),
         Err(error) => {
-            publisher.recorder.warn(format!("cannot add swap for {name}: {error:#}"));
+            publisher.recorder.warn(format!("cannot add swap for {stage}: {error:#}"));
             publisher.recorder.record(Event::ShortOfSwap { stage, size });
         }
     }

@@ -1,4 +1,5 @@
-//! What the node's governor tells everybody else.
+//! What the node's governor tells everybody else. Any user can read it, so on a machine that lasts it names
+//! no file and no container.
 
 use crate::{
     host::{self, files, processes},
@@ -19,6 +20,8 @@ pub struct Terms {
     pub redo: bool,
     pub add_swap: bool,
     pub job_memory_bytes: u64,
+    /// The machine serves one job, which may see the name of every file and container.
+    pub single_job: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +64,7 @@ pub struct BuildState {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StageState {
+    pub pid: i32,
     pub stage: String,
     pub file: String,
     pub memory_bytes: u64,
@@ -106,6 +110,19 @@ impl State {
     /// Whether the job count of a build that Docker runs may rely on the governor.
     pub fn covers_every_container(&self) -> bool {
         self.covers_every_build() && self.sees_whole_machine
+    }
+
+    /// Puts the real names in place of the aliases, for the stages that this user may see.
+    #[cfg(target_os = "linux")]
+    pub fn with_real_names(mut self) -> Self {
+        for build in &mut self.builds {
+            for stage in build.running.iter_mut().chain(&mut build.waiting) {
+                if let Some(names) = crate::govern::os::linux::RealNames::of(stage.pid, &stage.stage) {
+                    (build.name, stage.file) = (names.build, names.source);
+                }
+            }
+        }
+        self
     }
 
     pub fn running(&self) -> usize {

@@ -1,5 +1,8 @@
 //! The engines of one run: one for the build's own processes, and one that only watches the
 //! containers that it asks a daemon for. Both feed one report.
+//!
+//! Nothing links a container to the client that asked for it. So on a machine that others share, the
+//! containers count in the totals under aliases, and nothing of them is kept in the profile.
 
 use super::{plan::Plan, refusals::Refusals, remote};
 use crate::{
@@ -11,10 +14,18 @@ use crate::{
         os::linux::{Node, Reach, Scope, Tree, witness::Sign},
         profile,
     },
+    nvcc::CommandLine,
+    permissions::Permissions,
     report::{Ending, Evidence, Recorder, Report, Use},
+    service::State,
 };
 use anyhow::Result;
-use std::time::Instant;
+use std::{collections::HashSet, time::Instant};
+
+const UNOWNED_CONTAINERS: &str = "The figures and the targets built take in every container that began to compile meanwhile. \
+    Some may be other users', so their files are not named. `buildprep run` inside the container reports on that build alone.";
+/// A container's client exits so when the container's command was killed.
+const KILLED: i32 = 137;
 
 pub struct Watch<'a> {
     pub tree: Engine<Tree>,
@@ -36,6 +47,9 @@ struct Tally<'a> {
     has_own_stages: bool,
     in_containers: Usage,
     container_cpu_seconds: f64,
+    has_unowned_stages: bool,
+    /// The names, as shown, of the files with which a build system in a container has tested its compiler.
+    probes: HashSet<String>,
 }
 
 impl<'a> Watch<'a> {
@@ -50,6 +64,8 @@ impl<'a> Watch<'a> {
             has_own_stages: false,
             in_containers: Usage::default(),
             container_cpu_seconds: 0.0,
+            has_unowned_stages: false,
+            probes: HashSet::new(),
         };
         Ok(Self {
             tree,
@@ -80,7 +96,12 @@ impl<'a> Watch<'a> {
     }
 
     fn follow_into_containers(&mut self, client: &'static str) {
-        let scope = Scope { only_new_containers: true, ..Scope::default() };
+        let owns_machine = Permissions::decide(None, false).claim_every_compile
+            || State::read().is_some_and(|state| state.terms.single_job);
+        if self.build.nice && !owns_machine {
+            tracing::info!("{client}'s containers keep their priority, since some may be other users'");
+        }
+        let scope = Scope { only_new_containers: true, owns_machine, ..Scope::default() };
         let node = Node::new(Reach::default(), scope, self.epoch).ok();
         let history =
             profile::history(self.build.profile.as_deref(), &self.build.project, self.build.compile_memory);
@@ -106,18 +127,25 @@ impl<'a> Watch<'a> {
     }
 
     pub fn finish(mut self, mut ending: Ending) -> Report {
-        let mut histories = Vec::new();
+        let (mut histories, mut has_unowned_kill) = (Vec::new(), false);
         if let Some(containers) = self.containers {
             let (history, node) = containers.finish(&mut |event| self.tally.record_of_container(event));
-            ending.out_of_memory |= node.has_lost_a_stage();
-            histories.push(history);
+            if self.tally.has_unowned_stages && ending.exit_code != Some(KILLED) {
+                has_unowned_kill = node.has_lost_a_stage();
+            } else {
+                ending.out_of_memory |= node.has_lost_a_stage();
+            }
+            if !self.tally.has_unowned_stages {
+                histories.push(history);
+            }
         }
         let (history, mut tree) = self.tree.finish(&mut |event| self.tally.record(event));
         let (ceiling, remote_builder) = (tree.ceilings.0.take(), self.remote_builder);
         // Dropping the tree resumes any paused stage. That comes before the profile and the report,
         // which wait on disks.
         drop(tree);
-        ending.evidence = Evidence { ceiling, remote_builder, ..self.tally.refusals.evidence() };
+        ending.evidence =
+            Evidence { ceiling, remote_builder, has_unowned_kill, ..self.tally.refusals.evidence() };
         histories.push(history);
         if ending.exit_code != Some(0) {
             histories.iter_mut().for_each(History::distrust_this_run);
@@ -131,7 +159,11 @@ impl<'a> Watch<'a> {
         let has_governor = self.plan.reach.allows.pause || self.plan.is_governed_from_above;
         ending.governed = has_governor && (self.tally.has_own_stages || !self.has_escaped);
         ending.cpu_seconds += self.tally.container_cpu_seconds;
-        self.tally.recorder.finish(ending)
+        let mut report = self.tally.recorder.finish(ending);
+        if self.tally.has_unowned_stages {
+            report.advice.push(UNOWNED_CONTAINERS.into());
+        }
+        report
     }
 }
 
@@ -154,10 +186,19 @@ impl Tally<'_> {
     fn record_of_container(&mut self, event: Event) {
         match &event {
             Event::Looked(usage) => return self.in_containers = *usage,
+            Event::Began { stage, .. } => {
+                self.has_unowned_stages |= stage.alias.is_some();
+                if CommandLine::is_probe_file(&stage.path) {
+                    self.probes.insert(stage.shown_source().into());
+                }
+            }
             Event::Ended(stage) => self.container_cpu_seconds += stage.cpu_seconds,
             _ => {}
         }
-        self.onlooker.event(&event);
+        // Behind an alias, the onlooker could not tell a probe, whose targets are not the build's.
+        if !matches!(&event, Event::Ended(stage) if self.probes.contains(&stage.file)) {
+            self.onlooker.event(&event);
+        }
         self.recorder.record(event);
     }
 }

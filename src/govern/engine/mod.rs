@@ -399,7 +399,12 @@ impl<O: Os> Engine<O> {
             if matches!(order, Order::Run | Order::Pause) {
                 continue;
             }
-            let failure = self.os.carry_out(stage.seen.id, order).err().map(|error| format!("{error:#}"));
+            let failure =
+                self.os.carry_out(stage.seen.id, order).err().map(|error| match stage.seen.identity.alias {
+                    // The reason may quote the stage's arguments.
+                    Some(_) => "it does not allow that".into(),
+                    None => format!("{error:#}"),
+                });
             has_taken = true;
             match order {
                 _ if failure.is_some() => {}

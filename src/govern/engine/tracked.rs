@@ -51,7 +51,7 @@ struct Steady {
 impl Tracked {
     pub fn new(seen: Observed, budget: &Budget, was_known: bool, now: f64) -> Self {
         let record = StageRecord {
-            file: seen.identity.source.clone(),
+            file: seen.identity.shown_source().into(),
             stage: seen.identity.program.clone(),
             arch: seen.identity.key.arch().map(Into::into),
             has_source: seen.identity.has_source,

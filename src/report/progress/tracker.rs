@@ -44,6 +44,8 @@ struct File {
 #[derive(Default)]
 pub struct Tracker {
     files: HashMap<String, File>,
+    /// The source behind each alias, which is all that the record of a stage has.
+    aliased: HashMap<String, String>,
     recalled: Option<Rc<Recalled>>,
     ninjas: Vec<Follower>,
     done_by_earlier_ninjas: Vec<String>,
@@ -75,8 +77,11 @@ struct Count<'a> {
 
 impl Tracker {
     pub fn began(&mut self, stage: &Identity, origin: &Origin, recalled: &Rc<Recalled>) {
-        if !stage.has_source || self.files.len() >= MOST_FILES {
+        if !stage.has_source || self.files.len().max(self.aliased.len()) >= MOST_FILES {
             return;
+        }
+        if let Some(alias) = &stage.alias {
+            self.aliased.insert(alias.clone(), stage.source.clone());
         }
         self.recalled.get_or_insert_with(|| recalled.clone());
         self.files.entry(stage.source.clone()).or_default().live_stages += 1;
@@ -109,7 +114,8 @@ impl Tracker {
     }
 
     pub fn ended(&mut self, record: &StageRecord) {
-        let Some(file) = self.files.get_mut(&record.file).filter(|_| record.has_source) else { return };
+        let source = self.aliased.get(&record.file).unwrap_or(&record.file);
+        let Some(file) = self.files.get_mut(source).filter(|_| record.has_source) else { return };
         file.live_stages = file.live_stages.saturating_sub(1);
         file.ended_work += record.curve.seconds;
         file.live_work =

@@ -6,6 +6,7 @@ mod diagnosis;
 mod liveness;
 mod namespace;
 mod own_files;
+mod privacy;
 mod progress;
 mod signals;
 mod support;

@@ -204,7 +204,7 @@ long_test_run_reports_on_a_containers_compilers_and_lowers_their_priority() {
   docker_run=(docker run --rm --pull never --network none --memory 400M builder build)
   exits 0 'buildprep govern start' buildprep run --cuda 12.8 --report /tmp/report.json -- "${docker_run[@]}" 1 50
   is "$(jq .governed /tmp/report.json)" false
-  buildprep govern start
+  buildprep govern start --disposable --add-swap=false
   runuser -u runner -- buildprep run --cuda 12.8 --nice --report /tmp/runner.json -- "${docker_run[@]}" 4 200 &
   eventually has_waiting
   is "$(ps -o ni= -C cicc | sort -u | xargs)" 19

@@ -1,5 +1,6 @@
 //! The Linux layers: `Tree` for one build and `Node` for a whole machine, over the same parts.
 
+mod aliases;
 mod ceiling;
 mod census;
 mod gauge;
@@ -17,6 +18,7 @@ mod tree;
 mod wakeups;
 pub mod witness;
 
+pub use aliases::RealNames;
 pub use node::{CONTAINER_CLIENTS, Node, Scope};
 pub use rehearsal::Reach;
 pub use tree::Tree;

@@ -1,6 +1,7 @@
 //! The OS layer for a whole machine: every stage on it, under the cgroups that limit it.
 
 use super::{
+    aliases::{self, Aliases},
     census::Census,
     ninja,
     oom::Kills,
@@ -54,10 +55,15 @@ pub struct Scope {
     pub except: Vec<String>,
     /// Take only containers that have begun to compile since this process started.
     pub only_new_containers: bool,
+    /// The machine serves one job, so every stage is that job's. Otherwise only this process's descendants
+    /// are known to be the user's own, and the rest go by aliases and keep their priority.
+    pub owns_machine: bool,
 }
 
 /// One user's stages in one cgroup.
 struct Build {
+    /// Its name in every snapshot.
+    shown_name: Rc<str>,
     groups: Groups,
     limited: Groups,
     limits_due: f64,
@@ -79,6 +85,7 @@ pub struct Node {
     /// Each stage's place is the name of its build.
     stages: Stages<Rc<str>>,
     builds: BTreeMap<Rc<str>, Build>,
+    aliases: Aliases,
     memory: Memory,
     swap_exists: bool,
     kills: Kills,
@@ -107,6 +114,7 @@ impl Node {
             hierarchies: ["memory", "cpu"].map(Hierarchy::of),
             stages: Stages::new(reach),
             builds: BTreeMap::new(),
+            aliases: Aliases::default(),
             memory: host::machine_memory()?,
             swap_exists: false,
             kills: Kills::new(|| {
@@ -140,7 +148,21 @@ impl Node {
         let (size, pid, stat) = *stages.iter().max_by_key(|(size, ..)| *size)?;
         let all: u64 = stages.iter().map(|(size, ..)| size).sum();
         let is_alone = size >= all / 10 * 9 && size >= total_bytes / 4;
-        Some((stages::identify(pid, &stat.name).filter(|_| is_alone)?, size))
+        let mut identity = stages::identify(pid, &stat.name).filter(|_| is_alone)?;
+        if !self.is_own(pid) {
+            identity.alias = Some(self.aliases.of_source(&pid.to_string(), &identity.source));
+        }
+        Some((identity, size))
+    }
+
+    pub fn pid_of(&self, stage: StageId) -> Option<i32> {
+        self.stages.get(stage).map(|stage| stage.process.pid)
+    }
+
+    fn is_own(&self, pid: i32) -> bool {
+        let own = std::process::id() as i32;
+        // The first process of a PID namespace is above everybody's.
+        self.scope.owns_machine || (own != 1 && self.census.ancestors(pid).any(|above| above == own))
     }
 
     /// Whether a `run` above the process governs it.
@@ -154,7 +176,7 @@ impl Node {
     }
 
     fn notice(&mut self, pid: i32, now: f64) {
-        let (mut is_in_container, mut user) = (false, 0);
+        let (mut is_in_container, mut user, is_own) = (false, 0, self.is_own(pid));
         let place = || {
             let status =
                 Fields::of(pid, "status").filter(|_| !Self::is_taken(&self.census, &self.signs, pid))?;
@@ -163,11 +185,12 @@ impl Node {
             let [groups, cpu] =
                 self.hierarchies.each_ref().map(|tree| tree.above(&String::from_utf8_lossy(&membership)));
             self.scope.includes(&groups.name).then_some(())?;
-            let name: Rc<str> = format!("{} (uid {user})", groups.name.display()).into();
+            let name: Rc<str> = aliases::build_name(&groups.name, user).into();
             let started = self.census.get(pid)?.started;
             let build = self.builds.entry(name.clone()).or_insert_with(|| {
                 let cpus = host::cpus_of(pid, &cpu);
                 Build {
+                    shown_name: if is_own { name.clone() } else { self.aliases.next_build(is_in_container) },
                     limited: groups.limited(),
                     groups,
                     limits_due: now + LIMITS_CHANGE,
@@ -180,9 +203,14 @@ impl Node {
             let is_new_container = is_in_container && build.began >= self.own_start;
             (is_new_container || !self.scope.only_new_containers).then_some(name)
         };
-        let Some(stage) = self.stages.notice(pid, &self.census, place).filter(|_| self.governs) else {
+        let Some(stage) = self.stages.notice(pid, &self.census, place) else { return };
+        if !is_own {
+            let alias = self.aliases.of_source(&stage.place, &stage.identity.source);
+            Rc::make_mut(&mut stage.identity).alias = Some(alias);
+        }
+        if !self.governs {
             return;
-        };
+        }
         // A container's users and paths are its own: every image has a root and a /src.
         let owner = if is_in_container { stage.place.to_string() } else { user.to_string() };
         let folder = std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
@@ -195,13 +223,13 @@ impl Node {
         }
         let _ = score.and_then(drop_oom_protection);
         let began = self.builds[&stage.place].began;
-        if is_in_container && self.is_asked_to_nice(began, user) {
+        if is_own && is_in_container && self.is_asked_to_nice(began, user) {
             proc::numbered(&format!("/proc/{pid}/task")).for_each(sys::lower_priority_of);
         }
     }
 
-    /// Nothing links a container to the client that asked for it. So `run --nice` counts for the
-    /// containers that begin to compile while its build has a client running, if its user could stop them anyway.
+    /// Nothing links a container to the client that asked for it. So on a machine of one job, `run --nice` counts
+    /// for the containers that begin to compile while its build has a client running, if its user could stop them anyway.
     fn is_asked_to_nice(&self, began: u64, owner: u32) -> bool {
         let may_control = |run: i32| {
             let status = Fields::of(run, "status")?;
@@ -315,8 +343,9 @@ impl Os for Node {
             self.memory = memory;
         }
         let (budgets, of_builds) = self.budgets(now);
-        let stages =
-            self.stages.iter().map(|stage| stage.observed(stage.place.clone(), of_builds[&stage.place]));
+        let stages = self.stages.iter().map(|stage| {
+            stage.observed(self.builds[&stage.place].shown_name.clone(), of_builds[&stage.place])
+        });
         Snapshot { now, stages: stages.collect(), budgets, is_stirring: !news.is_empty() }
     }
 
@@ -325,7 +354,7 @@ impl Os for Node {
     }
 
     fn origin(&self, stage: StageId) -> Origin {
-        let Some(pid) = self.stages.get(stage).map(|stage| stage.process.pid) else {
+        let Some(pid) = self.pid_of(stage) else {
             return Origin::default();
         };
         Origin {
@@ -341,7 +370,7 @@ fn a_scope_takes_whole_cgroups_and_an_exception_wins() {
     let scope = Scope {
         only: vec![" system.slice/ ".into(), "/user.slice/user-*.slice".into()],
         except: vec!["system.slice/db*.service".into()],
-        only_new_containers: false,
+        ..Scope::default()
     };
     let includes = |cgroup: &str| scope.includes(Path::new(cgroup));
     assert!(includes("/system.slice/docker-1.scope") && includes("/user.slice/user-7.slice/session-1.scope"));
