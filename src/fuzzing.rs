@@ -2,10 +2,11 @@
 //! and `cargo test` replays the ones in `tests/fixtures/fuzz`.
 
 use crate::{
+    artifact::Artifact,
     cuda::arch::{Arch, Variant, Wish, normalise},
     docker::engine,
     host::mounts,
-    nvcc::{CommandLine, Trim},
+    nvcc::{CommandLine, Mode, Trim},
     reclaim::packages::{
         Database,
         plan::{Graph, Set},
@@ -13,13 +14,14 @@ use crate::{
     sizing::grammar::Grammar,
     units::{Age, Size},
 };
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, io::Cursor, path::Path};
 
 type Check = fn(&[u8]);
 
 /// Each has a folder of that name in `tests/fixtures/fuzz`.
-pub const PARSERS: [(&str, Check); 6] = [
+pub const PARSERS: [(&str, Check); 7] = [
     ("nvcc", nvcc_command_line),
+    ("artifact", wheel_or_binary),
     ("archs", architecture_list),
     ("sizes", size_or_age),
     ("mountinfo", mount_table),
@@ -45,9 +47,9 @@ fn nvcc_command_line(bytes: &[u8]) {
     assert_eq!(line.words(), words);
 
     let Some(offered) = line.targets(&archs("7.5 8.0 8.6 9.0 9.0a 12.0")) else { return };
-    for forces in [false, true] {
-        let trim = Trim { wanted: archs(wanted), forces };
-        let (kept, mut edited) = (trim.apply(&offered), line.clone());
+    for mode in [Mode::Best, Mode::Force, Mode::Fewest] {
+        let trim = Trim { wanted: archs(wanted), mode };
+        let (kept, mut edited) = (trim.choose(&offered, &[], line.is_relocatable()), line.clone());
         edited.set_targets(&kept);
         edited.set_threads(2, true);
         let as_nvcc_gets_it = parse(&edited.words()).expect("an edited line is understood");
@@ -55,9 +57,18 @@ fn nvcc_command_line(bytes: &[u8]) {
         assert_eq!(as_nvcc_gets_it.targets(&[]).as_ref(), Some(&kept));
         for gpu in trim.wanted.iter().map(|arch| arch.capability) {
             let [was_served, is_served] =
-                [&offered, &kept].map(|targets| targets.iter().any(|target| target.arch().serves(gpu)));
+                [&offered, &kept].map(|targets| targets.iter().any(|target| target.code.serves(gpu)));
             assert!(is_served || !was_served, "{gpu} lost its code");
         }
+    }
+}
+
+fn wheel_or_binary(bytes: &[u8]) {
+    let Ok(artifact) = Artifact::of_content(Path::new("a.obj"), &mut Cursor::new(bytes)) else { return };
+    let summary = artifact.summary(&archs("8.0 9.0+ptx 10.3"));
+    for gpu in &summary.gpus {
+        assert!(gpu.ptx_only <= gpu.modules && gpu.modules <= summary.modules);
+        assert_eq!(summary.in_words(gpu) == "no code", summary.unserved().contains(&gpu.arch));
     }
 }
 

@@ -1,6 +1,6 @@
 //! buildprep's interface is its command line; see `buildprep --help`.
 //!
-//! Imports point down only: `cli`, `node`, `build`, `service`, `report`, then the subjects, then `converge`, `tree` and `host`.
+//! Imports point down only: `cli`, `node`, `build`, `service`, `report`, `results`, then the subjects, then `converge`, `tree` and `host`.
 
 mod cli;
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
@@ -9,8 +9,10 @@ mod node;
 
 mod build;
 mod report;
+mod results;
 mod service;
 
+mod artifact;
 mod cache;
 mod cuda;
 mod docker;
@@ -31,6 +33,7 @@ mod tree;
 
 mod failure;
 mod flags;
+mod secrets;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -1,6 +1,6 @@
 //! Version numbers, as people and tools write them.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 use std::{fmt, str::FromStr};
 
 /// The major and minor number of a toolkit, of torch, of a driver, of an API or of a compute capability.
@@ -18,7 +18,7 @@ impl FromStr for Version {
         let folded = text.trim().to_lowercase();
         let number = |digits: &str| digits.parse::<u16>().ok().map(u32::from);
         let parsed = match folded.strip_prefix("cu").and_then(number) {
-            Some(packed) => Some(Self(packed / 10, packed % 10)),
+            Some(packed) => Some(Self::unpacked(packed)),
             None => {
                 let mut parts = folded.trim_start_matches('v').split(['.', '+']);
                 let major = parts.next().and_then(number);
@@ -38,7 +38,18 @@ impl fmt::Display for Version {
     }
 }
 
+impl Serialize for Version {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 impl Version {
+    /// The reverse of `packed`.
+    pub fn unpacked(number: u32) -> Self {
+        Self(number / 10, number % 10)
+    }
+
     /// Without the dot: `128`, `90`.
     pub fn packed(self) -> String {
         format!("{}{}", self.0, self.1)

@@ -1,15 +1,16 @@
 //! One attempt at a build, with the wrapper in front of nvcc if there is anything for it to do.
 
 use super::{
-    Build, Plan, carried_profile::CarriedProfile, follower::Follower, tally::Tally, verify::Verifier,
+    Build, Intent, Plan, carried_profile::CarriedProfile, follower::Follower, result_guard::ResultGuard,
+    tally::Tally, verify::Verifier,
 };
 use crate::{
     cache::{Shard, Store},
-    cuda::{arch::Arch, toolkit::Toolkit},
     govern::profile,
     host,
-    nvcc::{Deadline, Entrances, Orders, Trim, UnwrappedTools},
+    nvcc::{Deadline, Entrances, Orders, UnwrappedTools},
     report::Report,
+    secrets,
     text::count,
     units::Size,
     version::Version,
@@ -22,28 +23,6 @@ use std::{
 };
 
 const THREADS_SINCE: Version = Version(11, 2);
-
-/// What the build is meant to compile for, and with which tools.
-#[derive(Default)]
-pub struct Intent {
-    /// `wanted` holds the GPUs that the result is for. `announced` is the list that the project is given for them.
-    pub wanted: Vec<Arch>,
-    pub announced: Vec<Arch>,
-    pub trim: Option<Trim>,
-    pub threads: u32,
-    pub toolkit: Option<Toolkit>,
-    pub torch: Option<Version>,
-    /// What to say if the build succeeds with no compile, where that is worth saying.
-    pub if_nothing_compiles: Option<String>,
-}
-
-impl Intent {
-    pub fn in_words(&self) -> Option<String> {
-        let Trim { wanted, forces } = self.trim.as_ref()?;
-        let adding = if *forces { ", and gets those that it lacks" } else { "" };
-        Some(format!("each file keeps only its targets for {}{adding}", crate::text::join(wanted, " ")))
-    }
-}
 
 #[derive(Clone)]
 pub struct Caching {
@@ -60,6 +39,8 @@ pub enum End {
     Like(ExitStatus),
     ShareDone,
     Unfinished,
+    /// The command succeeded, and a GPU that was asked for cannot run its result.
+    WrongTargets,
 }
 
 pub fn attempt(
@@ -82,34 +63,37 @@ pub fn attempt(
         build.ends_at =
             caching.ends_at.map(|end| Instant::now() + end.duration_since(started).unwrap_or_default());
     }
+    let orders = orders(&build, plan, intent, caching);
+    let mut guard = ResultGuard::open(&mut build, intent, lasting_folder.as_deref())?;
     let tools = UnwrappedTools {
         nvcc: intent.toolkit.as_ref().and_then(|toolkit| toolkit.nvcc.as_deref()),
         torch: intent.torch,
         lasting_folder,
     };
-    let entrances =
-        orders(&build, plan, intent, caching).map(|orders| Entrances::open(orders, &tools)).transpose()?;
-    if let Some(entrances) = &entrances {
-        build.variables.extend(entrances.variables.clone());
-        build.command = entrances.command(&command);
-    }
-
     let verifier = Verifier::new(&intent.wanted, &intent.announced, intent.trim.is_some());
-    let mut follower =
-        Follower::new(verifier, entrances.as_ref().map(Entrances::journal), toolkit_archs(intent));
-    let (status, mut report) = super::run(&build, plan, &mut follower)?;
-    follower.catch_up();
-    let Follower { verifier, mut tally, .. } = follower;
-    report.command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut follower = Follower::new(verifier, intent.toolkit_archs(), &mut guard.folders);
+    let ran = run_wrapped(&mut build, plan, orders, &tools, &mut follower);
+    let Follower { verifier, mut tally, compiles, .. } = follower;
+    let (status, mut report) = match ran {
+        Ok(ran) => ran,
+        Err(error) => {
+            guard.close(&compiles, &verifier, false, &mut Report::default());
+            return Err(error);
+        }
+    };
+    report.command = secrets::blank_command(&command);
     report.redone += tally.repeated;
     report.built_archs = verifier.built();
     report.advice.splice(..0, verifier.advice.clone());
-    if status.success() {
-        let silence = intent.if_nothing_compiles.clone().filter(|_| !verifier.has_seen_a_compile());
-        verifier.last_warning().or(silence).inspect(|warning| tracing::warn!("{warning}"));
+    let is_finished =
+        report.status == "success" && tally.for_other_shards == 0 && tally.without_time.is_empty();
+    let stands = guard.close(&compiles, &verifier, is_finished, &mut report);
+    let has_gpu_code = report.artifacts.iter().any(|artifact| artifact.modules > 0);
+    if status.success() && stands && !verifier.has_seen_a_compile() && !has_gpu_code {
+        intent.if_nothing_compiles.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
     let (Some(caching), Some(store), Some(carried)) = (caching, store, carried) else {
-        return Ok((End::Like(status), report));
+        return Ok((if stands { End::Like(status) } else { End::WrongTargets }, report));
     };
 
     tally
@@ -138,11 +122,25 @@ pub fn attempt(
     let end = conclude(status, is_late, caching, &tally, &mut report);
     tally.figures.left = if matches!(end, End::Like(_)) { 0 } else { tally.left() };
     report.cache = Some(tally.figures);
-    Ok((end, report))
+    Ok((if stands { end } else { End::WrongTargets }, report))
 }
 
-fn toolkit_archs(intent: &Intent) -> Vec<Arch> {
-    intent.toolkit.as_ref().map_or(Vec::new(), |toolkit| toolkit.archs.clone())
+fn run_wrapped(
+    build: &mut Build,
+    plan: &Plan,
+    orders: Option<Orders>,
+    tools: &UnwrappedTools,
+    follower: &mut Follower,
+) -> Result<(ExitStatus, Report)> {
+    let entrances = orders.map(|orders| Entrances::open(orders, tools)).transpose()?;
+    if let Some(entrances) = &entrances {
+        build.variables.extend(entrances.variables.clone());
+        build.command = entrances.command(&build.command);
+        follower.journal = Some(entrances.journal());
+    }
+    let ran = super::run(build, plan, follower);
+    follower.catch_up();
+    ran
 }
 
 fn orders(build: &Build, plan: &Plan, intent: &Intent, caching: Option<&Caching>) -> Option<Orders> {
@@ -159,7 +157,7 @@ fn orders(build: &Build, plan: &Plan, intent: &Intent, caching: Option<&Caching>
             .as_ref()
             .is_none_or(|toolkit| toolkit.version >= THREADS_SINCE)
             .then_some(intent.threads),
-        toolkit_archs: toolkit_archs(intent),
+        toolkit_archs: intent.toolkit_archs(),
         cache: caching.map(|caching| caching.folder.clone()),
         shard,
         deadline: ends_at.map(|at| Deadline { at, cpus: build.cpus.unwrap_or_else(|| host::cpu().usable) }),

@@ -4,6 +4,7 @@ use crate::{
     govern::events::Event,
     host::caller,
     report::{Progress, Recorder, Use},
+    secrets,
 };
 use std::{
     ffi::OsString,
@@ -66,15 +67,16 @@ impl Build {
         let program = crate::host::program_named(program, self.search_path());
         let mut command = Command::new(program);
         prepare(command.args(&self.command[1..]).envs(self.variables.iter().cloned()));
-        command
-            .spawn()
-            .map_err(|cause| NotStarted { program: self.command[0].to_string_lossy().into_owned(), cause })
+        command.spawn().map_err(|cause| NotStarted {
+            program: secrets::blank_command(&self.command[..1]).concat(),
+            cause,
+        })
     }
 
     /// Starts recording the report. An inner `run` shows no progress, since the outer one shows it for both.
     pub(super) fn recorder(&self, is_inner_run: bool) -> Recorder {
         let progress = if is_inner_run { Progress::None } else { self.progress };
-        let words = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let words = secrets::blank_command(&self.command);
         Recorder::start(words, &self.project, &self.shown_variables, self.folders()).showing(progress)
     }
 

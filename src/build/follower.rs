@@ -8,27 +8,28 @@ use crate::{
         CommandLine, Target,
         journal::{Reader, What},
     },
+    results::{BuildFolders, Compiles},
 };
 use std::{ffi::OsString, path::Path};
 
-pub struct Follower {
+pub struct Follower<'a> {
     pub verifier: Verifier,
     pub tally: Tally,
-    journal: Option<Reader>,
+    pub compiles: Compiles,
+    pub journal: Option<Reader>,
+    folders: &'a mut BuildFolders,
     toolkit_archs: Vec<Arch>,
-    knows_command_lines: bool,
-    has_told_of_folder: bool,
 }
 
-impl Follower {
-    pub fn new(verifier: Verifier, journal: Option<Reader>, toolkit_archs: Vec<Arch>) -> Self {
+impl<'a> Follower<'a> {
+    pub fn new(verifier: Verifier, toolkit_archs: Vec<Arch>, folders: &'a mut BuildFolders) -> Self {
         Self {
             verifier,
             tally: Tally::default(),
-            journal,
+            compiles: Compiles::default(),
+            journal: None,
+            folders,
             toolkit_archs,
-            knows_command_lines: false,
-            has_told_of_folder: false,
         }
     }
 
@@ -36,11 +37,11 @@ impl Follower {
         for note in self.journal.as_mut().map(Reader::more).unwrap_or_default() {
             match &note.what {
                 What::Called { source, targets } => self.called(source, targets),
-                What::StaleFolder if !std::mem::replace(&mut self.has_told_of_folder, true) => {
-                    tracing::warn!(
-                        "this build folder was configured for another list, and the objects in it keep their targets; delete it to compile them all again"
-                    )
+                What::Writes(output) => {
+                    self.folders.add(output.clone());
+                    self.compiles.outputs.insert(output.path.clone(), output.clone());
                 }
+                What::InstallerCache(folder) => _ = self.compiles.installer_caches.insert(folder.clone()),
                 _ => {}
             }
             self.tally.add(note.what);
@@ -48,24 +49,26 @@ impl Follower {
     }
 
     fn called(&mut self, source: &str, targets: &[Target]) {
-        self.knows_command_lines = true;
-        self.compiled(source, &targets.iter().map(|target| target.arch()).collect::<Vec<_>>());
+        self.verifier.knows_command_lines = true;
+        self.compiled(source, &targets.iter().map(|target| target.code.arch()).collect::<Vec<_>>());
     }
 
     fn compiled(&mut self, source: &str, archs: &[Arch]) {
+        self.compiles.add(archs.iter().map(|arch| arch.capability));
         self.verifier.compiled(source, archs).iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 }
 
-impl Onlooker for Follower {
+impl Onlooker for Follower<'_> {
     fn event(&mut self, event: &Event) {
         match event {
             Event::Looked(_) => self.catch_up(),
-            // Where nvcc's command line is not seen, as in a container, only cicc's stages show the targets.
-            Event::Ended(stage) if !self.knows_command_lines && stage.stage == "cicc" => {
-                let (source, arch) = stage.file.rsplit_once(' ').unwrap_or((&stage.file, ""));
-                if !CommandLine::is_probe_file(source) {
-                    self.compiled(source, Arch::parse(arch).as_slice());
+            // Where nvcc's command line is not seen, as in a container, only its stages show the targets.
+            Event::Ended(stage)
+                if !self.verifier.knows_command_lines && !CommandLine::is_probe_file(&stage.file) =>
+            {
+                if let Some(arch) = stage.arch.as_deref().and_then(Arch::parse) {
+                    self.compiled(&stage.file, &[arch]);
                 }
             }
             _ => {}
@@ -80,7 +83,7 @@ impl Onlooker for Follower {
             return;
         };
         let Some(line) = CommandLine::parse(arguments).and_then(|line| line.with_variables()) else { return };
-        self.knows_command_lines = true;
+        self.verifier.knows_command_lines = true;
         if let Some(source) =
             line.cuda_sources().next().filter(|_| !line.is_probe() && !line.only_preprocesses())
         {

@@ -15,8 +15,12 @@ mod carried_profile;
 mod command;
 pub mod deadline;
 mod follower;
+mod intent;
+pub mod reach;
+mod result_guard;
 mod tally;
 mod verify;
 
-pub use attempt::{Caching, End, Intent, attempt};
+pub use attempt::{Caching, End, attempt};
 pub use command::{Build, NotStarted};
+pub use intent::{Check, Intent};

@@ -50,7 +50,7 @@ impl Tally {
             What::NoTime { expected } => self.without_time.push(expected),
             What::Planned { folder, compiles } => _ = self.planned.insert(folder, compiles),
             What::LeftOut(link) => self.left_out.push(link),
-            What::Started { .. } | What::Finished { .. } | What::StaleFolder => {}
+            What::Started { .. } | What::Finished { .. } | What::Writes(_) | What::InstallerCache(_) => {}
         }
     }
 

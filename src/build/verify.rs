@@ -20,6 +20,8 @@ pub struct Verifier {
     files: BTreeSet<String>,
     has_told_of_extra: bool,
     doubted: Vec<Arch>,
+    /// False where the targets are known only from the stages that were seen.
+    pub knows_command_lines: bool,
     pub advice: Vec<String>,
 }
 
@@ -90,19 +92,15 @@ impl Verifier {
         normalise(unserved.map(|wanted| Arch { variant: Variant::Plain, ptx: false, ..*wanted }))
     }
 
-    fn remedy(&self) -> String {
+    pub fn remedy(&self) -> String {
         format!("`--arch {} --arch-policy force` adds what is missing", join(&self.wanted, ","))
     }
 
-    /// The warning to give after a successful build, if its result will not run on one of the wanted GPUs.
-    pub fn last_warning(&self) -> Option<String> {
+    /// Says which of the wanted GPUs no compile was for, if there are any.
+    pub fn shortfall(&self) -> Option<String> {
         let (unserved, built) = (self.unserved(), join(&self.built, " "));
         (!unserved.is_empty()).then(|| {
-            format!(
-                "the result will not run on {}, since it holds only {built}; {}",
-                join(unserved, " "),
-                self.remedy()
-            )
+            format!("the result will not run on {}, since it holds only {built}", join(unserved, " "))
         })
     }
 }
@@ -122,7 +120,7 @@ mod tests {
                 && said.contains("75%"),
             "{said}"
         );
-        assert_eq!((verifier.compiled("b.cu", &list("7.5 8.0")), verifier.last_warning()), (vec![], None));
+        assert_eq!((verifier.compiled("b.cu", &list("7.5 8.0")), verifier.shortfall()), (vec![], None));
         assert_eq!(verifier.built(), ["7.5", "8.0", "9.0", "10.0"]);
     }
 
@@ -132,8 +130,8 @@ mod tests {
         let said: Vec<_> =
             ["a", "b", "c", "d"].map(|file| verifier.compiled(file, &list("9.0a")).len()).into();
         assert_eq!(said, [0, 0, 1, 0]);
-        assert!(verifier.last_warning().unwrap().contains("will not run on 8.0"));
+        assert!(verifier.shortfall().unwrap().contains("will not run on 8.0"));
         verifier.compiled("e", &list("7.5+PTX"));
-        assert_eq!(verifier.last_warning(), None);
+        assert_eq!(verifier.shortfall(), None);
     }
 }

@@ -1,6 +1,7 @@
 //! The command line. Each file here is one command: its flags, a call down, and its output.
 //! Nothing else writes to stdout.
 
+mod check;
 mod docker_move;
 mod docker_prune;
 mod docker_trim_cache;
@@ -67,6 +68,8 @@ enum Command {
     Env(env::EnvArgs),
     /// Run a build with those variables, inside the memory that there is
     Run(Box<run::RunArgs>),
+    /// Show which GPUs a wheel, a library or a program can run on
+    Check(check::CheckArgs),
     /// Govern every compiler on this machine, in any container
     #[command(subcommand)]
     Govern(govern::Govern),
@@ -157,6 +160,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Probe(args) => done(probe::main(&args)),
         Command::Env(args) => done(env::main(args, config()?)),
         Command::Run(args) => run::main(*args, config()?),
+        Command::Check(args) => done(check::main(&args)),
         Command::Govern(command) => govern::main(command, global),
         Command::Status(args) => done(status::main(args)),
         Command::Metrics(args) => done(metrics::main(args, config()?)),

@@ -2,16 +2,18 @@
 
 use super::support::{assignments, github, output, report_files};
 use crate::{
-    build::{self, Build, Caching, End, Plan, deadline},
+    build::{self, Build, Caching, End, Plan, deadline, reach},
     cache::Shard,
     failure::usage,
+    govern::profile,
     host::{self, caller},
     node::{
         EnvSettings, Settings,
         variables::{self, Picked, Use},
     },
     report::{Cause, Progress, Report},
-    sizing,
+    secrets,
+    sizing::{self, ArchPolicy},
     text::join,
     units::{Age, GIB, Size},
 };
@@ -86,13 +88,17 @@ pub fn main(mut args: RunArgs, config: Settings) -> Result<ExitCode> {
     assignments::take(&mut args.command)?;
     let settings = Settings { env: args.env.clone(), ..Settings::default() }.over(config);
     let caching = caching(&args, &settings)?;
-    if args.dry_run {
-        return dry_run(&args, settings, caching.as_ref()).map(|()| ExitCode::SUCCESS);
-    }
     args.report.iter().try_for_each(|path| report_files::check_writable(path))?;
+    args.profile.iter().chain(&settings.run.profile).take(1).try_for_each(|path| profile::check(path))?;
+    if cfg!(windows) && args.image.is_some() {
+        usage!("--image works only on Linux; leave it out");
+    }
+    if args.dry_run {
+        return dry_run(&args, settings, caching).map(|()| ExitCode::SUCCESS);
+    }
     let (mut retries, mut least_compile_memory) = (args.retry_on_oom, 0);
     let (end, mut report) = loop {
-        let (end, report) = attempt(&args, settings.clone(), caching.as_ref(), least_compile_memory)?;
+        let (end, report) = attempt(&args, settings.clone(), caching.clone(), least_compile_memory)?;
         tracing::info!("{}", report.headline());
         report.cache.iter().flat_map(|cache| cache.in_words()).for_each(|line| tracing::info!("{line}"));
         report.advice.iter().for_each(|advice| tracing::info!("{advice}"));
@@ -123,6 +129,7 @@ pub fn main(mut args: RunArgs, config: Settings) -> Result<ExitCode> {
     Ok(match end {
         End::Like(status) => build::exit_like(status),
         End::ShareDone => ExitCode::SUCCESS,
+        End::WrongTargets => ExitCode::FAILURE,
         End::Unfinished => ExitCode::from(UNFINISHED),
     })
 }
@@ -139,6 +146,9 @@ fn caching(args: &RunArgs, settings: &Settings) -> Result<Option<Caching>> {
             None => Ok(None),
         };
     };
+    if folder.to_string_lossy().contains("://") {
+        usage!("the cache is a folder, not a URL; name a folder, and let the CI system save and restore it");
+    }
     // A config file and a CI input have no shell to expand the tilde.
     let in_home = folder.strip_prefix("~").ok().and_then(|rest| Some(caller::home()?.join(rest)));
     let start = args.deadline_from.unwrap_or(deadline::Start::Now);
@@ -152,28 +162,47 @@ fn caching(args: &RunArgs, settings: &Settings) -> Result<Option<Caching>> {
 }
 
 /// Looks at the machine afresh, since memory, swap and the governors on it can change between attempts.
-fn prepare(args: &RunArgs, settings: &mut Settings, caches: bool) -> Result<(Plan, Picked, Option<u64>)> {
+fn prepare(
+    args: &RunArgs,
+    settings: &mut Settings,
+    caching: &mut Option<Caching>,
+) -> Result<(Plan, Picked, Option<u64>)> {
     let caps = [settings.env.memory.map(|size| size.0), sizing::memory_cap()?, host::slurm::memory()];
     let memory_cap = caps.into_iter().flatten().min();
     settings.env.memory =
         memory_cap.map(|cap| anyhow::Ok(Size(cap.min(host::memory()?.usable())))).transpose()?;
     let plan = Plan::make(&args.command, !args.no_govern);
-    let picked = variables::pick(
+    let mut picked = variables::pick(
         settings,
-        Use::Run { command: &args.command, caches },
+        Use::Run { command: &args.command, caches: caching.is_some() },
         plan.reason_for_fixed_count.is_none(),
     )?;
+    if args.env.arch_policy == Some(ArchPolicy::Force) && picked.intent.trim.is_none() {
+        usage!("--arch-policy force needs a list of GPUs to enforce; add one, as in --arch 8.0,9.0");
+    }
+    reach::settle(&plan, &options_for_the_wrapper(args), &mut picked.intent, caching)?;
     Ok((plan, picked, memory_cap))
+}
+
+/// The options that were given, of those that do nothing unless the wrapper reaches nvcc.
+fn options_for_the_wrapper(args: &RunArgs) -> Vec<&'static str> {
+    let options = [
+        ("--cache", args.cache.is_some()),
+        ("--shard", args.shard.is_some()),
+        ("--deadline", args.deadline.is_some()),
+        ("--arch-policy force", args.env.arch_policy == Some(ArchPolicy::Force)),
+    ];
+    options.into_iter().filter(|(_, is_given)| *is_given).map(|(option, _)| option).collect()
 }
 
 fn attempt(
     args: &RunArgs,
     mut settings: Settings,
-    caching: Option<&Caching>,
+    mut caching: Option<Caching>,
     least_compile_memory: u64,
 ) -> Result<(End, Report)> {
     settings.env.least_job_memory = Some(least_compile_memory);
-    let (plan, picked, memory_cap) = prepare(args, &mut settings, caching.is_some())?;
+    let (plan, picked, memory_cap) = prepare(args, &mut settings, &mut caching)?;
     let shown = variables::shown(&picked.variables);
     tracing::info!(
         "building {} in {}: {}",
@@ -200,14 +229,14 @@ fn attempt(
         cache: None,
         ends_at: None,
     };
-    let (end, mut report) = build::attempt(build, &plan, &picked.intent, caching, lasting_folder())?;
+    let (end, mut report) = build::attempt(build, &plan, &picked.intent, caching.as_ref(), lasting_folder())?;
     report.project = picked.project;
     Ok((end, report))
 }
 
-fn dry_run(args: &RunArgs, mut settings: Settings, caching: Option<&Caching>) -> Result<()> {
-    let (plan, picked, _) = prepare(args, &mut settings, caching.is_some())?;
-    let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
+fn dry_run(args: &RunArgs, mut settings: Settings, mut caching: Option<Caching>) -> Result<()> {
+    let (plan, picked, _) = prepare(args, &mut settings, &mut caching)?;
+    let words = secrets::blank_command(&args.command);
     let mut lines = vec![
         format!("would run: {}", shlex::try_join(words.iter().map(|word| &**word))?),
         format!("project: {}", picked.project),
@@ -218,7 +247,7 @@ fn dry_run(args: &RunArgs, mut settings: Settings, caching: Option<&Caching>) ->
         None => format!("would govern the compilers inside {}", Size(picked.memory)),
     });
     lines.extend(picked.intent.in_words());
-    if let Some(Caching { folder, size, shard, ends_at, .. }) = caching {
+    if let Some(Caching { folder, size, shard, ends_at, .. }) = &caching {
         lines.push(format!("would keep up to {} of objects in {}", Size(*size), folder.display()));
         lines.extend(shard.map(|shard| format!("would compile only shard {shard}")));
         lines.extend(ends_at.map(|end| format!("would stop at {}", humantime::format_rfc3339_seconds(end))));
@@ -227,7 +256,7 @@ fn dry_run(args: &RunArgs, mut settings: Settings, caching: Option<&Caching>) ->
     lines.iter().try_for_each(|line| output::line(line))
 }
 
-/// Where the default profile and the wrapper's scripts are kept.
+/// Where the default profile, the wrapper's scripts and the records of trimmed objects are kept.
 fn lasting_folder() -> Option<PathBuf> {
     // Under `sudo -E` the home is the caller's, where root should leave nothing.
     let for_another_user = host::is_root() && caller::var("SUDO_UID").is_some_and(|uid| uid != "0");

@@ -36,7 +36,7 @@ const TEGRA: &[Version] = &[
     Version(11, 0),
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Variant {
     Plain,
     /// `f`: features of one family, for its later members too.
@@ -146,6 +146,32 @@ pub struct Wish {
 }
 
 crate::units::parse_from_scalar!(Wish);
+
+impl Wish {
+    /// The list with each name spelled out as those of its members that are `known`, and `native` as the `visible` GPUs.
+    pub fn explicit(&self, known: &[Arch], visible: &[Version]) -> Vec<Arch> {
+        // torch's names add PTX unasked, and whoever says Ampere means those GPUs and no later ones.
+        let members = self.named.iter().flat_map(|(_, members)| members);
+        let named =
+            members.map(|member| Arch { ptx: false, ..*member }).filter(|member| known.contains(member));
+        let native = visible.iter().filter(|_| self.native).copied().map(Arch::plain);
+        normalise(self.archs.iter().copied().chain(named).chain(native))
+    }
+}
+
+/// The GPUs that a list stands for. `9.0a` is the GPU 9.0, and `10.0f` is each `known` member of that family.
+pub fn gpus_meant(list: &[Arch], known: &[Arch]) -> Vec<Arch> {
+    let mut gpus = Vec::new();
+    for arch in list {
+        let ptx = arch.ptx && arch.variant == Variant::Plain;
+        gpus.push(Arch { ptx, ..Arch::plain(arch.capability) });
+        if arch.variant == Variant::Family {
+            let members = known.iter().map(|member| member.capability).filter(|gpu| arch.runs_on(*gpu));
+            gpus.extend(members.map(Arch::plain));
+        }
+    }
+    normalise(gpus)
+}
 
 impl FromStr for Wish {
     type Err = String;

@@ -1,6 +1,7 @@
 //! Facts about CUDA: the GPUs, the toolkit, torch, and what an architecture list means.
 
 pub mod arch;
+pub mod code;
 pub mod gpu;
 mod gpu_facts;
 mod gpu_names;

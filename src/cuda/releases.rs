@@ -91,6 +91,12 @@ impl History {
         Some(normalise(archs))
     }
 
+    /// Every GPU that any release knows.
+    pub fn gpus(&self) -> Vec<Arch> {
+        let added = self.0.iter().flat_map(|release| &release.adds.archs);
+        normalise(added.map(|arch| Arch::plain(arch.capability)))
+    }
+
     /// Which versions have `arch`, as advice to somebody on `version`.
     pub fn advice(&self, arch: Arch, version: Version) -> Option<String> {
         let arch = Arch { ptx: false, ..arch };

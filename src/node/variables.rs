@@ -2,12 +2,13 @@
 
 use super::settings::{EnvSettings, Settings};
 use crate::{
-    build::Intent,
+    build::{Check, Intent},
     docker,
     failure::{refuse, usage},
     flags::IsOn,
-    host::caller,
-    nvcc::Trim,
+    host::{caller, packages},
+    nvcc::{Mode, Trim},
+    secrets,
     service::State,
     sizing::{
         self, ArchPolicy, BuildCommand, Choices, Facts, Project, Projects, Recognised, Sizing, Stated,
@@ -48,9 +49,14 @@ pub enum Use<'a> {
     },
 }
 
-/// The variables that the user is shown, without buildprep's notes to itself.
-pub fn shown(variables: &[(String, String)]) -> Pairs {
+/// The variables without buildprep's notes to itself.
+pub fn public(variables: &[(String, String)]) -> Pairs {
     variables.iter().filter(|(name, _)| !name.starts_with("BUILDPREP_")).cloned().collect()
+}
+
+/// The variables for a log or a report. A value that begins with the user's own flags may hold a secret.
+pub fn shown(variables: &[(String, String)]) -> Pairs {
+    public(variables).into_iter().map(|(name, value)| (name, secrets::blank_value(&value))).collect()
 }
 
 /// Runs the checks that are possible before anything on the host is changed.
@@ -161,10 +167,9 @@ pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
             recognised.label(),
             recognised.by.unwrap_or("taken for a torch extension")
         );
-        sizing
-            .variables
-            .iter()
-            .for_each(|variable| tracing::info!("{}={}: {}", variable.name, variable.value, variable.reason));
+        for Variable { name, value, reason, .. } in &sizing.variables {
+            tracing::info!("{name}={}: {reason}", secrets::blank_value(value));
+        }
     }
     let sizing::Findings { notes, warnings, conflicts } = &sizing.findings;
     notes.iter().for_each(|note| tracing::info!("{note}"));
@@ -178,21 +183,42 @@ pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
     Ok(Picked {
         project: recognised.label(),
         recipe: project.name.clone(),
-        intent: intent(&recognised, &facts, &choices, &sizing),
+        intent: intent(&recognised, &facts, &choices, &sizing, env.no_check.is_on()),
         variables: sizing.variables.into_iter().map(|variable| (variable.name, variable.value)).collect(),
         memory: facts.memory,
         compile_memory: sizing.compile_memory,
     })
 }
 
-fn intent(recognised: &Recognised, facts: &Facts, choices: &Choices, sizing: &Sizing) -> Intent {
+fn intent(
+    recognised: &Recognised,
+    facts: &Facts,
+    choices: &Choices,
+    sizing: &Sizing,
+    is_lenient: bool,
+) -> Intent {
     let is_enforced = sizing.is_users_order && choices.arch_policy != ArchPolicy::Keep;
-    let forces = choices.arch_policy == ArchPolicy::Force;
+    let mode = match choices.arch_policy {
+        ArchPolicy::Force => Mode::Force,
+        _ if sizing.is_shrunk => Mode::Fewest,
+        _ => Mode::Best,
+    };
+    let with_kernels = recognised.projects.iter().filter(|project| project.ships_kernels);
     let expects_compiles = recognised.by.is_some() || sizing.is_users_order || choices.caches;
     Intent {
+        command: facts.build.clone(),
         wanted: sizing.wanted.clone(),
         announced: sizing.archs.iter().filter(|_| recognised.projects[0].takes_a_list()).copied().collect(),
-        trim: is_enforced.then(|| Trim { wanted: sizing.wanted.clone(), forces }),
+        trim: is_enforced.then(|| Trim { wanted: sizing.wanted.clone(), mode }),
+        check: match (sizing.is_users_order, is_lenient) {
+            (false, _) => Check::Skips,
+            (true, true) => Check::Warns,
+            (true, false) => Check::Fails,
+        },
+        packages_with_kernels: with_kernels
+            .flat_map(|project| &project.packages)
+            .map(|name| packages::normalised(name))
+            .collect(),
         threads: sizing.threads,
         toolkit: facts.toolkit.clone(),
         torch: facts.torch,

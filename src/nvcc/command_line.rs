@@ -2,7 +2,10 @@
 
 use super::options::{self, JOINED, Role};
 use crate::{host::files, units::MIB};
-use std::{ffi::OsString, path::Path};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 const DEEPEST_OPTIONS_FILE: u32 = 8;
 const MOST_ARGUMENTS: usize = 100_000;
@@ -111,6 +114,25 @@ impl CommandLine {
         let compiles =
             |argument: &Argument| argument.is(Role::Compile) || ["dc", "device-c"].contains(&&*argument.name);
         self.0.iter().any(compiles)
+    }
+
+    pub fn is_relocatable(&self) -> bool {
+        self.value(Role::Relocatable).is_some_and(|value| value != "false")
+    }
+
+    /// The files that a command with CUDA sources writes, as far as a build system would know them.
+    pub fn outputs(&self) -> Vec<PathBuf> {
+        if let Some(output) = self.value(Role::Output) {
+            return vec![output.into()];
+        }
+        if !self.makes_an_object() {
+            return vec![if cfg!(windows) { "a.exe" } else { "a.out" }.into()];
+        }
+        let folder = self.0.iter().rfind(|argument| ["odir", "output-directory"].contains(&&*argument.name));
+        let folder = Path::new(folder.map_or("", |folder| &folder.value));
+        let object = |source: &str| folder.join(Path::new(source).file_name().unwrap_or_default());
+        let extension = if cfg!(windows) { "obj" } else { "o" };
+        self.cuda_sources().map(|source| object(source).with_extension(extension)).collect()
     }
 
     /// Whether this call is a build system's test of the compiler, which must see nvcc unchanged.

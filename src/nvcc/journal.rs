@@ -25,8 +25,10 @@ pub enum What {
         source: String,
         targets: Vec<Target>,
     },
-    /// The build folder was configured for a different architecture list.
-    StaleFolder,
+    /// Under a list of GPUs, a compile is about to write this file.
+    Writes(Output),
+    /// A pip or uv above the compile keeps the wheels that it builds in this cache.
+    InstallerCache(PathBuf),
     Hit,
     Bypassed(String),
     Missed,
@@ -51,6 +53,14 @@ pub enum What {
     NoTime {
         expected: Option<f64>,
     },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Output {
+    pub path: PathBuf,
+    pub source: PathBuf,
+    /// It has other targets than the build's own command asks for.
+    pub is_trimmed: bool,
 }
 
 /// Appends a note to the journal. Errors are ignored, since a lost note costs only a figure in the report.

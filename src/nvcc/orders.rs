@@ -1,6 +1,6 @@
 //! What `run` tells the wrapper. Both ends are the same binary, so the file has no version.
 
-use super::targets::Trim;
+use super::trim::Trim;
 use crate::{cache::Shard, cuda::arch::Arch};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -48,12 +48,7 @@ impl Orders {
     /// One word that differs whenever the objects would. It is on every command line, so that
     /// ninja compiles again when the list changes.
     pub(super) fn tag(&self) -> String {
-        match &self.trim {
-            Some(Trim { wanted, forces }) => {
-                format!("{}_{}", if *forces { "force" } else { "for" }, crate::text::join(wanted, "_"))
-            }
-            None => "as_is".into(),
-        }
+        self.trim.as_ref().map_or("as_is".into(), Trim::tag)
     }
 
     /// Whether a shard or a deadline may leave some compiles out, which makes the link fail.

@@ -3,7 +3,8 @@
 use super::{
     caching,
     command_line::CommandLine,
-    journal::{self, What},
+    installers,
+    journal::{self, Output, What},
     ninja_shim,
     orders::{self, Orders},
     targets::Target,
@@ -16,6 +17,9 @@ use std::{
 
 pub(super) const NVCC_WORD: &str = "__nvcc";
 pub(super) const NINJA_WORD: &str = "__ninja";
+
+/// An edited command has its options files written out, and may then be more than the system can start.
+const LONGEST_COMMAND_BYTES: usize = if cfg!(windows) { 32_000 } else { 1_000_000 };
 
 /// A compile that the wrapper understands.
 pub(super) struct Call<'a> {
@@ -66,25 +70,24 @@ fn wrap(orders: &Orders, folder: &Path, tag: &OsStr, command: &[OsString]) -> Ex
         return untouched();
     }
     let mut line = given.clone();
-    let offered = line.targets(&orders.toolkit_archs);
-    if let Some((trim, offered)) = orders.trim.as_ref().zip(offered) {
-        let kept = trim.apply(&offered);
-        if kept != offered {
-            line.set_targets(&kept);
-        }
-    }
+    let folder_tag = tag.to_string_lossy();
+    let is_trimmed =
+        orders.trim.as_ref().is_some_and(|trim| trim.edit(&mut line, &orders.toolkit_archs, &folder_tag));
     let targets =
         line.with_variables().and_then(|whole| whole.targets(&orders.toolkit_archs)).unwrap_or_default();
     if let Some(threads) = orders.threads {
         line.set_threads(threads, targets.len() > 1);
     }
+    if line.words().iter().map(|word| word.len() + 3).sum::<usize>() > LONGEST_COMMAND_BYTES {
+        return untouched();
+    }
     let mut call = Call { orders, folder, program: program.to_vec(), line, targets };
     let source = call.line.cuda_sources().next().map(str::to_owned);
     if let Some(source) = source {
-        call.note(What::Called { source, targets: call.targets.clone() });
-        if tag != orders.tag().as_str() {
-            call.note(What::StaleFolder);
+        if orders.trim.is_some() {
+            call.note_results(&source, is_trimmed);
         }
+        call.note(What::Called { source, targets: call.targets.clone() });
         if let Some(status) = caching::compile(&mut call) {
             return status;
         }
@@ -116,6 +119,24 @@ impl Call<'_> {
         let mut command = start(self.orders, &self.program);
         command.args(line.words());
         command
+    }
+
+    /// Tells `run` where this compile's code will end up, so that no other build takes it for its own.
+    fn note_results(&self, source: &str, is_trimmed: bool) {
+        let here = std::env::current_dir().unwrap_or_default();
+        let source = here.join(source);
+        for output in self.line.outputs() {
+            // A build spells one file in several ways. The file may not exist yet, and its folder does.
+            let output = here.join(output);
+            let folder = output.parent().and_then(|folder| folder.canonicalize().ok());
+            let Some(path) = folder.zip(output.file_name()).map(|(folder, name)| folder.join(name)) else {
+                continue;
+            };
+            self.note(What::Writes(Output { path, source: source.clone(), is_trimmed }));
+        }
+        for cache in installers::caches_in_use() {
+            self.note(What::InstallerCache(cache));
+        }
     }
 
     pub fn note(&self, what: What) {

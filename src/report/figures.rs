@@ -1,6 +1,9 @@
 //! What a report holds. The fields are the keys of its JSON.
 
-use crate::govern::events::{StageRecord, Usage};
+use crate::{
+    artifact::Summary,
+    govern::events::{StageRecord, Usage},
+};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -44,6 +47,8 @@ pub struct Report {
     pub containers: Vec<ContainerFigures>,
     /// The targets that nvcc compiled for, as in `8.0` or `9.0a+PTX`.
     pub built_archs: Vec<String>,
+    /// The wheels and libraries that were checked, and how much of each the wanted GPUs can run.
+    pub artifacts: Vec<Summary>,
     pub cache: Option<CacheFigures>,
     pub image: Option<String>,
     pub image_size_bytes: Option<u64>,
@@ -96,6 +101,7 @@ pub struct Diagnosis {
 pub enum Cause {
     OutOfMemory,
     DiskFull,
+    WrongTargets,
     Other,
 }
 

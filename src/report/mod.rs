@@ -15,7 +15,7 @@ mod summary;
 #[cfg(target_os = "linux")]
 pub use diagnosis::Evidence;
 pub use disks::Use;
-pub use figures::{CacheFigures, Cause, Report};
+pub use figures::{CacheFigures, Cause, Diagnosis, Report};
 pub use format::Format;
 #[cfg(target_os = "linux")]
 pub use progress::Tracker;

@@ -2,9 +2,13 @@
 
 use super::figures::{ContainerFigures, DiskFigures, HeavyFile, Report};
 use crate::{
+    artifact::Summary,
     text::{count, join, markdown},
     units::Size,
 };
+
+/// A project may link hundreds of test programs. The JSON lists them all.
+const MOST_RESULTS_SHOWN: usize = 20;
 
 pub fn clock(seconds: f64) -> String {
     match seconds.round() as u64 {
@@ -85,7 +89,15 @@ impl Report {
             ]
         };
         let reasons = self.cache.iter().flat_map(|cache| &cache.bypass_reasons);
+        let artifact = |artifact: &Summary| {
+            let gpus = artifact.gpus.iter().map(|gpu| format!("{}: {}", gpu.arch, artifact.in_words(gpu)));
+            vec![artifact.path.clone(), artifact.targets.join(" "), join(gpus, "; ")]
+        };
         let tables = [
+            Table {
+                heads: &["Results", "Targets", "Runs on"],
+                rows: self.artifacts.iter().take(MOST_RESULTS_SHOWN).map(artifact).collect(),
+            },
             Table {
                 heads: &["Heaviest files", "Stage", "Peak"],
                 rows: self.heaviest_files.iter().map(heavy).collect(),

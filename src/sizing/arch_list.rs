@@ -27,6 +27,8 @@ pub struct List {
     pub archs: Vec<Arch>,
     /// The list came from a flag, a variable or the config, and was not picked automatically.
     pub is_given: bool,
+    /// There is no list, for want of a GPU and a toolkit, and a warning says so.
+    pub is_unknown: bool,
     reason: String,
     /// What the user has in the project's own variable or flag, if the list is from there.
     own_text: Option<String>,
@@ -37,7 +39,9 @@ pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut 
     let implied =
         facts.torch_cuda.filter(|_| facts.toolkit.is_none()).and_then(|version| Toolkit::named(version).ok());
     let toolkit = facts.toolkit.as_ref().or(implied.as_ref());
-    let picker = Picker { project, facts, toolkit, is_forced: choices.arch_policy == ArchPolicy::Force };
+    let is_forced = choices.arch_policy == ArchPolicy::Force;
+    let is_projects_own = choices.arch.is_none() && users_own(project, facts).is_some();
+    let picker = Picker { project, facts, toolkit, is_forced, is_projects_own };
     let generic = facts.inherited.users(GENERIC_ARCH_VARIABLE);
     let mut given = |wish: &Wish, borrowed, reason: String, is_users_order: bool| {
         sizing.wanted = picker.gpus_of(wish);
@@ -46,7 +50,7 @@ pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut 
             archs: picker.given(wish, borrowed, &mut sizing.findings),
             is_given: true,
             reason,
-            own_text: None,
+            ..List::default()
         }
     };
     let read = |name: &str, parsed: Result<Wish, String>| -> Result<Wish> {
@@ -80,18 +84,41 @@ pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut 
         _ => automatic(&picker, sizing),
     };
 
+    keep_apart(project, &mut list, sizing);
+
     let memory_is_short = jobs::compiles_that_fit(facts.memory, sizing.compile_memory) < facts.cpus;
     let shrunk = picker.finish(arch::shrink(&list.archs));
-    if choices.arch_policy == ArchPolicy::Fit && memory_is_short && shrunk.len() < list.archs.len() {
+    let may_shrink = choices.arch_policy == ArchPolicy::Fit && memory_is_short && !project.never_shrinks;
+    if may_shrink && shrunk.len() < list.archs.len() {
         list.reason +=
             &format!(": {}, shrunk to one for each family because memory is short", join(&list.archs, " "));
         list.archs = shrunk;
-        if sizing.is_users_order {
-            sizing.wanted = arch::shrink(&sizing.wanted);
-        }
+        sizing.is_shrunk = true;
     }
     checks::check_list(project, facts, &list.archs, list.is_given, &mut sizing.findings);
     Ok(list)
+}
+
+/// Refuses a list that mixes the project's `builds_alone` with others, or takes it out if nobody asked for it.
+fn keep_apart(project: &Project, list: &mut List, sizing: &mut Sizing) {
+    let Some(alone) = project.builds_alone else { return };
+    let is_it = |arch: &Arch| arch.capability == alone;
+    if !list.archs.iter().any(is_it) || list.archs.iter().all(is_it) {
+        return;
+    }
+    let clash = format!("{} cannot build {alone} together with other architectures", project.name);
+    if list.is_given && sizing.wanted.iter().any(is_it) {
+        sizing
+            .findings
+            .conflicts
+            .push(format!("{clash}; build once with --arch {alone}, and once for the rest"));
+    } else {
+        list.archs.retain(|arch| !is_it(arch));
+        sizing
+            .findings
+            .warnings
+            .push(format!("{alone} is left out, since {clash}; for it, build with --arch {alone}"));
+    }
 }
 
 /// The name and the text of the list that the user has given the project itself.
@@ -113,6 +140,9 @@ fn automatic(picker: &Picker, sizing: &mut Sizing) -> List {
     let (Picker { project, facts, .. }, findings) = (picker, &mut sizing.findings);
     let trouble = facts.gpu_trouble.iter();
     findings.warnings.extend(trouble.map(|trouble| format!("a GPU may be missing from the list: {trouble}")));
+    if !facts.gpus.is_empty() && !may_narrow(project, facts) {
+        return left_to_the_project(picker, findings);
+    }
     if !facts.gpus.is_empty() {
         sizing.wanted = arch::normalise(facts.gpus.iter().copied().map(Arch::plain));
         return List {
@@ -127,11 +157,32 @@ fn automatic(picker: &Picker, sizing: &mut Sizing) -> List {
                 "{name} is left unset: no GPU is visible and no CUDA toolkit is found; install one or set CUDA_HOME, or pass --cuda if it is in a container"
             )
         }));
-        return List::default();
+        return List { is_unknown: project.arch_variable.is_some(), ..List::default() };
     };
     let torch = facts.torch.map_or(String::new(), |version| format!(" and torch {version}"));
     let reason = format!("no GPU is visible, so all that can be built with CUDA {}{torch}", toolkit.version);
     List { archs: picker.usual(), reason, ..List::default() }
+}
+
+/// A wheel is for other machines too, so only an install replaces a project's own list with this machine's GPUs.
+fn may_narrow(project: &Project, facts: &Facts) -> bool {
+    let build = &facts.build;
+    let mut folders = build.folders.iter().chain([&build.working_folder]);
+    build.only_installs() || !(build.makes_wheels || folders.any(|folder| project.has_own_list_in(folder)))
+}
+
+fn left_to_the_project(picker: &Picker, findings: &mut Findings) -> List {
+    let Picker { project, facts, .. } = picker;
+    let in_flag = project.arch_flag.iter().map(|flag| &flag.variable);
+    let mut carriers = project.arch_variable.iter().chain(in_flag).chain(project.off_switches.values());
+    // A variable that an earlier step exported cannot be unset, so it gets the widest list.
+    if carriers.any(|Name(name)| facts.inherited.is_ours(name)) {
+        return List { archs: picker.usual(), reason: "all that can be built".into(), ..List::default() };
+    }
+    findings
+        .notes
+        .push("the project chooses its own GPUs; `--arch native` builds only for this machine's".into());
+    List::default()
 }
 
 impl List {

@@ -8,12 +8,15 @@ use crate::cuda::{
 };
 use crate::{text::join, version::Version};
 
+#[derive(Clone, Copy)]
 pub struct Picker<'a> {
     pub project: &'a Project,
     pub facts: &'a Facts,
     pub toolkit: Option<&'a Toolkit>,
     /// What the project does not offer is built all the same.
     pub is_forced: bool,
+    /// The list is the one that the user gave the project itself, so nothing is added to it.
+    pub is_projects_own: bool,
 }
 
 impl Picker<'_> {
@@ -23,6 +26,15 @@ impl Picker<'_> {
         let lowest = self.project.lowest_arch(self.toolkit.map(|toolkit| toolkit.version));
         if let Some(lowest) = lowest.filter(|lowest| wanted.capability < *lowest && !self.is_forced) {
             return Err(format!("{name} needs architecture {lowest} or later, not {}", wanted.capability));
+        }
+        let needed = self.project.min_cuda_by_arch.get(&wanted.capability);
+        if let Some((needed, toolkit)) =
+            needed.zip(self.toolkit).filter(|(needed, toolkit)| toolkit.version < **needed)
+        {
+            return Err(format!(
+                "{name} cannot build for {} with CUDA {}; use CUDA {needed} or later",
+                wanted.capability, toolkit.version
+            ));
         }
         let mut arch = Arch { ptx: wanted.ptx && grammar.has_ptx(), ..wanted };
         if let Some(targets) = &self.project.targets {
@@ -63,7 +75,20 @@ impl Picker<'_> {
             }
             _ => {}
         }
-        self.objection(arch).map_or(Ok(vec![arch]), Err)
+        self.objection(arch).map_or_else(|| Ok(self.as_the_project_needs(arch)), Err)
+    }
+
+    fn as_the_project_needs(&self, arch: Arch) -> Vec<Arch> {
+        let entries = self.project.builds_as.get(&arch.capability).map(|wish| wish.archs.clone());
+        let can_be_built = |entries: &Vec<Arch>| entries.iter().all(|entry| self.objection(*entry).is_none());
+        match entries
+            .filter(can_be_built)
+            .filter(|_| !self.is_projects_own && arch.variant != Variant::Family)
+        {
+            Some(entries) if arch.ptx => with_ptx_on_last(entries),
+            Some(entries) => entries,
+            None => vec![arch],
+        }
     }
 
     fn objection(&self, arch: Arch) -> Option<String> {
@@ -90,9 +115,9 @@ impl Picker<'_> {
         for (name, members) in &wish.named {
             let mut built: Vec<Arch> =
                 members.iter().filter_map(|member| self.translate(*member).ok()).flatten().collect();
-            built.last_mut().into_iter().for_each(|last| {
-                last.ptx |= self.project.grammar.has_ptx() && members.iter().any(|member| member.ptx)
-            });
+            if members.iter().any(|member| member.ptx) {
+                built = self.finish(built);
+            }
             objections.extend(
                 self.translate(members[0])
                     .err()
@@ -140,15 +165,11 @@ impl Picker<'_> {
 
     /// The GPUs that a list is for, whatever the project makes of them. Empty for all of them.
     pub fn gpus_of(&self, wish: &Wish) -> Vec<Arch> {
-        let is_known = |arch: &&Arch| {
-            self.toolkit.is_none_or(|toolkit| toolkit.archs.contains(&Arch { ptx: false, ..**arch }))
-        };
-        // torch's names add PTX unasked, and whoever says Ampere means those GPUs and no later ones.
-        let named = wish.named.iter().flat_map(|(_, members)| members).filter(is_known);
-        let named = named.map(|member| Arch { ptx: false, ..*member });
-        let native = self.facts.gpus.iter().filter(|_| wish.native).copied().map(Arch::plain);
-        let all = wish.archs.iter().copied().chain(named).chain(native);
-        normalise(all.filter(|_| !wish.all && !wish.all_major))
+        if wish.all || wish.all_major {
+            return Vec::new();
+        }
+        let known = self.toolkit.map_or_else(|| releases::cuda().gpus(), |toolkit| toolkit.archs.clone());
+        wish.explicit(&known, &self.facts.gpus)
     }
 
     /// The `supported` architectures, without the oldest ones where torch or the project has no use for them.

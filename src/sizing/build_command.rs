@@ -1,6 +1,6 @@
 //! What a build's command line says: what it builds, with which installer, and how.
 
-use crate::{host::files, units::MIB};
+use crate::{cuda::python, host::files, units::MIB};
 use std::{
     collections::BTreeSet,
     ffi::OsString,
@@ -8,17 +8,11 @@ use std::{
 };
 
 const MOST_REQUIREMENT_FILES: usize = 32;
-/// The options of pip, uv and build whose value is the next word, and could pass for a package or a folder.
+/// The options of pip, uv and build that say where wheels or installed packages go.
+const OUTPUT_OPTIONS: &[&str] =
+    &["-w", "--wheel-dir", "-o", "--outdir", "--out-dir", "-t", "--target", "--prefix", "--root"];
+/// Their other options whose value is the next word, and could pass for a package or a folder.
 const WITH_VALUE: &[&str] = &[
-    "-w",
-    "--wheel-dir",
-    "-o",
-    "--outdir",
-    "--out-dir",
-    "-t",
-    "--target",
-    "--prefix",
-    "--root",
     "--src",
     "-c",
     "--constraint",
@@ -27,16 +21,36 @@ const WITH_VALUE: &[&str] = &[
     "--config-settings",
     "--cache-dir",
     "--log",
-    "--no-binary",
-    "--only-binary",
     "--no-build-isolation-package",
+    "--reinstall-package",
     "--extra",
     "--group",
     "--global-option",
+    "--trusted-host",
+    "--timeout",
+    "--retries",
+    "--progress-bar",
 ];
 const OTHER_SOURCES: &[&str] = &["-f", "--find-links", "-i", "--index-url", "--extra-index-url", "--index"];
+const REINSTALLING: &[&str] = &[
+    "-U",
+    "--upgrade",
+    "--force-reinstall",
+    "--reinstall",
+    "--reinstall-package",
+    "-I",
+    "--ignore-installed",
+];
 /// Programs that drive nvcc with no Python in between.
 const NATIVE_BUILDERS: &[&str] = &["nvcc", "meson", "cargo"];
+/// Programs that bring a build folder up to date, and the options that name it.
+const INCREMENTAL_BUILDERS: &[&str] = &["make", "gmake", "ninja"];
+const FOLDER_OPTIONS: &[&str] = &["-C", "--directory", "--build", "--install"];
+/// CMake and meson are such programs with one of these, and otherwise only configure a folder.
+const BUILDING_VERBS: &[&str] = &["--build", "--install", "compile", "install"];
+/// Programs after which, or under which, a command has another environment than the one that can be seen now.
+const ENVIRONMENT_SWITCHERS: &[&str] =
+    &["source", ".", "export", "conda", "mamba", "micromamba", "poetry", "pdm", "pixi", "hatch", "module"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Installer {
@@ -53,15 +67,29 @@ pub struct BuildCommand {
     pub words: Vec<String>,
     pub working_folder: PathBuf,
     pub installer: Option<Installer>,
-    /// The Python, or the pip, that the command names.
-    pub python: Option<PathBuf>,
+    pub python: python::Choice,
     /// Packages by name, URL or archive.
     pub requirements: Vec<String>,
+    /// Those of `requirements` that are on the command line, and not in a file.
+    pub named: Vec<String>,
     pub folders: Vec<PathBuf>,
+    /// Where the installer is to put wheels or packages.
+    pub output_folders: Vec<PathBuf>,
+    /// The folders that make, ninja, CMake or meson are to bring up to date.
+    pub build_folders: Vec<PathBuf>,
     /// The command installs packages, as against making wheels of them.
     pub installs: bool,
+    pub makes_wheels: bool,
+    pub reinstalls: bool,
+    /// It does more than call an installer.
+    pub has_other_commands: bool,
+    /// One of its steps may change the tools that a later one finds.
+    pub changes_tools: bool,
     pub has_other_sources: bool,
     pub turns_isolation_off: bool,
+    /// The packages that may not be built, and that must be. `:all:` stands for all.
+    pub only_binary: Vec<String>,
+    pub no_binary: Vec<String>,
     read_files: BTreeSet<PathBuf>,
 }
 
@@ -87,8 +115,17 @@ impl BuildCommand {
         self.requirements.is_empty() || self.words.iter().any(|word| ["&&", ";"].contains(&word.as_str()))
     }
 
+    /// Whether all that it builds stays on this machine.
+    pub fn only_installs(&self) -> bool {
+        self.installs && !self.makes_wheels && !self.has_other_commands
+    }
+
     pub fn is_native(&self) -> bool {
         self.words.first().is_some_and(|program| NATIVE_BUILDERS.contains(&stem(program)))
+    }
+
+    pub fn runs_python(&self) -> bool {
+        !matches!(self.python, python::Choice::FirstOnPath)
     }
 
     /// The value of the last `NAME=value` or `-DNAME=value` among its words.
@@ -97,14 +134,11 @@ impl BuildCommand {
     }
 
     fn read_one(&mut self, words: &[&str]) {
-        if let ["cd", folder] = words {
-            self.working_folder = self.working_folder.join(folder);
-            return;
-        }
         let names: Vec<&str> = words.iter().map(|word| stem(word)).collect();
-        let python = names.iter().position(|name| name.starts_with("python") || is_pip(name));
-        if !names.contains(&"uv") && self.installer.is_none() {
-            self.python = python.map(|at| words[at].into()).or(self.python.take());
+        match words {
+            [] => return,
+            ["cd", folder] => return self.working_folder.push(folder),
+            _ => self.changes_tools |= ENVIRONMENT_SWITCHERS.contains(&names[0]),
         }
         let verb = names.iter().position(|name| ["install", "wheel", "add", "sync", "build"].contains(name));
         let before = &names[..verb.unwrap_or(0)];
@@ -112,25 +146,86 @@ impl BuildCommand {
             Some("add" | "sync") if before.contains(&"uv") && !before.contains(&"pip") => {
                 Installer::UvProject
             }
-            Some(_) if before.contains(&"uv") => Installer::Isolating,
+            Some(_) if before.contains(&"uv") && !before.contains(&"run") => Installer::Isolating,
             Some("build") if before.last() == Some(&"-m") => Installer::Isolating,
             Some("install" | "wheel") if before.iter().any(|name| is_pip(name)) => Installer::Pip,
-            _ => {
-                let folders = words.iter().skip(1).map(|word| self.working_folder.join(word));
-                return self.folders.extend(folders.filter(|path| path.is_dir()).collect::<Vec<_>>());
-            }
+            _ => return self.read_other(words, &names),
         };
         let (verb, named) = (before.len(), self.requirements.len() + self.folders.len());
+        self.changes_tools |= self.installs || installer == Installer::UvProject;
         self.installer = Some(installer);
         self.installs = !matches!(words[verb], "wheel" | "build");
-        self.read_arguments(&words[verb + 1..], &self.working_folder.clone());
+        self.makes_wheels |= !self.installs;
+        self.choose_python(words, &names);
+
+        let (outputs, folders) = (self.output_folders.len(), self.folders.len());
+        self.read_arguments(&words[verb + 1..], None);
         if named == self.requirements.len() + self.folders.len() {
             self.folders.push(self.working_folder.clone());
         }
+        if outputs == self.output_folders.len() {
+            match words[verb] {
+                "wheel" => self.output_folders.push(self.working_folder.clone()),
+                "build" => self
+                    .output_folders
+                    .extend(self.folders[folders..].iter().map(|folder| folder.join("dist"))),
+                _ => {}
+            }
+        }
     }
 
-    /// A requirements file is named relative to `beside`, and a folder to the working folder.
-    fn read_arguments(&mut self, words: &[&str], beside: &Path) {
+    fn read_other(&mut self, words: &[&str], names: &[&str]) {
+        if self.installer.is_none() {
+            self.choose_python(words, names);
+        }
+        let runs_setup = names.contains(&"setup.py");
+        self.makes_wheels |= runs_setup && words.contains(&"bdist_wheel");
+        if runs_setup && words.iter().any(|word| ["install", "develop"].contains(word)) {
+            self.installs = true;
+        } else {
+            self.has_other_commands = true;
+        }
+        let paths = words.iter().skip(1).map(|word| self.working_folder.join(word));
+        self.folders.extend(paths.filter(|path| path.is_dir()).collect::<Vec<_>>());
+        let is_builder = |(at, name): (usize, &&str)| match *name {
+            "cmake" | "meson" => words[at..].iter().any(|word| BUILDING_VERBS.contains(word)),
+            name => INCREMENTAL_BUILDERS.contains(&name),
+        };
+        if names.iter().enumerate().any(is_builder) || (runs_setup && words.contains(&"build_ext")) {
+            let named = words.windows(2).find(|pair| FOLDER_OPTIONS.contains(&pair[0]));
+            let named = named.map(|pair| self.working_folder.join(pair[1])).filter(|folder| folder.is_dir());
+            self.build_folders.push(named.unwrap_or(self.working_folder.clone()));
+        }
+    }
+
+    fn choose_python(&mut self, words: &[&str], names: &[&str]) {
+        let is_uv = names.contains(&"uv");
+        let asked = words.iter().enumerate().find_map(|(at, word)| match word.strip_prefix("--python=") {
+            None if *word == "--python" || (*word == "-p" && is_uv) => words.get(at + 1).copied(),
+            attached => attached,
+        });
+        // A bare name is looked up on PATH, and any other path starts at the folder that the command runs in.
+        let program = |word: &str| match word.contains(['/', '\\']) || self.working_folder.join(word).is_dir()
+        {
+            true => self.working_folder.join(word),
+            false => PathBuf::from(word),
+        };
+        if let Some(at) = names.iter().position(|name| *name == "uv") {
+            let arguments = asked.into_iter().chain(words.iter().copied().filter(|word| *word == "--system"));
+            self.python = python::Choice::Uv {
+                program: if at > 0 && words[at - 1] == "-m" { "uv".into() } else { program(words[at]) },
+                folder: self.working_folder.clone(),
+                arguments: arguments.map(str::to_owned).collect(),
+            };
+        } else if let Some(at) = names.iter().position(|name| is_program_of(name, "python") || is_pip(name)) {
+            let uses_pip = names.iter().any(|name| is_pip(name));
+            self.python = python::Choice::Program(program(asked.filter(|_| uses_pip).unwrap_or(words[at])));
+        }
+    }
+
+    /// `file` is the requirements file that the words are from. Another such file is named relative to it.
+    fn read_arguments(&mut self, words: &[&str], file: Option<&Path>) {
+        let beside = file.and_then(Path::parent).unwrap_or(&self.working_folder).to_owned();
         let mut words = words.iter().copied();
         while let Some(word) = words.next() {
             let (option, attached) = match word.split_once('=') {
@@ -145,26 +240,37 @@ impl BuildCommand {
                     && option.contains('n')
                     && option.len() < 5);
             self.has_other_sources |= OTHER_SOURCES.contains(&option);
+            self.reinstalls |= REINSTALLING.contains(&option);
+            // To `python -m build`, -w is short for --wheel.
+            let is_output = OUTPUT_OPTIONS.contains(&option)
+                && (option != "-w" || self.installer == Some(Installer::Pip));
             let mut value = || attached.or_else(|| words.next()).unwrap_or("");
             match option {
                 "-r" | "--requirement" | "--requirements" => self.read_file(&beside.join(value())),
-                "-p" | "--python" => self.python = Some(value().into()),
-                "--editable" => self.note_requirement(value()),
+                "-p" | "--python" => _ = value(),
+                "--editable" => self.note_requirement(value(), file.is_none()),
+                "--only-binary" => self.only_binary.extend(value().split(',').map(str::to_owned)),
+                "--no-build" => self.only_binary.push(":all:".into()),
+                "--no-binary" => self.no_binary.extend(value().split(',').map(str::to_owned)),
+                _ if is_output => self.output_folders.push(self.working_folder.join(value())),
                 _ if WITH_VALUE.contains(&option) || OTHER_SOURCES.contains(&option) => _ = value(),
                 _ if option.starts_with('-') => {}
-                _ => self.note_requirement(word),
+                _ => self.note_requirement(word, file.is_none()),
             }
         }
     }
 
-    fn note_requirement(&mut self, word: &str) {
+    fn note_requirement(&mut self, word: &str, is_on_command_line: bool) {
         let path = word.split('[').next().unwrap_or(word);
         let folder = self.working_folder.join(path);
         // To an installer a bare word is a package's name, even where a folder has it too.
         let is_a_path = path.contains(['/', '\\']) || path.starts_with('.');
-        match folder.is_dir() && (is_a_path || (self.installer != Some(Installer::Pip) && !self.installs)) {
-            true => self.folders.push(folder),
-            false => self.requirements.push(word.into()),
+        if folder.is_dir() && (is_a_path || (self.installer != Some(Installer::Pip) && !self.installs)) {
+            return self.folders.push(folder);
+        }
+        self.requirements.push(word.into());
+        if is_on_command_line {
+            self.named.push(word.into());
         }
     }
 
@@ -179,12 +285,9 @@ impl BuildCommand {
         for line in text.lines().map(str::trim).filter(|line| !line.starts_with('#')) {
             let line = line.split(" #").next().unwrap_or(line);
             if line.starts_with('-') {
-                self.read_arguments(
-                    &line.split_whitespace().collect::<Vec<_>>(),
-                    path.parent().unwrap_or(&path),
-                );
+                self.read_arguments(&line.split_whitespace().collect::<Vec<_>>(), Some(&path));
             } else if !line.is_empty() {
-                self.note_requirement(line);
+                self.note_requirement(line, false);
             }
         }
     }
@@ -202,5 +305,11 @@ fn stem(word: &str) -> &str {
 }
 
 fn is_pip(name: &str) -> bool {
-    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "pip"
+    is_program_of(name, "pip")
+}
+
+/// Whether `name` is `program` with or without a version, as in `python3.13t`.
+fn is_program_of(name: &str, program: &str) -> bool {
+    name.strip_prefix(program)
+        .is_some_and(|version| version.is_empty() || version.starts_with(|c: char| c.is_ascii_digit()))
 }

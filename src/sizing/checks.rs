@@ -1,6 +1,14 @@
 //! The mismatches between tools that would end a build hours in.
 
-use super::{facts::Facts, grammar::Grammar, project::Project, variable::Findings};
+use super::{
+    certainty::Compiles,
+    choices::{ArchPolicy, Choices},
+    facts::Facts,
+    grammar::Grammar,
+    isolation,
+    project::Project,
+    variable::{Findings, Sizing},
+};
 use crate::cuda::{
     arch::{self, Arch},
     releases,
@@ -28,8 +36,23 @@ pub fn check_list(project: &Project, facts: &Facts, archs: &[Arch], is_given: bo
     }
 }
 
-/// `runs_here` says that the build is for this machine's GPUs, which makes its driver matter.
-pub fn check_tools(project: &Project, facts: &Facts, runs_here: bool, findings: &mut Findings) {
+pub fn check_tools(project: &Project, facts: &Facts, compiles: Compiles, findings: &mut Findings) {
+    let mut found = Findings::default();
+    find_mismatches(project, facts, &mut found);
+    match compiles {
+        Compiles::Never => return,
+        Compiles::Perhaps => findings.warnings.extend(
+            found
+                .conflicts
+                .into_iter()
+                .map(|conflict| format!("if anything is compiled with these tools: {conflict}")),
+        ),
+        Compiles::Surely => findings.conflicts.extend(found.conflicts),
+    }
+    findings.warnings.extend(found.warnings);
+}
+
+fn find_mismatches(project: &Project, facts: &Facts, findings: &mut Findings) {
     let Some(cuda) = facts.toolkit.as_ref().map(|toolkit| toolkit.version) else { return };
     if let Some(lowest) = project.min_cuda.filter(|lowest| cuda < *lowest) {
         findings.conflicts.push(format!(
@@ -88,27 +111,88 @@ pub fn check_tools(project: &Project, facts: &Facts, runs_here: bool, findings: 
             newest / 10
         ));
     }
+}
+
+/// The driver plays no part in a build, so it refuses only an install of code for this machine's own GPU.
+pub fn check_driver(facts: &Facts, compiles: Compiles, archs: &[Arch], findings: &mut Findings) {
+    let Some(cuda) = facts.toolkit.as_ref().map(|toolkit| toolkit.version) else { return };
     // With cuda-compat, the library that programs load is newer than the kernel's driver.
     let has_new_library = facts.driver_cuda.is_some_and(|known| known.0 >= cuda.0);
-    if let Some((driver, oldest)) =
-        facts.driver.zip(release.driver).filter(|(driver, oldest)| driver.0 < *oldest && !has_new_library)
-    {
-        let message = format!(
-            "code from CUDA {cuda} needs driver {oldest} or later, and this one is {}; upgrade it, or use an older toolkit",
-            driver.0
+    let oldest = releases::cuda().at(cuda).and_then(|release| release.driver);
+    let Some((driver, oldest)) = facts.driver.zip(oldest) else { return };
+    if driver.0 >= oldest || has_new_library || compiles == Compiles::Never {
+        return;
+    }
+    let message = format!(
+        "code from CUDA {cuda} needs driver {oldest} or later, and this one is {}; upgrade it, or use an older toolkit",
+        driver.0
+    );
+    let is_for_this_gpu = facts.gpus.iter().any(|gpu| archs.iter().any(|arch| arch.runs_on(*gpu)));
+    if compiles == Compiles::Surely && facts.build.only_installs() && is_for_this_gpu {
+        findings.conflicts.push(message);
+    } else {
+        findings.warnings.push(message);
+    }
+}
+
+/// `has_named_toolkit` says that the list's own warning already names the missing toolkit.
+pub fn check_missing_tools(
+    project: &Project,
+    facts: &Facts,
+    has_named_toolkit: bool,
+    findings: &mut Findings,
+) {
+    let build = &facts.build;
+    if build.words.is_empty() || build.changes_tools {
+        return;
+    }
+    if facts.toolkit.is_none() && !has_named_toolkit {
+        findings.warnings.push(
+            "there is no nvcc in CUDA_HOME or on PATH; install a CUDA toolkit, or pass --cuda if it is in a container".into(),
         );
-        if runs_here { &mut findings.conflicts } else { &mut findings.warnings }.push(message);
+    }
+    let Some(python) = facts.python.as_ref().filter(|python| python.torch.is_none()) else { return };
+    if !build.runs_python() || facts.is_isolated() {
+        return;
+    }
+    let message = format!(
+        "the build needs torch, and {} has none; install it there first, with `pip install torch`",
+        python.program.display()
+    );
+    let is_imported = build.folders.iter().any(|folder| isolation::imports_torch(folder))
+        || (project.has_no_wheels() && !build.has_other_sources && !build.requirements.is_empty());
+    if is_imported && build.installer.is_some() && !build.has_other_commands {
+        findings.conflicts.push(message);
+    } else if !project.packages.is_empty() || project.is_in(&build.working_folder) {
+        findings.warnings.push(message);
     }
 }
 
 /// Without ninja, torch compiles one file at a time, and calls nvcc where nothing can stand in front of it.
-pub fn check_ninja(project: &Project, facts: &Facts, findings: &mut Findings) {
+pub fn check_ninja(
+    project: &Project,
+    facts: &Facts,
+    choices: &Choices,
+    compiles: Compiles,
+    sizing: &mut Sizing,
+) {
     let is_torchs_builder =
         project.uses_torch() && !project.uses_cmake && project.grammar != Grammar::TorchCmake;
-    let runs_python = facts.build.installer.is_some() || facts.build.python.is_some();
-    if facts.lacks_ninja && is_torchs_builder && runs_python && !facts.is_isolated() {
-        findings.warnings.push(
-            "ninja is not on PATH, so torch will compile one file at a time, with no trimming and no cache; run `pip install ninja`, and activate that environment".into(),
-        );
+    if !facts.lacks_ninja || !is_torchs_builder || !facts.build.runs_python() || facts.is_isolated() {
+        return;
+    }
+    let message = "ninja is not on PATH, so torch will compile one file at a time, with no trimming and no cache; run `pip install ninja`, and activate that environment";
+    let needs_trimming =
+        sizing.is_users_order && choices.arch_policy != ArchPolicy::Keep && !project.takes_a_list();
+    // The stand-in for an unknown project may not use torch at all.
+    let has_torch = facts.python.as_ref().is_some_and(|python| python.torch.is_some());
+    let is_known =
+        !project.packages.is_empty() || facts.build.folders.iter().any(|folder| project.is_in(folder));
+    match compiles {
+        Compiles::Never => {}
+        Compiles::Surely if has_torch && is_known && (choices.caches || needs_trimming) => {
+            sizing.findings.conflicts.push(message.into())
+        }
+        _ => sizing.findings.warnings.push(message.into()),
     }
 }

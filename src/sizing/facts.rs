@@ -5,7 +5,7 @@ use crate::{
     cuda::{
         gpu::{Gpu, Status},
         host_compiler::{self, Gcc},
-        python::Python,
+        python::{self, Python},
         toolkit::Toolkit,
     },
     failure::usage,
@@ -81,6 +81,13 @@ pub fn memory_cap() -> Result<Option<u64>> {
     }
 }
 
+/// uv puts its environment on a build's PATH, although nobody has activated it.
+fn uv_has_ninja(build: &BuildCommand, python: Option<&Python>) -> bool {
+    let ninja = format!("ninja{}", std::env::consts::EXE_SUFFIX);
+    matches!(build.python, python::Choice::Uv { .. })
+        && python.is_some_and(|python| python.program.with_file_name(ninja).exists())
+}
+
 impl Facts {
     /// Whether the installer will bring the build's tools itself.
     pub fn is_isolated(&self) -> bool {
@@ -96,7 +103,7 @@ impl Facts {
             let gpu = scope.spawn(Gpu::detect);
             let python = scope.spawn(|| {
                 let matters = local && project.uses_torch() && stated.torch.is_none() && !build.is_native();
-                matters.then(|| Python::detect(build.python.as_deref()))?
+                matters.then(|| Python::detect(&build.python))?
             });
             let toolkit = match stated.cuda {
                 Some(version) => Toolkit::named(version).map(Some),
@@ -143,7 +150,7 @@ impl Facts {
             toolkit,
             gcc,
             msvc: host_compiler::msvc().filter(|_| checks_host_compiler),
-            lacks_ninja: caller::which("ninja").is_none(),
+            lacks_ninja: caller::which("ninja").is_none() && !uv_has_ninja(build, python.as_ref()),
             python,
             build: build.clone(),
             inherited: Inherited(caller::variables()),

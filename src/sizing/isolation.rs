@@ -52,17 +52,24 @@ pub fn check(project: &Project, facts: &Facts, findings: &mut Findings) {
     }
 }
 
-fn imports_undeclared_torch(folder: &Path) -> bool {
-    let read = |name| files::read_text(&folder.join(name), 4 * MIB).ok().flatten().unwrap_or_default();
+fn read(folder: &Path, name: &str) -> String {
+    files::read_text(&folder.join(name), 4 * MIB).ok().flatten().unwrap_or_default()
+}
+
+pub fn imports_torch(folder: &Path) -> bool {
     // An indented import may be guarded, or never reached.
     let is_import = |line: &str| {
         let mut words = line.split([' ', '.', ',']);
         matches!(words.next(), Some("import" | "from")) && words.next() == Some("torch")
     };
-    let pyproject = read("pyproject.toml").parse::<toml::Table>().unwrap_or_default();
+    read(folder, "setup.py").lines().any(is_import)
+}
+
+fn imports_undeclared_torch(folder: &Path) -> bool {
+    let pyproject = read(folder, "pyproject.toml").parse::<toml::Table>().unwrap_or_default();
     // A backend of the project's own can ask for torch later.
     let may_bring_torch = pyproject.get("build-system").is_some_and(|system| {
         system.get("backend-path").is_some() || system.to_string().to_lowercase().contains("torch")
     });
-    read("setup.py").lines().any(is_import) && !may_bring_torch
+    imports_torch(folder) && !may_bring_torch
 }

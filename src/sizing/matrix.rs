@@ -19,8 +19,11 @@ pub fn matrix(stated: &Stated, facts: &Facts) -> Result<Vec<Variable>> {
             "--matrix needs a CUDA version, and finds no CUDA_VERSION or nvcc; run it inside the build's container, or pass --cuda"
         );
     };
-    let Some(python) =
-        facts.python.clone().or_else(|| Python::detect(None)).filter(|python| python.torch.is_some())
+    let Some(python) = facts
+        .python
+        .clone()
+        .or_else(|| Python::detect(&facts.build.python))
+        .filter(|python| python.torch.is_some())
     else {
         refuse!(
             "--matrix needs the build's Python with torch in it; run it inside the build's container or virtual environment"

@@ -3,6 +3,7 @@
 mod arch_list;
 mod archs;
 mod build_command;
+mod certainty;
 mod checks;
 mod choices;
 mod facts;
@@ -22,7 +23,7 @@ mod threads;
 mod tools;
 mod variable;
 
-pub use build_command::BuildCommand;
+pub use build_command::{BuildCommand, Installer};
 pub use choices::{ArchPolicy, Choices};
 pub use facts::{Facts, MEMORY_VARIABLE, Stated, TorchBuild, memory_cap};
 pub use matrix::matrix;
@@ -65,9 +66,17 @@ fn size_one(project: &Project, facts: &Facts, choices: &Choices) -> Result<Sizin
     let compile_memory = choices.job_memory.unwrap_or(project.compile_memory.0);
     let mut sizing = Sizing { compile_memory, ..Sizing::default() };
     let list = arch_list::settle(project, facts, choices, &mut sizing)?;
-    checks::check_tools(project, facts, !list.is_given && !facts.gpus.is_empty(), &mut sizing.findings);
-    checks::check_ninja(project, facts, &mut sizing.findings);
-    isolation::check(project, facts, &mut sizing.findings);
+    let compiles =
+        certainty::of(project, facts, switches::needs_source_build(project, facts, choices, &sizing));
+    checks::check_tools(project, facts, compiles, &mut sizing.findings);
+    checks::check_driver(facts, compiles, &list.archs, &mut sizing.findings);
+    checks::check_ninja(project, facts, choices, compiles, &mut sizing);
+    if compiles == certainty::Compiles::Never {
+        sizing.findings.conflicts.clear();
+    } else {
+        checks::check_missing_tools(project, facts, list.is_unknown, &mut sizing.findings);
+        isolation::check(project, facts, &mut sizing.findings);
+    }
     parallelism::size(project, facts, choices, list.archs.len(), &mut sizing)?;
     list.write(project, facts, choices, &mut sizing);
     switches::set(project, facts, choices, &list.archs, &mut sizing);

@@ -17,7 +17,7 @@ pub struct Project {
     pub name: String,
     /// Its names on a pip command line.
     #[serde(default)]
-    pub(super) packages: Vec<String>,
+    pub packages: Vec<String>,
     /// Any of these marks its source folder: `path`, or `path:text that it holds`.
     #[serde(default)]
     markers: Vec<String>,
@@ -60,6 +60,20 @@ pub struct Project {
     /// For a target, the variable that is set to 1 to leave it out.
     #[serde(default)]
     pub off_switches: BTreeMap<Version, Name>,
+    /// For an architecture, what to list in its place, where the project needs a suffix or a second entry for it.
+    #[serde(default)]
+    pub builds_as: BTreeMap<Version, Wish>,
+    /// An architecture that the project cannot build together with any other.
+    pub builds_alone: Option<Version>,
+    /// It has kernels for exact GPUs, so one member of a family cannot stand in for another.
+    #[serde(default)]
+    pub never_shrinks: bool,
+    /// Left to itself it builds for a list of its own, and not for the visible GPUs.
+    #[serde(default)]
+    has_own_list: bool,
+    /// The same holds for a source folder that has one of these markers.
+    #[serde(default)]
+    own_list_markers: Vec<String>,
     pub min_arch: Option<Version>,
     /// From each of these versions of CUDA on, a higher `min_arch`.
     #[serde(default)]
@@ -73,6 +87,9 @@ pub struct Project {
     pub archs_per_file: Option<u32>,
 
     pub min_cuda: Option<Version>,
+    /// For a GPU, a higher `min_cuda`.
+    #[serde(default)]
+    pub min_cuda_by_arch: BTreeMap<Version, Version>,
     pub min_gcc: Option<u32>,
     pub advised_gcc: Option<u32>,
     /// nvcc must match torch's CUDA in its minor version too.
@@ -99,6 +116,9 @@ pub struct Project {
     pub source_build: BTreeMap<Name, String>,
     /// What its prebuilt wheels are compiled for.
     pub prebuilt: Option<Wish>,
+    /// Its wheel is of no use without GPU code. Others compile their kernels when they are first used.
+    #[serde(default)]
+    pub ships_kernels: bool,
     /// Options that no variable can carry. `{jobs}`, `{threads}` and `{archs}` are filled in.
     pub options: Option<String>,
 
@@ -137,12 +157,16 @@ impl TryFrom<String> for Name {
 
 impl Project {
     pub(super) fn is_in(&self, folder: &Path) -> bool {
-        let present = |marker: &String| match marker.split_once(':') {
-            Some((file, text)) => files::read_text(&folder.join(file), 4 * MIB)
-                .is_ok_and(|found| found.is_some_and(|found| found.contains(text))),
-            None => folder.join(marker).exists(),
-        };
-        self.markers.iter().any(present) && !self.unless.iter().any(present)
+        has_any_marker(folder, &self.markers) && !has_any_marker(folder, &self.unless)
+    }
+
+    pub(super) fn has_own_list_in(&self, folder: &Path) -> bool {
+        self.has_own_list || has_any_marker(folder, &self.own_list_markers)
+    }
+
+    /// Whether an index has only its source. It may still download a prebuilt wheel by itself.
+    pub(super) fn has_no_wheels(&self) -> bool {
+        self.needs_installed_torch || self.prebuilt.is_some()
     }
 
     pub fn uses_torch(&self) -> bool {
@@ -171,4 +195,12 @@ impl Project {
             .chain(self.constants.keys().chain(self.source_build.keys()))
             .chain(flags.map(|flag| &flag.variable))
     }
+}
+
+fn has_any_marker(folder: &Path, markers: &[String]) -> bool {
+    markers.iter().any(|marker| match marker.split_once(':') {
+        Some((file, text)) => files::read_text(&folder.join(file), 4 * MIB)
+            .is_ok_and(|found| found.is_some_and(|found| found.contains(text))),
+        None => folder.join(marker).exists(),
+    })
 }

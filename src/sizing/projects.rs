@@ -122,6 +122,7 @@ fn package_names(word: &str) -> Vec<String> {
     parts.into_iter().map(name).chain(fragments).collect()
 }
 
+/// Unlike `packages::normalised`, this keeps dots, since it also takes the names of archives.
 fn fold(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
 }

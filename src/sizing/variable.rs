@@ -52,6 +52,8 @@ pub struct Sizing {
     pub archs: Vec<Arch>,
     /// `wanted` is from `--arch` or the config, and neither inherited nor automatic.
     pub is_users_order: bool,
+    /// The `fit` policy has shortened `archs`.
+    pub is_shrunk: bool,
 }
 
 impl Sizing {

@@ -15,7 +15,7 @@ pub struct Plan {
     /// The node's governor is up, and reaches into containers.
     pub(super) node_is_governed: bool,
     /// The daemon's client, such as `docker`, that the command or its script appears to call.
-    pub(super) remote_builder: Option<&'static str>,
+    pub(in crate::build) remote_builder: Option<&'static str>,
     /// Why the job count must be one that is safe with no governor.
     pub reason_for_fixed_count: Option<String>,
 }

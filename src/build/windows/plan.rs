@@ -16,6 +16,8 @@ pub struct Plan {
     pub(super) governs: bool,
     /// An outer `run` governs this build, and enforces only its own limits, not the inner `run`'s.
     pub(super) is_governed_from_above: bool,
+    /// The daemon's client, such as `docker`, that the command or its script appears to call.
+    pub(in crate::build) remote_builder: Option<&'static str>,
     /// Why the job count must be one that is safe with no governor.
     pub reason_for_fixed_count: Option<String>,
 }
@@ -24,11 +26,12 @@ impl Plan {
     pub fn make(command: &[OsString], wants_governor: bool) -> Self {
         let outer = caller::var(GOVERNOR_VARIABLE).and_then(|pid| pid.parse().ok());
         let is_governed_from_above = outer.and_then(processes::start_time).is_some();
+        let remote_builder = client_called_by(command);
         let reason_for_fixed_count = if !wants_governor {
             Some("--no-govern was given".into())
         } else if is_governed_from_above {
             Some("an outer `buildprep run` governs this build, and knows only its own limits".into())
-        } else if let Some(client) = client_called_by(command) {
+        } else if let Some(client) = remote_builder {
             Some(format!("{client} compiles out of this command's reach; govern the build there"))
         } else {
             let server =
@@ -40,6 +43,7 @@ impl Plan {
         Self {
             governs: wants_governor && !is_governed_from_above,
             is_governed_from_above,
+            remote_builder,
             reason_for_fixed_count,
         }
     }

@@ -22,6 +22,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("env --arch 9.0 --explain", "See how each value is picked"),
     ("run -- pip install --no-build-isolation .", "Build the project in this folder"),
     ("run --report build.html -- make", "Build, and write a page about it"),
+    ("check dist/kernels.whl", "See which GPUs it runs on"),
+    ("check dist/*.whl --arch A100,H100", "Fail unless each runs on both"),
     ("govern start --except 'system.slice/db*'", "Govern all but one service"),
     ("govern stop --report build.html", "Stop, and write a page about the builds"),
     ("metrics --output /var/lib/node_exporter/buildprep.prom", "Leave them for node_exporter"),

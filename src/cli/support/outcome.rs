@@ -128,7 +128,7 @@ impl Outcome {
             .into_iter()
             .map(|(name, bytes)| (name.into(), bytes.to_string()))
             .chain([all, ("governor_started".into(), self.started_governor().to_string())])
-            .chain(self.shown_variables())
+            .chain(variables::public(&self.variable_pairs()))
             .collect()
     }
 

@@ -85,10 +85,7 @@ impl Compile {
             bail!("it does not make one object of one source");
         }
         let source = PathBuf::from(line.inputs().collect::<String>());
-        let named_output = line.value(Role::Output).map(PathBuf::from);
-        let extension = if cfg!(windows) { "obj" } else { "o" };
-        let output = named_output
-            .unwrap_or_else(|| Path::new(source.file_name().unwrap_or_default()).with_extension(extension));
+        let output = line.outputs().pop().context("it writes no object")?;
         if output.read_link().is_ok_and(|to| to == Path::new(LEFT_OUT)) {
             std::fs::remove_file(&output)?;
         }

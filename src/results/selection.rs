@@ -1,0 +1,228 @@
+//! Tells a build's own results from what it only downloaded, and from what was there before.
+
+use super::{Compiles, Found, package::Package};
+use crate::{
+    artifact::{Artifact, Kind},
+    host::packages,
+    sizing::BuildCommand,
+};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+pub struct Selector<'a> {
+    pub command: &'a BuildCommand,
+    pub compiles: &'a Compiles,
+    pub found: &'a Found,
+    pub started: SystemTime,
+    /// The packages that an installer has built for this list, now or before.
+    pub cached: BTreeSet<String>,
+    /// The packages that are of no use without GPU code.
+    pub with_kernels: &'a [String],
+    /// Its folders hold another list's objects, which a command that wanted them would have compiled again.
+    pub has_other_lists_objects: bool,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub packages: Vec<Artifact>,
+    /// Libraries and programs.
+    pub linked: Vec<Artifact>,
+    /// Files of which only one has to serve each GPU, since nothing shows which of them belong together.
+    pub parts: Vec<Artifact>,
+    /// The command found these up to date, and wrote none of them.
+    pub are_old: bool,
+}
+
+impl Selection {
+    fn is_empty(&self) -> bool {
+        self.packages.is_empty() && self.linked.is_empty() && self.parts.is_empty()
+    }
+}
+
+impl Selector<'_> {
+    pub fn select(&self) -> Selection {
+        let all = self.found.packages.iter().filter_map(|path| Package::at(path));
+        let (new, old): (Vec<_>, Vec<_>) = all.partition(|package| package.modified >= self.started);
+        let installed: BTreeSet<PathBuf> = new.iter().flat_map(Package::installed_files).collect();
+        let (objects, linked) = read_binaries(self.found.new_binaries.difference(&installed));
+        let mut compiles = self.compiles.clone();
+        for object in objects.iter().filter(|object| self.is_compiled_here(object)) {
+            compiles.add_object(object);
+        }
+
+        let (mut selection, mut without_code) = (Selection::default(), Vec::new());
+        for artifact in self.built_packages(&new, &compiles) {
+            if artifact.binaries.is_empty() { &mut without_code } else { &mut selection.packages }
+                .push(artifact);
+        }
+        let kept = self.kept_packages(&new, &old);
+        selection.packages.extend(with_code(kept.iter().copied().filter(|package| !package.is_published())));
+        selection.are_old = compiles.is_empty() && new.is_empty();
+        // A package holds copies of the libraries that were built for it.
+        if selection.packages.is_empty() || self.command.has_other_commands {
+            let is_own =
+                |file: &Artifact| self.compiles.outputs.contains_key(&file.path) || compiles.went_into(file);
+            let is_packaged = |file: &Artifact| selection.packages.iter().any(|package| holds(package, file));
+            selection.linked = linked.into_iter().filter(|file| is_own(file) && !is_packaged(file)).collect();
+        }
+        selection.packages.extend(self.lacking_kernels(without_code, &selection, &compiles));
+
+        if selection.is_empty() && !compiles.is_empty() {
+            selection.parts = self.with_their_neighbours(objects);
+        } else if selection.is_empty() {
+            let named = new.iter().filter(|package| self.is_named(package));
+            selection.packages = with_code(named.chain(kept));
+            selection.parts = self.up_to_date();
+        }
+        selection
+    }
+
+    /// Under the wrapper, an object that no compile wrote was unpacked, or is from another build in that folder.
+    fn is_compiled_here(&self, object: &Artifact) -> bool {
+        self.compiles.outputs.is_empty() || self.compiles.outputs.contains_key(&object.path)
+    }
+
+    fn built_packages(&self, new: &[Package], compiles: &Compiles) -> Vec<Artifact> {
+        let dependencies: BTreeSet<String> = new.iter().flat_map(Package::dependencies).collect();
+        let mut built = Vec::new();
+        for package in new {
+            let (is_published, is_dependency) =
+                (package.is_published(), dependencies.contains(&package.name));
+            let is_certain =
+                package.is_built_by_installer() || (self.cached.contains(&package.name) && !is_published);
+            let is_asked_for = !is_published && !is_dependency && !self.is_only_listed(package);
+            // Published dependencies, such as cuBLAS, take long to unpack, and have modules for any one GPU.
+            if !is_certain && !is_asked_for && (compiles.is_empty() || (is_published && is_dependency)) {
+                continue;
+            }
+            let Some(artifact) = read(package) else { continue };
+            let is_compiled =
+                if is_published { compiles.account_for(&artifact) } else { compiles.went_into(&artifact) };
+            if is_certain || is_asked_for || is_compiled {
+                built.push((is_compiled, artifact));
+            }
+        }
+        // Of two wheels of one package, the one that was not compiled here is from a build beside this one.
+        let compiled = built.iter().filter(|(is_compiled, _)| *is_compiled);
+        let compiled: BTreeSet<String> = compiled.map(|(_, artifact)| name_of(artifact)).collect();
+        built.retain(|(is_compiled, artifact)| *is_compiled || !compiled.contains(&name_of(artifact)));
+        built.into_iter().map(|(_, artifact)| artifact).collect()
+    }
+
+    fn is_named(&self, package: &Package) -> bool {
+        self.command.named.iter().any(|requirement| packages::name_required(requirement) == package.name)
+    }
+
+    /// A requirements file lists a project's dependencies.
+    fn is_only_listed(&self, package: &Package) -> bool {
+        let is_it = |requirement: &String| packages::name_required(requirement) == package.name;
+        self.command.requirements.iter().any(is_it) && !self.is_named(package)
+    }
+
+    /// What the command asks for, and the installer left as it was: "already satisfied", or "already downloaded".
+    fn kept_packages<'p>(&self, new: &[Package], old: &'p [Package]) -> Vec<&'p Package> {
+        let is_asked_for = |package: &&Package| {
+            let is_its_kind =
+                if package.is_wheel() { self.command.makes_wheels } else { self.command.installs };
+            let is_from_folder =
+                || self.command.folders.iter().any(|folder| package.is_installed_from(folder));
+            is_its_kind
+                && self.command.installer.is_some()
+                && new.iter().all(|other| other.name != package.name)
+                && (self.is_named(package) || is_from_folder())
+        };
+        let mut kept: Vec<&Package> = old.iter().filter(is_asked_for).collect();
+        kept.sort_by(|a, b| a.name.cmp(&b.name).then(b.modified.cmp(&a.modified)));
+        kept.dedup_by(|older, newest| older.name == newest.name);
+        kept
+    }
+
+    /// The packages that ought to hold GPU code, of those that hold none.
+    fn lacking_kernels(
+        &self,
+        mut packages: Vec<Artifact>,
+        others: &Selection,
+        compiles: &Compiles,
+    ) -> Vec<Artifact> {
+        let sources: Vec<PathBuf> =
+            self.command.folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+        let has_kernels =
+            self.found.cuda_sources.iter().any(|file| sources.iter().any(|folder| file.starts_with(folder)));
+        let has_skipped_them = has_kernels && compiles.is_empty() && others.is_empty();
+        // An editable package holds only a pointer to its source folder, where its libraries are.
+        packages.retain(|artifact| {
+            let Some(package) = Package::at(&artifact.path).filter(|package| !package.is_editable()) else {
+                return false;
+            };
+            let is_from_folder = match package.is_wheel() {
+                true => !self.cached.contains(&package.name) && !self.is_named(&package),
+                false => sources.iter().any(|folder| package.is_installed_from(folder)),
+            };
+            self.with_kernels.contains(&package.name)
+                || (has_skipped_them && is_from_folder && !artifact.has_cuda_sources)
+        });
+        packages
+    }
+
+    /// A build that is partly up to date may have compiled only a file that is for one GPU.
+    fn with_their_neighbours(&self, mut objects: Vec<Artifact>) -> Vec<Artifact> {
+        objects.retain(|object| self.is_compiled_here(object));
+        let folders: BTreeSet<Option<&Path>> = objects.iter().map(|object| object.path.parent()).collect();
+        let neighbours = self.found.old_binaries.iter().filter(|file| folders.contains(&file.parent()));
+        let (old, _) = read_binaries(neighbours.filter(|_| !self.command.is_native()));
+        objects.extend(old);
+        objects
+    }
+
+    /// The results that make, ninja or an editable install had no need to build again.
+    fn up_to_date(&self) -> Vec<Artifact> {
+        let sources = self.command.folders.iter().filter(|_| self.command.installs);
+        let folders: Vec<PathBuf> = self
+            .command
+            .build_folders
+            .iter()
+            .chain(sources)
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect();
+        if self.has_other_lists_objects {
+            return Vec::new();
+        }
+        // A library is new where only its host code was compiled again.
+        let files = self.found.old_binaries.iter().chain(&self.found.new_binaries);
+        let (objects, mut linked) =
+            read_binaries(files.filter(|file| folders.iter().any(|folder| file.starts_with(folder))));
+        let mut earlier = Compiles::default();
+        objects.iter().for_each(|object| earlier.add_object(object));
+        linked.retain(|file| {
+            if objects.is_empty() { !self.found.cuda_sources.is_empty() } else { earlier.went_into(file) }
+        });
+        if linked.is_empty() { objects } else { linked }
+    }
+}
+
+fn name_of(package: &Artifact) -> String {
+    packages::name_of_file(&package.path)
+}
+
+fn holds(package: &Artifact, file: &Artifact) -> bool {
+    file.binaries.iter().all(|own| package.binaries.iter().any(|packaged| packaged.modules == own.modules))
+}
+
+/// A package may hold damaged files on purpose, as test data, so one that cannot be read fails no build.
+fn read(package: &Package) -> Option<Artifact> {
+    package.read().inspect_err(|error| tracing::warn!("{error:#}; only its compiles are checked")).ok()
+}
+
+fn with_code<'p>(packages: impl Iterator<Item = &'p Package>) -> Vec<Artifact> {
+    packages.filter_map(read).filter(|artifact| !artifact.binaries.is_empty()).collect()
+}
+
+/// Those with GPU code: the objects, and the libraries and programs.
+fn read_binaries<'p>(paths: impl Iterator<Item = &'p PathBuf>) -> (Vec<Artifact>, Vec<Artifact>) {
+    let with_code =
+        paths.filter_map(|path| Artifact::read(path).ok()).filter(|file| !file.binaries.is_empty());
+    with_code.partition(|file| file.binaries.iter().all(|binary| binary.kind == Kind::Object))
+}
