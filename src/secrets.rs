@@ -97,13 +97,17 @@ impl Blanker {
 
     /// A shell line, or several flags in one word.
     fn line(&self, line: &str, depth: u32) -> String {
-        // To shlex, a comment would hide the rest of its line from the checks.
-        let split = shlex::split(line).filter(|_| !line.contains('#'));
-        let words = split.unwrap_or_else(|| {
-            line.split_whitespace().map(|word| word.trim_matches(['"', '\'']).into()).collect()
-        });
-        let blanked = self.words(&words, depth);
-        if blanked == words { line.into() } else { blanked.join(" ") }
+        // shlex would drop a comment, and with it the checks of what is in it.
+        let split = shlex::split(&line.replace('#', "\\#"));
+        let words = split.clone().unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
+        let bare: Vec<String> = words.iter().map(|word| word.trim_matches(['"', '\'']).into()).collect();
+        let mut blanked = self.words(&bare, depth);
+        let Some(first) = bare.iter().zip(&blanked).position(|(word, blanked)| word != blanked) else {
+            return line.into();
+        };
+        // Where the quotes are not understood, nothing shows where a secret ends.
+        blanked.truncate(if split.is_some() { usize::MAX } else { first + 1 });
+        blanked.join(" ")
     }
 }
 
@@ -229,7 +233,7 @@ mod tests {
         fn no_secret_survives_however_deep_in_shell_lines(
             place in prop::sample::select(PLACES),
             secret in "sesame[A-Za-z0-9_%+.-]{0,12}",
-            before in prop::sample::select(vec!["", "cd a && ", "A=1 ", "# note\n", "MAX_JOBS=4 ", "-x "]),
+            before in prop::sample::select(vec!["", "cd a && ", "A=1 ", "# note\n", "# it's\n", "MAX_JOBS=4 ", "-x "]),
             depth in 0..3,
         ) {
             let mut line = place.replace("SECRET", &secret);

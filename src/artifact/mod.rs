@@ -9,7 +9,7 @@ mod fatbin;
 mod package;
 mod summary;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 pub use binary::{Binary, Kind};
 pub use fatbin::Module;

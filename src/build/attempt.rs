@@ -64,7 +64,8 @@ pub fn attempt(
             caching.ends_at.map(|end| Instant::now() + end.duration_since(started).unwrap_or_default());
     }
     let orders = orders(&build, plan, intent, caching);
-    let mut guard = ResultGuard::open(&mut build, intent, lasting_folder.as_deref())?;
+    let may_be_partial = is_shard || build.ends_at.is_some();
+    let mut guard = ResultGuard::open(&mut build, intent, may_be_partial, lasting_folder.as_deref())?;
     let tools = UnwrappedTools {
         nvcc: intent.toolkit.as_ref().and_then(|toolkit| toolkit.nvcc.as_deref()),
         torch: intent.torch,

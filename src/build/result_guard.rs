@@ -33,12 +33,21 @@ pub struct ResultGuard<'a> {
 }
 
 impl<'a> ResultGuard<'a> {
-    pub fn open(build: &mut Build, intent: &'a Intent, lasting_folder: Option<&Path>) -> Result<Self> {
+    /// `may_be_partial` says that a shard or a deadline may leave objects out, which some builds survive.
+    pub fn open(
+        build: &mut Build,
+        intent: &'a Intent,
+        may_be_partial: bool,
+        lasting_folder: Option<&Path>,
+    ) -> Result<Self> {
         let (words, command, list) = (build.command.clone(), &intent.command, intent.list_tag());
-        let caches = match list.as_ref().filter(|_| !command.is_native()) {
-            Some(list) => InstallerCaches::open(list, command, &mut build.command, lasting_folder.is_some())?,
-            None => InstallerCaches::default(),
-        };
+        let caches =
+            match list.as_deref().or(may_be_partial.then_some("all")).filter(|_| !command.is_native()) {
+                Some(list) => {
+                    InstallerCaches::open(list, command, &mut build.command, lasting_folder.is_some())?
+                }
+                None => InstallerCaches::default(),
+            };
         build.variables.extend(caches.variables());
         let places =
             [&command.folders[..], &command.build_folders, std::slice::from_ref(&command.working_folder)]
@@ -68,6 +77,11 @@ impl<'a> ResultGuard<'a> {
         } else if is_finished {
             verifier.shortfall().inspect(|shortfall| tracing::warn!("{shortfall}; {}", verifier.remedy()));
         }
+        if !is_finished && report.status == "success" {
+            self.caches.discard(|wheel| {
+                wheel.metadata().and_then(|about| about.modified()).is_ok_and(|time| time >= self.started)
+            });
+        }
         self.folders.close(compiles, &found.new_binaries);
         self.caches.close(compiles, self.started);
         stands
@@ -96,7 +110,8 @@ impl<'a> ResultGuard<'a> {
         shortfalls.extend(verifier.shortfall().filter(|_| verdict.artifacts.is_empty()));
         let message = format!("{}; {}", shortfalls.join("; "), self.remedy(&verdict, verifier));
         let unfit = verdict.artifacts.iter().filter(|artifact| artifact.shortfall().is_some());
-        let unfit = unfit.map(|artifact| packages::name_of_file(artifact.path.as_ref())).collect();
+        let unfit: Vec<String> =
+            unfit.map(|artifact| packages::name_of_file(artifact.path.as_ref())).collect();
         report.artifacts = verdict.artifacts;
         if shortfalls.is_empty() {
             return true;
@@ -105,7 +120,7 @@ impl<'a> ResultGuard<'a> {
             tracing::warn!("{message}");
             return true;
         }
-        self.caches.discard(&unfit);
+        self.caches.discard(|wheel| unfit.contains(&packages::name_of_file(wheel)));
         let message = format!("{message} (--no-check accepts such a result)");
         (report.status, report.exit_code) = ("failure", Some(1));
         report.diagnosis = Some(Diagnosis { cause: Cause::WrongTargets, message });

@@ -144,8 +144,15 @@ impl CommandLine {
     }
 
     pub fn is_probe_file(path: &str) -> bool {
-        const MARKS: &[&str] =
-            &["CMakeCUDACompiler", "CMakeScratch", "CMakeTmp", "cmTC_", "meson-private", "conftest"];
+        const MARKS: &[&str] = &[
+            "CMakeCUDACompiler",
+            "CompilerIdCUDA",
+            "CMakeScratch",
+            "CMakeTmp",
+            "cmTC_",
+            "meson-private",
+            "conftest",
+        ];
         MARKS.iter().any(|mark| path.contains(mark))
     }
 

@@ -203,14 +203,14 @@ fn newest(offered: &[Target], gpu: Version, ptx: bool) -> Vec<Target> {
 fn for_later_gpus(offered: &[Target], gpu: Version, may_add: bool) -> Vec<Target> {
     let plain: Vec<Target> =
         offered.iter().copied().filter(|target| target.code.variant == Variant::Plain).collect();
+    let may_serve_a_later_one = |target: &Target| {
+        let is_of_its_family = target.code.capability.0 == gpu.0 && target.code.variant != Variant::Exact;
+        target.code.capability > gpu || is_of_its_family || is_usable(target, gpu)
+    };
     match newest(&plain, gpu, true) {
         ptx if !ptx.is_empty() => ptx,
         _ if may_add => vec![Target::of(Arch::plain(gpu), Form::Ptx)],
-        _ => offered
-            .iter()
-            .copied()
-            .filter(|target| target.code.capability > gpu || is_usable(target, gpu))
-            .collect(),
+        _ => offered.iter().copied().filter(may_serve_a_later_one).collect(),
     }
 }
 

@@ -85,12 +85,13 @@ impl InstallerCaches {
             .collect()
     }
 
-    /// Removes the list's wheels of these packages, so that the next run builds them again.
-    pub fn discard(&self, names: &BTreeSet<String>) {
-        let wheels = self.0.iter().flat_map(|cache| built_wheels(&cache.own));
-        wheels
-            .filter(|wheel| names.contains(&packages::name_of_file(wheel)))
-            .for_each(|wheel| remove(&wheel));
+    /// Removes those of the list's wheels that are unfit, so that the next run builds them again.
+    pub fn discard(&self, is_unfit: impl Fn(&Path) -> bool) {
+        for wheel in self.0.iter().flat_map(|cache| built_wheels(&cache.own)) {
+            if is_unfit(&wheel) {
+                remove(&wheel);
+            }
+        }
     }
 
     /// A script may have named a cache of its own, or ignored the variables. This build's wheels are taken out of those.

@@ -82,7 +82,8 @@ impl Selector<'_> {
 
     /// Under the wrapper, an object that no compile wrote was unpacked, or is from another build in that folder.
     fn is_compiled_here(&self, object: &Artifact) -> bool {
-        self.compiles.outputs.is_empty() || self.compiles.outputs.contains_key(&object.path)
+        let outputs = &self.compiles.outputs;
+        outputs.contains_key(&object.path) || (outputs.is_empty() && !self.compiles.is_empty())
     }
 
     fn built_packages(&self, new: &[Package], compiles: &Compiles) -> Vec<Artifact> {

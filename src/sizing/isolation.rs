@@ -41,7 +41,7 @@ pub fn check(project: &Project, facts: &Facts, findings: &mut Findings) {
     let is_build = build.words.windows(2).any(|pair| pair == ["-m", "build"]);
     let option = if is_build { "--no-isolation" } else { "--no-build-isolation" };
     let remedy = format!("install torch first, and add {option} to the command");
-    if is_certain(build, facts) && (by_folder || !build.has_other_sources) {
+    if is_certain(build, facts) && !build.has_other_commands && (by_folder || !build.has_other_sources) {
         findings
             .conflicts
             .push(format!("setup.py imports torch, which an isolated build does not have; {remedy}"));

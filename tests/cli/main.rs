@@ -2,6 +2,7 @@
 //! confined by `--root` to a temporary folder.
 
 mod background;
+mod check;
 mod config;
 mod env;
 mod free;
@@ -16,6 +17,8 @@ mod newcomers;
 #[cfg(target_os = "linux")]
 mod options;
 mod probe;
+#[cfg(target_os = "linux")]
+mod pythons;
 mod run;
 mod sandbox;
 mod stand_in;

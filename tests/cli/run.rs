@@ -76,3 +76,58 @@ fn an_isolated_build_that_needs_the_installed_torch_is_refused() {
     sandbox.write("pyproject.toml", "[build-system]\nrequires = ['torch']");
     dry_run("pip wheel .").ok();
 }
+
+#[test]
+fn no_report_summary_or_log_holds_a_secret_from_the_command() {
+    let sandbox = Sandbox::with(&[]);
+    let reports = "--report r.json --report r.html --report r.md --explain";
+    let line = format!("run --cuda 12.8 --arch 9.0 --for llama-cpp-python {reports}");
+    for ending in ["--", "--dry-run --"] {
+        let mut command = sandbox.command(&format!("{line} {ending} CMAKE_ARGS=-DINDEX=sesame-1"));
+        command.args([
+            BUILDPREP,
+            "--help",
+            "-i",
+            "https://ci:sesame-2@index.invalid",
+            "A=sesame-3",
+            "x/sesame-4",
+        ]);
+        command.env("INDEX_TOKEN", "sesame-4").env("GITHUB_STEP_SUMMARY", sandbox.path("summary"));
+        let Ran { out, err, .. } = ran(&mut command).exits(0, "CMAKE_ARGS=-DINDEX=***");
+        for text in ["r.json", "r.html", "r.md", "summary"]
+            .map(|name| sandbox.read(name))
+            .iter()
+            .chain([&(out + &err)])
+        {
+            assert!(!text.is_empty() && !text.contains("sesame"), "{text}");
+        }
+    }
+    assert!(sandbox.read("r.json").contains("https://***@index.invalid"));
+    assert!(!sandbox.run("run --cuda 12.8 -- 'pip install -i https://sesame@x'").err.contains("sesame"));
+}
+
+#[test]
+fn a_report_or_a_profile_replaces_only_its_own_kind_of_file() {
+    let sandbox = Sandbox::with(&["README.md", "index.html", "trace.json"]);
+    for _ in 0..2 {
+        run(&sandbox, "--report r.md --report r.html --report r.json", "--version").ok();
+    }
+    for file in ["README.md", "index.html", "trace.json"] {
+        run(&sandbox, &format!("--report {file}"), "--version").exits(2, "other than a buildprep report");
+        run(&sandbox, &format!("--profile {file}"), "--version").exits(2, "other than a buildprep profile");
+        assert_eq!(sandbox.read(file), file);
+    }
+}
+
+#[test]
+fn an_option_that_cannot_take_effect_is_refused_at_the_start() {
+    let sandbox = Sandbox::with(&[]);
+    let dry_run = |rest: &str| sandbox.run(&format!("run --dry-run --cuda 12.8 {rest}"));
+    dry_run("--cache c --shard 1/4 -- docker build .").exits(3, "--cache and --shard cannot take effect");
+    dry_run("--arch 9.0 --arch-policy force -- docker build .").exits(3, "force cannot take effect");
+    dry_run("--arch-policy force -- make").exits(2, "needs a list of GPUs");
+    dry_run("--cache s3://bucket -- make").exits(2, "not a URL");
+    assert!(
+        !dry_run("--arch 9.0 -- docker build .").exits(0, "no target is trimmed").out.contains("keeps only")
+    );
+}

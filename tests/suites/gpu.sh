@@ -25,3 +25,23 @@ print("kernel", "agrees")' "$repository/tests/gpu/saxpy.cu"
   has "$(cat report.json)" '"file": "saxpy"'
   has "$(cat build.ninja)" "code=sm_$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader | head -n 1 | tr -d .)"
 }
+
+test_check_agrees_with_what_the_driver_loads() {
+  own=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader | head -n 1 | tr -d .)
+  known=$(nvcc --list-gpu-code | tr -dc '0-9\n' | sort -n)
+  oldest=$(head -n 1 <<<"$known") newest=$(tail -n 1 <<<"$known") verdicts=
+  codes=("sm_$own" "sm_$oldest" "sm_$newest" "compute_$own" "compute_$oldest" "compute_$newest")
+  ((own < 90)) || codes+=("sm_${own}a" "compute_${own}a")
+  for code in "${codes[@]}"; do
+    nvcc -gencode "arch=compute_${code#*_},code=$code" "$repository/tests/gpu/launch.cu" -o "$code" &
+  done
+  wait
+  for code in "${codes[@]}"; do
+    loads=0 checks=0
+    "./$code" || loads=$?
+    buildprep check "$code" --arch native || checks=$?
+    is "$code $checks" "$code $loads"
+    verdicts+=$loads
+  done
+  [[ $verdicts == *0* && $verdicts == *1* ]] || fail "every build fared alike: $verdicts"
+}

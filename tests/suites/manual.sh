@@ -20,6 +20,7 @@ try() {
       CI_JOB_STARTED_AT=$(date -u +%FT%TZ) buildprep "${words[@]:0:at}" -- true
       ;;
     *' --matrix '*) exits 3 "needs the build's Python with torch" env CUDA_VERSION=12.8 PATH= "$(command -v buildprep)" "$@" ;;
+    ' check '*) buildprep check "$repository/tests/fixtures/fuzz/artifact/k.whl" "${@:3}" ;;
     ' govern serve '*) buildprep "$@" --help ;;
     ' probe '* | ' env '* | *' status '* | ' metrics '* | *' --list '*) buildprep "$@" ;;
     *)
@@ -95,6 +96,11 @@ test_the_shown_progress_and_closing_lines_are_what_it_prints() {
   as_in_the_manual docs/watching.md '[0-9] waiting;.*left|One long file' "$output"
   as_in_the_manual docs/cache.md ': time ' "$output"
   as_in_the_manual README.md '[0-9] waiting;|: time ' "$output"
+}
+
+test_the_shown_check_is_what_it_prints() {
+  install -D "$repository/tests/fixtures/fuzz/artifact/k.whl" dist/kernels.whl
+  as_in_the_manual docs/checking.md '^dist|^  ' "$(buildprep check dist/kernels.whl --arch A100,H100)"
 }
 
 test_probe_fits_its_schema() {

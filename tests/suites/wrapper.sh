@@ -26,9 +26,9 @@ set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "75-real;80-real;90-real" 
   export CUDAFLAGS=-L$CUDA_HOME/lib
   CMAKE_CUDA_COMPILER_LAUNCHER=ccache run --arch 9.0 -- sh -c 'cmake -GNinja -B out && cmake --build out'
   is "$(targets_of out/CMakeFiles/p.dir/a.cu.o) $(targets_of out/libp.so) $(reported .built_archs)" 'sm_90 sm_90 ["9.0"]'
-  touch a.cu
-  exits 0 'configured for another list' run --arch 8.0 -- cmake --build out -t CMakeFiles/p.dir/a.cu.o
-  cmake --build out --clean-first -t CMakeFiles/p.dir/a.cu.o
+  run --arch 8.0 -- cmake --build out
+  is "$(targets_of out/libp.so)" sm_80
+  cmake --build out -t CMakeFiles/p.dir/a.cu.o
   is "$(targets_of out/CMakeFiles/p.dir/a.cu.o)" 'sm_75 sm_80 sm_90'
 }
 
@@ -51,13 +51,19 @@ test_a_ninja_file_that_names_its_own_nvcc_is_trimmed_and_follows_a_new_list() {
 
 test_each_policy_and_a_file_for_hopper_alone() {
   kernels a
-  run --arch 8.0 -- nvcc -gencode arch=compute_90a,code=sm_90a -c a.cu 2>log
+  exits 1 'a.o cannot run on 8.0' run --arch 8.0 -- nvcc -gencode arch=compute_90a,code=sm_90a -c a.cu
   is "$(targets_of a.o)" sm_90a
-  has "$(cat log)" 'will not run on 8.0'
   run --arch 8.6,12.0 --arch-policy force -- nvcc $three -c a.cu
   is "$(targets_of a.o)" 'sm_120 sm_80'
   exits 0 'compiled for 7.5 9.0, which nobody asked for' run --arch 8.0 --arch-policy keep -- nvcc $three -c a.cu
   is "$(targets_of a.o)" 'sm_75 sm_80 sm_90'
+}
+
+test_no_valid_command_becomes_invalid_and_no_wanted_gpu_loses_its_code() {
+  for toolkit in 12.8 13.0; do
+    edits=$(python3 "$support/trim_cases.py" "$cache/cuda-$toolkit" "$([[ -n ${LONG:-} ]] && echo 200 || echo 12)" 40)
+    holds "$edits > 100"
+  done
 }
 
 test_an_inherited_list_is_only_advised_and_leaves_the_wrapper_out() {

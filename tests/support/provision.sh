@@ -64,6 +64,9 @@ need_cuda_13() {
   need_conda cuda-13.0 cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cccl
 }
 
+# The newer one reads what both toolkits write.
+need_cuobjdump() { need_conda cuobjdump cuda-version=13.0 cuda-cuobjdump; }
+
 # The macOS wheels hold the same Python and CMake files as the Linux ones, at a tenth of the size.
 unpack_torch_parsers() {
   local dir=$cache/torch-$1

@@ -1,5 +1,8 @@
 //! Each case named after a project and a number is a public bug report against that project.
 
+mod commands;
+mod recipes;
+
 use super::*;
 use crate::{
     cuda::{arch, host_compiler::Gcc, toolkit::Toolkit},
@@ -46,6 +49,12 @@ impl Case {
         self
     }
 
+    fn command(mut self, line: &str) -> Self {
+        let words: Vec<_> = shlex::split(line).unwrap().into_iter().map(Into::into).collect();
+        self.facts.build = BuildCommand::read(&words, ".".as_ref());
+        self
+    }
+
     fn sizing(&self) -> Sizing {
         size(std::slice::from_ref(&self.project), &self.facts, &self.choices).unwrap()
     }
@@ -78,6 +87,7 @@ impl Case {
 }
 
 const LIST: &str = "TORCH_CUDA_ARCH_LIST";
+const INSTALL: &str = "pip install --no-build-isolation .";
 
 #[test]
 fn flash_attention_2493_2079_317_389_1811_all_peaks_fit_with_a_reserve() {
@@ -185,7 +195,7 @@ fn each_project_gets_its_own_grammar() {
     for (project, name, expected) in [
         ("flash-attn", "FLASH_ATTN_CUDA_ARCHS", "80;90;120"),
         ("flashinfer", "FLASHINFER_CUDA_ARCH_LIST", "8.6 9.0a 12.0f"),
-        ("transformer-engine", "NVTE_CUDA_ARCHS", "86;90;120"),
+        ("transformer-engine", "NVTE_CUDA_ARCHS", "86;90;120;120a"),
         ("cmake", "CUDAARCHS", "86-real;90-real;120"),
         ("flash-attn", LIST, "unset"),
     ] {
@@ -205,20 +215,20 @@ fn no_gpu_is_dropped_silently() {
         .tools("13.0", "2.9")
         .gpus(&["7.0", "8.0"])
         .warns("nothing built would run on the 7.0 GPU");
-    case("flash-attn", 2, 64).gpus(&["7.5"]).conflicts("none of those runs on 7.5");
+    case("flash-attn", 2, 64).gpus(&["7.5"]).command(INSTALL).conflicts("none of those runs on 7.5");
     case("torch", 2, 64).gpus(&["9.0"]).arch("8.0").warns("add 9.0");
 }
 
 #[test]
 fn mismatched_tools_are_conflicts_with_a_fix() {
-    let mut case = case("torch", 2, 64).tools("13.0", "2.8").gpus(&["9.0"]);
+    let mut case = case("torch", 2, 64).tools("13.0", "2.8").gpus(&["9.0"]).command(INSTALL);
     case.facts.torch_cuda = Some(Version(12, 8));
     case.facts.gcc = Some(Gcc { path: "/usr/bin/gcc".into(), major: 16 });
     case.facts.driver = Some(Version(570, 26));
     ["point CUDA_HOME at a CUDA 12", "install gcc-15", "needs driver 580"]
         .iter()
         .for_each(|fix| case.conflicts(fix));
-    case.arch("9.0").warns("needs driver 580");
+    case.arch("8.0").warns("needs driver 580");
 }
 
 #[test]
@@ -257,8 +267,6 @@ fn an_automatic_list_starts_where_torch_does_and_never_shrinks() {
 #[test]
 fn each_project_gets_the_list_and_the_switches_that_it_reads() {
     for (project, name, expected) in [
-        ("sageattention", LIST, "8.6;9.0"),
-        ("sageattention", "EXT_PARALLEL", "1"),
         ("deepspeed", LIST, "8.6;9.0+PTX"),
         ("deepspeed", "DS_BUILD_OPS", "1"),
         ("natten", "NATTEN_CUDA_ARCH", "8.6;9.0"),
@@ -309,9 +317,7 @@ fn cuda_is_switched_on_only_where_it_can_be_built_and_never_over_the_user() {
 #[test]
 fn a_source_build_is_forced_only_where_a_prebuilt_wheel_will_not_do() {
     let forced = |command: &str, list: Option<&str>| {
-        let mut case = case("mamba-ssm", 2, 64).tools("13.0", "2.9");
-        case.facts.build =
-            BuildCommand::read(&command.split(' ').map(Into::into).collect::<Vec<_>>(), ".".as_ref());
+        let mut case = case("mamba-ssm", 2, 64).tools("13.0", "2.9").command(command);
         case.choices.arch = list.map(|list| list.parse().unwrap());
         case.get("MAMBA_FORCE_BUILD") == "TRUE"
     };
@@ -384,7 +390,7 @@ proptest! {
         gpus in prop::sample::subsequence(vec!["6.1", "7.5", "8.0", "8.6", "8.7", "8.9", "9.0", "10.0", "10.3", "12.0", "12.1"], 1..4),
         gib in 4..64u64,
     ) {
-        let case = case(project, 8, gib).tools(cuda, torch).gpus(&gpus);
+        let case = case(project, 8, gib).tools(cuda, torch).gpus(&gpus).command(INSTALL);
         let sizing = case.sizing();
         let name = &case.project.arch_variable.as_ref().unwrap().0;
         let written = sizing.variables.iter().find(|variable| variable.name == *name).map_or(Vec::new(), |variable| arch::tests::list(&variable.value));
