@@ -56,8 +56,13 @@ impl Verifier {
     fn extra_in(&mut self, source: &str, archs: &[Arch]) -> Option<String> {
         let is_asked_for = |arch: &Arch| {
             let is_later = |wanted: &Arch| wanted.ptx && arch.capability > wanted.capability;
+            let is_member =
+                |wanted: &Arch| wanted.variant == Variant::Family && wanted.runs_on(arch.capability);
             self.announced.iter().any(|other| other.capability == arch.capability)
-                || self.wanted.iter().any(|wanted| arch.serves(wanted.capability) || is_later(wanted))
+                || self
+                    .wanted
+                    .iter()
+                    .any(|wanted| arch.serves(wanted.capability) || is_later(wanted) || is_member(wanted))
         };
         let extra = normalise(archs.iter().filter(|arch| !is_asked_for(arch)).copied());
         // Trimming leaves each file at least one target, even an unwanted one, or the file would not compile.
@@ -73,7 +78,7 @@ impl Verifier {
         let found = format!("{name} is compiled for {}, which nobody asked for", join(&extra, " "));
         if self.is_enforced {
             return Some(format!(
-                "{found}: this call of nvcc is beyond buildprep's reach, or NVCC_APPEND_FLAGS adds them"
+                "{found}: this call of nvcc is beyond buildprep's reach or cannot be trimmed safely, or NVCC_APPEND_FLAGS adds them"
             ));
         }
         let share = extra.len() * 100 / normalise(archs.iter().copied()).len();

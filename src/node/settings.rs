@@ -130,7 +130,7 @@ pub struct EnvSettings {
     /// Add the variables that name a wheel: MATRIX_CUDA_VERSION, CXX11_ABI and the like
     #[arg(long, switch())]
     pub matrix: Option<bool>,
-    /// Only warn of conflicts between the list, nvcc, torch, gcc and the driver
+    /// Only warn of conflicts between the tools, and of a result that a GPU of the list cannot run
     #[arg(long, switch())]
     pub no_check: Option<bool>,
     /// Show the arithmetic behind each value

@@ -150,7 +150,8 @@ impl Trim {
 fn may_be_edited(line: &CommandLine, whole: &CommandLine) -> bool {
     let has_any = |names: &[&str]| whole.0.iter().any(|argument| names.contains(&&*argument.name));
     let is_in_variables = |role| whole.all(role).count() > line.all(role).count();
-    let is_lto_by_arch = has_any(LTO_OPTIONS) && (whole.has(Role::Arch) || !whole.has(Role::Gencode));
+    let is_lto_by_arch = whole.value(Role::Arch).is_some_and(|arch| arch.starts_with("lto_"))
+        || (has_any(LTO_OPTIONS) && (whole.has(Role::Arch) || !whole.has(Role::Gencode)));
     let has_compiled_input =
         whole.inputs().any(|input| COMPILED_INPUTS.iter().any(|end| input.ends_with(end)));
     !(has_any(FOR_ITS_OWN_TARGET)

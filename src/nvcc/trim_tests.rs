@@ -67,8 +67,14 @@ fn no_suffix_or_policy_costs_a_gpu_its_only_code() {
 
 #[test]
 fn a_command_that_depends_on_its_own_targets_is_left_alone() {
-    for flags in ["-cubin -arch=sm_90a", "-ptx -arch=sm_90a", "-dc -dlto -arch=sm_80", "-run", "-dlink b.ptx"]
-    {
+    for flags in [
+        "-cubin -arch=sm_90a",
+        "-ptx -arch=sm_90a",
+        "-dc -dlto -arch=sm_80",
+        "-c -arch=lto_80",
+        "-run",
+        "-dlink b.ptx",
+    ] {
         assert_eq!(trimmed(flags, "9.0", Force), "untouched", "{flags}");
     }
 }

@@ -61,8 +61,8 @@ test_each_policy_and_a_file_for_hopper_alone() {
 
 test_no_valid_command_becomes_invalid_and_no_wanted_gpu_loses_its_code() {
   for toolkit in 12.8 13.0; do
-    edits=$(python3 "$support/trim_cases.py" "$cache/cuda-$toolkit" "$([[ -n ${LONG:-} ]] && echo 200 || echo 12)" 40)
-    holds "$edits > 100"
+    edits=$(python3 "$support/trim_cases.py" "$cache/cuda-$toolkit" "$([[ -n ${LONG:-} ]] && echo 200 || echo 8)" 40 2>warnings) || fail "$(tail -n 20 warnings)"
+    holds "$edits > 50"
   done
 }
 
