@@ -3,7 +3,7 @@
 use super::{
     catalogue::{Catalogue, Named, fold},
     settings::FreeSettings,
-    system::System,
+    system::{System, is_within, real_path},
     targets,
 };
 use crate::{failure::refuse, flags::words, host, permissions::Permissions};
@@ -58,10 +58,14 @@ impl Scope {
     }
 
     /// Returns the paths that one `--keep` item covers. Under `--root` the item may include the root's
-    /// prefix, because users copy paths from a plan, which shows them in full.
+    /// prefix in any spelling, because users copy paths from a plan, which shows them in full.
     fn kept_by(&self, path: &str) -> Result<Vec<PathBuf>> {
-        let inside = Path::new(path).strip_prefix(&self.system.root).ok().filter(|_| self.system.is_foreign);
-        let spellings = inside.into_iter().chain([Path::new(path)]);
+        let (path, root) = (Path::new(path), &self.system.root);
+        let is_root = |start: &&Path| {
+            real_path(start).is_some_and(|real| is_within(&real, root) && is_within(root, &real))
+        };
+        let starts = path.ancestors().filter(|_| self.system.is_foreign).filter(is_root);
+        let spellings = starts.filter_map(|start| path.strip_prefix(start).ok()).chain([path]);
         Ok(spellings.map(|path| self.system.expand(path)).collect::<Result<Vec<_>>>()?.concat())
     }
 

@@ -112,7 +112,8 @@ impl System {
             .join(path.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>())
     }
 
-    /// A path as the user or the catalogue wrote it, made absolute without following any link.
+    /// A path as the user or the catalogue wrote it, made absolute and given its usual spelling without
+    /// following any link.
     pub fn locate(&self, path: &Path) -> Result<PathBuf> {
         if path.as_os_str().is_empty() {
             usage!("a path is empty; is a variable unset?");
@@ -124,6 +125,8 @@ impl System {
             }
             (Err(_), _) => path.to_owned(),
         };
+        #[cfg(windows)]
+        let path = host::without_device_prefix(&path);
         let rooted = path.has_root() && !matches!(path.components().next(), Some(Component::Prefix(_)));
         let path = if rooted || self.is_foreign { path } else { std::path::absolute(&path)? };
         let mut plain = PathBuf::new();
@@ -134,7 +137,7 @@ impl System {
                 plain.push(part);
             }
         }
-        Ok(if self.is_foreign || rooted { self.under_root(&plain) } else { plain })
+        Ok(usual_spelling(&if self.is_foreign || rooted { self.under_root(&plain) } else { plain }))
     }
 
     /// As `locate`, with a pattern in the last part standing for what it matches.
@@ -146,7 +149,9 @@ impl System {
             return Ok(vec![path]);
         };
         let matching = |child: &PathBuf| {
-            child.file_name().is_some_and(|name| text::matches(pattern, &name.to_string_lossy()))
+            child
+                .file_name()
+                .is_some_and(|name| text::matches(&fold_case(pattern), &fold_case(&name.to_string_lossy())))
         };
         Ok(children(folder)?.into_iter().filter(matching).collect())
     }
@@ -189,18 +194,31 @@ impl System {
     }
 }
 
+#[cfg(windows)]
+pub use host::usual_spelling;
+
+/// Apart from links, a path on Linux has one spelling.
+#[cfg(not(windows))]
+pub fn usual_spelling(path: &Path) -> PathBuf {
+    path.to_owned()
+}
+
+fn fold_case(name: &str) -> String {
+    if cfg!(windows) { name.to_lowercase() } else { name.to_owned() }
+}
+
 /// Whether `path` is `folder` or inside it. Windows ignores case.
 pub fn is_within(path: &Path, folder: &Path) -> bool {
-    let fold = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+    let fold = |path: &Path| PathBuf::from(fold_case(&path.to_string_lossy()));
     if cfg!(windows) { fold(path).starts_with(fold(folder)) } else { path.starts_with(folder) }
 }
 
 /// Returns the path with every link resolved. On Windows, short names are expanded and the `C:\` spelling is used.
 pub fn real_path(path: &Path) -> Option<PathBuf> {
     let real = path.canonicalize().ok()?;
-    let plain =
-        real.to_str().and_then(|text| text.strip_prefix(r"\\?\")).filter(|rest| rest.get(1..2) == Some(":"));
-    Some(plain.map(PathBuf::from).unwrap_or(real))
+    #[cfg(windows)]
+    let real = host::without_device_prefix(&real);
+    Some(real)
 }
 
 pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -3,7 +3,7 @@
 use super::{
     catalogue::Group,
     links::{self, Link},
-    system::{System, children, is_within, real_path},
+    system::{System, children, is_within, real_path, usual_spelling},
 };
 use crate::{
     failure::refuse,
@@ -30,8 +30,17 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(system: &'a System, mut kept: Vec<PathBuf>) -> Result<Self> {
-        // A kept link is useless without what it points to.
-        kept.extend(kept.iter().filter_map(|path| real_path(path)).collect::<Vec<_>>());
+        for path in kept.clone() {
+            // The entry may have been named through a link, and may itself be one.
+            kept.extend(
+                path.parent()
+                    .and_then(real_path)
+                    .zip(path.file_name())
+                    .map(|(folder, name)| folder.join(name)),
+            );
+            // A kept link is useless without what it points to.
+            kept.extend(real_path(&path));
+        }
         Ok(Self {
             system,
             kept,
@@ -142,7 +151,7 @@ impl<'a> Survey<'a> {
                 )
             }
             found => {
-                // Windows has several spellings for one folder.
+                // On Windows, the top of a drive may stand for a folder of another.
                 if let (Found::Folder, Some(real)) = (&found, real_path(path)) {
                     self.system.guard(&real)?;
                 }
@@ -160,7 +169,7 @@ impl<'a> Survey<'a> {
                 .into_iter()
                 .map(|program| (program, "buildprep itself is there".to_owned()));
             let held = host::processes::held_files(|path| {
-                !self.system.is_foreign || path.starts_with(&self.system.root)
+                !self.system.is_foreign || is_within(&usual_spelling(path), &self.system.root)
             });
             let swap = host::swap_areas()
                 .into_iter()
@@ -171,6 +180,7 @@ impl<'a> Survey<'a> {
                 .map(|folder| (folder, "it is on PATH".to_owned()))
                 .chain(held.into_iter().map(|held| (held.path, format!("{} is using it", held.holder))))
                 .chain(own.chain(swap))
+                .map(|(path, user)| (usual_spelling(&path), user))
                 .collect()
         });
         used.iter().filter(|(used, _)| is_within(used, path)).cloned().collect()

@@ -248,3 +248,19 @@ fn a_file_that_keeps_another_name_frees_nothing() {
     assert!(freed("/data").unwrap() < 1 << 18);
     assert!(freed("/kept").unwrap() >= 1 << 20);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_keep_holds_when_it_is_spelled_through_a_link() {
+    let sandbox = Sandbox::with(&["data/file", "data/other", "elsewhere/file"]);
+    let links = Sandbox::with(&[]);
+    std::os::unix::fs::symlink(sandbox.root(), links.path("root")).unwrap();
+    std::os::unix::fs::symlink("data", sandbox.path("alias")).unwrap();
+    std::os::unix::fs::symlink("../elsewhere", sandbox.path("data/link")).unwrap();
+    ran(sandbox
+        .command("free --path /data --keep /alias/link")
+        .arg("--keep")
+        .arg(links.path("root/data/file")))
+    .ok();
+    assert_eq!(["data/file", "data/link", "data/other"].map(|name| sandbox.has(name)), [true, true, false]);
+}

@@ -1,4 +1,4 @@
-//! `run`, where Windows differs.
+//! `run` and `free`, where Windows differs.
 
 use crate::{
     sandbox::{BUILDPREP, Sandbox, ran},
@@ -62,4 +62,52 @@ fn llvm_and_haskell_are_found_in_each_of_their_places() {
     let sandbox = Sandbox::with(&doomed.iter().chain([&msvc]).map(String::as_str).collect::<Vec<_>>());
     sandbox.run("free --remove llvm,haskell --disposable").ok();
     assert!(sandbox.has(&msvc) && !doomed.iter().any(|file| sandbox.has(file)));
+}
+
+/// The 8.3 spelling of a path, or the path itself on a volume that makes no short names.
+fn short_name(sandbox: &Sandbox, name: &str) -> String {
+    sandbox.write("short.cmd", "@echo %~s1\r\n");
+    let mut command = sandbox.program("cmd");
+    ran(command.args(["/c", "short.cmd"]).arg(sandbox.path(name))).ok().out.trim().to_owned()
+}
+
+#[test]
+fn a_keep_holds_however_it_and_the_path_are_spelled() {
+    let (folder, kept, other) = ("Long Folder", r"Long Folder\Precious File.lib", r"Long Folder\other");
+    let sandbox = Sandbox::with(&[kept]);
+    let spellings = |name: &str| {
+        let long = sandbox.path(name).display().to_string();
+        [
+            short_name(&sandbox, name),
+            long.to_uppercase(),
+            long.replace('\\', "/"),
+            format!(r"\\?\{long}"),
+            long,
+        ]
+    };
+    let pattern = sandbox.path(r"Long Folder\*.LIB").display().to_string();
+    let (paths, keeps) = (spellings(folder), spellings(kept));
+    let pairs = paths
+        .iter()
+        .map(|path| (path, &keeps[4]))
+        .chain(keeps.iter().chain([&pattern]).map(|keep| (&paths[4], keep)));
+    let mut lost = Vec::new();
+    for (path, keep) in pairs {
+        // Without --root the run is dry, so that nothing outside the sandbox can change.
+        let mut dry = sandbox.program(BUILDPREP);
+        let plan =
+            ran(dry.args(["free", "--dry-run", "--path", path, "--keep", keep, "--config", "config.toml"]));
+        if plan.code != Some(0) || plan.out.contains("would remove") {
+            lost.push(format!("--path {path} --keep {keep}: {}{}", plan.out, plan.err));
+        }
+    }
+    for keep in keeps.iter().chain([&pattern]) {
+        sandbox.write(kept, "");
+        sandbox.write(other, "");
+        ran(sandbox.command("free --path '/Long Folder'").args(["--keep", keep])).ok();
+        if !sandbox.has(kept) || sandbox.has(other) {
+            lost.push(format!("--root with --keep {keep}"));
+        }
+    }
+    assert!(lost.is_empty(), "{lost:#?}");
 }

@@ -8,6 +8,7 @@ pub mod paging;
 pub mod processes;
 mod registry;
 mod security;
+mod spelling;
 pub mod sys;
 pub mod users;
 
@@ -15,6 +16,7 @@ pub use drives::{disk_of, disks, local_mount_points, mount_points, space, state_
 pub use memory::{cpu, memory};
 pub use paging::swap_areas;
 pub use security::{is_private_folder, is_root, make_private_folder, only_admin_can_write};
+pub use spelling::{usual_spelling, without_device_prefix};
 
 use std::{
     ffi::OsStr,
