@@ -6,7 +6,7 @@ branding:
 
 inputs:
   swap:
-    description: The total of swap (on Windows, pagefiles) wanted, such as 32G.
+    description: The total of swap (on Windows, pagefiles) wanted, such as 8G. It stops short where the build needs the disk.
   swap-path:
     description: The swap file, or a folder or drive for it.
   replace-swap:

@@ -14,8 +14,14 @@ pub struct Permissions {
     pub skip_flushes: bool,
     /// Prune Docker's objects however new they are, since no other job can own them.
     pub prune_fresh_objects: bool,
+    /// Prune stopped containers and untagged images whoever made them, since no person works here.
+    pub prune_anybodys_objects: bool,
     /// Keep swap, pool images and Docker's data under folders that other users can change.
     pub trust_shared_folders: bool,
+    /// Choose a disk for a pool or Docker's data although its content may not outlast a restart.
+    pub use_temporary_disks: bool,
+    /// Leave the machine with less swap than it has, although other jobs may be relying on it.
+    pub shrink_swap: bool,
     /// Delete a replaced swap file even though /etc/fstab names it for the next boot.
     pub delete_boot_swap: bool,
     /// Start the node's governor, which pauses every user's compilers.
@@ -42,7 +48,10 @@ impl Permissions {
             remove_manual_packages: has_stock_software,
             skip_flushes: ends_with_job,
             prune_fresh_objects: ends_with_job,
+            prune_anybodys_objects: ends_with_job,
             trust_shared_folders: ends_with_job,
+            use_temporary_disks: ends_with_job,
+            shrink_swap: ends_with_job,
             delete_boot_swap: ends_with_job,
             // From inside a job's container, the governor could not see the builds that Docker runs beside it.
             start_governor: has_stock_software && !is_foreign,
@@ -50,5 +59,11 @@ impl Permissions {
             add_swap: ends_with_job,
             rename_git_link: ends_with_job,
         }
+    }
+
+    /// For a size that states how much swap the machine is to have, rather than what one build needs. That is
+    /// the administrator's word, unless it comes from a CI job.
+    pub fn let_administrator_shrink_swap(&mut self) {
+        self.shrink_swap |= ["CI", "RUNNER_ENVIRONMENT"].iter().all(|name| host::caller::var(name).is_none());
     }
 }

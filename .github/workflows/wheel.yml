@@ -36,9 +36,9 @@ on:
         type: string
         default: 2G
       swap:
-        description: The total of swap for each runner.
+        description: The swap that each runner should have, such as 8G. By default none is added beforehand.
         type: string
-        default: 16G
+        default: ""
       runs-on:
         description: The runners' label.
         type: string

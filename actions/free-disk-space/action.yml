@@ -21,8 +21,8 @@ inputs:
     description: Empty the tool cache.
     default: "false"
   swap-storage:
-    description: Turn off all swap, and delete its files.
-    default: "true"
+    description: Turn off all swap, and delete its files. Unlike in the original, this is off by default.
+    default: "false"
   disposable:
     description: This self-hosted runner ends with the job, as a GitHub-hosted one does.
     default: "false"

@@ -16,7 +16,6 @@ if [[ $(buildprep probe --json) == *'"kind": "container"'* ]]; then
     exit 0
   fi
 elif is_on swap-storage; then
-  annotate warning "swap-storage removes all swap, and a build that runs short of memory then kills the runner"
   arguments+=(--swap=0 --replace)
 fi
 

@@ -9,7 +9,7 @@ inputs:
     description: MiB to leave free on each other disk.
     default: "100"
   swap-size-mb:
-    description: MiB of swap, in place of the runner's own.
+    description: MiB of swap, in place of the runner's own. A runner that outlives the job keeps its own, and gets what is missing.
     default: "4096"
   overprovision-lvm:
     description: Make the images sparse, so that the disks still look free.
@@ -23,8 +23,7 @@ inputs:
     description: The image on the root disk.
     default: "/pv.img"
   tmp-pv-loop-path:
-    description: The image on the second disk.
-    default: "/mnt/tmp-pv.img"
+    description: The image on the second disk. By default, /mnt/tmp-pv.img on a runner that ends with the job.
   remove-dotnet:
     description: Remove .NET.
     default: "false"

@@ -3,7 +3,7 @@ description: Takes the input of pierotofy/set-swap-space.
 
 inputs:
   swap-size-gb:
-    description: GiB of swap, in place of the runner's own.
+    description: GiB of swap, in place of the runner's own. A runner that outlives the job keeps its own, and gets what is missing.
     default: "10"
   disposable:
     description: This self-hosted runner ends with the job, as a GitHub-hosted one does.

@@ -1,4 +1,4 @@
-# A wheel built inside a large image, on a hosted runner whose disks all go to Docker.
+# A wheel built inside a large image, on a hosted runner. If the runner has a second disk, both go to Docker.
 # The action governs the compilers inside the container from outside, so the build script needs no change.
 name: Wheel in a container
 on: push
@@ -10,7 +10,7 @@ jobs:
     steps:
       - uses: OWNER/buildprep@v0.1.0
         with:
-          swap: 10G
+          swap: 4G
           pool: /var/lib/docker
           reserve: 5G
       - uses: actions/checkout@v4

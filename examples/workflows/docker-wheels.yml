@@ -1,5 +1,6 @@
-# Wheels from a Dockerfile, on a hosted runner: room, 32 GiB of swap and an empty Docker.
+# Wheels from a Dockerfile, on a hosted runner: room and an empty Docker.
 # The action governs the compilers inside the build from outside, so the Dockerfile needs no change.
+# The governor adds swap if a compile needs it.
 name: Wheels from a Dockerfile
 on: push
 jobs:
@@ -8,7 +9,6 @@ jobs:
     steps:
       - uses: OWNER/buildprep@v0.1.0
         with:
-          swap: 32G
           remove: default tool-cache llvm browsers databases php mono
           docker-to: auto
           docker-all: true

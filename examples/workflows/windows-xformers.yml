@@ -7,7 +7,7 @@ jobs:
     steps:
       - uses: OWNER/buildprep@v0.1.0
         with:
-          swap: 16G
+          swap: 8G
           remove: none
           variables: false
       - uses: actions/checkout@v4

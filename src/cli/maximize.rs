@@ -19,7 +19,7 @@ use std::process::ExitCode;
 #[derive(Args)]
 // Each subject spells its flags as its own command does. Side by side, some need the subject's name.
 #[command(
-    mut_arg("size", |arg| arg.long("swap").display_order(0).help("Bring the total of swap to SIZE")),
+    mut_arg("size", |arg| arg.long("swap").display_order(0).help("Have SIZE of swap in all, as far as the disk can spare it beside the build")),
     mut_arg("swap_path", |arg| arg.long("swap-path")),
     mut_arg("pool_path", |arg| arg.long("pool").display_order(0).help("Join the disks' spare space at PATH")),
     mut_arg("all", |arg| arg.long("docker-all").alias("all").short(None)),
@@ -43,10 +43,15 @@ pub struct MaximizeArgs {
 
 pub fn main(mut args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
     args.settings.govern.start = args.govern;
+    let names_swap_size = args.settings.swap.size.is_some();
     let names_swap_path = args.settings.swap.path.is_some();
     let mut invocation = Invocation::new("maximize", args.settings, args.mode, global)?;
     invocation.warn_of_unused_maximize_options(args.no_env)?;
     let node = &mut invocation.node;
+    // The config's size describes the machine, and `--swap` only what one build needs.
+    if !names_swap_size {
+        node.permissions.let_administrator_shrink_swap();
+    }
     if names_swap_path && node.settings.swap.size.is_none() {
         usage!("{SAY_HOW_MUCH_SWAP}");
     }

@@ -19,7 +19,8 @@ pub struct SwapArgs {
 
 pub fn main(args: SwapArgs, global: &Global) -> Result<ExitCode> {
     let flags = Settings { swap: args.swap, ..Settings::default() };
-    let invocation = Invocation::new("swap", flags, args.mode, global)?;
+    let mut invocation = Invocation::new("swap", flags, args.mode, global)?;
+    invocation.node.permissions.let_administrator_shrink_swap();
     invocation.warn_of_unused_swap_options();
     invocation.run(Node::add_swap)
 }

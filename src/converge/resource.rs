@@ -15,11 +15,13 @@ pub struct Plan<S> {
     pub notes: Vec<String>,
     /// Each part that could not be planned, with the number of steps that come before it.
     pub obstacles: Vec<(usize, anyhow::Error)>,
+    /// Set if the steps settle for less than was asked: the disk, and the bytes that it lacks for the whole.
+    pub shortfall: Option<(PathBuf, u64)>,
 }
 
 impl<S> Default for Plan<S> {
     fn default() -> Self {
-        Self { steps: Vec::new(), notes: Vec::new(), obstacles: Vec::new() }
+        Self { steps: Vec::new(), notes: Vec::new(), obstacles: Vec::new(), shortfall: None }
     }
 }
 

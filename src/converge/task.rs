@@ -3,7 +3,7 @@
 use super::{
     checkpoint::checkpoint,
     ledger::Ledger,
-    resource::{Gain, Privilege, Resource},
+    resource::{Gain, Plan, Privilege, Resource},
 };
 use crate::{
     failure::{self, Failure},
@@ -83,8 +83,14 @@ impl<R: Resource> Task for R {
     fn dry_run(&self, ledger: &Ledger, gains: &mut Vec<Gain>) -> (ResourceOutcome, Result<()>) {
         let mut outcome = ResourceOutcome { name: R::NAME.into(), ..ResourceOutcome::default() };
         let freed_on =
-            |disk| gains.iter().filter(|gain| gain.disk == disk).map(|gain| gain.bytes).sum::<u64>();
-        let obstacles = match self.plan(ledger) {
+            |disk: &Path| gains.iter().filter(|gain| gain.disk == disk).map(|gain| gain.bytes).sum::<u64>();
+        let planned = self.plan(ledger);
+        let covered = shortage(&planned).filter(|(disk, missing)| freed_on(disk) >= *missing);
+        if let Some((_, missing)) = covered {
+            outcome.steps.push(format!("go ahead, with {} of the space freed above", Size(missing)));
+            return (outcome, Ok(()));
+        }
+        let obstacles = match planned {
             Ok(mut plan) => {
                 let forecast = self.forecast(&mut plan);
                 gains.extend(plan.attempt(forecast).unwrap_or_default());
@@ -92,13 +98,7 @@ impl<R: Resource> Task for R {
                 outcome.notes = plan.notes;
                 plan.obstacles
             }
-            Err(error) => match shortage(&error) {
-                Some((disk, missing)) if freed_on(disk) >= missing => {
-                    outcome.steps.push(format!("go ahead, with {} of the space freed above", Size(missing)));
-                    Vec::new()
-                }
-                _ => vec![(0, error)],
-            },
+            Err(error) => vec![(0, error)],
         };
         outcome.refusals.extend(obstacles.iter().map(|(place, error)| Refusal {
             after_steps: outcome.steps.len().min(*place),
@@ -115,7 +115,7 @@ impl<R: Resource> Task for R {
     ) -> Result<()> {
         let plan = loop {
             let planned = self.plan(ledger);
-            match planned.as_ref().err().and_then(shortage) {
+            match shortage(&planned) {
                 Some((disk, missing)) if more_space(disk, missing)? => {}
                 _ => break planned?,
             }
@@ -168,9 +168,13 @@ fn first_of(obstacles: Vec<(usize, anyhow::Error)>) -> Result<()> {
     obstacles.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
 }
 
-fn shortage(error: &anyhow::Error) -> Option<(&Path, u64)> {
-    match error.downcast_ref() {
-        Some(Failure::Shortage { disk, missing, .. }) => Some((disk, *missing)),
-        _ => None,
+/// The disk and the bytes that stand between a plan, or its refusal, and all that was asked for.
+fn shortage<S>(planned: &Result<Plan<S>>) -> Option<(&Path, u64)> {
+    match planned {
+        Ok(plan) => plan.shortfall.as_ref().map(|(disk, missing)| (disk.as_path(), *missing)),
+        Err(error) => match error.downcast_ref() {
+            Some(Failure::Shortage { disk, missing, .. }) => Some((disk, *missing)),
+            _ => None,
+        },
     }
 }

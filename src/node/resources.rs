@@ -8,7 +8,7 @@ use crate::{
     permissions::Permissions,
     reclaim::{Free, Scope, System, catalogue::Catalogue},
     service::State,
-    swap,
+    swap::{self, SwapSettings},
 };
 use anyhow::Result;
 
@@ -42,7 +42,8 @@ impl Node {
         }
         self.add_trims(resources)?;
         if self.wants_swap() {
-            self.add_swap(resources)?;
+            let settings = SwapSettings { is_for_a_build: true, ..self.swap_settings() };
+            swap::add_to(resources, settings, self.permissions)?;
         }
         if self.settings.pool.path.is_some() {
             self.add_pool(resources)?;
@@ -155,7 +156,11 @@ impl Node {
         if !self.wants_swap() {
             usage!("{SAY_HOW_MUCH_SWAP}");
         }
-        swap::add_to(resources, self.settings.swap.clone(), self.permissions)
+        swap::add_to(resources, self.swap_settings(), self.permissions)
+    }
+
+    fn swap_settings(&self) -> SwapSettings {
+        SwapSettings { only_grows: !self.permissions.shrink_swap, ..self.settings.swap.clone() }
     }
 
     pub fn add_pool(&self, resources: &mut Convergence) -> Result<()> {

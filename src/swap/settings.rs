@@ -1,7 +1,7 @@
 //! The flags of `swap`, and the config's `[swap]`.
 
 use crate::{
-    flags::Switch,
+    flags::{IsOn, Switch},
     units::{GIB, MIB, Size},
 };
 use clap::Args;
@@ -13,6 +13,10 @@ use std::path::PathBuf;
 const ROOT_FLOOR: u64 = 2 * GIB;
 /// Left free on any other disk, for the filesystem's own needs.
 const OTHER_FLOOR: u64 = 128 * MIB;
+/// The most that is set aside for a build on a disk: a CUDA image, a toolkit with torch, and the objects.
+const BUILD_ROOM: u64 = 25 * GIB;
+/// Swap that has to stop short is not made in smaller pieces, so a rerun does not add a little more each time.
+pub(super) const LEAST_PART: u64 = GIB;
 
 #[derive(Debug, Args, Deserialize, Merge, Clone, Default)]
 #[serde(default, deny_unknown_fields)]
@@ -42,6 +46,17 @@ pub struct SwapSettings {
     /// Windows: keep the pagefile after a reboot
     #[arg(long, switch())]
     pub persist: Option<bool>,
+
+    /// The size is what one job needs, so swap that exceeds it stays for the others.
+    #[arg(skip)]
+    #[serde(skip)]
+    #[merge(skip)]
+    pub only_grows: bool,
+    /// The swap is for a build that needs the disk too, so it may stop short of the size.
+    #[arg(skip)]
+    #[serde(skip)]
+    #[merge(skip)]
+    pub is_for_a_build: bool,
 }
 
 impl SwapSettings {
@@ -52,5 +67,41 @@ impl SwapSettings {
 
     pub(super) fn floor_on(&self, is_root: bool) -> u64 {
         self.floor.map_or(if is_root { ROOT_FLOOR } else { OTHER_FLOOR }, |size| size.0)
+    }
+
+    /// `--floor` is the user's own word on what stays free, and `--replace` must not trade swap for less than
+    /// was asked, so with either the size is exact.
+    pub(super) fn may_stop_short(&self) -> bool {
+        self.is_for_a_build && self.floor.is_none() && !self.replace.is_on()
+    }
+
+    /// How much new swap a disk can take and still have room for the build. `held` is the swap that buildprep
+    /// has there already, which counts against the share, so that a rerun does not take half of the rest.
+    pub(super) fn spare_on(&self, is_root: bool, free: u64, held: u64) -> u64 {
+        let for_the_build = ((free + held) / 2).min(BUILD_ROOM);
+        free.saturating_sub(for_the_build.max(self.floor_on(is_root)) + MIB) / MIB * MIB
+    }
+
+    /// How much more must be free for `spare_on` to reach `size`.
+    pub(super) fn lacking_on(&self, is_root: bool, free: u64, held: u64, size: u64) -> u64 {
+        let for_the_build = (size + held).min(BUILD_ROOM);
+        (size + for_the_build.max(self.floor_on(is_root)) + 4 * MIB).saturating_sub(free)
+    }
+
+    pub(super) fn stopped_short_note(&self, total: u64) -> String {
+        format!(
+            "swap stops at {} of the {} asked for, to leave room on the disk for the build; --floor says how much to leave",
+            Size(total),
+            Size(self.bytes())
+        )
+    }
+
+    pub(super) fn not_shrunk_note(&self, total: u64) -> String {
+        format!(
+            "swap stays at {}, since other jobs may rely on it; to shrink it, run `buildprep swap {}M{}` outside a CI job",
+            Size(total),
+            self.bytes() / MIB,
+            if self.zram.is_on() { " --zram" } else { "" }
+        )
     }
 }

@@ -19,6 +19,7 @@ use std::{
 const PASSED: &[&str] = &[
     "PATH",
     "HOME",
+    "CI",
     "RUNNER_ENVIRONMENT",
     "GITHUB_WORKSPACE",
     "DOCKER_HOST",

@@ -32,6 +32,10 @@ pub fn observe(ledger: &Ledger) -> Result<Facts> {
             ));
         }
     }
+    let mut held = Vec::new();
+    for area in areas.iter().filter(|area| record.files.contains(&area.path)) {
+        held.push((host::disk_of(&area.path)?.mount, area.size_bytes));
+    }
     let fstab = std::fs::read("/etc/fstab").unwrap_or_default();
     let sources = fstab
         .split(|byte| *byte == b'\n')
@@ -41,6 +45,7 @@ pub fn observe(ledger: &Ledger) -> Result<Facts> {
         areas,
         record,
         dormant,
+        held,
         in_fstab,
         available_memory: host::host_available_memory()?,
         ..Facts::default()

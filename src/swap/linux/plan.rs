@@ -5,12 +5,12 @@ use crate::{
     failure::{Failure, refuse},
     flags::IsOn,
     host::{Disk, SwapArea, SwapKind},
-    swap::settings::SwapSettings,
+    swap::settings::{LEAST_PART, SwapSettings},
     units::{MIB, Size},
 };
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::{fmt, path::PathBuf};
+use std::{cmp::Reverse, fmt, path::PathBuf};
 
 /// Each area loses a header page, and on btrfs some alignment, so sizes this close count as equal.
 pub const TOLERANCE: u64 = MIB;
@@ -41,6 +41,8 @@ pub struct Facts {
     pub record: Record,
     /// Our files that are whole but not in use, as after a reboot, with their sizes and disks.
     pub dormant: Vec<(PathBuf, u64, PathBuf)>,
+    /// The disk and the size of each of our files that is in use.
+    pub held: Vec<(PathBuf, u64)>,
     /// Where a new file could go, under a name that is free.
     pub places: Vec<(PathBuf, Disk)>,
     /// Our files that are not where `--path` wants them.
@@ -99,7 +101,10 @@ impl Facts {
 pub fn plan(settings: &SwapSettings, facts: &Facts) -> Result<Plan<Step>> {
     let counted: u64 =
         if settings.replace.is_on() { 0 } else { facts.others().map(|area| area.size_bytes).sum() };
-    let mut missing = settings.bytes().saturating_sub(counted);
+    let present: u64 =
+        facts.areas.iter().filter(|area| area.kind != SwapKind::Zram).map(|area| area.size_bytes).sum();
+    let total = if settings.only_grows { settings.bytes().max(present) } else { settings.bytes() };
+    let mut missing = total.saturating_sub(counted);
 
     // Growing adds a file, which avoids a swapoff. Keep those of buildprep's files that fit, active ones first.
     let active = facts.record.files.iter().filter_map(|path| Some((path, facts.area(path)?.size_bytes)));
@@ -127,9 +132,14 @@ pub fn plan(settings: &SwapSettings, facts: &Facts) -> Result<Plan<Step>> {
                 .map(|file| file.1)
                 .sum()
         };
-        let path = place(settings, facts, missing, released, !dropped_active.is_empty())?;
-        plan.steps.push(Step::Create { path, size: missing });
-        arriving += missing;
+        // Swap that is in use is given up only for the whole of what replaces it.
+        if settings.may_stop_short() && dropped_active.is_empty() && could_ever_hold(facts, missing) {
+            create_beside_the_build(settings, facts, missing, released, &mut plan);
+        } else {
+            let path = place(settings, facts, missing, released, !dropped_active.is_empty())?;
+            plan.steps.push(Step::Create { path, size: missing });
+            arriving += missing;
+        }
     }
 
     let replaced: Vec<&SwapArea> = facts.others().filter(|_| settings.replace.is_on()).collect();
@@ -156,6 +166,8 @@ pub fn plan(settings: &SwapSettings, facts: &Facts) -> Result<Plan<Step>> {
     if counted > settings.bytes() + TOLERANCE {
         plan.notes
             .push(format!("{} of swap is not buildprep's and stays; --replace takes it over", Size(counted)));
+    } else if total > settings.bytes() + TOLERANCE {
+        plan.notes.push(settings.not_shrunk_note(total));
     }
     Ok(plan)
 }
@@ -166,6 +178,48 @@ pub fn plan_undo(facts: &Facts) -> Result<Plan<Step>> {
     check_swapoff(&leaving, facts, returning.map(|area| area.size_bytes).sum())?;
     let restores = facts.record.replaced.iter().cloned().map(Step::Restore);
     Ok(Plan::of(restores.chain(facts.record.files.iter().map(|path| Step::Remove { path: path.clone() }))))
+}
+
+/// A size that no disk could hold even when empty is a mistake, which `place` reports.
+fn could_ever_hold(facts: &Facts, size: u64) -> bool {
+    facts.places.iter().any(|(_, disk)| unfit(disk).is_none() && disk.total_bytes > size)
+}
+
+/// Plans as much of `size` as the disks can spare beside a build: all on one disk if it fits, a second disk
+/// first, and otherwise each disk's share.
+fn create_beside_the_build(
+    settings: &SwapSettings,
+    facts: &Facts,
+    size: u64,
+    released: impl Fn(&Disk) -> u64,
+    plan: &mut Plan<Step>,
+) {
+    let free = |disk: &Disk| disk.free_bytes + released(disk);
+    let held = |disk: &Disk| {
+        let dormant = facts.dormant.iter().map(|(_, size, on)| (on, size));
+        let files = facts.held.iter().map(|(on, size)| (on, size)).chain(dormant);
+        files.filter(|(on, _)| **on == disk.mount).map(|(_, size)| size).sum::<u64>() - released(disk)
+    };
+    let spare = |disk: &Disk| settings.spare_on(disk.is_root(), free(disk), held(disk));
+    let mut places: Vec<_> = facts.places.iter().filter(|(_, disk)| unfit(disk).is_none()).collect();
+    places.sort_by_key(|(_, disk)| Reverse((spare(disk) >= size && !disk.is_root(), spare(disk))));
+
+    let mut missing = size;
+    for (path, disk) in &places {
+        let part = spare(disk).min(missing);
+        if part >= LEAST_PART || (part == missing && part >= TOLERANCE) {
+            plan.steps.push(Step::Create { path: path.clone(), size: part });
+            missing -= part;
+        }
+    }
+    if missing >= TOLERANCE {
+        plan.notes.push(settings.stopped_short_note(settings.bytes().saturating_sub(missing)));
+        // The root disk is where deleting toolchains makes room.
+        if let Some((_, disk)) = places.iter().max_by_key(|(_, disk)| disk.is_root()) {
+            let lacking = settings.lacking_on(disk.is_root(), free(disk), held(disk), size);
+            plan.shortfall = Some((disk.mount.clone(), lacking));
+        }
+    }
 }
 
 /// Chooses the path of a new swap file. A second disk with room is preferred, since the build needs the root

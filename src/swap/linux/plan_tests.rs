@@ -22,6 +22,7 @@ fn host(disks: &[(&str, &str, u64)]) -> Facts {
             Disk {
                 mount: mount.into(),
                 filesystem: filesystem.into(),
+                total_bytes: 200 * GIB,
                 free_bytes: free * GIB,
                 ..Disk::default()
             },
@@ -163,12 +164,63 @@ fn a_swapoff_counts_on_other_swap_but_not_on_zram_or_the_last_of_memory() {
     assert!(may_turn_off(896, SwapKind::Zram) && !may_turn_off(897, SwapKind::Zram));
 }
 
+fn for_a_build(gib: u64) -> SwapSettings {
+    SwapSettings { is_for_a_build: true, ..wanting(gib) }
+}
+
+#[test]
+fn swap_for_a_build_stops_short_unless_the_size_is_exact_or_absurd() {
+    let facts = host(&[("/", "ext4", 40)]);
+    let capped = plan(&for_a_build(32), &facts).unwrap();
+    assert_eq!(capped.steps, [Step::Create { path: "/new".into(), size: 20 * GIB - MIB }]);
+    assert!(capped.notes[0].starts_with("swap stops at 20 GiB of the 32 GiB"), "{:?}", capped.notes);
+    for exact in [
+        wanting(32),
+        SwapSettings { floor: Some(Size(GIB)), ..for_a_build(32) },
+        SwapSettings { replace: Some(true), ..for_a_build(32) },
+    ] {
+        assert_eq!(told(&exact, &facts), ["create 32 GiB of swap at /new"]);
+    }
+    assert!(plan(&for_a_build(3200), &facts).is_err());
+    assert_eq!(
+        told(&for_a_build(32), &host(&[("/", "ext4", 90), ("/mnt", "ext4", 60)])),
+        ["create 32 GiB of swap at /mnt/new"]
+    );
+}
+
 proptest! {
     #![proptest_config(crate::testing::seeded())]
 
     #[test]
+    fn swap_for_a_build_leaves_it_room_on_every_disk_and_a_rerun_adds_nothing(
+        free_mib in prop::array::uniform3(0..70_000u64), gib in 1..100u64,
+    ) {
+        let mut facts = host(&[("/", "ext4", 0), ("/mnt", "ext4", 0), ("/data", "ext4", 0)]);
+        for ((_, disk), mib) in facts.places.iter_mut().zip(free_mib) {
+            disk.free_bytes = mib * MIB;
+        }
+        let first = plan(&for_a_build(gib), &facts).unwrap();
+        if let Some((_, lacking)) = first.shortfall {
+            let mut roomier = facts.clone();
+            roomier.places[0].1.free_bytes += lacking;
+            prop_assert_eq!(plan(&for_a_build(gib), &roomier).unwrap().shortfall, None);
+        }
+        for step in first.steps {
+            let Step::Create { path, size } = step else { panic!("{step}") };
+            let (_, disk) = facts.places.iter_mut().find(|place| place.0 == path).unwrap();
+            prop_assert!(disk.free_bytes - size >= (disk.free_bytes / 2).min(25 * GIB));
+            disk.free_bytes -= size;
+            facts.held.push((disk.mount.clone(), size));
+            facts.areas.push(area(path.to_str().unwrap(), size, 0));
+            facts.record.files.push(path);
+        }
+        prop_assert_eq!(disk_backed(&facts.areas) == gib * GIB, first.notes.is_empty());
+        prop_assert_eq!(plan(&for_a_build(gib), &facts).unwrap().steps, []);
+    }
+
+    #[test]
     fn any_plan_reaches_its_goal_without_a_dip_and_is_then_empty(
-        existing in prop::collection::vec((1..9u64, 0..3u8), 0..5), gib in 0..40u64, replace: bool,
+        existing in prop::collection::vec((1..9u64, 0..3u8), 0..5), gib in 0..40u64, replace: bool, only_grows: bool,
     ) {
         let mut facts = host(&[("/", "ext4", 100)]);
         for (index, (gib, kind)) in existing.into_iter().enumerate() {
@@ -179,8 +231,9 @@ proptest! {
                 _ => facts.areas.push(area(&path, gib * GIB, 0)),
             }
         }
-        let settings = SwapSettings { replace: Some(replace), ..wanting(gib) };
+        let settings = SwapSettings { replace: Some(replace), only_grows, ..wanting(gib) };
         let goal = if replace { settings.bytes() } else { settings.bytes().max(facts.others().map(|area| area.size_bytes).sum()) };
+        let goal = if only_grows { goal.max(disk_backed(&facts.areas)) } else { goal };
         let lowest = goal.min(disk_backed(&facts.areas));
         for step in plan(&settings, &facts).unwrap().steps {
             match step {

@@ -65,11 +65,13 @@ impl Resource for Zram {
     const NAME: &'static str = "zram";
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
-        let (facts, boot, size) = (areas::observe(ledger)?, boot_id()?, self.0.bytes());
+        let (facts, boot) = (areas::observe(ledger)?, boot_id()?);
         let area = |device: &Device| {
             facts.areas.iter().find(|area| device.boot_id == boot && area.path == device.path())
         };
         let mut surplus: Vec<Device> = ledger.get(Self::NAME)?;
+        let present = surplus.iter().filter_map(area).map(|area| area.size_bytes).max().unwrap_or(0);
+        let size = if self.0.only_grows { self.0.bytes().max(present) } else { self.0.bytes() };
         let fitting = surplus.iter().position(|device| {
             area(device).is_some_and(|area| area.size_bytes.abs_diff(size) < plan::TOLERANCE)
         });
@@ -82,9 +84,12 @@ impl Resource for Zram {
             &facts,
             if create { size } else { 0 },
         )?;
-        Ok(Plan::of(
-            create.then_some(Step::Create(size)).into_iter().chain(surplus.into_iter().map(Step::Remove)),
-        ))
+        let mut plan = Plan::of(create.then_some(Step::Create(size)));
+        plan.steps.extend(surplus.into_iter().map(Step::Remove));
+        if size > self.0.bytes() + plan::TOLERANCE {
+            plan.notes.push(self.0.not_shrunk_note(size));
+        }
+        Ok(plan)
     }
 
     fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {

@@ -5,7 +5,7 @@ use crate::{
     converge::Plan,
     failure::{Failure, refuse, usage},
     flags::IsOn,
-    swap::settings::SwapSettings,
+    swap::settings::{LEAST_PART, SwapSettings},
     text::join,
     units::{MIB, Size},
 };
@@ -100,11 +100,44 @@ impl Record {
     pub fn is_in_force(&self, machine: &Machine) -> bool {
         self.setting_before.is_some() || machine.pagefile_on(self.drive).size > self.size_before
     }
+
+    /// The boot setting as it was before buildprep changed it, with the lines that somebody has written for
+    /// other drives since. `None` if buildprep has not changed it.
+    fn setting_without_ours(&self, machine: &Machine) -> Option<Vec<String>> {
+        let before = self.setting_before.as_ref()?;
+        let was_automatic = before.iter().any(|line| drive_of(line) == Some('?'));
+        // `others_in` turns the automatic line into lines of this form.
+        let is_known = |line: &String| before.contains(line) || (was_automatic && line.ends_with(" 0 0"));
+        let is_new = |line: &&String| drive_of(line).is_some_and(|on| on != self.drive) && !is_known(line);
+        let new: Vec<String> = machine.setting.iter().filter(is_new).cloned().collect();
+        if new.is_empty() {
+            return Some(before.clone());
+        }
+        if new.iter().any(|line| drive_of(line) == Some('?')) {
+            return Some(machine.setting.clone());
+        }
+        let mut lines = others_in(before, machine, self.drive);
+        match before.iter().find(|line| drive_of(line) == Some(self.drive)) {
+            Some(line) => lines.push(line.clone()),
+            None if was_automatic && self.size_before > 0 => {
+                lines.push(format!("{} 0 0", path_on(self.drive)))
+            }
+            None => {}
+        }
+        lines.retain(|line| new.iter().all(|other| drive_of(other) != drive_of(line)));
+        Some([lines, new].concat())
+    }
 }
 
 pub fn plan(settings: &SwapSettings, machine: &Machine, stored: Option<&Record>) -> Result<Plan<Step>> {
     check(settings)?;
     let ours = stored.filter(|record| record.is_in_force(machine));
+    if settings.only_grows
+        && ours.is_some_and(|ours| settings.bytes() < ours.total)
+        && settings.bytes() <= machine.total()
+    {
+        return Ok(Plan::nothing(settings.not_shrunk_note(machine.total())));
+    }
     // What the file on a drive must hold for the total to come right.
     let share = |drive: &Drive| {
         let others = if settings.replace.is_on() { 0 } else { machine.total() - drive.pagefile.size };
@@ -122,10 +155,23 @@ pub fn plan(settings: &SwapSettings, machine: &Machine, stored: Option<&Record>)
         });
     }
 
-    let minimum = share(drive).max(kept).max(SMALLEST).next_multiple_of(MIB);
-    let maximum = settings.max.map_or(0, |max| max.0).next_multiple_of(MIB).max(minimum);
     let mut plan = Plan::default();
-    if live.size < share(drive) || live.maximum < settings.max.map_or(0, |max| max.0) {
+    let mut wanted = share(drive);
+    let (growth, held) = (wanted.saturating_sub(live.size), live.size.saturating_sub(record.size_before));
+    let spare = settings.spare_on(drive.is_system, drive.free, held);
+    if settings.may_stop_short() && growth > spare {
+        let growth_that_fits = if spare >= LEAST_PART { spare } else { 0 };
+        let lacking = settings.lacking_on(drive.is_system, drive.free, held, growth);
+        plan.shortfall = Some((format!(r"{}:\", drive.letter).into(), lacking));
+        plan.notes.push(settings.stopped_short_note(machine.total() + growth_that_fits));
+        wanted = live.size + growth_that_fits;
+        if growth_that_fits == 0 && ours.is_none() {
+            return Ok(plan);
+        }
+    }
+    let minimum = wanted.max(kept).max(SMALLEST).next_multiple_of(MIB);
+    let maximum = settings.max.map_or(0, |max| max.0).next_multiple_of(MIB).max(minimum);
+    if live.size < wanted || live.maximum < settings.max.map_or(0, |max| max.0) {
         let minimum = minimum.max(live.minimum);
         check_room(settings, drive, minimum)?;
         let maximum = maximum.max(minimum).max(live.maximum);
@@ -133,7 +179,7 @@ pub fn plan(settings: &SwapSettings, machine: &Machine, stored: Option<&Record>)
     }
     let shrinks = ours.is_some_and(|ours| settings.bytes() < ours.total && minimum < live.size);
     if settings.persist.is_on() || shrinks || record.setting_before.is_some() {
-        let before = record.setting_before.clone().unwrap_or(machine.setting.clone());
+        let before = record.setting_without_ours(machine).unwrap_or(machine.setting.clone());
         let mut setting =
             if settings.replace.is_on() { Vec::new() } else { others_in(&before, machine, drive.letter) };
         setting.push(format!("{} {} {}", path_on(drive.letter), minimum / MIB, maximum / MIB));
@@ -155,7 +201,7 @@ pub fn plan(settings: &SwapSettings, machine: &Machine, stored: Option<&Record>)
 
 pub fn undo(machine: &Machine, stored: Option<&Record>) -> Plan<Step> {
     let Some(record) = stored else { return Plan::default() };
-    let restore = record.setting_before.clone().filter(|before| *before != machine.setting);
+    let restore = record.setting_without_ours(machine).filter(|before| *before != machine.setting);
     let restore = restore.map(|setting| Step::SetForBoot { setting, record: record.clone() });
     let mut plan = Plan::of(restore.into_iter().chain([Step::Forget { drive: record.drive }]));
     plan.notes.extend(record.is_in_force(machine).then(|| REBOOT.into()));
@@ -237,16 +283,20 @@ fn check_room(settings: &SwapSettings, drive: &Drive, minimum: u64) -> Result<()
 /// Returns the boot setting's lines for the drives other than `ours`. The automatic `?:` line cannot stand
 /// beside a named drive, so it becomes one system-managed line for each pagefile that it produced.
 fn others_in(setting: &[String], machine: &Machine, ours: char) -> Vec<String> {
-    let letter = |line: &String| line.trim_start().chars().next().map(|letter| letter.to_ascii_uppercase());
     let mut lines: Vec<String> = setting
         .iter()
-        .filter(|line| letter(line).is_some_and(|on| on != ours && on != '?'))
+        .filter(|line| drive_of(line).is_some_and(|on| on != ours && on != '?'))
         .cloned()
         .collect();
-    if setting.iter().any(|line| letter(line) == Some('?')) {
-        let unlisted = |drive: &&Drive| setting.iter().all(|line| letter(line) != Some(drive.letter));
+    if setting.iter().any(|line| drive_of(line) == Some('?')) {
+        let unlisted = |drive: &&Drive| setting.iter().all(|line| drive_of(line) != Some(drive.letter));
         let managed = machine.drives.iter().filter(|drive| drive.letter != ours && drive.pagefile.size > 0);
         lines.extend(managed.filter(unlisted).map(|drive| format!("{} 0 0", path_on(drive.letter))));
     }
     lines
+}
+
+/// The drive letter of a line of the boot setting, or `?` for the automatic line.
+fn drive_of(line: &str) -> Option<char> {
+    line.trim_start().chars().next().map(|letter| letter.to_ascii_uppercase())
 }

@@ -226,6 +226,49 @@ fn other_drives_keep_their_lines_of_the_boot_setting() {
 }
 
 #[test]
+fn a_line_that_somebody_added_to_the_boot_setting_since_survives_a_change_and_an_undo() {
+    let persisting = |size| SwapSettings { persist: Some(true), path: Some("D:".into()), ..gib(size) };
+    let theirs = r"E:\pagefile.sys 4096 4096";
+    for grows_first in [false, true] {
+        let model = Model::with(&[90, 140, 50]);
+        model.converge(Some(persisting(8))).unwrap();
+        model.machine.borrow_mut().setting.push(theirs.into());
+        if grows_first {
+            model.converge(Some(persisting(16))).unwrap();
+            assert!(model.now().setting.contains(&theirs.into()));
+        }
+        model.converge(None).unwrap();
+        assert_eq!(model.now().setting, [r"C:\pagefile.sys 0 0", theirs]);
+    }
+}
+
+#[test]
+fn a_jobs_request_leaves_a_larger_pagefile_and_the_boot_setting_alone() {
+    let model = Model::with(&[90, 140]);
+    model.converge(Some(gib(16))).unwrap();
+    let before = model.now();
+    for size in [4, 0] {
+        assert!(
+            model
+                .converge(Some(SwapSettings { only_grows: true, ..gib(size) }))
+                .unwrap()
+                .contains("stays at 16 GiB")
+        );
+        assert_eq!(model.now(), before);
+    }
+}
+
+#[test]
+fn a_pagefile_for_a_build_takes_half_of_a_small_drive_and_no_more_on_a_rerun() {
+    let model = Model::with(&[30]);
+    for _ in 0..2 {
+        let told = model.converge(Some(SwapSettings { is_for_a_build: true, ..gib(24) })).unwrap();
+        assert!(told.contains("for the build"), "{told}");
+        assert_eq!(model.now().drives[0].free, 15 * GIB + MIB);
+    }
+}
+
+#[test]
 fn reads_format_1() {
     let record: Option<Record> = crate::testing::ledger_v1().get(NAME).unwrap();
     assert_eq!(record.unwrap().setting_before.unwrap(), [AUTOMATIC]);

@@ -55,20 +55,20 @@ long_test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
     absent "${toolchains[@]}" /opt/hostedtoolcache/Python /usr/bin/php
     is "$(swap_mib)" 64
     step main
-    is "$(swap_mib)" 32768
+    is "$(swap_mib)" 16384
     is "$(runner_file output | grep -cE '^(freed_bytes|free_bytes|swap_bytes|variables|MAX_JOBS)=')" 5
   done
   apt-get -qq check
 }
 
-long_test_set_swap_space_replaces_the_swap_and_the_defaults_remove_it() {
+long_test_set_swap_space_replaces_the_swap_and_the_defaults_keep_it() {
   fresh_runner one_disk
   package google-cloud-cli
   package google-cloud-cli-anthoscli google-cloud-cli
   step set-swap-space
   is "$(swap_mib)" 10240
-  exits 0 '::warning::swap-storage' step free-disk-space-defaults
-  is "$(swap_mib) $(docker images -q)" '0 '
+  step free-disk-space-defaults
+  is "$(swap_mib) $(docker images -q)" '10240 '
   # Both were removed, and their scripts ran with no filter on their system calls.
   is "$(cat /tmp/google-cloud-cli{,-anthoscli}.removed | xargs)" 'Seccomp: 0 Seccomp: 0'
   exits 0 'only Windows' step configure-pagefile

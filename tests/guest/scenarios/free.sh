@@ -1,22 +1,22 @@
 # shellcheck shell=bash disable=SC2154
 # Deletion where it takes root or a real kernel.
 
-test_an_unprivileged_sudoer_gets_the_toolchains_removed_and_32g_of_swap() {
+test_an_unprivileged_sudoer_gets_the_toolchains_removed_and_8g_of_swap() {
   one_disk && install_toolchains && others_swap /swapfile 64M
-  exits 0 'would remove android' as_runner buildprep maximize --swap 32G --dry-run
+  exits 0 'would remove android' as_runner buildprep maximize --swap 8G --dry-run
   present "${toolchains[@]}"
-  exits 0 '' as_runner buildprep maximize --swap 32G --cuda 12.8
+  exits 0 '' as_runner buildprep maximize --swap 8G --cuda 12.8
   as_in_the_manual README.md '^buildprep: (remove|create|start|warning)|^took|^[A-Z_]+=' "$output"
   absent "${toolchains[@]}"
   present /opt/hostedtoolcache/Python/3.12/bin/tool
-  is "$(swap_mib) $(swap_files)" '32768 /buildprep.swap /swapfile'
+  is "$(swap_mib) $(swap_files)" '8192 /buildprep.swap /swapfile'
   # The governor is up, so the one CPU gets three jobs to choose among.
   has "$(runner_file env)" MAX_JOBS=3
   has "$(runner_file env)" TORCH_CUDA_ARCH_LIST=
   holds "$(runner_file output | sed -n 's/^freed_bytes=//p') >= 250 * MIB"
-  has "$(runner_file summary)" '| Swap | 64 MiB | 32 GiB |'
+  has "$(runner_file summary)" '| Swap | 64 MiB | 8 GiB |'
   is "$(stat -c %U /home/runner/work/_temp/env)" runner
-  exits 0 'nothing to do' as_runner buildprep maximize --swap 32G
+  exits 0 'nothing to do' as_runner buildprep maximize --swap 8G
   as_runner buildprep undo
   is "$(swap_files)" /swapfile
   swapoff /swapfile && rm /swapfile
@@ -70,8 +70,8 @@ test_deletion_works_on_a_full_disk() {
 test_swap_waits_for_the_space_that_background_deletion_frees() {
   install_toolchains
   fallocate -l 30G /usr/local/lib/android/large
-  as_runner buildprep maximize --swap 32G --background
-  is "$(swap_mib)" 32768
+  as_runner buildprep maximize --swap 16G --background
+  is "$(swap_mib)" 16384
   exits 0 'freed' as_runner buildprep wait
   absent "${toolchains[@]}" /.buildprep-trash
   buildprep undo

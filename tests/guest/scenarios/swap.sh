@@ -24,6 +24,37 @@ test_a_second_disk_is_preferred_and_the_root_keeps_a_floor() {
   is_pristine
 }
 
+test_maximize_leaves_the_build_half_of_the_disk() {
+  one_disk
+  free=$(free_bytes /)
+  exits 0 'for the build' buildprep maximize --no-env --swap 40G
+  holds "$(free_bytes /) > free / 2 - 64 * MIB && $(swap_mib) * MIB > free / 2 - 64 * MIB"
+  exits 0 'nothing to do' buildprep maximize --no-env --swap 40G
+  buildprep undo
+}
+
+test_a_job_never_shrinks_a_lasting_nodes_swap() {
+  trap 'buildprep undo; swapoff -a; rm -f /swapfile' EXIT
+  publish_release
+  others_swap /swapfile 32M
+  buildprep swap 11G
+  on_the_node() { as_runner env RUNNER_ENVIRONMENT=self-hosted "$@"; }
+  buildprep maximize --no-env --swap 64M
+  on_the_node buildprep swap 64M
+  on_the_node bash /payload/steps/set-swap-space.sh
+  is "$(swap_mib) $(swap_files)" '11264 /buildprep.swap /swapfile'
+  as_runner buildprep maximize --no-env --govern=false --remove none --swap 64M
+  is "$(swap_mib)" 64
+}
+
+test_the_free_disk_space_drop_in_leaves_swap_alone_unless_told() {
+  trap 'buildprep undo; swapoff -a; rm -f /swapfile' EXIT
+  publish_release
+  others_swap /swapfile 32M
+  step free-disk-space-without-a-word-on-swap
+  is "$(swap_files)" /swapfile
+}
+
 test_unfit_places_and_containers_are_refused() {
   exits 3 'is in memory' buildprep swap 64M --path /run
   mkdir -p /srv/overlay/{lower,upper,work,merged}
