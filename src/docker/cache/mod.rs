@@ -1,5 +1,6 @@
 //! `docker trim-cache`: deletes unneeded data from a folder that buildx exports its cache to.
 
+mod exporters;
 mod graph;
 mod index_lock;
 #[cfg(test)]
@@ -21,7 +22,8 @@ use anyhow::{Context, Result, ensure};
 use graph::Blob;
 use index_lock::IndexLock;
 use rustix::fs::{Access, access};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
@@ -70,6 +72,14 @@ impl fmt::Display for Step {
             }
         }
     }
+}
+
+/// `index.json`, with all that it holds, so that a rewrite loses only the entries that are dropped.
+#[derive(Serialize, Deserialize)]
+struct Index {
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+    manifests: Vec<Value>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -175,6 +185,11 @@ impl Resource for Trim {
         {
             return Ok(Plan::nothing(format!("{shown} holds no cache yet")));
         }
+        if let Some(pid) = exporters::exporting_to(&folder) {
+            return Ok(Plan::nothing(format!(
+                "spared all of {shown}: the build with pid {pid} exports to it"
+            )));
+        }
         // Blobs are listed before the index is read, so every blob seen is one that the index could name.
         let blobs = self.blobs()?;
         let read = self.read("index.json").and_then(|index| {
@@ -210,10 +225,15 @@ impl Resource for Trim {
 
         let mut plan = Plan::default();
         if !dropped.is_empty() {
-            let mut after: Value = serde_json::from_str(&index)?;
-            after["manifests"].as_array_mut().context("the index is not an object")?.drain(..dropped.len());
+            let mut after: Index = serde_json::from_str(&index)?;
+            after.manifests.drain(..dropped.len());
             let (folder, number) = (folder.clone(), dropped.len());
-            plan.steps.push(Step::DropEntries { folder, number, before: index, after: after.to_string() });
+            plan.steps.push(Step::DropEntries {
+                folder,
+                number,
+                before: index,
+                after: serde_json::to_string(&after)?,
+            });
         }
         let needed = reached(kept);
         let doomed =

@@ -65,3 +65,22 @@ fn the_index_is_left_alone_while_buildkit_has_locked_it() {
     trim(cache.path()).unwrap();
     assert!(index() != before);
 }
+
+#[test]
+fn an_export_that_has_written_nothing_yet_is_known_by_its_command_line() {
+    let cache = cache();
+    let (parent, name) = (cache.path().parent().unwrap(), cache.path().file_name().unwrap());
+    let mut client = std::process::Command::new("sh")
+        .args(["-c", "echo; read line", &format!("--cache-to=type=local,dest={},mode=max", name.display())])
+        .current_dir(parent)
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    std::io::Read::read_exact(client.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    trim(cache.path()).unwrap();
+    let was_spared = cache.path().join(STRAY).exists();
+    client.wait().unwrap();
+    trim(cache.path()).unwrap();
+    assert!(was_spared && !cache.path().join(STRAY).exists());
+}
