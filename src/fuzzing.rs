@@ -3,7 +3,7 @@
 
 use crate::{
     cuda::arch::{Arch, Variant, Wish, normalise},
-    docker::engine,
+    docker::{api::Time, engine},
     host::mounts,
     nvcc::{CommandLine, Trim},
     reclaim::packages::{
@@ -136,11 +136,15 @@ fn package_database(bytes: &[u8]) {
 }
 
 fn docker_reply(bytes: &[u8]) {
-    let read = |reply: &[u8]| engine::read_reply(reply, Path::new("docker.sock"), "/containers/json");
+    let read = |reply: &[u8]| {
+        engine::read_reply::<serde_json::Value>(reply, Path::new("docker.sock"), "/containers/json")
+    };
     for value in read(bytes).iter().flatten() {
-        for time in value.as_object().into_iter().flat_map(|fields| fields.values()).map(engine::time) {
+        for time in value.as_object().into_iter().flat_map(|fields| fields.values()) {
+            let time = serde_json::from_value::<Time>(time.clone())
+                .expect("any value is a time, if an unreadable one");
             // Ages are worked out from these.
-            assert!(crate::host::now().checked_sub(time).is_some());
+            assert!(crate::host::now().checked_sub(time.or(0)).is_some());
         }
     }
     // A daemon that dies half way through a list must not seem to have sent a shorter one.

@@ -14,7 +14,7 @@ jobs:
         # and the report covers them. The Dockerfile needs no change.
         # `--build-arg NAME` takes the value that `run` has put in the environment.
         run: |
-          buildprep docker prune --all --older-than 24h --keep 'deps:*'
+          buildprep docker prune --dangling
           buildprep run --for vllm --cuda 12.9 --nice --label framework=vllm --image vllm:ci --report metrics.json -- \
             docker buildx build --load -t vllm:ci --build-arg MAX_JOBS --build-arg NVCC_THREADS .
       - uses: actions/upload-artifact@v4

@@ -6,7 +6,7 @@ use crate::{
     units::MIB,
 };
 use anyhow::Result;
-use serde_json::Value;
+use serde::{Deserialize, de::DeserializeOwned};
 use std::path::{Path, PathBuf};
 
 pub const SYSTEM_SOCKET: &str = "/run/docker.sock";
@@ -27,23 +27,41 @@ pub fn socket() -> Result<Option<PathBuf>> {
     Ok(files::absent_is_none(Path::new(path).canonicalize())?)
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClientConfig {
+    current_context: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Context {
+    name: String,
+    endpoints: Endpoints,
+}
+
+#[derive(Deserialize)]
+struct Endpoints {
+    docker: Endpoint,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Endpoint {
+    host: String,
+}
+
 fn context_address() -> Option<String> {
     let folder = config_folder()?;
     let name = caller::var("DOCKER_CONTEXT")
-        .or_else(|| Some(read_json(&folder.join("config.json"))?["currentContext"].as_str()?.to_owned()))?;
-    let mut contexts = folder
-        .join("contexts/meta")
-        .read_dir()
-        .ok()?
-        .flatten()
-        .filter_map(|entry| read_json(&entry.path().join("meta.json")));
-    Some(
-        contexts.find(|context| context["Name"] == name)?["Endpoints"]["docker"]["Host"].as_str()?.to_owned(),
-    )
+        .or_else(|| Some(read_json::<ClientConfig>(&folder.join("config.json"))?.current_context))?;
+    let entries = folder.join("contexts/meta").read_dir().ok()?.flatten();
+    let mut contexts = entries.filter_map(|entry| read_json::<Context>(&entry.path().join("meta.json")));
+    Some(contexts.find(|context| context.name == name)?.endpoints.docker.host)
 }
 
 /// Reads one of Docker's small JSON files. Some are in users' homes, where a pipe in a file's place could
 /// stall root, so only a regular file is read.
-pub fn read_json(path: &Path) -> Option<Value> {
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_str(&files::read_regular_text(path, MIB).ok()??).ok()
 }

@@ -3,19 +3,21 @@
 //! Requests are HTTP/1.0, so a reply is never chunked and ends when the socket closes. That
 //! leaves less code than fitting a Unix socket under an HTTP client would take.
 
-use super::endpoint;
+use super::{api, endpoint};
 use crate::{failure::refuse, version::Version};
 use anyhow::{Context, Result, anyhow, bail};
-use serde_json::Value;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use std::{
     io::{ErrorKind, Read, Write},
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
-    time::{Duration, UNIX_EPOCH},
+    time::Duration,
 };
 
-/// Below 1.42 the daemon cannot list its build cache alone. Above the newest, replies may differ.
+/// The API of Docker 20.10. It measures every image and container too when asked for its build cache, which
+/// only makes a prune slower.
 const OLDEST_API: Version = Version(1, 41);
+/// A later version's replies may differ, so one is asked for only if the daemon speaks nothing older.
 const NEWEST_API: Version = Version(1, 51);
 
 /// Deleting a builder's volume has been seen to take minutes, and giving up leaks it.
@@ -51,7 +53,7 @@ impl Engine {
 
     pub fn at(socket: PathBuf, patience: Duration) -> Result<Option<Self>> {
         let mut engine = Self { socket, api: None, patience };
-        let about = match engine.get("/version") {
+        let versions: api::Versions = match engine.get("/version") {
             Err(error)
                 if error.downcast_ref().is_some_and(|io: &std::io::Error| {
                     matches!(io.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
@@ -60,33 +62,40 @@ impl Engine {
                 return Ok(None);
             }
             Err(error) if status_of(&error).is_some() => return Ok(Some(engine)),
-            about => about?,
+            versions => versions?,
         };
-        let stated = |key: &str| about[key].as_str().and_then(|version| version.parse::<Version>().ok());
-        let newest = stated("ApiVersion").context("Docker does not tell its API version")?;
+        let oldest = versions.oldest.and_then(|version| version.parse().ok());
+        let newest =
+            versions.newest.parse::<Version>().ok().context("Docker does not tell its API version")?;
         if newest < OLDEST_API {
             refuse!(
                 "this Docker speaks API {newest}, and buildprep needs {OLDEST_API}; upgrade to Docker 20.10 or later"
             );
         }
-        engine.api = Some(newest.min(NEWEST_API).max(stated("MinAPIVersion").unwrap_or(OLDEST_API)));
+        engine.api = Some(newest.min(NEWEST_API).max(oldest.unwrap_or(OLDEST_API)));
         Ok(Some(engine))
     }
 
-    pub fn call(&self, method: &str, path: &str) -> Result<Value> {
-        Ok(self.exchange(method, path)?.pop().unwrap_or_default())
+    /// For a request whose reply says only whether it was carried out.
+    pub fn call(&self, method: &str, path: &str) -> Result<()> {
+        self.exchange::<IgnoredAny>(method, path).map(drop)
     }
 
-    pub fn get(&self, path: &str) -> Result<Value> {
-        self.call("GET", path)
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.exchange("GET", path)?.pop().with_context(|| format!("Docker's answer to {path} is empty"))
+    }
+
+    /// For a reply that is a list, which Docker may write as null when it is empty.
+    pub fn get_list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        Ok(self.get::<Option<_>>(path)?.unwrap_or_default())
     }
 
     /// For a reply that is a series of values, as a list of events is.
-    pub fn get_series(&self, path: &str) -> Result<Vec<Value>> {
+    pub fn get_series<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         self.exchange("GET", path)
     }
 
-    fn exchange(&self, method: &str, path: &str) -> Result<Vec<Value>> {
+    fn exchange<T: DeserializeOwned>(&self, method: &str, path: &str) -> Result<Vec<T>> {
         let path = self.api.map_or(path.to_owned(), |api| format!("/v{api}{path}"));
         tracing::debug!("asking Docker: {method} {path}");
         let mut reply = Vec::new();
@@ -104,7 +113,7 @@ impl Engine {
 }
 
 /// The JSON values in a whole HTTP reply. `socket` and `path` are for messages.
-pub fn read_reply(reply: &[u8], socket: &Path, path: &str) -> Result<Vec<Value>> {
+pub fn read_reply<T: DeserializeOwned>(reply: &[u8], socket: &Path, path: &str) -> Result<Vec<T>> {
     let mut headers = [httparse::EMPTY_HEADER; 64];
     let mut head = httparse::Response::new(&mut headers);
     let (Ok(httparse::Status::Complete(length)), Some(status)) = (head.parse(reply), head.code) else {
@@ -112,9 +121,10 @@ pub fn read_reply(reply: &[u8], socket: &Path, path: &str) -> Result<Vec<Value>>
     };
     let body = &reply[length..];
     if status >= 400 {
-        let parsed = serde_json::from_slice::<Value>(body).ok();
-        let message = parsed.and_then(|error| Some(error["message"].as_str()?.to_owned()));
-        let message = message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().into());
+        let message = match serde_json::from_slice::<api::ErrorReply>(body) {
+            Ok(error) => error.message,
+            Err(_) => String::from_utf8_lossy(body).trim().into(),
+        };
         return Err(Declined { status, message }.into());
     }
     // A daemon that dies after the headers would otherwise seem to have sent an empty list.
@@ -124,7 +134,9 @@ pub fn read_reply(reply: &[u8], socket: &Path, path: &str) -> Result<Vec<Value>>
         bail!("Docker's answer to {path} is cut short; see `journalctl -u docker`");
     }
     let values = serde_json::Deserializer::from_slice(body).into_iter().collect::<Result<_, _>>();
-    values.map_err(|error| anyhow!("Docker's answer to {path} is cut short or not JSON: {error}"))
+    values.map_err(|error| {
+        anyhow!("Docker's answer to {path} is cut short, or not what its API describes: {error}")
+    })
 }
 
 /// Makes text safe inside a request's path or query. Image names keep their `/` and `:`.
@@ -133,41 +145,4 @@ pub fn escape(text: &str) -> String {
     text.bytes()
         .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
         .collect()
-}
-
-/// The items of a JSON list, which Docker writes as null when it is empty.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or("")
-}
-
-/// Seconds since 1970, from a number or from RFC 3339 in any zone. 0 stands for "never".
-pub fn time(value: &Value) -> i64 {
-    let from_text = || {
-        let (local, zone) = text(value).split_at_checked(19)?;
-        let seconds = humantime::parse_rfc3339_weak(local).ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs();
-        let offset = zone.rsplit_once(['+', '-']).and_then(|(_, offset)| {
-            let (hours, minutes) = offset.split_once(':')?;
-            Some(i64::from(hours.parse::<u8>().ok()?) * 3600 + i64::from(minutes.parse::<u8>().ok()?) * 60)
-        });
-        Some(seconds as i64 - offset.unwrap_or(0) * if zone.contains('-') { -1 } else { 1 })
-    };
-    value.as_i64().or_else(from_text).unwrap_or(0).max(0)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn reads_times_in_any_zone() {
-        let time = |text: &str| super::time(&text.into());
-        for text in
-            ["1970-01-02T00:00:00.123456789Z", "1970-01-02T05:30:00+05:30", "1970-01-01T16:00:00.5-08:00"]
-        {
-            assert_eq!(time(text), 86_400, "{text}");
-        }
-        assert_eq!(time("0001-01-01T00:00:00Z"), 0);
-    }
 }

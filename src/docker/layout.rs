@@ -1,8 +1,9 @@
 //! Where a daemon keeps its data.
 
-use super::engine::{Engine, items, text};
+use super::{api, engine::Engine};
 use crate::{host::files, units::MIB};
 use anyhow::Result;
+use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 pub struct Layout {
@@ -17,9 +18,9 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(engine: &Engine) -> Result<Self> {
-        let info = engine.get("/info")?;
-        let root = PathBuf::from(text(&info["DockerRootDir"]));
-        let own_containerd = match info["Containerd"]["Address"].as_str() {
+        let info: api::Info = engine.get("/info")?;
+        let root = info.docker_root_dir;
+        let own_containerd = match info.containerd.and_then(|containerd| containerd.address) {
             Some(address) => address.contains("/docker/containerd/"),
             None => {
                 Path::new("/run/docker/containerd/containerd.toml").exists()
@@ -27,10 +28,12 @@ impl Layout {
             }
         };
         Ok(Self {
-            version: text(&info["ServerVersion"]).into(),
-            driver: text(&info["Driver"]).into(),
-            containerd_store: items(&info["DriverStatus"])
-                .any(|pair| pair[1] == "io.containerd.snapshotter.v1"),
+            version: info.server_version,
+            driver: info.driver,
+            containerd_store: info
+                .driver_status
+                .iter()
+                .any(|(_, value)| value == "io.containerd.snapshotter.v1"),
             containerd_root: (!own_containerd)
                 .then(containerd_root)
                 .filter(|other| other.is_dir() && !other.starts_with(&root)),
@@ -48,10 +51,16 @@ impl Layout {
     }
 }
 
+#[derive(Deserialize)]
+struct DaemonConfig {
+    #[serde(rename = "data-root")]
+    data_root: PathBuf,
+}
+
 /// Returns Docker's root and containerd's root from their config files, without asking the daemon.
 pub fn configured_roots() -> [PathBuf; 2] {
-    let settings = super::endpoint::read_json(Path::new("/etc/docker/daemon.json")).unwrap_or_default();
-    let root = PathBuf::from(settings["data-root"].as_str().unwrap_or("/var/lib/docker"));
+    let config = super::endpoint::read_json::<DaemonConfig>(Path::new("/etc/docker/daemon.json"));
+    let root = config.map_or("/var/lib/docker".into(), |config| config.data_root);
     [root.canonicalize().unwrap_or(root), containerd_root()]
 }
 

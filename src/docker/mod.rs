@@ -1,6 +1,8 @@
 //! Docker: where its data is, pruning it, trimming buildx caches, and moving its data.
 
 #[cfg(target_os = "linux")]
+pub mod api;
+#[cfg(target_os = "linux")]
 mod cache;
 #[cfg(target_os = "linux")]
 mod endpoint;

@@ -1,7 +1,7 @@
 //! What other commands ask of Docker.
 
 use super::{
-    endpoint,
+    api, endpoint,
     engine::{self, Engine},
     layout::Layout,
 };
@@ -47,9 +47,7 @@ pub fn facts() -> Option<DockerFacts> {
 
 pub fn image_size(name: &str) -> Result<u64> {
     let engine = Engine::connect(Duration::from_secs(60))?.context("Docker is not running")?;
-    engine.get(&format!("/images/{}/json", engine::escape(name)))?["Size"]
-        .as_u64()
-        .context("Docker does not tell it")
+    Ok(engine.get::<api::ImageDetails>(&format!("/images/{}/json", engine::escape(name)))?.size)
 }
 
 /// Whether the containers of the daemon that `docker` would call are processes of this kernel.

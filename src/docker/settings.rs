@@ -40,6 +40,12 @@ pub struct DockerSettings {
 #[serde(default, deny_unknown_fields)]
 #[merge(strategy = merge::option::overwrite_none)]
 pub struct PruneSettings {
+    /// Remove stopped containers that no CI runner made too [default: on a disposable runner]
+    #[arg(long, switch())]
+    pub containers: Option<bool>,
+    /// Remove unused images that have no tag and no digest [default: on a disposable runner, or with --all]
+    #[arg(long, switch())]
+    pub dangling: Option<bool>,
     /// Remove unused images that have a tag or a digest too
     #[arg(long, short, switch())]
     pub all: Option<bool>,
@@ -64,7 +70,7 @@ pub struct PruneSettings {
 impl PruneSettings {
     /// Whether any option that implies a prune is set. `--keep` alone is no reason to delete anything.
     pub fn asks_for_a_prune(&self) -> bool {
-        [self.all, self.volumes, self.builders].iter().any(IsOn::is_on)
+        [self.containers, self.dangling, self.all, self.volumes, self.builders].iter().any(IsOn::is_on)
             || self.older_than.is_some()
             || self.free.is_some()
     }

@@ -26,6 +26,8 @@ const SWAP: &[&str] = &["--swap"];
 const POOL: &[&str] = &["--pool"];
 const PRUNE: &[&str] = &[
     "--docker-prune",
+    "--docker-containers",
+    "--docker-dangling",
     "--docker-all",
     "--docker-volumes",
     "--docker-builders",
@@ -57,6 +59,8 @@ const OPTIONS: &[(&str, &str, Effect)] = &[
     ("--docker-to", "auto", Always),
     ("--stop-containers", "", MayMatter(&["--docker-to", "--pool"])),
     ("--docker-prune", "", Shapes("docker prune", PRUNE)),
+    ("--docker-containers", "", Shapes("docker prune", PRUNE)),
+    ("--docker-dangling", "", Shapes("docker prune", PRUNE)),
     ("--docker-all", "", Shapes("docker prune", PRUNE)),
     ("--docker-volumes", "", Shapes("docker prune", PRUNE)),
     ("--docker-builders", "", Shapes("docker prune", PRUNE)),
@@ -179,4 +183,28 @@ fn the_config_and_the_other_commands_are_warned_of_too() {
         .run("maximize --dry-run --no-env")
         .exits(0, "[swap] zram has no effect without a size; add --swap")
         .exits(0, "[pool] reserve has no effect without a pool; add --pool");
+}
+
+#[test]
+fn maximize_takes_dockers_options_only_under_dockers_name() {
+    for flag in ["--all", "--volumes"] {
+        sandbox().run(&format!("maximize --dry-run --no-env {flag}")).exits(2, "unexpected argument");
+    }
+}
+
+#[test]
+fn the_timer_prunes_docker_only_if_the_config_has_the_table() {
+    let unit = include_str!("../../systemd/buildprep-prune.service");
+    let line = unit.lines().find_map(|line| line.strip_prefix("ExecStopPost=buildprep ")).unwrap();
+    let sandbox = sandbox();
+    let planned = |config: &str| {
+        sandbox.write(
+            "config.toml",
+            format!("{config}\n[[docker.caches]]\npath = {:?}", sandbox.path("buildx")),
+        );
+        let ran = sandbox.run(&format!("{line} --dry-run --json")).ok();
+        resources(&ran).iter().map(|resource| resource["resource"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(planned(""), ["docker trim-cache"]);
+    assert_eq!(planned("[docker.prune]"), ["docker prune", "docker trim-cache"]);
 }

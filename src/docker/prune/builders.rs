@@ -1,17 +1,29 @@
 //! Which buildx builders somebody still has a record of. Each user keeps records of their own.
 
 use crate::{
-    docker::{
-        endpoint,
-        engine::{items, text},
-    },
-    host::{caller, files::absent_is_none, users},
+    docker::endpoint,
+    host::{self, caller, files::absent_is_none, users},
 };
+use serde::Deserialize;
 use std::{os::unix::fs::MetadataExt, path::Path};
 
 /// The limit on builders per user, nodes per builder and characters per name. Any user can write these
 /// records, so their size must be bounded.
 const MOST: usize = 255;
+
+/// A file in buildx's `instances`.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Instance {
+    name: String,
+    nodes: Option<Vec<InstanceNode>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct InstanceNode {
+    name: String,
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct Node {
@@ -44,16 +56,16 @@ impl Registry {
             return self.is_partial = true;
         };
         for entry in listing.into_iter().flatten().flatten().take(MOST) {
-            let Some(builder) = endpoint::read_json(&entry.path()) else {
+            let Some(builder) = endpoint::read_json::<Instance>(&entry.path()) else {
                 self.is_partial |= !users::is_root();
                 continue;
             };
             let files = [entry.path(), store.join("activity").join(entry.file_name())];
             let used = files.iter().filter_map(|file| Some(file.metadata().ok()?.mtime())).max();
-            self.nodes.extend(items(&builder["Nodes"]).take(MOST).map(|node| Node {
-                name: format!("{:.MOST$}", text(&node["Name"])),
-                builder: format!("{:.MOST$}", text(&builder["Name"])),
-                used: used.unwrap_or(0),
+            self.nodes.extend(builder.nodes.iter().flatten().take(MOST).map(|node| Node {
+                name: format!("{:.MOST$}", node.name),
+                builder: format!("{:.MOST$}", builder.name),
+                used: used.unwrap_or_else(host::now),
             }));
         }
     }

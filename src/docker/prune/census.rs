@@ -4,17 +4,21 @@
 use super::inventory::{CacheRecord, Container, Image, Inventory, Network, Object};
 use crate::{
     docker::{
-        engine::{Engine, NOT_FOUND, escape, items, status_of, text, time},
+        api,
+        engine::{Engine, NOT_FOUND, escape, status_of},
         layout::Layout,
     },
     host,
 };
-use serde_json::Value;
+use anyhow::Result;
+use serde::de::DeserializeOwned;
 use std::{os::unix::fs::MetadataExt, time::UNIX_EPOCH};
 
 pub struct Census<'a> {
     engine: &'a Engine,
     layout: Option<&'a Layout>,
+    /// Stands in for a time that cannot be read, which makes the object new.
+    now: i64,
     /// The lists that the daemon could not give.
     pub errors: Vec<anyhow::Error>,
     /// The single objects that it could not describe, and which therefore stay.
@@ -22,48 +26,42 @@ pub struct Census<'a> {
 }
 
 impl<'a> Census<'a> {
-    pub fn new(engine: &'a Engine, layout: Option<&'a Layout>) -> Self {
-        Self { engine, layout, errors: Vec::new(), notes: Vec::new() }
+    pub fn new(engine: &'a Engine, layout: Option<&'a Layout>, now: i64) -> Self {
+        Self { engine, layout, now, errors: Vec::new(), notes: Vec::new() }
     }
 
     pub fn take(&mut self) -> Inventory {
+        let (engine, now) = (self.engine, self.now);
         // Images and volumes are listed before containers, so any container that uses one of them is seen.
-        let images = self.list("images", "/images/json").unwrap_or_default();
-        let usage = self.list("build cache", "/system/df?type=volume&type=build-cache&verbose=1");
-        let volumes = usage.clone().or_else(|| self.list("volumes", "/volumes")).unwrap_or_default();
-        let networks = self.list("networks", "/networks").unwrap_or_default();
-        let containers = self.list("containers", "/containers/json?all=1");
+        let images = self.listed("images", engine.get_list::<api::Image>("/images/json")).unwrap_or_default();
+        let usage = engine.get::<api::DiskUsage>("/system/df?type=volume&type=build-cache&verbose=1");
+        let (volumes, cache) = self.listed("build cache", usage).map(api::DiskUsage::into_lists).unzip();
+        let volumes =
+            volumes.or_else(|| Some(self.listed("volumes", engine.get::<api::Volumes>("/volumes"))?.volumes));
+        let networks = self.listed("networks", engine.get_list::<api::Network>("/networks"));
+        let containers =
+            self.listed("containers", engine.get_list::<api::Container>("/containers/json?all=1"));
         let pulls = self.recent_pulls();
 
         let containers: Option<Vec<_>> =
-            containers.map(|all| items(&all).map(|listed| self.container(listed)).collect());
-        let cache = usage
-            .as_ref()
-            .map(|usage| usage_items(usage, "BuildCache", "BuildCacheUsage").collect::<Vec<_>>());
-        let is_in_use = |record: &&Value| record["InUse"] == true;
+            containers.map(|all| all.iter().map(|listed| self.container(listed, &images)).collect());
         Inventory {
-            is_building: cache.iter().flatten().any(is_in_use)
+            is_building: cache.iter().flatten().any(|record| record.in_use)
                 || containers.iter().flatten().any(|container| container.is_build_step),
             containers,
-            images: items(&images).filter_map(|listed| self.image(listed, &pulls)).collect(),
-            volumes: usage_items(&volumes, "Volumes", "VolumeUsage")
-                .filter(|volume| volume["Driver"] == "local")
-                .map(|volume| named(volume, "CreatedAt"))
-                .collect(),
-            networks: items(&networks).filter_map(network).collect(),
-            cache: cache.map(|cache| {
-                cache.into_iter().filter(|record| !is_in_use(record)).map(cache_record).collect()
-            }),
+            images: images.iter().filter_map(|listed| self.image(listed, &pulls)).collect(),
+            volumes: volumes.iter().flatten().filter_map(|listed| volume(listed, now)).collect(),
+            networks: networks.iter().flatten().filter_map(|listed| network(listed, now)).collect(),
+            cache: cache.map(|cache| cache.iter().filter_map(|listed| cache_record(listed, now)).collect()),
             root_sees_more: !host::is_root(),
         }
     }
 
-    fn list(&mut self, what: &str, path: &str) -> Option<Value> {
-        let listed = self.engine.get(path);
-        listed.map_err(|error| self.errors.push(error.context(format!("cannot list Docker's {what}")))).ok()
+    fn listed<T>(&mut self, what: &str, reply: Result<T>) -> Option<T> {
+        reply.map_err(|error| self.errors.push(error.context(format!("cannot list Docker's {what}")))).ok()
     }
 
-    fn describe(&mut self, object: &Object, path: &str) -> Option<Value> {
+    fn describe<T: DeserializeOwned>(&mut self, object: &Object, path: &str) -> Option<T> {
         match self.engine.get(path) {
             Ok(details) => return Some(details),
             Err(error) if status_of(&error) == Some(NOT_FOUND) => {}
@@ -76,7 +74,7 @@ impl<'a> Census<'a> {
 
     /// Only an event tells of a pull that found the image up to date. The daemon remembers few
     /// events, so they can make an image younger, and their absence proves nothing.
-    fn recent_pulls(&self) -> Vec<Value> {
+    fn recent_pulls(&self) -> Vec<api::Event> {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         let filters = escape(r#"{"type":["image"],"event":["pull"]}"#);
         let path =
@@ -85,58 +83,61 @@ impl<'a> Census<'a> {
     }
 
     /// Describes a container. One that cannot be inspected, as when its removal is stuck, counts as running and busy.
-    fn container(&mut self, listed: &Value) -> Container {
+    fn container(&mut self, listed: &api::Container, images: &[api::Image]) -> Container {
         let mut object = Object {
-            id: text(&listed["Id"]).into(),
-            names: items(&listed["Names"]).map(|name| text(name).trim_start_matches('/').into()).collect(),
-            ..Object::default()
+            id: listed.id.clone(),
+            names: listed.names().map(str::to_owned).collect(),
+            used: listed.created.or(self.now),
+            bytes: 0,
         };
-        let stopped = ["exited", "created", "dead"].contains(&text(&listed["State"]));
+        let volumes = listed.mounts.iter().filter_map(|mount| mount.name.as_ref());
+        let networks = listed.network_settings.networks.keys();
+        let holds = volumes.chain([&listed.image_id]).chain(networks).cloned().collect();
+
+        let stopped = ["exited", "created", "dead"].contains(&listed.state.as_str());
         let path = format!("/containers/{}/json", object.id);
         // Measuring fails where the container's layer is damaged, and it can still be removed.
         let measured = stopped.then(|| self.engine.get(&format!("{path}?size=true")).ok()).flatten();
-        let details = measured.or_else(|| self.describe(&object, &path)).unwrap_or_default();
-        let times = [&listed["Created"], &details["State"]["StartedAt"], &details["State"]["FinishedAt"]];
-        object.used = times.into_iter().map(time).max().unwrap_or(0);
-        object.bytes = details["SizeRw"].as_u64().unwrap_or(0);
-        let volumes = items(&listed["Mounts"]).map(|mount| text(&mount["Name"]));
-        let networks =
-            listed["NetworkSettings"]["Networks"].as_object().into_iter().flat_map(|all| all.keys());
+        let Some(details) = measured.or_else(|| self.describe::<api::ContainerDetails>(&object, &path))
+        else {
+            return Container { object, holds, busy: true, ..Container::default() };
+        };
+        let times = [details.state.started_at, details.state.finished_at];
+        object.used = times.iter().filter_map(|time| time.if_ever(self.now)).fold(object.used, i64::max);
+        object.bytes = bytes(details.size_rw.unwrap_or(0));
+        // A container inherits its image's labels, and `docker commit` puts a job's labels on the image.
+        let inherits_label =
+            images.iter().any(|image| image.id == listed.image_id && has_runner_label(&image.labels));
         Container {
             object,
-            stopped: stopped && !details.is_null(),
-            is_service: !["", "no"].contains(&text(&details["HostConfig"]["RestartPolicy"]["Name"])),
-            busy: details.is_null() || is_busy(&details),
+            stopped,
+            is_from_a_runner: has_runner_label(&listed.labels) && !inherits_label,
+            is_service: !["", "no"].contains(&details.host_config.restart_policy.name.as_str()),
+            busy: details.is_busy(),
             // A build step is created from an image ID. The container list also shows an ID when a tag has
             // moved to another image, so only the inspected details can tell the two cases apart.
-            is_build_step: listed["State"] == "running"
-                && details["Config"]["Image"] == text(&listed["ImageID"])
-                && items(&listed["Mounts"]).next().is_none(),
-            holds: volumes
-                .chain([text(&listed["ImageID"])])
-                .map(str::to_owned)
-                .chain(networks.cloned())
-                .collect(),
+            is_build_step: listed.state == "running"
+                && details.config.image == listed.image_id
+                && listed.mounts.is_empty(),
+            holds,
         }
     }
 
     /// Docker does not record when an image was last run, so its age counts from when it came here.
-    fn image(&mut self, listed: &Value, pulls: &[Value]) -> Option<Image> {
-        let names = items(&listed["RepoTags"]).chain(items(&listed["RepoDigests"])).map(text);
-        let is_real = |name: &&str| !name.starts_with("<none>") && !name.starts_with("moby-dangling@");
+    fn image(&mut self, listed: &api::Image, pulls: &[api::Event]) -> Option<Image> {
+        let is_real = |name: &&String| !name.starts_with("<none>") && !name.starts_with("moby-dangling@");
         let mut object = Object {
-            id: text(&listed["Id"]).into(),
-            names: names.filter(is_real).map(str::to_owned).collect(),
-            used: time(&listed["Created"]),
-            bytes: listed["Size"].as_u64().unwrap_or(0),
+            id: listed.id.clone(),
+            names: listed.repo_tags.iter().chain(&listed.repo_digests).filter(is_real).cloned().collect(),
+            used: listed.created.if_ever(self.now).unwrap_or(0),
+            bytes: bytes(listed.size),
         };
-        let details = self.describe(&object, &format!("/images/{}/json", object.id))?;
-        let own_pulls =
-            pulls.iter().filter(|pull| object.names.iter().any(|name| pull["Actor"]["ID"] == *name));
-        let pulled = own_pulls.map(|pull| time(&pull["time"])).max().unwrap_or(0);
-        let arrived = time(&details["Metadata"]["LastTagTime"]).max(self.stored_at(&object.id).unwrap_or(0));
-        object.used = object.used.max(arrived).max(pulled);
-        Some(Image { object, is_undated: arrived == 0 })
+        let details: api::ImageDetails = self.describe(&object, &format!("/images/{}/json", object.id))?;
+        let tagged = details.metadata.last_tag_time.and_then(|time| time.if_ever(self.now));
+        let arrived = tagged.max(self.stored_at(&object.id));
+        let own_pulls = pulls.iter().filter(|pull| object.names.contains(&pull.actor.id));
+        object.used = own_pulls.map(|pull| pull.time.or(self.now)).chain(arrived).fold(object.used, i64::max);
+        Some(Image { object, is_undated: arrived.is_none() })
     }
 
     /// Returns when the image's file in Docker's classic store was written. Unlike containerd's store, the
@@ -148,39 +149,44 @@ impl<'a> Census<'a> {
     }
 }
 
-/// API 1.52 renamed the lists in a report of disk usage.
-fn usage_items<'a>(usage: &'a Value, old: &str, new: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    items(&usage[old]).chain(items(&usage[new]["Items"]))
+/// GitLab's runner says so in a label. GitHub's adds a label with no value, whose name is six hex digits
+/// of a hash of its own settings.
+fn has_runner_label(labels: &api::Labels) -> bool {
+    labels.iter().any(|(name, value)| {
+        (name == "com.gitlab.gitlab-runner.managed" && value == "true")
+            || (value.is_empty() && name.len() == 6 && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    })
 }
 
-fn cache_record(listed: &Value) -> CacheRecord {
-    CacheRecord {
-        used: time(&listed["LastUsedAt"]).max(time(&listed["CreatedAt"])),
-        bytes: listed["Size"].as_u64().unwrap_or(0),
-        needs_all: ["internal", "frontend"].contains(&text(&listed["Type"])),
-        shared: listed["Shared"] == true,
-    }
+fn cache_record(listed: &api::CacheRecord, now: i64) -> Option<CacheRecord> {
+    (!listed.in_use).then(|| CacheRecord {
+        used: listed.created_at.or(now).max(listed.last_used_at.if_ever(now).unwrap_or(0)),
+        bytes: bytes(listed.size),
+        needs_all: ["internal", "frontend"].contains(&listed.r#type.as_str()),
+        shared: listed.shared,
+    })
 }
 
-fn network(listed: &Value) -> Option<Network> {
-    let name = text(&listed["Name"]);
-    let is_users = listed["Driver"] == "bridge"
-        && listed["Scope"] == "local"
+fn network(listed: &api::Network, now: i64) -> Option<Network> {
+    let name = listed.name.as_str();
+    let is_users = listed.driver == "bridge"
+        && listed.scope == "local"
         && !["bridge", "docker_gwbridge"].contains(&name);
     let is_generated =
-        name.starts_with("github_network_") || listed["Labels"]["com.docker.compose.project"].is_string();
-    is_users.then(|| Network { object: named(listed, "Created"), is_generated })
+        name.starts_with("github_network_") || listed.labels.contains_key("com.docker.compose.project");
+    is_users.then(|| Network { object: named(name, listed.created.or(now), 0), is_generated })
 }
 
-pub fn is_busy(details: &Value) -> bool {
-    items(&details["ExecIDs"]).next().is_some()
+fn volume(listed: &api::Volume, now: i64) -> Option<Object> {
+    let size = listed.usage_data.as_ref().map_or(0, |usage| bytes(usage.size));
+    (listed.driver == "local").then(|| named(&listed.name, listed.created_at.or(now), size))
 }
 
-fn named(listed: &Value, created: &str) -> Object {
-    Object {
-        id: text(&listed["Name"]).into(),
-        names: vec![text(&listed["Name"]).into()],
-        used: time(&listed[created]),
-        bytes: listed["UsageData"]["Size"].as_u64().unwrap_or(0),
-    }
+fn named(name: &str, used: i64, bytes: u64) -> Object {
+    Object { id: name.into(), names: vec![name.into()], used, bytes }
+}
+
+/// Docker gives a size that it does not know as -1.
+fn bytes(size: i64) -> u64 {
+    size.try_into().unwrap_or(0)
 }

@@ -18,8 +18,45 @@ struct Pruned {
     changed: bool,
 }
 
-/// Prunes with `--all --volumes`. `script` sees each request, and those before it.
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+const NEVER: &str = "0001-01-01T00:00:00Z";
+
+/// A stopped container that a GitHub runner made, as the daemon lists it.
+fn container(id: &str) -> Value {
+    json!({"Id": id, "Names": [id], "State": "exited", "Created": 1, "ImageID": "sha256:0", "Mounts": [],
+        "Labels": {"5bedb4": ""}})
+}
+
+fn container_details(finished: &str) -> Value {
+    json!({"State": {"StartedAt": NEVER, "FinishedAt": finished}, "Config": {"Image": "app"}, "ExecIDs": null,
+        "HostConfig": {"RestartPolicy": {"Name": "no"}, "AutoRemove": false}})
+}
+
+fn image(id: &str, tags: &[&str]) -> Value {
+    json!({"Id": id, "RepoTags": tags, "RepoDigests": null, "Created": 1, "Size": 1})
+}
+
+fn image_details(id: &str, tagged: &str) -> Value {
+    json!({"Id": id, "Size": 1, "Metadata": {"LastTagTime": tagged}})
+}
+
+fn volume(name: &str) -> Value {
+    json!({"Name": name, "Driver": "local", "CreatedAt": LONG_AGO})
+}
+
+fn cache_record() -> Value {
+    json!({"Type": "regular", "Size": 5, "InUse": false, "Shared": false, "CreatedAt": LONG_AGO, "LastUsedAt": null})
+}
+
+/// Prunes a lasting machine with `--all --volumes`. `script` sees each request, and those before it.
 fn prune(script: impl Fn(&str, &[String]) -> Reply + Send + 'static) -> Result<Pruned> {
+    prune_with(PruneSettings { all: Some(true), volumes: Some(true), ..PruneSettings::default() }, script)
+}
+
+fn prune_with(
+    settings: PruneSettings,
+    script: impl Fn(&str, &[String]) -> Reply + Send + 'static,
+) -> Result<Pruned> {
     let folder = tempfile::tempdir()?;
     let (socket, root) = (folder.path().join("docker.sock"), folder.path().to_owned());
     let (listener, seen) = (UnixListener::bind(&socket)?, Arc::new(Mutex::new(Vec::new())));
@@ -35,7 +72,10 @@ fn prune(script: impl Fn(&str, &[String]) -> Reply + Send + 'static) -> Result<P
             let mut log = log.lock().unwrap();
             let (status, body) = script(&request, &log).unwrap_or(match request.as_str() {
                 "GET /version" => (200, json!({"ApiVersion": "1.44"})),
-                "GET /info" => (200, json!({"DockerRootDir": root})),
+                "GET /info" => {
+                    (200, json!({"DockerRootDir": root, "ServerVersion": "26.1", "Driver": "overlay2"}))
+                }
+                "GET /system/df" | "GET /volumes" => (200, json!({"Volumes": null})),
                 _ => (200, Value::Null),
             });
             log.push(request);
@@ -44,7 +84,6 @@ fn prune(script: impl Fn(&str, &[String]) -> Reply + Send + 'static) -> Result<P
     });
     let engine = Engine::at(socket, engine::PATIENCE)?.unwrap();
     let daemon = Some(Daemon { layout: Layout::of(&engine), engine }).into();
-    let settings = PruneSettings { all: Some(true), volumes: Some(true), ..PruneSettings::default() };
     let mut convergence = Convergence::default();
     convergence.add(Prune { daemon, ..Prune::new(settings, Permissions::default()) });
     let error = convergence.apply(&mut Ledger::default(), &|_, _| Ok(false)).err();
@@ -68,12 +107,12 @@ fn a_container_that_is_stuck_vanishes_or_starts_does_not_stop_the_rest() {
             let left = ["stuck", "vanishing", "starting", "plain"]
                 .into_iter()
                 .filter(|id| *id == "starting" || times(before, &format!("DELETE /containers/{id}")) == 0);
-            Some((200, left.map(|id| json!({"Id": id, "Names": [id], "State": "exited"})).collect()))
+            Some((200, left.map(container).collect()))
         }
         "GET /containers/stuck/json" => Some((500, json!({"message": "removal in progress"}))),
         "DELETE /containers/vanishing" => Some((404, json!({"message": "no such container"}))),
         "DELETE /containers/starting" => Some((409, json!({"message": "it is running"}))),
-        _ => request.starts_with("GET /containers/").then(|| (200, json!({}))),
+        _ => request.starts_with("GET /containers/").then(|| (200, container_details(LONG_AGO))),
     })
     .unwrap();
     assert_eq!(["stuck", "plain"].map(|id| times(&requests, &format!("DELETE /containers/{id}"))), [0, 1]);
@@ -86,7 +125,7 @@ fn a_container_that_is_stuck_vanishes_or_starts_does_not_stop_the_rest() {
 #[test]
 fn another_prune_is_waited_for() {
     let Pruned { requests, .. } = prune(|request, before| match request {
-        "GET /system/df" => Some((200, json!({"BuildCache": [{"Size": 5, "Type": "regular"}]}))),
+        "GET /system/df" => Some((200, json!({"BuildCache": [cache_record()]}))),
         "POST /build/prune" if times(before, request) < 2 => {
             Some((409, json!({"message": "already running"})))
         }
@@ -100,8 +139,7 @@ fn another_prune_is_waited_for() {
 #[test]
 fn a_volume_that_outlives_its_deletion_is_a_failure() {
     let pruned = prune(|request, _| {
-        (request == "GET /system/df")
-            .then(|| (200, json!({"Volumes": [{"Name": "leak", "Driver": "local"}]})))
+        (request == "GET /system/df").then(|| (200, json!({"Volumes": [volume("leak")]})))
     });
     assert!(pruned.unwrap().error.contains("did not take effect"));
 }
@@ -124,16 +162,18 @@ const DELETIONS: [&str; 5] = [
 fn one_of_each(request: &str, before: &[String]) -> Reply {
     let unless_deleted =
         |kind: usize, object| if times(before, DELETIONS[kind]) == 0 { json!([object]) } else { json!([]) };
-    let volumes = unless_deleted(4, json!({"Name": "unused", "Driver": "local"}));
+    let volumes = unless_deleted(4, volume("unused"));
     let body = match request {
-        "GET /containers/json" => unless_deleted(0, json!({"Id": "exited", "State": "exited"})),
-        "GET /networks" => {
-            unless_deleted(1, json!({"Name": "github_network_1", "Driver": "bridge", "Scope": "local"}))
-        }
-        "GET /images/json" => unless_deleted(2, json!({"Id": "sha256:1"})),
-        "GET /system/df" => json!({"Volumes": volumes, "BuildCache": [{"Type": "regular"}]}),
+        "GET /containers/json" => unless_deleted(0, container("exited")),
+        "GET /networks" => unless_deleted(
+            1,
+            json!({"Name": "github_network_1", "Driver": "bridge", "Scope": "local", "Created": LONG_AGO}),
+        ),
+        "GET /images/json" => unless_deleted(2, image("sha256:1", &[])),
+        "GET /system/df" => json!({"Volumes": volumes, "BuildCache": [cache_record()]}),
         "GET /volumes" => json!({"Volumes": volumes}),
-        "GET /containers/exited/json" | "GET /images/sha256:1/json" => json!({"Id": "sha256:1"}),
+        "GET /containers/exited/json" => container_details(LONG_AGO),
+        "GET /images/sha256:1/json" => image_details("sha256:1", LONG_AGO),
         _ => return None,
     };
     Some((200, body))
@@ -168,7 +208,7 @@ fn whichever_call_fails_the_rest_is_done_and_the_failure_is_told() {
 #[test]
 fn a_step_that_fails_counts_as_a_change() {
     let pruned = prune(|request, _| match request {
-        "GET /system/df" => Some((200, json!({"Volumes": [{"Name": "half", "Driver": "local"}]}))),
+        "GET /system/df" => Some((200, json!({"Volumes": [volume("half")]}))),
         "DELETE /volumes/half" => Some((500, json!({"message": "some files are busy"}))),
         _ => None,
     })
@@ -180,17 +220,73 @@ fn a_step_that_fails_counts_as_a_change() {
 fn an_old_image_stays_if_it_was_just_pulled_or_nothing_tells_when_it_was() {
     let deletions = |tagged: &'static str, pulled: i64| {
         let pruned = prune(move |request, _| match request {
-            "GET /images/json" => Some((200, json!([{"Id": "1", "RepoTags": ["cuda:devel"]}]))),
+            "GET /images/json" => Some((200, json!([image("1", &["cuda:devel"])]))),
             "GET /events" => Some((200, json!({"Actor": {"ID": "cuda:devel"}, "time": pulled}))),
-            _ => request
-                .starts_with("GET /images/")
-                .then(|| (200, json!({"Id": "1", "Metadata": {"LastTagTime": tagged}}))),
+            _ => request.starts_with("GET /images/").then(|| (200, image_details("1", tagged))),
         });
         times(&pruned.unwrap().requests, "DELETE /images/cuda:devel")
     };
-    let (long_ago, never) = ("2020-01-01T00:00:00Z", "0001-01-01T00:00:00Z");
     assert_eq!(
-        [deletions(long_ago, 1), deletions(long_ago, host::now() - 60), deletions(never, 1)],
+        [deletions(LONG_AGO, 1), deletions(LONG_AGO, host::now() - 60), deletions(NEVER, 1)],
         [1, 0, 0]
     );
+}
+
+fn deletions(pruned: &Pruned) -> Vec<&str> {
+    pruned.requests.iter().map(String::as_str).filter(|request| !request.starts_with("GET")).collect()
+}
+
+#[test]
+fn a_lasting_machine_keeps_a_persons_container_and_untagged_image() {
+    let pruned = prune_with(PruneSettings::default(), |request, _| {
+        let with = |mut object: Value, key: &str, value: Value| {
+            object[key] = value;
+            object
+        };
+        let body = match request {
+            "GET /containers/json" => json!([
+                container("github"),
+                with(container("gitlab"), "Labels", json!({"com.gitlab.gitlab-runner.managed": "true"})),
+                with(container("thesis"), "Labels", json!({"facade": "stone"})),
+                with(container("from-a-committed-job"), "ImageID", json!("committed")),
+            ]),
+            "GET /images/json" => {
+                json!([
+                    image("untagged", &[]),
+                    with(image("committed", &["debug:1"]), "Labels", json!({"5bedb4": ""}))
+                ])
+            }
+            _ if request.starts_with("GET /containers/") => container_details(LONG_AGO),
+            _ if request.starts_with("GET /images/") => image_details("untagged", LONG_AGO),
+            _ => return None,
+        };
+        Some((200, body))
+    })
+    .unwrap();
+    assert_eq!(deletions(&pruned), ["DELETE /containers/github", "DELETE /containers/gitlab"]);
+    assert!(pruned.notes.contains("--containers") && pruned.notes.contains("--dangling"), "{}", pruned.notes);
+}
+
+#[test]
+fn a_time_that_cannot_be_read_counts_as_new() {
+    let pruned = prune(|request, before| {
+        let (status, body) = one_of_each(request, before)?;
+        Some((status, serde_json::from_str(&body.to_string().replace(LONG_AGO, "last Tuesday")).unwrap()))
+    })
+    .unwrap();
+    assert_eq!((deletions(&pruned), pruned.error.as_str()), (vec![], ""));
+}
+
+#[test]
+fn a_key_that_a_deletion_depends_on_is_never_assumed() {
+    for (key, deletion) in
+        [("Mounts", 0), ("RestartPolicy", 0), ("FinishedAt", 0), ("RepoTags", 2), ("CreatedAt", 4)]
+    {
+        let pruned = prune(move |request, before| {
+            let (status, body) = one_of_each(request, before)?;
+            Some((status, serde_json::from_str(&body.to_string().replace(key, "Renamed")).unwrap()))
+        })
+        .unwrap();
+        assert!(!deletions(&pruned).contains(&DELETIONS[deletion]), "{key}");
+    }
 }

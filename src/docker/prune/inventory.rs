@@ -21,6 +21,8 @@ impl Object {
 pub struct Container {
     pub object: Object,
     pub stopped: bool,
+    /// A CI runner made it for a job, so nobody's own work is in it.
+    pub is_from_a_runner: bool,
     /// It has a restart policy, as a service that was stopped on purpose does.
     pub is_service: bool,
     /// A client is running something in it, which is how buildx talks to a builder.

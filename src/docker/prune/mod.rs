@@ -13,6 +13,7 @@ mod policy;
 mod step;
 
 use super::{
+    api,
     engine::{self, Engine, NOT_FOUND, escape, status_of},
     layout::Layout,
     settings::PruneSettings,
@@ -29,7 +30,6 @@ use builders::Registry;
 use census::Census;
 use inventory::Object;
 use policy::Policy;
-use serde_json::Value;
 use std::{
     cell::OnceCell,
     time::{Duration, Instant},
@@ -88,7 +88,7 @@ impl Prune {
     fn check_goal(&self, free: u64) -> Result<()> {
         match self.goal().filter(|goal| free < *goal) {
             Some(goal) => bail!(
-                "cannot get {} free on Docker's disk: that leaves {}, which is {} short; add --all, lower --older-than, or use `buildprep docker move`",
+                "cannot get {} free on Docker's disk: that leaves {}, which is {} short; add --containers or --all, lower --older-than, or use `buildprep docker move`",
                 Size(goal),
                 Size(free),
                 Size(goal - free)
@@ -100,12 +100,13 @@ impl Prune {
     /// Returns why the object was spared, if it was.
     fn remove(&self, engine: &Engine, step: &Step) -> Result<Option<String>> {
         let id = escape(&step.object.id);
-        let delete = |path: String| engine.call("DELETE", &path).map(drop);
+        let delete = |path: String| engine.call("DELETE", &path);
         let result = match step.kind {
             Kind::Container => delete(format!("/containers/{id}")),
-            Kind::Builder => match engine.get(&format!("/containers/{id}/json")) {
-                Ok(details) if census::is_busy(&details) => return Ok(Some("it is busy".into())),
-                _ => delete(format!("/containers/{id}?force=1")),
+            Kind::Builder => match engine.get::<api::ContainerDetails>(&format!("/containers/{id}/json")) {
+                Ok(details) if details.is_busy() => return Ok(Some("it is busy".into())),
+                Ok(_) => delete(format!("/containers/{id}?force=1")),
+                Err(error) => Err(error),
             },
             Kind::BuilderState | Kind::Volume => delete(format!("/volumes/{id}")),
             Kind::Network => delete(format!("/networks/{id}")),
@@ -130,7 +131,7 @@ impl Prune {
                 Err(error) if status_of(&error) == Some(CONFLICT) && started.elapsed() < engine::PATIENCE => {
                     std::thread::sleep(Duration::from_millis(500))
                 }
-                result => return result.map(drop),
+                result => return result,
             }
         }
     }
@@ -141,19 +142,18 @@ fn remove_image(engine: &Engine, image: &Object) -> Result<()> {
     for name in image.names.iter().chain([&image.id]) {
         let path = format!("/images/{}", escape(name));
         // A tag may have moved to a newer image since it was listed.
-        let named = engine.get(&format!("{path}/json"));
-        let named =
-            named.or_else(
-                |error| if status_of(&error) == Some(NOT_FOUND) { Ok(Value::Null) } else { Err(error) },
-            )?;
-        if named["Id"] == image.id {
+        let is_same_image = match engine.get::<api::ImageDetails>(&format!("{path}/json")) {
+            Err(error) if status_of(&error) == Some(NOT_FOUND) => false,
+            named => named?.id == image.id,
+        };
+        if is_same_image {
             match engine.call("DELETE", &path) {
                 // Another image is built on this one. Now that it has no names, it goes when that image does.
                 Err(error)
                     if *name == image.id
                         && !image.names.is_empty()
                         && status_of(&error) == Some(CONFLICT) => {}
-                result => drop(result?),
+                result => result?,
             }
         }
     }
@@ -177,7 +177,7 @@ impl Resource for Prune {
         if self.meets_goal()? {
             return Ok(Plan::nothing("enough is free on Docker's disk"));
         }
-        let mut census = Census::new(engine, layout.as_ref().ok());
+        let mut census = Census::new(engine, layout.as_ref().ok(), self.policy.now);
         let mut plan = plan::plan(&self.policy, &census.take(), &Registry::read());
         let no_layout =
             layout.as_ref().err().map(|error| anyhow!("cannot tell where Docker's data is: {error:#}"));

@@ -11,6 +11,9 @@ use std::collections::BTreeMap;
 
 const NAMED_BUILDER: &str =
     "a builder with a chosen name may have been kept on purpose; --builders removes it";
+const NOT_A_RUNNERS: &str =
+    "no CI runner made this container, so it may hold somebody's work; --containers removes it";
+const UNTAGGED: &str = "somebody may have built it, and use it by its ID; --dangling removes it";
 const BY_HAND: &str = "neither Compose nor a GitHub runner made this network";
 const BY_DIGEST: &str = "it may be pinned by its digest; --all removes it";
 const FOR_AN_ACTION: &str = "a GitHub runner built it for a later step of its job";
@@ -90,11 +93,15 @@ impl Planner<'_> {
                     !container.busy
                         && self.builder_part(Kind::Builder, object, node, policy.settings.builders.is_on())
                 }
-                None if container.stopped && !container.is_service => {
+                None if !container.stopped || container.is_service => false,
+                None if container.is_from_a_runner || policy.takes_anybodys_containers() => {
                     self.remove(Kind::Container, object);
                     true
                 }
-                None => false,
+                None => {
+                    self.spare(object, NOT_A_RUNNERS);
+                    false
+                }
             };
             if !goes {
                 self.held.extend(&container.holds);
@@ -138,14 +145,15 @@ impl Planner<'_> {
             if !self.is_unused(object) || (is_named && inventory.containers.is_none()) {
                 continue;
             }
+            let kind = if is_named { Kind::Image } else { Kind::DanglingImage };
             if is_named && !policy.takes_named_images() {
                 if object.names.iter().all(|name| name.contains('@')) {
                     self.spare(object, BY_DIGEST);
                 }
+            } else if !is_named && !policy.takes_dangling_images() {
+                self.spare(object, UNTAGGED);
             } else if inventory.is_building {
                 self.spare(object, BUILDING);
-            } else if !is_named {
-                self.remove(Kind::DanglingImage, object);
             } else if object.names.iter().any(|name| is_for_an_action(name))
                 && !policy.has_outlived_its_job(object.used)
             {
@@ -154,10 +162,10 @@ impl Planner<'_> {
                 self.spare(object, UNDATED);
                 if inventory.root_sees_more {
                     let doubt = Some("it was pulled recently");
-                    self.steps.push(Step { kind: Kind::Image, object: object.clone(), doubt });
+                    self.steps.push(Step { kind, object: object.clone(), doubt });
                 }
             } else {
-                self.remove(Kind::Image, object);
+                self.remove(kind, object);
             }
         }
     }

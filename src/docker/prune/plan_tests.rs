@@ -17,6 +17,8 @@ const BOTH: [Kind; 2] = [Kind::Builder, Kind::BuilderState];
 fn policy(flags: &str) -> Policy {
     let has = |flag| Some(flags.split(' ').any(|given| given == flag));
     let settings = PruneSettings {
+        containers: has("containers").filter(|given| *given),
+        dangling: has("dangling").filter(|given| *given),
         all: has("all"),
         volumes: has("volumes"),
         builders: has("builders"),
@@ -24,7 +26,11 @@ fn policy(flags: &str) -> Policy {
     };
     Policy {
         settings,
-        permissions: Permissions { prune_fresh_objects: true, ..Permissions::default() },
+        permissions: Permissions {
+            prune_fresh_objects: true,
+            prune_anybodys_objects: true,
+            ..Permissions::default()
+        },
         now: NOW,
     }
 }
@@ -101,6 +107,16 @@ fn a_running_build_keeps_its_layers() {
     assert_eq!(kinds(&policy(""), &inventory), [Kind::DanglingImage]);
     inventory.is_building = true;
     assert_eq!(kinds(&policy(""), &inventory), []);
+}
+
+#[test]
+fn on_a_lasting_machine_a_persons_container_and_an_untagged_image_each_take_their_flag() {
+    let container = Container { object: object("thesis", 0), stopped: true, ..Container::default() };
+    let inventory = Inventory { containers: Some(vec![container]), ..with_image(Object::default()) };
+    let taken = |flags| kinds(&Policy { permissions: Permissions::default(), ..policy(flags) }, &inventory);
+    assert_eq!(taken("volumes builders"), []);
+    assert_eq!(taken("containers"), [Kind::Container]);
+    assert_eq!([taken("dangling"), taken("all")], [[Kind::DanglingImage]; 2]);
 }
 
 #[test]
@@ -193,7 +209,8 @@ proptest! {
 
     #[test]
     fn nothing_kept_young_running_held_or_made_on_purpose_goes(
-        flags in prop::sample::subsequence(vec!["all", "volumes", "builders"], 0..=3),
+        flags in prop::sample::subsequence(vec!["all", "volumes", "builders", "containers"], 0..=4),
+        is_disposable: bool,
         older_than in 0..NOW,
         objects in prop::collection::vec((0..NOW, any::<bool>()), 9),
         holders in prop::collection::vec((any::<bool>(), any::<bool>(), 0..9usize, 0..NOW), 0..6),
@@ -201,7 +218,7 @@ proptest! {
         let name = |index: usize| format!("{}{}:v", ["image", "volume", "network"][index / 3], index % 3);
         let at = |index: usize| object(&name(index), objects[index].0);
         let containers = holders.iter().enumerate().map(|(index, &(stopped, is_service, held, used))| Container {
-            object: object(&format!("c{index}"), used), stopped, is_service, holds: vec![name(held)], ..Container::default()
+            object: object(&format!("c{index}"), used), stopped, is_service, is_from_a_runner: index % 2 == 1, holds: vec![name(held)], ..Container::default()
         });
         let inventory = Inventory {
             images: (0..3).map(|index| Image { object: at(index), is_undated: objects[index].1 }).collect(),
@@ -213,6 +230,7 @@ proptest! {
         let mut policy = policy(&flags.join(" "));
         policy.settings.older_than = Some(Age(Duration::from_secs(older_than as u64)));
         policy.settings.keep.push("*0".into());
+        policy.permissions.prune_anybodys_objects = is_disposable;
         let steps = plan(&policy, &inventory, &Registry::default()).steps;
         let place = |id: &String| steps.iter().position(|step| step.object.id == *id);
         for step in &steps {
@@ -229,6 +247,7 @@ proptest! {
         for container in inventory.containers.iter().flatten() {
             let own = place(&container.object.id);
             prop_assert!((container.stopped && !container.is_service) || own.is_none());
+            prop_assert!(container.is_from_a_runner || is_disposable || flags.contains(&"containers") || own.is_none());
             prop_assert!(place(&container.holds[0]).is_none_or(|held| own.is_some_and(|own| own < held)));
         }
     }

@@ -92,6 +92,14 @@ impl Policy {
         }
     }
 
+    pub fn takes_anybodys_containers(&self) -> bool {
+        self.settings.containers.unwrap_or(self.permissions.prune_anybodys_objects)
+    }
+
+    pub fn takes_dangling_images(&self) -> bool {
+        self.settings.dangling.unwrap_or(self.permissions.prune_anybodys_objects || self.takes_named_images())
+    }
+
     pub fn takes_named_images(&self) -> bool {
         self.settings.all.is_on()
     }

@@ -1,8 +1,9 @@
 //! Stops and starts the system's Docker, and checks that it comes back with all that it had.
 
 use crate::docker::{
+    api,
     endpoint::SYSTEM_SOCKET,
-    engine::{Engine, NOT_FOUND, PATIENCE, items, status_of, text},
+    engine::{Engine, NOT_FOUND, PATIENCE, status_of},
 };
 use crate::{
     failure::refuse,
@@ -34,9 +35,9 @@ fn running() -> Result<Option<Engine>> {
 
 /// Returns the ID and name of each running container.
 fn running_containers(engine: &Engine) -> Result<Vec<(String, String)>> {
-    let listed = engine.get("/containers/json")?;
-    let name = |container: &serde_json::Value| text(&container["Names"][0]).trim_start_matches('/').into();
-    Ok(items(&listed).map(|container| (text(&container["Id"]).into(), name(container))).collect())
+    let listed: Vec<api::Container> = engine.get_list("/containers/json")?;
+    let name = |container: &api::Container| container.names().next().unwrap_or(&container.id).to_owned();
+    Ok(listed.iter().map(|container| (container.id.clone(), name(container))).collect())
 }
 
 pub fn refuse_if_busy() -> Result<()> {
@@ -53,14 +54,16 @@ pub fn refuse_if_busy() -> Result<()> {
 
 fn inventory(engine: &Engine) -> Result<BTreeSet<String>> {
     let mut held = BTreeSet::new();
-    for image in items(&engine.get("/images/json")?) {
-        held.insert(format!("image {}", text(&image["Id"])));
-        held.extend(items(&image["RepoTags"]).map(|tag| format!("tag {}", text(tag))));
+    for image in engine.get_list::<api::Image>("/images/json")? {
+        held.insert(format!("image {}", image.id));
+        held.extend(image.repo_tags.iter().map(|tag| format!("tag {tag}")));
     }
-    let volumes = engine.get("/volumes")?;
-    held.extend(items(&volumes["Volumes"]).map(|volume| format!("volume {}", text(&volume["Name"]))));
-    let containers = engine.get("/containers/json?all=1")?;
-    held.extend(items(&containers).map(|container| format!("container {}", text(&container["Id"]))));
+    for volume in engine.get::<api::Volumes>("/volumes")?.volumes {
+        held.insert(format!("volume {}", volume.name));
+    }
+    for container in engine.get_list::<api::Container>("/containers/json?all=1")? {
+        held.insert(format!("container {}", container.id));
+    }
     Ok(held)
 }
 
@@ -68,11 +71,12 @@ fn inventory(engine: &Engine) -> Result<BTreeSet<String>> {
 fn stop_container(engine: &Engine, id: &str) -> Result<()> {
     let stop = || {
         let path = format!("/containers/{id}");
-        let removes_itself = engine.get(&format!("{path}/json"))?["HostConfig"]["AutoRemove"] == true;
+        let inspect = || engine.get::<api::ContainerDetails>(&format!("{path}/json"));
+        let removes_itself = inspect()?.host_config.auto_remove;
         engine.call("POST", &format!("{path}/stop"))?;
         // A `--rm` container must be gone before the inventory is taken, or it would later count as lost.
         for _ in (0..600).filter(|_| removes_itself) {
-            engine.get(&format!("{path}/json"))?;
+            inspect()?;
             thread::sleep(Duration::from_millis(100));
         }
         Ok(())

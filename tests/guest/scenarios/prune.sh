@@ -17,7 +17,8 @@ test_the_default_prune_takes_only_old_leftovers_and_a_finished_jobs_builder() {
   for name in deps:1 app:1 app:1; do import_image $name; done
   docker volume create named
   docker volume create buildx_buildkit_kept0_state
-  docker create --name leftover deps:1 sh
+  docker create --name leftover --label 5bedb4 deps:1 sh
+  docker create --name thesis deps:1 sh
   docker create --name service --restart always deps:1 sh
   for name in $job unrecorded own busy; do builder "$name"; done
   docker exec -d buildx_buildkit_busy0 /bin/busybox sleep 9999
@@ -29,6 +30,9 @@ test_the_default_prune_takes_only_old_leftovers_and_a_finished_jobs_builder() {
   exits 0 'nothing to do' buildprep docker prune
   exits 0 'would remove stopped container leftover' buildprep docker prune --disposable --dry-run
   lacks "$output" 'would remove orphaned builder'
+  exits 0 'would remove stopped container leftover' buildprep docker prune --older-than 0 --dry-run
+  lacks "$output" 'would remove stopped container thesis'
+  lacks "$output" 'would remove dangling image'
   as_runner sudo buildprep docker prune &
   exits 0 '--builders removes it' buildprep docker prune --older-than 0
   wait $!
