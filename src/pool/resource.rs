@@ -9,7 +9,7 @@ use crate::{
     converge::{Change, Ledger, Plan, Resource},
     docker::{
         self, DockerSettings,
-        relocate::{self, Phase, Record, Relocation, checks, daemon},
+        relocate::{self, Phase, Record, Relocation, checks, daemon, targets},
     },
     failure::{refuse, usage},
     host::{self, Disk, files, systemd, users},
@@ -65,7 +65,7 @@ impl fmt::Display for Step {
     }
 }
 
-/// The disks that a pool would span.
+/// The disks that a pool could span.
 pub fn disks() -> Result<Vec<Disk>> {
     Ok(host::disks()?.into_iter().filter(Disk::is_spare).collect())
 }
@@ -78,7 +78,8 @@ impl Pool {
     pub fn changes(ledger: &Ledger) -> Result<Vec<Change>> {
         let volume: Volume = ledger.get(Self::NAME)?;
         let images = volume.images.iter().map(|image| {
-            let state = if image.path.exists() { Size(image.bytes).to_string() } else { "missing".into() };
+            let state =
+                if volume::is_in_place(image) { Size(image.bytes).to_string() } else { "missing".into() };
             Change::new(Self::NAME, &image.path, state)
         });
         Ok(images.chain(relocate::changes(FOLDERS, Self::NAME, ledger)?).collect())
@@ -110,6 +111,23 @@ impl Pool {
         Ok(record)
     }
 
+    /// The disks that a new pool for `path` spans. One that may not last is taken only if an image is named on
+    /// it, or the folder is there already.
+    fn disks_for(&self, settings: &PoolSettings, path: &Path, notes: &mut Vec<String>) -> Result<Vec<Disk>> {
+        let mut chosen = Vec::new();
+        for disk in disks()? {
+            let is_named =
+                is_on(path, &disk) || settings.images.iter().flatten().any(|image| is_on(image, &disk));
+            match targets::objection_to(&disk, self.relocation.permissions)? {
+                Some(objection) if !is_named => {
+                    notes.push(format!("{objection}; --pool-image with a file on it takes it all the same"));
+                }
+                _ => chosen.push(disk),
+            }
+        }
+        Ok(chosen)
+    }
+
     fn plan_forward(
         &self,
         settings: &PoolSettings,
@@ -120,16 +138,19 @@ impl Pool {
         let owner = settings.owner.as_deref().map(users::parse_owner).transpose()?;
         let (path, mut plan) = (files::resolved(path)?, Plan::default());
         if volume.images.is_empty() {
-            let disks = disks()?;
+            let disks = self.disks_for(settings, &path, &mut plan.notes)?;
             if disks.len() < 2 {
-                return Ok(Plan::nothing("this machine has one disk, so there is nothing to join"));
+                plan.notes.push("this machine has one disk to use, so there is nothing to join".into());
+                return Ok(plan);
             }
             volume = Volume::of(plan::images(&disks, Reserves::of(settings))?);
             let own = host::disk_of(&path)?;
             if volume.images.iter().all(|image| is_on(&image.path, &own)) {
-                return Ok(Plan::nothing("no other disk has space to spare, so there is nothing to join"));
+                plan.notes.push("no other disk has space to spare, so there is nothing to join".into());
+                return Ok(plan);
             }
             volume::check_tools()?;
+            systemd::refuse_if_foreign(&systemd::unit_file(volume::SERVICE))?;
             for image in &mut volume.images {
                 let disk = host::disk_of(&image.path)?;
                 if let Some(named) = settings.images.iter().flatten().find(|named| is_on(named, &disk)) {
@@ -187,7 +208,7 @@ impl Pool {
         let Some(record) = self.relocation.record(ledger)? else {
             return Ok(Plan::of((!volume.images.is_empty()).then_some(Step::Remove)));
         };
-        if !volume::is_mounted()? && volume.images.iter().all(|image| !image.path.exists()) {
+        if !volume::is_mounted()? && !volume.images.iter().any(volume::is_in_place) {
             return Ok(Plan::of([Step::Abandon, Step::Remove]));
         }
         let mut plan = Plan::of(bring_up(&volume)?);
@@ -235,11 +256,16 @@ fn is_on(path: &Path, disk: &Disk) -> bool {
 }
 
 fn bring_up(volume: &Volume) -> Result<Vec<Step>> {
+    if volume.is_formatted && volume::is_mounted()? {
+        return Ok(Vec::new());
+    }
+    let is_taken =
+        |image: &&plan::Image| image.path.symlink_metadata().is_ok() && !volume::is_in_place(image);
+    if let Some(image) = volume.images.iter().find(is_taken) {
+        refuse!("{} is in the way; remove or rename it", image.path.display());
+    }
     if !volume.is_formatted {
         return Ok(vec![Step::Create(volume.clone()), Step::Start]);
-    }
-    if volume::is_mounted()? {
-        return Ok(Vec::new());
     }
     if let Some(image) = volume.images.iter().find(|image| !image.path.exists()) {
         refuse!(

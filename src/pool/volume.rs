@@ -14,7 +14,7 @@ use crate::{
     tree,
 };
 use anyhow::{Result, bail, ensure};
-use rustix::fs::{self, FallocateFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, CWD, FallocateFlags, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use std::{
     ffi::OsStr,
@@ -56,6 +56,12 @@ pub fn is_mounted() -> Result<bool> {
     Ok(host::mount_points()?.contains(&mount_point()))
 }
 
+/// Whether the file at an image's path is that image. An image gets its name only once it has its full
+/// length, which never changes, so a file of any other length is somebody else's.
+pub fn is_in_place(image: &Image) -> bool {
+    image.path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == image.bytes)
+}
+
 /// Gives the blocks that the filesystem does not use back to the disks.
 pub fn trim() -> Result<()> {
     // ext4 trims only what a finished transaction has freed.
@@ -93,13 +99,15 @@ impl Volume {
         let (mut devices, options) = (Vec::new(), self.attach_options());
         for image in &self.images {
             let (folder, name) = tree::open_parent(&image.path)?;
-            let flags = OFlags::CREATE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
-            let file = fs::openat(&folder, name, flags, Mode::RUSR | Mode::WUSR)?;
+            let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+            let file = fs::openat(&folder, ".", flags, Mode::RUSR | Mode::WUSR)?;
             // On btrfs, rewriting a block would otherwise need room for a second one.
             let _ =
                 fs::ioctl_getflags(&file).and_then(|set| fs::ioctl_setflags(&file, set | fs::IFlags::NOCOW));
             fs::fallocate(&file, FallocateFlags::empty(), 0, image.bytes)?;
             fs::fsync(&file)?;
+            fs::linkat(CWD, files::by_handle(&file), &folder, name, AtFlags::SYMLINK_FOLLOW)?;
+            fs::fsync(&folder)?;
             let arguments = options.iter().map(OsStr::new).chain(["--show".as_ref(), image.path.as_os_str()]);
             devices.push(run_system("losetup", arguments)?.trim().to_owned());
             checkpoint();
@@ -155,7 +163,8 @@ impl Volume {
 
     /// Takes apart whatever exists of the volume: its service, mount, device and images.
     pub fn remove(&self) -> Result<()> {
-        if systemd::unit_file(SERVICE).exists() {
+        let unit = systemd::unit_file(SERVICE);
+        if unit.exists() && !systemd::is_foreign(&unit) {
             systemd::control_without_dependencies("stop", SERVICE)?;
             systemd::uninstall(SERVICE)?;
             checkpoint();
@@ -166,7 +175,7 @@ impl Volume {
         if Path::new(&self.device()).exists() {
             run_system("dmsetup", ["remove", "--retry", &self.device()])?;
         }
-        for image in self.images.iter().filter(|image| image.path.symlink_metadata().is_ok()) {
+        for image in self.images.iter().filter(|image| is_in_place(image)) {
             detach(&image.path)?;
             files::remove_if_present(&image.path)?;
             tree::settle(&host::disk_of(&image.path)?);

@@ -4,6 +4,7 @@ use super::{
     checks,
     plan::{Record, Step},
     relocation::{self, Relocation},
+    targets,
 };
 use crate::{
     converge::{Change, Ledger, Plan, Resource},
@@ -38,9 +39,12 @@ impl DockerMove {
             return Ok(Plan::nothing("Docker is not running"));
         };
         let present = host::disk_of(layout.layers())?;
-        let Some(target) = named.map_or_else(|| roomier_than(&present), |named| Ok(Some(named)))? else {
+        let mut notes = Vec::new();
+        let target = if named.is_some() { named } else { self.roomier_than(&present, &mut notes)? };
+        let Some(target) = target else {
             let (free, mount) = (Size(present.free_bytes), present.mount.display());
-            return Ok(Plan::nothing(format!("no other disk has more room than the {free} on {mount}")));
+            notes.push(format!("no other disk has more room than the {free} on {mount}"));
+            return Ok(Plan { notes, ..Plan::default() });
         };
         let (store, disk) = (target.join(STORE), host::disk_of(&target)?);
         let mut paths = Vec::new();
@@ -56,7 +60,7 @@ impl DockerMove {
         checks::fit_for_docker(&target)?;
         users::require_trusted(&store, self.relocation.permissions.trust_shared_folders)?;
         let record = self.relocation.propose(&paths, &store, Some(&layout))?;
-        let mut plan = Plan::of(self.relocation.plan(&record, true)?);
+        let mut plan = Plan { notes, ..Plan::of(self.relocation.plan(&record, true)?) };
         let needed = checks::bytes_needed(paths.iter().map(PathBuf::as_path))?;
         checks::room(&disk, 0, needed, "run `buildprep docker prune`, or name a larger disk")?;
         plan.notes.extend(systemd::warning_if_mounted_by_hand(&disk, "Docker will not start")?);
@@ -73,12 +77,22 @@ impl DockerMove {
         record.folders.iter().try_for_each(checks::home_is_there)?;
         self.relocation.plan(record, false).map(Plan::of)
     }
-}
 
-fn roomier_than(present: &Disk) -> Result<Option<PathBuf>> {
-    let disks = host::disks()?.into_iter().filter(Disk::is_spare);
-    let others = disks.filter(|disk| disk.mount != present.mount && disk.free_bytes > present.free_bytes);
-    Ok(others.max_by_key(|disk| disk.free_bytes).map(|disk| disk.mount))
+    /// The disk that `auto` stands for. `notes` says why any roomier one was passed over.
+    fn roomier_than(&self, present: &Disk, notes: &mut Vec<String>) -> Result<Option<PathBuf>> {
+        let mut disks = host::disks()?;
+        disks.retain(|disk| {
+            disk.is_spare() && disk.mount != present.mount && disk.free_bytes > present.free_bytes
+        });
+        disks.sort_by_key(|disk| disk.free_bytes);
+        for disk in disks.into_iter().rev() {
+            match targets::objection_to(&disk, self.relocation.permissions)? {
+                Some(objection) => notes.push(format!("{objection}; name it to use it all the same")),
+                None => return Ok(Some(disk.mount)),
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl Resource for DockerMove {

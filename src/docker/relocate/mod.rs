@@ -9,6 +9,7 @@ mod mount_units;
 mod movable;
 mod plan;
 mod relocation;
+pub mod targets;
 
 pub use docker_move::DockerMove;
 pub use plan::{Phase, Record, Step};

@@ -5,6 +5,7 @@
 use super::plan::{Folder, Record};
 use crate::{
     converge::checkpoint,
+    failure::refuse,
     host::{
         self,
         command::run_system,
@@ -20,6 +21,22 @@ pub fn is_installed(folder: &Folder) -> Result<bool> {
     let unit = files::read_text(&systemd::unit_file(&systemd::mount_unit_name(&folder.path)?), MIB)?;
     let ours = format!("What={}\n", path_value(&folder.home)?);
     Ok(unit.is_some_and(|text| text.contains(&ours)))
+}
+
+/// Refuses a move whose units would replace a file of somebody else's, or override their mount at that path.
+pub fn check_names_are_free(record: &Record, name: &str) -> Result<()> {
+    for folder in &record.folders {
+        let unit = systemd::mount_unit_name(&folder.path)?;
+        systemd::refuse_if_foreign(&systemd::unit_file(&unit))?;
+        let defined_in = systemd::property(&unit, "FragmentPath")?;
+        if systemd::is_foreign(defined_in.as_ref()) {
+            refuse!(
+                "cannot move {}: /etc/fstab or {defined_in} mounts something else there; remove that entry first",
+                folder.path.display()
+            );
+        }
+    }
+    record.services.iter().try_for_each(|service| systemd::refuse_if_foreign(&guard_file(service, name)))
 }
 
 /// `provider` is the service, if any, that makes the home's filesystem.
@@ -81,7 +98,9 @@ pub fn guard(record: &Record, name: &str) -> Result<()> {
 
 pub fn unguard(record: &Record, name: &str) -> Result<()> {
     for file in record.services.iter().map(|service| guard_file(service, name)) {
-        files::remove_if_present(&file)?;
+        if !systemd::is_foreign(&file) {
+            files::remove_if_present(&file)?;
+        }
         let _ = file.parent().map(std::fs::remove_dir);
     }
     systemd::reload()

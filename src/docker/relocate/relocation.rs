@@ -83,6 +83,9 @@ impl Relocation {
         if let Some(folder) = record.folders.iter().find(|folder| folder.phase == Phase::Returned) {
             refuse!("{} is half-way back; finish that with `buildprep undo` first", folder.path.display());
         }
+        if proposed {
+            mount_units::check_names_are_free(record, self.name)?;
+        }
         let begin = proposed.then(|| Step::Begin(record.clone()));
         self.checked(begin.into_iter().chain(plan::forward(record, &observe(record)?)).collect())
     }

@@ -5,6 +5,7 @@ pub mod mounts;
 pub mod processes;
 pub mod sys;
 pub mod systemd;
+pub mod temporary_disks;
 pub mod users;
 
 pub use memory::{

@@ -7,6 +7,8 @@ use crate::{
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
+const MARK: &str = "# Written by buildprep";
+
 pub fn is_running() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
@@ -41,9 +43,27 @@ pub fn reload() -> Result<()> {
     control(&["daemon-reload"]).map(drop)
 }
 
+/// Whether something that buildprep did not write is at this path. That includes the link that masks a unit.
+pub fn is_foreign(file: &Path) -> bool {
+    file.symlink_metadata().is_ok_and(|found| {
+        !found.is_file() || !std::fs::read(file).is_ok_and(|text| text.starts_with(MARK.as_bytes()))
+    })
+}
+
+pub fn refuse_if_foreign(file: &Path) -> Result<()> {
+    if is_foreign(file) {
+        refuse!(
+            "cannot write {}: a file that is not buildprep's is there; remove or rename it",
+            file.display()
+        );
+    }
+    Ok(())
+}
+
 /// Returns whether the file had to change.
 pub fn write(file: &Path, text: &str) -> Result<bool> {
-    let text = format!("# Written by buildprep; `buildprep undo` removes it.\n{text}");
+    refuse_if_foreign(file)?;
+    let text = format!("{MARK}; `buildprep undo` removes it.\n{text}");
     let differs = !std::fs::read(file).is_ok_and(|present| present == text.as_bytes());
     if differs {
         files::write_durably(file, &text)?;
@@ -68,16 +88,22 @@ pub fn install(unit: &str, text: &str) -> Result<()> {
 }
 
 pub fn uninstall(unit: &str) -> Result<()> {
+    if is_foreign(&unit_file(unit)) {
+        return Ok(());
+    }
     // The unit's file is what shows that it is installed, so it goes first.
     [unit_file(unit), boot_link(unit)].iter().try_for_each(|file| files::remove_if_present(file))?;
     std::fs::File::open(unit_file(""))?.sync_all()?;
     reload()
 }
 
+pub fn mounts_at_boot(disk: &Disk) -> Result<bool> {
+    Ok(disk.is_root() || !property(&mount_unit_name(&disk.mount)?, "FragmentPath")?.is_empty())
+}
+
 /// Returns a warning if the disk was mounted by hand, and so will not be mounted at boot.
 pub fn warning_if_mounted_by_hand(disk: &Disk, consequence: &str) -> Result<Option<String>> {
-    let is_known = disk.is_root() || !property(&mount_unit_name(&disk.mount)?, "FragmentPath")?.is_empty();
-    Ok((!is_known).then(|| {
+    Ok((!mounts_at_boot(disk)?).then(|| {
         format!(
             "{} is not in /etc/fstab; after a reboot {consequence} until it is mounted",
             disk.mount.display()

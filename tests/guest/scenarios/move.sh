@@ -68,6 +68,12 @@ long_test_a_target_that_fills_during_the_copy_puts_everything_back() {
 test_both_roots_move_and_running_containers_come_back() {
   second_disk
   mount_at_boot
+  # As Azure's udev rules name its resource disk.
+  mkdir -p /dev/disk/azure && ln -s ../../vdc /dev/disk/azure/resource
+  trap 'rm -r /dev/disk/azure' EXIT
+  exits 0 'temporary disk' buildprep docker move auto --dry-run
+  lacks "$output" 'would copy'
+  exits 0 'would copy' buildprep docker move /mnt --dry-run
   docker run -d --name service --network none --stop-timeout 1 base /bin/busybox sleep 9999
   exits 3 '1 running container (service)' as_runner buildprep docker move auto
   as_runner buildprep docker move auto --stop-containers

@@ -21,6 +21,40 @@ test_one_disk_means_nothing_to_join() {
   absent /srv/build
 }
 
+test_a_lasting_machine_pools_only_disks_that_last_unless_one_is_named() {
+  second_disk
+  exits 0 'not in /etc/fstab' buildprep pool /srv/build --dry-run
+  lacks "$output" 'create a pool'
+  mount_at_boot
+  # As Azure's udev rules name its resource disk.
+  mkdir -p /dev/disk/azure && ln -s ../../vdc /dev/disk/azure/resource
+  trap 'rm -r /dev/disk/azure' EXIT
+  exits 0 'temporary disk' buildprep pool /srv/build --dry-run
+  lacks "$output" 'create a pool'
+  exits 0 'create a pool' buildprep pool /srv/build --dry-run --pool-image /mnt/pool.img
+  exits 0 'create a pool' buildprep pool /srv/build --dry-run --disposable
+}
+
+test_a_unit_that_buildprep_did_not_write_is_never_replaced() {
+  second_disk && mount_at_boot
+  trap 'rm -f /etc/systemd/system/{srv-build.mount,buildprep-pool.service}' EXIT
+  for unit in /etc/systemd/system/{srv-build.mount,buildprep-pool.service}; do
+    echo '# Mine.' >"$unit"
+    exits 3 "$unit" buildprep "${small[@]}" --dry-run
+    rm "$unit"
+  done
+}
+
+test_a_file_at_the_name_of_an_unfinished_image_is_never_deleted() {
+  second_disk && mount_at_boot
+  trap 'buildprep undo; rm -f /mnt/buildprep-pool.img' EXIT
+  killed_at 2 "${small[@]}"
+  echo precious >/mnt/buildprep-pool.img
+  exits 3 'is in the way' buildprep "${small[@]}"
+  buildprep undo
+  is "$(cat /mnt/buildprep-pool.img)" precious
+}
+
 long_test_what_cannot_work_is_refused_before_any_change() {
   second_disk && mount_at_boot && fill_folder
   exits 3 'lower --reserve' buildprep pool /srv/build --reserve 100G
@@ -126,7 +160,7 @@ long_test_disks_with_different_sectors_are_joined() {
   mount -o noinit_itable /dev/mapper/large-sectors /mnt
   trap 'buildprep undo; umount /mnt; dmsetup remove --retry large-sectors; losetup -d "$loop"' EXIT
   fill_folder
-  buildprep "${small[@]}"
+  buildprep "${small[@]}" --pool-image /mnt/buildprep-pool.img
   # This is all that happens at boot.
   systemctl stop buildprep-pool.service
   exits 0 'the pool keeps its size' buildprep "${small[@]}"
