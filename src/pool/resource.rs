@@ -150,7 +150,7 @@ impl Pool {
                 return Ok(plan);
             }
             volume::check_tools()?;
-            systemd::refuse_if_foreign(&systemd::unit_file(volume::SERVICE))?;
+            systemd::require_own(&systemd::unit_file(volume::SERVICE), "replace")?;
             for image in &mut volume.images {
                 let disk = host::disk_of(&image.path)?;
                 if let Some(named) = settings.images.iter().flatten().find(|named| is_on(named, &disk)) {

@@ -164,7 +164,7 @@ impl Volume {
     /// Takes apart whatever exists of the volume: its service, mount, device and images.
     pub fn remove(&self) -> Result<()> {
         let unit = systemd::unit_file(SERVICE);
-        if unit.exists() && !systemd::is_foreign(&unit) {
+        if unit.exists() && !systemd::is_foreign(&unit)? {
             systemd::control_without_dependencies("stop", SERVICE)?;
             systemd::uninstall(SERVICE)?;
             checkpoint();

@@ -27,16 +27,16 @@ pub fn is_installed(folder: &Folder) -> Result<bool> {
 pub fn check_names_are_free(record: &Record, name: &str) -> Result<()> {
     for folder in &record.folders {
         let unit = systemd::mount_unit_name(&folder.path)?;
-        systemd::refuse_if_foreign(&systemd::unit_file(&unit))?;
+        systemd::require_own(&systemd::unit_file(&unit), "replace")?;
         let defined_in = systemd::property(&unit, "FragmentPath")?;
-        if systemd::is_foreign(defined_in.as_ref()) {
+        if systemd::is_foreign(defined_in.as_ref())? {
             refuse!(
                 "cannot move {}: /etc/fstab or {defined_in} mounts something else there; remove that entry first",
                 folder.path.display()
             );
         }
     }
-    record.services.iter().try_for_each(|service| systemd::refuse_if_foreign(&guard_file(service, name)))
+    record.services.iter().try_for_each(|service| systemd::require_own(&guard_file(service, name), "replace"))
 }
 
 /// `provider` is the service, if any, that makes the home's filesystem.
@@ -98,7 +98,7 @@ pub fn guard(record: &Record, name: &str) -> Result<()> {
 
 pub fn unguard(record: &Record, name: &str) -> Result<()> {
     for file in record.services.iter().map(|service| guard_file(service, name)) {
-        if !systemd::is_foreign(&file) {
+        if !systemd::is_foreign(&file)? {
             files::remove_if_present(&file)?;
         }
         let _ = file.parent().map(std::fs::remove_dir);

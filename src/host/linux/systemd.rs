@@ -44,25 +44,20 @@ pub fn reload() -> Result<()> {
 }
 
 /// Whether something that buildprep did not write is at this path. That includes the link that masks a unit.
-pub fn is_foreign(file: &Path) -> bool {
-    file.symlink_metadata().is_ok_and(|found| {
-        !found.is_file() || !std::fs::read(file).is_ok_and(|text| text.starts_with(MARK.as_bytes()))
-    })
+pub fn is_foreign(file: &Path) -> Result<bool> {
+    files::is_foreign(file, MARK)
 }
 
-pub fn refuse_if_foreign(file: &Path) -> Result<()> {
-    if is_foreign(file) {
-        refuse!(
-            "cannot write {}: a file that is not buildprep's is there; remove or rename it",
-            file.display()
-        );
+pub fn require_own(file: &Path, verb: &str) -> Result<()> {
+    if is_foreign(file)? {
+        refuse!("cannot {verb} {}: buildprep did not write it; move it away, and rerun", file.display());
     }
     Ok(())
 }
 
 /// Returns whether the file had to change.
 pub fn write(file: &Path, text: &str) -> Result<bool> {
-    refuse_if_foreign(file)?;
+    require_own(file, "replace")?;
     let text = format!("{MARK}; `buildprep undo` removes it.\n{text}");
     let differs = !std::fs::read(file).is_ok_and(|present| present == text.as_bytes());
     if differs {
@@ -88,9 +83,7 @@ pub fn install(unit: &str, text: &str) -> Result<()> {
 }
 
 pub fn uninstall(unit: &str) -> Result<()> {
-    if is_foreign(&unit_file(unit)) {
-        return Ok(());
-    }
+    require_own(&unit_file(unit), "remove")?;
     // The unit's file is what shows that it is installed, so it goes first.
     [unit_file(unit), boot_link(unit)].iter().try_for_each(|file| files::remove_if_present(file))?;
     std::fs::File::open(unit_file(""))?.sync_all()?;
@@ -127,4 +120,15 @@ pub fn path_value(path: &Path) -> Result<&str> {
             path.display()
         ),
     }
+}
+
+#[cfg(test)]
+#[test]
+fn an_administrators_unit_or_mask_is_never_replaced() {
+    let folder = crate::testing::folder_with(&[("theirs", "[Mount]\nWhat=/dev/sdb\n")]);
+    let [ours, theirs, masked] = ["ours", "theirs", "masked"].map(|name| folder.path().join(name));
+    std::os::unix::fs::symlink("nowhere", &masked).unwrap();
+    assert_eq!(["a", "a", "b"].map(|text| write(&ours, text).unwrap()), [true, false, true]);
+    assert!(write(&theirs, "a").is_err() && write(&masked, "a").is_err());
+    assert!(masked.is_symlink() && std::fs::read_to_string(theirs).unwrap().contains("/dev/sdb"));
 }
