@@ -66,7 +66,7 @@ impl Scope {
         };
         let starts = path.ancestors().filter(|_| self.system.is_foreign).filter(is_root);
         let spellings = starts.filter_map(|start| path.strip_prefix(start).ok()).chain([path]);
-        Ok(spellings.map(|path| self.system.expand(path)).collect::<Result<Vec<_>>>()?.concat())
+        Ok(spellings.map(|path| self.system.expand_every_part(path)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// A name that was mistyped looks like one that is gone already, so it gets a note.

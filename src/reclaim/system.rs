@@ -142,18 +142,20 @@ impl System {
 
     /// As `locate`, with a pattern in the last part standing for what it matches.
     pub fn expand(&self, path: &Path) -> Result<Vec<PathBuf>> {
-        let path = self.locate(path)?;
-        let pattern =
-            path.file_name().and_then(|name| name.to_str()).filter(|name| name.contains(['*', '?', '[']));
-        let (Some(pattern), Some(folder), Err(_)) = (pattern, path.parent(), path.symlink_metadata()) else {
-            return Ok(vec![path]);
-        };
-        let matching = |child: &PathBuf| {
-            child
-                .file_name()
-                .is_some_and(|name| text::matches(&fold_case(pattern), &fold_case(&name.to_string_lossy())))
-        };
-        Ok(children(folder)?.into_iter().filter(matching).collect())
+        expand_last_part(self.locate(path)?)
+    }
+
+    /// As `expand`, with a pattern in any part. It may go through links, so it is only for what is kept.
+    pub fn expand_every_part(&self, path: &Path) -> Result<Vec<PathBuf>> {
+        let mut found = vec![PathBuf::new()];
+        for part in self.locate(path)?.components() {
+            for folder in std::mem::take(&mut found) {
+                if !folder.is_file() {
+                    found.extend(expand_last_part(folder.join(part))?);
+                }
+            }
+        }
+        Ok(found.iter().map(|path| usual_spelling(path)).collect())
     }
 
     /// Refuses the root, system folders and whole homes.
@@ -192,6 +194,20 @@ impl System {
         }
         Ok(())
     }
+}
+
+fn expand_last_part(path: PathBuf) -> Result<Vec<PathBuf>> {
+    let pattern =
+        path.file_name().and_then(|name| name.to_str()).filter(|name| name.contains(['*', '?', '[']));
+    let (Some(pattern), Some(folder), Err(_)) = (pattern, path.parent(), path.symlink_metadata()) else {
+        return Ok(vec![path]);
+    };
+    let matching = |child: &PathBuf| {
+        child
+            .file_name()
+            .is_some_and(|name| text::matches(&fold_case(pattern), &fold_case(&name.to_string_lossy())))
+    };
+    Ok(children(folder)?.into_iter().filter(matching).collect())
 }
 
 #[cfg(windows)]

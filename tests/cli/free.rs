@@ -264,3 +264,11 @@ fn a_keep_holds_when_it_is_spelled_through_a_link() {
     .ok();
     assert_eq!(["data/file", "data/link", "data/other"].map(|name| sandbox.has(name)), [true, true, false]);
 }
+
+#[test]
+fn a_keep_may_have_a_pattern_in_any_part() {
+    let files = ["data/a/lib/x.a", "data/b/lib/y.a", "data/b/lib/y.o", "data/b/other", "data/file"];
+    let sandbox = Sandbox::with(&files);
+    sandbox.run("free --path /data --keep '/data/*/lib/*.a'").ok();
+    assert_eq!(files.map(|name| sandbox.has(name)), [true, true, false, false, false]);
+}

@@ -82,7 +82,8 @@ fn a_keep_holds_however_it_and_the_path_are_spelled() {
             long.to_uppercase(),
             long.replace('\\', "/"),
             format!(r"\\?\{long}"),
-            long,
+            long.clone(),
+            format!(r"\\localhost\{}", long.replacen(':', "$", 1)),
         ]
     };
     let pattern = sandbox.path(r"Long Folder\*.LIB").display().to_string();

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::sys::{text_from, wide};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 use windows_sys::Win32::Storage::FileSystem::GetLongPathNameW;
 
 /// Writes `\\?\C:\a` and `\\.\C:\a` as `C:\a`, and `\\?\UNC\server\share` as `\\server\share`.
@@ -17,10 +17,24 @@ pub fn without_device_prefix(path: &Path) -> PathBuf {
     }
 }
 
+/// Writes `\\localhost\C$\a`, this machine's own share of a whole drive, as `C:\a`.
+fn without_own_share(path: PathBuf) -> PathBuf {
+    let mut parts = path.components();
+    if let Some(Component::Prefix(prefix)) = parts.next()
+        && let Prefix::UNC(server, share) = prefix.kind()
+        && let [letter, b'$'] = share.as_encoded_bytes()
+        && (["localhost", "127.0.0.1"].iter().any(|name| server.eq_ignore_ascii_case(name))
+            || std::env::var_os("COMPUTERNAME").is_some_and(|name| server.eq_ignore_ascii_case(name)))
+    {
+        return Path::new(&format!(r"{}:\", char::from(*letter))).join(parts);
+    }
+    path
+}
+
 /// Spells an absolute path with long names, on the drive that really holds it. No link or junction is
 /// followed, since deletion must see those. The part that does not exist stays as it was written.
 pub fn usual_spelling(path: &Path) -> PathBuf {
-    let path = without_device_prefix(path);
+    let path = without_own_share(without_device_prefix(path));
     let path = respelled(&path, |start| {
         let name = wide(start);
         // SAFETY: the name ends in NUL, and the buffer has the length given.
