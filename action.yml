@@ -32,6 +32,12 @@ inputs:
   docker-prune:
     description: Prune Docker.
     default: "false"
+  docker-containers:
+    description: Prune stopped containers that no CI runner made too, as a prune on a disposable runner does anyway.
+    default: "false"
+  docker-dangling:
+    description: Prune unused untagged images too, as a prune on a disposable runner does anyway.
+    default: "false"
   docker-all:
     description: Prune unused tagged images too.
     default: "false"

@@ -9,7 +9,7 @@ done
 pass paths --path
 pass project --for
 pass_whole arch --arch
-for name in background docker-prune docker-all docker-volumes docker-builders matrix dry-run; do
+for name in background docker-{prune,containers,dangling,all,volumes,builders} matrix dry-run; do
   switch "$name" "--$name"
 done
 if [[ -n $(input govern) ]]; then
