@@ -296,6 +296,10 @@ impl Resource for Pool {
         }
         result
     }
+
+    fn verify(&self) -> Result<()> {
+        self.relocation.verify()
+    }
 }
 
 #[cfg(test)]

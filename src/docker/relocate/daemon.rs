@@ -52,6 +52,21 @@ pub fn refuse_if_busy() -> Result<()> {
     Ok(())
 }
 
+/// Docker deletes a `--rm` container and its anonymous volumes when it stops, so it could not be started again.
+pub fn refuse_if_stopping_deletes() -> Result<()> {
+    let Some(engine) = running()? else { return Ok(()) };
+    for (id, name) in running_containers(&engine)? {
+        match engine.get::<api::ContainerDetails>(&format!("/containers/{id}/json")) {
+            Ok(details) if details.host_config.auto_remove => refuse!(
+                "cannot move Docker's data: the container {name} was started with --rm, so stopping it would delete it; let it finish, or run `docker stop {name}`"
+            ),
+            Err(error) if status_of(&error) != Some(NOT_FOUND) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 fn inventory(engine: &Engine) -> Result<BTreeSet<String>> {
     let mut held = BTreeSet::new();
     for image in engine.get_list::<api::Image>("/images/json")? {
@@ -74,7 +89,8 @@ fn stop_container(engine: &Engine, id: &str) -> Result<()> {
         let inspect = || engine.get::<api::ContainerDetails>(&format!("{path}/json"));
         let removes_itself = inspect()?.host_config.auto_remove;
         engine.call("POST", &format!("{path}/stop"))?;
-        // A `--rm` container must be gone before the inventory is taken, or it would later count as lost.
+        // A `--rm` container that has only just started must be gone before the inventory is taken, or it
+        // would later count as lost.
         for _ in (0..600).filter(|_| removes_itself) {
             inspect()?;
             thread::sleep(Duration::from_millis(100));
@@ -144,15 +160,17 @@ impl Stopped {
         Ok(self.inventory.difference(&inventory(&engine)?).cloned().collect())
     }
 
-    pub fn restart_containers(&self) -> Result<()> {
-        let Some(engine) = running()? else { return Ok(()) };
+    /// Returns an error for each container that did not start.
+    pub fn restart_containers(&self) -> Result<Vec<String>> {
+        let Some(engine) = running()? else { return Ok(Vec::new()) };
+        let mut failures = Vec::new();
         for id in &self.containers {
             if let Err(error) = engine.call("POST", &format!("/containers/{id}/start"))
                 && status_of(&error) != Some(NOT_FOUND)
             {
-                tracing::warn!("container {id:.12} did not start again: {error:#}");
+                failures.push(format!("container {id:.12} did not start again: {error:#}"));
             }
         }
-        Ok(())
+        Ok(failures)
     }
 }

@@ -116,4 +116,8 @@ impl Resource for DockerMove {
     fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
         self.relocation.apply(step, ledger)
     }
+
+    fn verify(&self) -> Result<()> {
+        self.relocation.verify()
+    }
 }

@@ -21,6 +21,24 @@ use std::{
 impl Relocation {
     /// Takes one step. If a step towards the new disk fails, the move is rolled back where that is safe.
     pub fn apply(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
+        self.take_or_roll_back(step, ledger).map_err(|error| match self.verify() {
+            Ok(()) => error,
+            Err(also) => anyhow!("{error:#}; {also:#}"),
+        })
+    }
+
+    /// Fails if a container stayed down. That waits until the end, since the data is whole and moving it
+    /// back would only stop the other containers again.
+    pub fn verify(&self) -> Result<()> {
+        ensure!(
+            self.failed_restarts.is_empty(),
+            "{}; mend that, and run `docker start`",
+            join(&self.failed_restarts, "; ")
+        );
+        Ok(())
+    }
+
+    fn take_or_roll_back(&mut self, step: &Step, ledger: &mut Ledger) -> Result<()> {
         let Err(error) = self.take(step, ledger) else { return Ok(()) };
         let record: Record = ledger.get(self.name)?;
         // An original that an earlier run set aside may by now be older than the copy on the new disk.
@@ -178,15 +196,15 @@ impl Relocation {
     }
 
     /// Returns what Docker no longer has.
-    fn start_docker(&self, ledger: &mut Ledger) -> Result<Vec<String>> {
+    fn start_docker(&mut self, ledger: &mut Ledger) -> Result<Vec<String>> {
         let Some(stopped) = ledger.get::<Record>(self.name)?.stopped else { return Ok(Vec::new()) };
         let missing = stopped.start()?;
-        stopped.restart_containers()?;
+        self.failed_restarts.extend(stopped.restart_containers()?);
         ledger.update(self.name, |record: &mut Record| record.stopped = None)?;
         Ok(missing)
     }
 
-    fn start_moved_docker(&self, record: &Record, ledger: &mut Ledger) -> Result<()> {
+    fn start_moved_docker(&mut self, record: &Record, ledger: &mut Ledger) -> Result<()> {
         let missing = record.stopped.as_ref().map_or(Ok(Vec::new()), daemon::Stopped::start)?;
         if missing.is_empty() {
             return self.start_docker(ledger).map(drop);

@@ -30,6 +30,8 @@ pub struct Relocation {
     woke_docker: Cell<bool>,
     /// What each folder held when this run copied it.
     pub(super) copied: BTreeMap<PathBuf, Usage>,
+    /// Why containers that this run was to start again are still stopped.
+    pub(super) failed_restarts: Vec<String>,
 }
 
 impl Relocation {
@@ -39,7 +41,15 @@ impl Relocation {
         settings: DockerSettings,
         permissions: Permissions,
     ) -> Self {
-        Self { name, provider, settings, permissions, woke_docker: false.into(), copied: BTreeMap::new() }
+        Self {
+            name,
+            provider,
+            settings,
+            permissions,
+            woke_docker: false.into(),
+            copied: BTreeMap::new(),
+            failed_restarts: Vec::new(),
+        }
     }
 
     pub fn record(&self, ledger: &Ledger) -> Result<Option<Record>> {
@@ -118,7 +128,7 @@ impl Relocation {
 
     pub(super) fn refuse_if_busy(&self) -> Result<()> {
         if self.settings.stop_containers || self.woke_docker.get() {
-            Ok(())
+            daemon::refuse_if_stopping_deletes()
         } else {
             daemon::refuse_if_busy()
         }

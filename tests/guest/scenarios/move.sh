@@ -102,8 +102,19 @@ long_test_after_a_reboot_docker_waits_for_its_disk() {
   image_works
 }
 
-test_undo_moves_it_back() {
-  buildprep undo
+test_a_container_that_stopping_would_delete_is_not_stopped() {
+  docker run -d --rm --name scratch --network none base /bin/busybox sleep 9999
+  trap 'docker rm -f scratch' EXIT
+  exits 3 'scratch was started with --rm' buildprep undo --stop-containers
+}
+
+test_undo_moves_it_back_and_fails_if_a_container_stays_down() {
+  mkdir /srv/gone
+  docker run -d --name fragile --network none --stop-timeout 0 --mount type=bind,src=/srv/gone,dst=/gone \
+    base /bin/busybox sleep 9999
+  rmdir /srv/gone
+  exits 1 'did not start again' buildprep undo --stop-containers
+  docker rm fragile
   is_on /dev/vda
   is_intact
   is_pristine
