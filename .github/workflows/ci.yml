@@ -27,8 +27,8 @@ jobs:
       - run: rustup update stable && cargo test --locked
       - uses: ./
         with:
-          swap: 16G
-      - run: buildprep probe --require swap=15.9G && test ! -e /usr/share/dotnet
+          swap: 8G
+      - run: buildprep probe --require swap=7.9G && test ! -e /usr/share/dotnet
       - name: Compiles that would be killed in a container finish under the node's governor
         run: tests/hosted-runner
 
