@@ -3,7 +3,7 @@
 use super::{
     catalogue::{Catalogue, Named, fold},
     settings::FreeSettings,
-    system::{System, is_within, real_path},
+    system::{System, is_within, real_path, usual_spelling},
     targets,
 };
 use crate::{failure::refuse, flags::words, host, permissions::Permissions};
@@ -62,7 +62,8 @@ impl Scope {
     fn kept_by(&self, path: &str) -> Result<Vec<PathBuf>> {
         let (path, root) = (Path::new(path), &self.system.root);
         let is_root = |start: &&Path| {
-            real_path(start).is_some_and(|real| is_within(&real, root) && is_within(root, &real))
+            real_path(&usual_spelling(start))
+                .is_some_and(|real| is_within(&real, root) && is_within(root, &real))
         };
         let starts = path.ancestors().filter(|_| self.system.is_foreign).filter(is_root);
         let spellings = starts.filter_map(|start| path.strip_prefix(start).ok()).chain([path]);

@@ -92,12 +92,15 @@ fn a_keep_holds_however_it_and_the_path_are_spelled() {
         .iter()
         .map(|path| (path, &keeps[4]))
         .chain(keeps.iter().chain([&pattern]).map(|keep| (&paths[4], keep)));
+    // Without --root the run is dry, so that nothing outside the sandbox can change.
+    let dry_run = |path: &str, keep: &str| {
+        let mut dry = sandbox.program(BUILDPREP);
+        ran(dry.args(["free", "--dry-run", "--path", path, "--keep", keep, "--config", "config.toml"]))
+    };
+    assert!(dry_run(&paths[0], r".\unrelated").out.contains("would remove"));
     let mut lost = Vec::new();
     for (path, keep) in pairs {
-        // Without --root the run is dry, so that nothing outside the sandbox can change.
-        let mut dry = sandbox.program(BUILDPREP);
-        let plan =
-            ran(dry.args(["free", "--dry-run", "--path", path, "--keep", keep, "--config", "config.toml"]));
+        let plan = dry_run(path, keep);
         if plan.code != Some(0) || plan.out.contains("would remove") {
             lost.push(format!("--path {path} --keep {keep}: {}{}", plan.out, plan.err));
         }

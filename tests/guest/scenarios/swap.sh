@@ -26,9 +26,9 @@ test_a_second_disk_is_preferred_and_the_root_keeps_a_floor() {
 
 test_maximize_leaves_the_build_half_of_the_disk() {
   one_disk
-  free=$(free_bytes /)
+  half=$(($(free_bytes /) / 2))
   exits 0 'for the build' buildprep maximize --no-env --swap 40G
-  holds "$(free_bytes /) > free / 2 - 64 * MIB && $(swap_mib) * MIB > free / 2 - 64 * MIB"
+  holds "$(free_bytes /) > $half - 64 * MIB && $(swap_mib) * MIB > $half - 64 * MIB"
   exits 0 'nothing to do' buildprep maximize --no-env --swap 40G
   buildprep undo
 }
