@@ -6,7 +6,7 @@ branding:
 
 inputs:
   swap:
-    description: The total of swap (on Windows, pagefiles) wanted, such as 32G.
+    description: The total of swap (on Windows, pagefiles) wanted, such as 8G. It stops short where the build needs the disk.
   swap-path:
     description: The swap file, or a folder or drive for it.
   replace-swap:
@@ -31,6 +31,12 @@ inputs:
     description: Move Docker's data to this folder, or `auto`.
   docker-prune:
     description: Prune Docker.
+    default: "false"
+  docker-containers:
+    description: Prune stopped containers that no CI runner made too, as a prune on a disposable runner does anyway.
+    default: "false"
+  docker-dangling:
+    description: Prune unused untagged images too, as a prune on a disposable runner does anyway.
     default: "false"
   docker-all:
     description: Prune unused tagged images too.

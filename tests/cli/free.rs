@@ -248,3 +248,27 @@ fn a_file_that_keeps_another_name_frees_nothing() {
     assert!(freed("/data").unwrap() < 1 << 18);
     assert!(freed("/kept").unwrap() >= 1 << 20);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_keep_holds_when_it_is_spelled_through_a_link() {
+    let sandbox = Sandbox::with(&["data/file", "data/other", "elsewhere/file"]);
+    let links = Sandbox::with(&[]);
+    std::os::unix::fs::symlink(sandbox.root(), links.path("root")).unwrap();
+    std::os::unix::fs::symlink("data", sandbox.path("alias")).unwrap();
+    std::os::unix::fs::symlink("../elsewhere", sandbox.path("data/link")).unwrap();
+    ran(sandbox
+        .command("free --path /data --keep /alias/link")
+        .arg("--keep")
+        .arg(links.path("root/data/file")))
+    .ok();
+    assert_eq!(["data/file", "data/link", "data/other"].map(|name| sandbox.has(name)), [true, true, false]);
+}
+
+#[test]
+fn a_keep_may_have_a_pattern_in_any_part() {
+    let files = ["data/a/lib/x.a", "data/b/lib/y.a", "data/b/lib/y.o", "data/b/other", "data/file"];
+    let sandbox = Sandbox::with(&files);
+    sandbox.run("free --path /data --keep '/data/*/lib/*.a'").ok();
+    assert_eq!(files.map(|name| sandbox.has(name)), [true, true, false, false, false]);
+}

@@ -43,8 +43,13 @@ pub fn reload() -> Result<()> {
     control(&["daemon-reload"]).map(drop)
 }
 
-fn require_own(file: &Path, verb: &str) -> Result<()> {
-    if files::is_foreign(file, MARK)? {
+/// Whether something that buildprep did not write is at this path. That includes the link that masks a unit.
+pub fn is_foreign(file: &Path) -> Result<bool> {
+    files::is_foreign(file, MARK)
+}
+
+pub fn require_own(file: &Path, verb: &str) -> Result<()> {
+    if is_foreign(file)? {
         refuse!("cannot {verb} {}: buildprep did not write it; move it away, and rerun", file.display());
     }
     Ok(())
@@ -85,10 +90,13 @@ pub fn uninstall(unit: &str) -> Result<()> {
     reload()
 }
 
+pub fn mounts_at_boot(disk: &Disk) -> Result<bool> {
+    Ok(disk.is_root() || !property(&mount_unit_name(&disk.mount)?, "FragmentPath")?.is_empty())
+}
+
 /// Returns a warning if the disk was mounted by hand, and so will not be mounted at boot.
 pub fn warning_if_mounted_by_hand(disk: &Disk, consequence: &str) -> Result<Option<String>> {
-    let is_known = disk.is_root() || !property(&mount_unit_name(&disk.mount)?, "FragmentPath")?.is_empty();
-    Ok((!is_known).then(|| {
+    Ok((!mounts_at_boot(disk)?).then(|| {
         format!(
             "{} is not in /etc/fstab; after a reboot {consequence} until it is mounted",
             disk.mount.display()

@@ -68,6 +68,12 @@ long_test_a_target_that_fills_during_the_copy_puts_everything_back() {
 test_both_roots_move_and_running_containers_come_back() {
   second_disk
   mount_at_boot
+  # As Azure's udev rules name its resource disk.
+  mkdir -p /dev/disk/azure && ln -s ../../vdc /dev/disk/azure/resource
+  trap 'rm -r /dev/disk/azure' EXIT
+  exits 0 'temporary disk' buildprep docker move auto --dry-run
+  lacks "$output" 'would copy'
+  exits 0 'would copy' buildprep docker move /mnt --dry-run
   docker run -d --name service --network none --stop-timeout 1 base /bin/busybox sleep 9999
   exits 3 '1 running container (service)' as_runner buildprep docker move auto
   as_runner buildprep docker move auto --stop-containers
@@ -96,8 +102,19 @@ long_test_after_a_reboot_docker_waits_for_its_disk() {
   image_works
 }
 
-test_undo_moves_it_back() {
-  buildprep undo
+test_a_container_that_stopping_would_delete_is_not_stopped() {
+  docker run -d --rm --name scratch --network none base /bin/busybox sleep 9999
+  trap 'docker rm -f scratch' EXIT
+  exits 3 'scratch was started with --rm' buildprep undo --stop-containers
+}
+
+test_undo_moves_it_back_and_fails_if_a_container_stays_down() {
+  mkdir /srv/gone
+  docker run -d --name fragile --network none --stop-timeout 0 --mount type=bind,src=/srv/gone,dst=/gone \
+    base /bin/busybox sleep 9999
+  rmdir /srv/gone
+  exits 1 'did not start again' buildprep undo --stop-containers
+  docker rm fragile
   is_on /dev/vda
   is_intact
   is_pristine
