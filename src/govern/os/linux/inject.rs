@@ -124,7 +124,23 @@ pub fn restart(pid: i32) -> Result<()> {
     let count = read_word(&memory, stack)?;
     let words = proc::words(pid, "cmdline").map_or(0, |words| words.len());
     ensure!(words as u64 == count, "it has rewritten its arguments");
-    call(&process, libc::SYS_execve, [path, stack + WORD, stack + WORD * (count + 2)])
+    block_pipes(&process)?;
+    call(&process, libc::SYS_execve, [path, stack + WORD, stack + WORD * (count + 2)]).map(drop)
+}
+
+/// A source that includes a pipe would find it empty the second time, and compile to a wrong object. So each
+/// such descriptor becomes one of epoll, which no path can open, and that compile fails instead.
+fn block_pipes(process: &Process) -> Result<()> {
+    let pipes = repeatable::includable_pipes(process.pid);
+    if pipes.is_empty() {
+        return Ok(());
+    }
+    ensure!(CAN_RETURN, "its source may include a pipe");
+    let unopenable = call(process, libc::SYS_epoll_create1, [libc::EPOLL_CLOEXEC as u64, 0, 0])?;
+    for pipe in pipes {
+        call(process, libc::SYS_dup3, [unopenable, pipe as u64, 0])?;
+    }
+    Ok(())
 }
 
 /// What `process_madvise` does, without the privilege that it needs.
@@ -135,6 +151,7 @@ pub fn page_out(pid: i32, range: &Range<u64>) -> Result<()> {
         libc::SYS_madvise,
         [range.start, range.end - range.start, libc::MADV_PAGEOUT as u64],
     )
+    .map(drop)
 }
 
 fn read_word(memory: &File, address: u64) -> Result<u64> {
@@ -160,7 +177,7 @@ fn prepare(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Resu
     Ok(saved)
 }
 
-fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<()> {
+fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<u64> {
     let (pid, saved) = (Pid::from_raw(process.pid), prepare(process, number, arguments)?);
     let result = run_through_the_call(pid);
     let is_new_program = number == libc::SYS_execve && matches!(result, Ok(0));
@@ -170,7 +187,7 @@ fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<
     }
     let result = result?;
     ensure!(result >= 0, std::io::Error::from_raw_os_error(-result as i32));
-    Ok(())
+    Ok(result as u64)
 }
 
 /// Returns an address for the injected code: the section headers of the vDSO. Every process has a vDSO, it
@@ -237,7 +254,7 @@ mod tests {
     use super::*;
     use crate::govern::os::linux::pause::Hold;
     use std::{
-        io::Write,
+        io::{BufRead, BufReader, Write},
         process::{Command, Stdio},
     };
 
@@ -263,6 +280,27 @@ mod tests {
         if !was_prepared {
             abandon_a_call(pid, number, steps);
         }
+    }
+
+    #[test]
+    fn a_restarted_preprocessor_cannot_take_a_drained_pipe_for_an_empty_file() {
+        let folder = crate::testing::folder_with(&[]);
+        let program = folder.path().join("cc1plus");
+        std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+        let script = "true </dev/stdin && echo opens || echo fails; while :; do :; done";
+        let mut command = Command::new(program);
+        command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut stage = command.spawn().unwrap();
+        let mut said = BufReader::new(stage.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let first = said.next();
+        let mut hold = Hold::default();
+        hold.take(stage.id() as i32).unwrap();
+        let restarted = restart(stage.id() as i32);
+        drop(hold);
+        let second = restarted.map(|()| said.next());
+        stage.kill().unwrap();
+        stage.wait().unwrap();
+        assert_eq!([first.unwrap(), second.unwrap().unwrap()], ["opens", "fails"]);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use std::{
     ffi::OsString,
     fs::{self, File, Metadata},
     io,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{FileTypeExt, MetadataExt},
     path::Path,
 };
 
@@ -20,6 +20,8 @@ use std::{
 const MOST_WORDS: usize = 20_000;
 const LARGEST_LIST: u64 = MIB;
 const MOST_LISTS: usize = 8;
+/// These read whatever a source includes, which their arguments do not show.
+const PREPROCESSORS: &[&str] = &["cc1", "cc1plus", "f951"];
 
 /// Fails unless the process can be redone, judging by the files that its arguments name and that it has open.
 pub fn check(pid: i32, parent: i32) -> Result<()> {
@@ -51,6 +53,20 @@ pub fn check(pid: i32, parent: i32) -> Result<()> {
     }
     ensure!(mentions_of_output <= 1, "its output is also its input");
     check_descriptors(pid, parent)
+}
+
+/// The descriptors of the pipes that the process may have drained unseen, as `#include "/dev/stdin"` does.
+pub fn includable_pipes(pid: i32) -> Vec<i32> {
+    if !proc::Stat::of(pid).is_some_and(|stat| PREPROCESSORS.contains(&stat.name.as_str())) {
+        return Vec::new();
+    }
+    let is_pipe = |number: &i32| {
+        fs::metadata(format!("/proc/{pid}/fd/{number}")).is_ok_and(|file| file.file_type().is_fifo())
+    };
+    proc::numbered(&format!("/proc/{pid}/fd"))
+        .filter(|number| ![1, 2].contains(number))
+        .filter(is_pipe)
+        .collect()
 }
 
 /// A path as the process itself would resolve it, which in a container is under another root.

@@ -213,6 +213,10 @@ impl Process {
 
     fn check_files(&self) -> Result<()> {
         let stat = Stat::of(self.pid).context("it has ended")?;
+        ensure!(
+            inject::CAN_RETURN || repeatable::includable_pipes(self.pid).is_empty(),
+            "its source may include a pipe"
+        );
         repeatable::check(self.pid, stat.parent)
     }
 }
