@@ -46,7 +46,7 @@ inputs:
   docker-keep:
     description: Patterns for names that a prune must keep.
   govern:
-    description: Govern every compiler on the machine, in any container, until the job ends. By default, only on a disposable runner.
+    description: Govern every compiler on the machine, in any container, until the last job that relies on it ends. By default, only on a disposable runner.
   govern-report:
     description: Where the post step writes the governor's report, one file on each line. By default, in the runner's temporary folder.
   variables:

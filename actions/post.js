@@ -1,13 +1,22 @@
-// The post step of the action.yml at the top. A governor that was up before this job stays up.
+// The post step of the action.yml at the top. A governor that was up before this job stays up, and one that
+// this job started goes on for as long as another job relies on it.
 const { spawnSync } = require("node:child_process");
+const fs = require("node:fs");
 const path = require("node:path");
 
+const folder = path.join(process.env.RUNNER_TEMP, "buildprep");
+const program = path.join(folder, "bin", "buildprep");
+const named = (process.env["INPUT_GOVERN-REPORT"] ?? "").split("\n").map((line) => line.trim()).filter(Boolean);
+
+// The build's own result is what counts, so a failure here is only a warning.
+function govern(words, action) {
+  const { status } = spawnSync(program, ["govern", ...words], { stdio: "inherit" });
+  if (status !== 0) console.log(`::warning::buildprep could not ${action}`);
+}
+
 if (process.env.STATE_governor_started === "true") {
-  const folder = path.join(process.env.RUNNER_TEMP, "buildprep");
-  const named = (process.env["INPUT_GOVERN-REPORT"] ?? "").split("\n").map((line) => line.trim()).filter(Boolean);
   const reports = named.length ? named : ["report.json", "report.html"].map((name) => path.join(folder, name));
-  const words = ["govern", "stop", ...reports.map((file) => `--report=${file}`)];
-  const { status } = spawnSync(path.join(folder, "bin", "buildprep"), words, { stdio: "inherit" });
-  // The build's own result is what counts.
-  if (status !== 0) console.log("::warning::buildprep could not stop the node's governor, or write its report");
+  govern(["stop", ...reports.map((file) => `--report=${file}`)], "stop the node's governor, or write its report");
+} else if (named.length && fs.existsSync(program)) {
+  govern(["report", "--", ...named], "write the report of the node's governor");
 }

@@ -3,6 +3,7 @@
 use super::support::{
     github,
     invocation::{Global, Invocation, Mode},
+    outcome::Outcome,
     output, report_files, sudo,
 };
 use crate::{
@@ -16,6 +17,8 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 use std::{path::PathBuf, process::ExitCode};
 
+const NO_REPORT: &str = "there is no report: the node's governor was not running, or was killed; `buildprep govern start` starts it";
+
 #[derive(Subcommand)]
 pub enum Govern {
     /// Start it in the background
@@ -25,11 +28,22 @@ pub enum Govern {
         #[command(flatten)]
         mode: Mode,
     },
-    /// Stop it, and let every compile go on
+    /// Stop it, as soon as no other job or build relies on it
     Stop {
+        /// Stop it now, and let every compile go on at once
+        #[arg(long)]
+        force: bool,
         /// Write its report: a page for FILE.html, Markdown for FILE.md, else JSON. May be repeated
         #[arg(long, value_name = "FILE")]
         report: Vec<PathBuf>,
+        #[command(flatten)]
+        mode: Mode,
+    },
+    /// Write its report so far, and leave it running
+    Report {
+        /// A page for FILE.html, Markdown for FILE.md, else JSON
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
         #[command(flatten)]
         mode: Mode,
     },
@@ -47,18 +61,26 @@ pub enum Govern {
         #[arg(long)]
         disposable: bool,
     },
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Supervise { arguments: Vec<std::ffi::OsString> },
 }
 
 pub fn main(command: Govern, global: &Global) -> Result<ExitCode> {
     match command {
         Govern::Start { govern, mode } => {
-            let flags =
-                Settings { govern: GovernSettings { start: Some(true), ..govern }, ..Settings::default() };
+            let govern = GovernSettings { start: Some(true), outlasts_job: Some(true), ..govern };
+            let flags = Settings { govern, ..Settings::default() };
             Invocation::new("govern start", flags, mode, global)?.run(Node::add_governor)
         }
-        Govern::Stop { report, mode } => {
-            stop(&report, Invocation::new("govern stop", Settings::default(), mode, global)?)
+        Govern::Stop { force, report, mode } => {
+            stop(force, &report, Invocation::new("govern stop", Settings::default(), mode, global)?)
         }
+        Govern::Report { files, mode } => {
+            report(&files, Invocation::new("govern report", Settings::default(), mode, global)?)
+        }
+        #[cfg(target_os = "linux")]
+        Govern::Supervise { arguments } => service::supervise(&arguments).map(|()| ExitCode::SUCCESS),
         Govern::Status { json } => status(json).map(|()| ExitCode::SUCCESS),
         Govern::Serve { govern, disposable } => {
             let flags = Settings { govern, disposable: disposable.then_some(true), ..Settings::default() };
@@ -68,33 +90,63 @@ pub fn main(command: Govern, global: &Global) -> Result<ExitCode> {
     }
 }
 
-fn stop(reports: &[PathBuf], invocation: Invocation) -> Result<ExitCode> {
+fn stop(force: bool, reports: &[PathBuf], invocation: Invocation) -> Result<ExitCode> {
     let was_running = State::read().is_some();
-    if !invocation.is_elevated {
-        reports.iter().try_for_each(|path| report_files::check_writable(path))?;
-    }
     let mut resources = Convergence::default();
-    invocation.node.add_governors_end(&mut resources);
+    if force {
+        invocation.node.add_governors_end(&mut resources);
+    } else {
+        #[cfg(target_os = "linux")]
+        resources.add(service::Governor::new(service::Goal::Released));
+    }
+    check_writable(reports, &invocation)?;
     let mut outcome = invocation.carry_out(resources, invocation.begin()?)?;
     invocation.record(&outcome);
-    if !invocation.is_elevated && !invocation.mode.dry_run && outcome.error.is_none() {
-        // The paths are the caller's, so root does not write them.
-        outcome.fail_with(sudo::leave_root().and_then(|()| hand_over_reports(reports, was_running)));
-    }
+    as_the_caller(&invocation, &mut outcome, || hand_over_reports(reports, was_running));
     invocation.print(&outcome)
+}
+
+fn report(reports: &[PathBuf], invocation: Invocation) -> Result<ExitCode> {
+    #[cfg_attr(windows, allow(unused_mut))]
+    let mut resources = Convergence::default();
+    #[cfg(target_os = "linux")]
+    resources.add(service::Governor::new(service::Goal::Reported));
+    check_writable(reports, &invocation)?;
+    let mut outcome = invocation.carry_out(resources, invocation.begin()?)?;
+    as_the_caller(&invocation, &mut outcome, || copy_reports(reports));
+    invocation.print(&outcome)
+}
+
+fn check_writable(reports: &[PathBuf], invocation: &Invocation) -> Result<()> {
+    if invocation.is_elevated {
+        return Ok(());
+    }
+    reports.iter().try_for_each(|path| report_files::check_writable(path))
+}
+
+/// The reports' paths are the caller's, so root does not write them.
+fn as_the_caller(invocation: &Invocation, outcome: &mut Outcome, write: impl FnOnce() -> Result<()>) {
+    if !invocation.is_elevated && !invocation.mode.dry_run && outcome.error.is_none() {
+        outcome.fail_with(sudo::leave_root().and_then(|()| write()));
+    }
 }
 
 fn hand_over_reports(reports: &[PathBuf], was_running: bool) -> Result<()> {
     let Some(summary) = service::last_report(Format::Markdown)? else {
         if !reports.is_empty() {
-            tracing::warn!("there is no report: the node's governor was not running, or was killed");
+            tracing::warn!("{NO_REPORT}");
         }
         return Ok(());
     };
-    for path in reports {
-        report_files::write(path, |format| service::last_report(format)?.context("the report has gone"))?;
-    }
+    copy_reports(reports)?;
     if was_running { github::add_summary(&summary) } else { Ok(()) }
+}
+
+fn copy_reports(reports: &[PathBuf]) -> Result<()> {
+    for path in reports {
+        report_files::write(path, |format| service::last_report(format)?.context(NO_REPORT))?;
+    }
+    Ok(())
 }
 
 fn status(json: bool) -> Result<()> {
@@ -120,6 +172,9 @@ fn status(json: bool) -> Result<()> {
     };
     output::line(&format!("the node's governor is {state}"))?;
     state.limits.iter().chain(&state.notes).try_for_each(|note| output::line(&format!("note: {note}")))?;
+    if let Some(stop) = &state.pending_stop {
+        output::line(&format!("note: {stop}"))?;
+    }
     for build in &state.builds {
         output::line(&build.to_string())?;
         let stages = [("runs", &build.running), ("waits", &build.waiting)].into_iter();

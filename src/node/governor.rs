@@ -4,9 +4,9 @@ use super::settings::Settings;
 use crate::{
     converge::Convergence,
     failure::usage,
-    flags::words,
+    flags::{IsOn, words},
     permissions::Permissions,
-    service::{self, Governor, Terms},
+    service::{self, Goal, Governor, Terms},
     sizing::Projects,
     units::MIB,
 };
@@ -20,13 +20,14 @@ const UNKNOWN_COMPILE: u64 = 6656 * MIB;
 pub fn add_start(resources: &mut Convergence, settings: &Settings, permissions: Permissions) -> Result<()> {
     let asked = settings.govern.start;
     if asked.unwrap_or(permissions.start_governor) {
-        resources.add(Governor::running(terms(settings, permissions)?, asked.is_none()));
+        let (terms, outlasts_job) = (terms(settings, permissions)?, settings.govern.outlasts_job.is_on());
+        resources.add(Governor::new(Goal::Running { terms, outlasts_job, is_optional: asked.is_none() }));
     }
     Ok(())
 }
 
 pub fn add_stop(resources: &mut Convergence) {
-    resources.add(Governor::stopped());
+    resources.add(Governor::new(Goal::Stopped));
 }
 
 pub fn serve(settings: &Settings, permissions: Permissions) -> Result<()> {

@@ -30,8 +30,8 @@ impl Containers {
         (container.budget_bytes, container.cpus) = (stage.budget_bytes, stage.cpus);
     }
 
-    pub fn figures(self) -> Vec<ContainerFigures> {
-        self.0.into_values().collect()
+    pub fn figures(&self) -> Vec<ContainerFigures> {
+        self.0.values().map(|known| ContainerFigures { name: known.name.clone(), ..*known }).collect()
     }
 }
 

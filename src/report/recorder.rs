@@ -235,9 +235,37 @@ impl Recorder {
     }
 
     pub fn finish(mut self, ending: Ending) -> Report {
-        let Ending { exit_code, signal, cancelled, out_of_memory, governed, cpu_seconds, evidence } = ending;
         self.progress = None;
         self.disks.sample(f64::INFINITY);
+        let recorded = std::mem::take(&mut self.report);
+        self.complete(recorded, ending)
+    }
+
+    /// The report of the node's governor, as it would be if that ended now. Recording can go on.
+    #[cfg(target_os = "linux")]
+    pub fn report_so_far(&self, ending: Ending) -> Report {
+        let recorded = &self.report;
+        let copy = Report {
+            schema: recorded.schema,
+            project: recorded.project.clone(),
+            platform: recorded.platform.clone(),
+            platform_arch: recorded.platform_arch,
+            cpus: recorded.cpus,
+            peak_memory_bytes: recorded.peak_memory_bytes,
+            budget_bytes: recorded.budget_bytes,
+            peak_swap_bytes: recorded.peak_swap_bytes,
+            paused_seconds: recorded.paused_seconds,
+            redone: recorded.redone,
+            paged_out: recorded.paged_out,
+            samples: recorded.samples.clone(),
+            stages: recorded.stages.clone(),
+            ..Report::default()
+        };
+        self.complete(copy, ending)
+    }
+
+    fn complete(&self, recorded: Report, ending: Ending) -> Report {
+        let Ending { exit_code, signal, cancelled, out_of_memory, governed, cpu_seconds, evidence } = ending;
         let disks: Vec<_> = self.disks.all().iter().map(|disk| disk.figures()).collect();
         let round = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
         let duration = self.last_look;
@@ -258,9 +286,9 @@ impl Recorder {
             disks,
             containers: self.containers.figures(),
             cpu_seconds: round(cpu_seconds),
-            cpu_use: round(cpu_seconds / duration.max(0.001) / f64::from(self.report.cpus)),
-            paused_seconds: round(self.report.paused_seconds),
-            ..self.report
+            cpu_use: round(cpu_seconds / duration.max(0.001) / f64::from(recorded.cpus)),
+            paused_seconds: round(recorded.paused_seconds),
+            ..recorded
         };
         report.stages.sort_by_key(|stage| std::cmp::Reverse(stage.peak_bytes));
         for stage in &report.stages {

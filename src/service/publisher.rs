@@ -82,13 +82,13 @@ impl Publisher {
         self.published = Some((published, self.now));
     }
 
-    pub fn finish(self) -> Report {
-        let notes = self.recorder.notes().to_vec();
+    /// The report on all that has ended so far.
+    pub fn report(&self) -> Report {
         let ending =
             Ending { exit_code: Some(0), governed: true, cpu_seconds: self.cpu_seconds, ..Ending::default() };
-        let mut report = self.recorder.finish(ending);
+        let mut report = self.recorder.report_so_far(ending);
         // Nobody was reading the governor's log, so its warnings go into the report.
-        report.advice.extend(notes);
+        report.advice.extend_from_slice(self.recorder.notes());
         report
     }
 

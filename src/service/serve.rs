@@ -2,8 +2,10 @@
 
 use super::{
     publisher::Publisher,
+    reliance::Reliance,
+    request::Request,
     state::{self, State, Terms},
-    swapping,
+    supervisor, swapping,
 };
 use crate::{
     converge::Lock,
@@ -16,7 +18,7 @@ use crate::{
         profile,
     },
     host::{self, files, processes},
-    report::{Format, Recorder, Use},
+    report::{Format, Recorder, Report, Use},
     units::Size,
 };
 use anyhow::{Context, Result};
@@ -32,18 +34,17 @@ use std::{
 
 /// After swap could not be added, it is not tried again for this long.
 const RETRY: Duration = Duration::from_secs(10);
+const LONGEST_HANDOVER: Duration = Duration::from_secs(30);
 
-/// Governs until it is told to stop.
+/// Governs until it gets a signal to stop, or has been asked to and nothing relies on it.
 pub fn serve(terms: Terms) -> Result<()> {
     if !host::is_root() {
         refuse!(
             "the node's governor needs root; run it with sudo, or use `buildprep run` for one build of your own"
         );
     }
-    let Some(_only_one) = Lock::try_take(&state::runtime_file("govern.lock"))? else {
-        refuse!("the node's governor is already running; see `buildprep govern status`");
-    };
-    Format::ALL.into_iter().try_for_each(|format| files::remove_if_present(&state::report_file(format)))?;
+    let _only_one = take_charge()?;
+    remove_reports()?;
     let reach = Reach::rehearse(terms.redo).context("this kernel cannot pause processes safely")?;
     let reach = Reach { spares_shell_jobs: true, ..reach };
     let wakeups = Wakeups::on([SIGTERM, SIGINT, SIGHUP, SIGCHLD].into_iter().collect())?;
@@ -61,8 +62,11 @@ pub fn serve(terms: Terms) -> Result<()> {
     let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS);
     let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), profile::NODE, &[], folders()));
     let mut may_add_swap_at = Instant::now();
+    let mut reliance = Reliance::default();
     protect_itself();
     loop {
+        // The request is read before the look, so that the answer takes in all that came before the request.
+        let request = Request::read(&publisher.state);
         engine.update_disk_rooms(publisher.recorder.disk_rooms());
         let interval = engine.step(&mut |event| publisher.record(event));
         if publisher.state.terms.add_swap
@@ -70,6 +74,21 @@ pub fn serve(terms: Terms) -> Result<()> {
             && !supply_swap(&mut engine, &mut publisher)
         {
             may_add_swap_at = Instant::now() + RETRY;
+        }
+        let is_new = Some(request.number) != publisher.state.answered;
+        reliance.observe(&engine);
+        if is_new && !request.is_for_a_report {
+            reliance.start_afresh(&engine);
+        }
+        publisher.state.pending_stop = if request.stop { reliance.count(&request, &engine) } else { None };
+        if request.stop && publisher.state.pending_stop.is_none() {
+            break;
+        }
+        if is_new {
+            // Nothing may grow while this process works out the advice.
+            engine.pause_all(&mut |event| publisher.record(event));
+            write_reports(&publisher.report());
+            publisher.state.answered = Some(request.number);
         }
         publisher.publish(&engine);
         let signals = wakeups.wait(interval, &engine.os.endings())?;
@@ -80,18 +99,47 @@ pub fn serve(terms: Terms) -> Result<()> {
         }
     }
 
+    // The profile and the report take time. Meanwhile no job count may rely on it, and no earlier report may pass for its last.
+    let withdrawn = remove_reports().and(files::remove_if_present(&state::state_file()));
     let (history, node) = engine.finish(&mut |event| publisher.record(event));
     // Every stage goes on before any disk is waited for.
     drop(node);
     if let Err(error) = profile::save_of_node(&profile_file, &history) {
         tracing::warn!("cannot save what was learned: {error:#}");
     }
-    let report = publisher.finish();
+    let report = publisher.report();
     tracing::info!("{}", report.headline());
-    for format in Format::ALL {
-        files::write_atomically(&state::report_file(format), &report.text(format)?)?;
+    write_reports(&report);
+    withdrawn
+}
+
+/// Takes the lock that only one governor can hold. One that is ending holds it a little longer than it has a state.
+fn take_charge() -> Result<Lock> {
+    let started = Instant::now();
+    loop {
+        if let Some(lock) = Lock::try_take(&state::runtime_file("govern.lock"))? {
+            return Ok(lock);
+        } else if State::read().is_some() || started.elapsed() > LONGEST_HANDOVER {
+            refuse!("the node's governor is already running; see `buildprep govern status`");
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
-    files::remove_if_present(&state::state_file())
+}
+
+fn remove_reports() -> Result<()> {
+    Format::ALL.into_iter().try_for_each(|format| files::remove_if_present(&state::report_file(format)))
+}
+
+/// A failure is only a warning. It must neither end a governor that is needed, nor have a stopped one restarted.
+fn write_reports(report: &Report) {
+    for format in Format::ALL {
+        let file = state::report_file(format);
+        if let Err(error) = report.text(format).and_then(|text| files::write_atomically(&file, &text)) {
+            tracing::warn!("{error:#}");
+            // An earlier report must not pass for this one.
+            let _ = files::remove_if_present(&file);
+        }
+    }
 }
 
 /// The folders whose disks to watch. A build's own folders are not known, but most are on one of these disks.
@@ -146,6 +194,8 @@ fn first_state(terms: Terms, reach: Reach) -> State {
     State {
         pid: std::process::id(),
         process_start: processes::start_time(std::process::id()).unwrap_or(0),
+        supervisor: supervisor::above(),
+        answered: Some(0),
         since: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         terms,
         sees_whole_machine,

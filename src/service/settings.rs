@@ -12,6 +12,10 @@ pub struct GovernSettings {
     /// Whether `maximize` starts it.
     #[arg(skip)]
     pub start: Option<bool>,
+    /// It was asked for by itself, and so outlasts the CI job that starts it.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub outlasts_job: Option<bool>,
     /// Govern only what is in or below these cgroups, as in 'system.slice/docker-*'
     #[arg(long, value_name = "CGROUP,..")]
     pub only: Option<Vec<String>>,

@@ -4,7 +4,7 @@
 use crate::{
     host::{self, files, processes},
     report::{Format, Standing},
-    text::count,
+    text::{count, join},
     units::{MIB, Size},
 };
 use anyhow::Result;
@@ -30,6 +30,11 @@ pub struct State {
     pub pid: u32,
     /// When the process started. With `pid`, this tells it from a later process of the same number.
     pub process_start: u64,
+    /// The process that starts the governor again if it crashes, after `govern start`.
+    pub supervisor: Option<ProcessId>,
+    /// The number of the last request that it has answered. A governor of release 0.1 takes none.
+    pub answered: Option<u64>,
+    pub pending_stop: Option<PendingStop>,
     pub since: String,
     #[serde(flatten)]
     pub terms: Terms,
@@ -44,6 +49,24 @@ pub struct State {
     pub builds: Vec<BuildState>,
     pub redone: u32,
     pub paged_out: u32,
+}
+
+/// A process, as distinct from any later one with its number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    pub start: u64,
+}
+
+/// The governor will stop once these have ended.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PendingStop {
+    pub ci_jobs: usize,
+    pub runs: usize,
+    pub builds: usize,
+    /// The CI jobs that it does not wait for.
+    pub released_by: Vec<ProcessId>,
 }
 
 /// One user's stages in one cgroup.
@@ -86,9 +109,19 @@ pub(super) fn report_file(format: Format) -> PathBuf {
     })
 }
 
-/// The report that the governor left when it was last stopped.
+/// The report that the governor wrote when it was last asked for one, or was stopped.
 pub fn last_report(format: Format) -> Result<Option<String>> {
     files::read_text(&report_file(format), 64 * MIB)
+}
+
+impl ProcessId {
+    pub fn of(pid: u32) -> Option<Self> {
+        Some(Self { pid, start: processes::start_time(pid)? })
+    }
+
+    pub fn is_alive(&self) -> bool {
+        Self::of(self.pid) == Some(*self)
+    }
 }
 
 impl State {
@@ -98,13 +131,24 @@ impl State {
         state.is_alive().then_some(state)
     }
 
+    /// The governor's processes, the supervisor first.
+    pub(super) fn processes(&self) -> impl Iterator<Item = ProcessId> {
+        self.supervisor.into_iter().chain([ProcessId { pid: self.pid, start: self.process_start }])
+    }
+
+    /// The process that lasts from the governor's start to its stop.
+    pub(super) fn leader(&self) -> ProcessId {
+        self.processes().next().unwrap_or_default()
+    }
+
     pub(super) fn is_alive(&self) -> bool {
-        processes::start_time(self.pid) == Some(self.process_start)
+        self.processes().any(|process| process.is_alive())
     }
 
     /// Whether a job count may rely on the governor. With `only` or `except`, a build may well be out of its reach.
     pub fn covers_every_build(&self) -> bool {
-        self.terms.only.is_empty() && self.terms.except.is_empty() && !self.lacks_ptrace
+        let reaches_all = self.terms.only.is_empty() && self.terms.except.is_empty() && !self.lacks_ptrace;
+        reaches_all && self.pending_stop.as_ref().is_none_or(PendingStop::waits_for_own_job)
     }
 
     /// Whether the job count of a build that Docker runs may rely on the governor.
@@ -131,6 +175,28 @@ impl State {
 
     pub fn waiting(&self) -> usize {
         self.builds.iter().map(|build| build.waiting.len()).sum()
+    }
+}
+
+impl PendingStop {
+    /// Whether this process is part of a CI job that the governor will outlast.
+    pub(super) fn waits_for_own_job(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        return super::jobs::own().is_some_and(|job| !self.released_by.contains(&job));
+        #[cfg(windows)]
+        false
+    }
+}
+
+impl fmt::Display for PendingStop {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let kinds = [(self.ci_jobs, "CI job"), (self.runs, "`run` command"), (self.builds, "build")];
+        let present = kinds.into_iter().filter(|(number, _)| *number > 0);
+        write!(
+            f,
+            "it goes on for {}, and then stops by itself; `buildprep govern stop --force` stops it now",
+            join(present.map(|(number, noun)| count(number, noun)), " and ")
+        )
     }
 }
 

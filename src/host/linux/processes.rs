@@ -19,6 +19,11 @@ pub fn start_time(pid: u32) -> Option<u64> {
     (stat.state != 'Z').then_some(stat.starttime)
 }
 
+/// A path that starts this very program, even if its file has gone with a CI job's temporary folder.
+pub fn own_program() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
+}
+
 /// The program that each process is running.
 pub fn programs() -> impl Iterator<Item = PathBuf> {
     others().filter_map(|process| process.exe().ok())

@@ -27,7 +27,7 @@ const DISOWNED_JOB: &str = r#"
     survives_its_shell() {
         echo >leave
         wait $shell
-        buildprep govern stop
+        buildprep govern stop --force
         for pid in $(<pids); do
             grep -q '^State:.[RS]' "/proc/$pid/status" || fail "$pid was hung up"
         done
@@ -49,10 +49,12 @@ fn without_ptrace_such_a_job_is_not_paused_and_the_job_count_stays_safe() {
         &sandbox,
         &format!(
             r#"
-            jobs_given() {{ buildprep env --cuda 12.8 --arch 8.0 --cpus 64 | grep MAX_JOBS; }}
-            safe=$(jobs_given | grep -oE '[0-9]+')
+            jobs_given() {{ buildprep env --cuda 12.8 --arch 8.0 --cpus 64 --json | grep -oP '"MAX_JOBS": "?\K\d+'; }}
+            buildprep govern start
+            governed=$(jobs_given)
+            buildprep govern stop
             ./no-ptrace /run/bin/buildprep govern start
-            holds "$(jobs_given | grep -oE '[0-9]+') <= safe + 1"
+            holds "$(jobs_given) < governed"
             {DISOWNED_JOB}
             survives_its_shell
             "#

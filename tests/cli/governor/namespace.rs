@@ -1,5 +1,5 @@
-//! A machine in small for the node's governor: a PID namespace in which it sees only the test's processes,
-//! with a /run and a /var/lib of its own.
+//! A small machine for the node's governor: a PID namespace in which it sees only the test's processes,
+//! with a read-only root, no config, and a /run and a /var/lib of its own.
 
 use super::support::with_compiler;
 use crate::sandbox::{BUILDPREP, Sandbox, ran};
@@ -8,6 +8,14 @@ const PRELUDE: &str = r#"
 set -eEo pipefail
 trap 'echo "line $LINENO: $BASH_COMMAND exited $?" >&2' ERR
 [[ $$ == 1 ]]
+# With this as process 2, the governor takes the namespace for a whole machine, even if the tests run in a container.
+(printf kthreadd >/proc/self/comm && kill -STOP $BASHPID) &
+mount --bind "$PWD" "$PWD" && cd "$PWD"
+mount -o remount,bind,ro /
+[[ ! -e /etc/buildprep.toml ]] || mount --bind config.toml /etc/buildprep.toml
+export TMPDIR=$PWD
+# The sandbox must be able to remove what root and the other users leave.
+umask 0
 mount -t tmpfs -o mode=755 none /run
 mount -t tmpfs -o mode=755 none /var/lib
 source "$CHECKS"

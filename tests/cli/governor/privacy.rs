@@ -30,13 +30,13 @@ const BESIDE_A_CONTAINER: &str = r#"
     mkfifo finish
     exec 8>lock && flock 8
     cp /bin/bash podman
-    buildprep run --cuda 12.8 --nice --progress lines --report r.json --report r.html -- \
+    buildprep run --cuda 12.8 --nice --progress plain --report r.json --report r.html -- \
         ./podman -c ': >begun; read <finish' 2>said 8>&- &
     run=$!
     eventually test -e begun
     unshare --pid --fork ./cicc secret.cu -o log 300 10 20 30 40 lock 8>&- &
     eventually status_has secret
-    eventually grep -q file said
+    eventually grep -q '; memory ' said
     priority=$(ps -o ni= -C cicc | xargs)
     exec 8>&-
     wait $!

@@ -85,10 +85,26 @@ test_the_action_starts_it_and_its_post_step_stops_it_and_reports() {
   has "$(runner_file output)" $'\nmax-jobs='
   lacks "$(runner_file env)" $'MAX_JOBS=1\n'
   /payload/cicc '<b>*name*.cu' -o /tmp/log 500 40 40
+  as_runner buildprep govern report so-far.json
+  is "$(jq -r '.heaviest_files[0].file' "$workspace/so-far.json") $(governor .running)" '<b>*name* true'
   step governed-post
   is "$(governor .running)" false
   has "$(runner_file summary)" '\<b\>\*name\*'
   is "$(runner_file buildprep/report.json | jq -r '.heaviest_files[0].file')" '<b>*name*'
+}
+
+long_test_a_post_step_leaves_it_running_for_another_job() {
+  publish_release
+  # GitHub's runner keeps a process of this name for each job.
+  install /bin/bash /tmp/Runner.Worker
+  /tmp/Runner.Worker -c 'while :; do sleep 1; done' &
+  as_runner /tmp/Runner.Worker -ec 'bash /payload/steps/governed.sh; bash /payload/steps/governed-post.sh; exit'
+  lacks "$(runner_file env)" $'MAX_JOBS=1\n'
+  present /home/runner/work/_temp/buildprep/report.json
+  is "$(governor '[.running, .pending_stop.ci_jobs, (.pending_stop.released_by | length)]')" '[true,1,1]'
+  kill $!
+  has_stopped() { [[ $(governor .running) == false ]]; }
+  eventually has_stopped
 }
 
 test_maximize_only_warns_if_it_cannot_start_one_unasked() {

@@ -19,7 +19,7 @@ use crate::{
     host::{
         self, Memory,
         cgroup::{self, Groups, Hierarchy, Limits},
-        sys,
+        processes, sys,
     },
     text,
     units::MIB,
@@ -157,6 +157,15 @@ impl Node {
 
     pub fn pid_of(&self, stage: StageId) -> Option<i32> {
         self.stages.get(stage).map(|stage| stage.process.pid)
+    }
+
+    /// How many `run`s leave their containers to the node's governor.
+    pub fn runs_that_rely_on_it(&self) -> usize {
+        // The census learns of a process's end only after some seconds.
+        let is_alive = |run: i32| {
+            self.census.get(run).is_some_and(|stat| processes::start_time(run as u32) == Some(stat.started))
+        };
+        self.signs.all().filter(|(run, sign)| sign.leaves_containers && is_alive(*run)).count()
     }
 
     fn is_own(&self, pid: i32) -> bool {

@@ -8,7 +8,7 @@ use super::{
     census::Census,
     proc::{self, Fields},
 };
-use crate::host::sys;
+use crate::host::{processes, sys};
 use anyhow::Result;
 use nix::{
     poll::{PollFd, PollFlags, poll},
@@ -47,7 +47,7 @@ pub struct Witness(Child);
 
 impl Witness {
     pub fn start(sign: Sign) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(processes::own_program());
         command.arg0(NAME.to_str()?).arg("idle").arg(serde_json::to_string(&sign)?);
         sys::before_build(&mut command, SigSet::all(), false);
         let mut witness =
