@@ -10,12 +10,12 @@ jobs:
         with:
           driver-opts: cpu-shares=100
       - name: Build
-        # The node's buildprep-govern.service governs the builder's compilers and lowers their priority,
-        # and the report covers them. The Dockerfile needs no change.
+        # The node's buildprep-govern.service governs the builder's compilers, and the report counts them
+        # without their files' names. The builder's cpu-shares keep its priority low. The Dockerfile needs no change.
         # `--build-arg NAME` takes the value that `run` has put in the environment.
         run: |
           buildprep docker prune --all --older-than 24h --keep 'deps:*'
-          buildprep run --for vllm --cuda 12.9 --nice --label framework=vllm --image vllm:ci --report metrics.json -- \
+          buildprep run --for vllm --cuda 12.9 --label framework=vllm --image vllm:ci --report metrics.json -- \
             docker buildx build --load -t vllm:ci --build-arg MAX_JOBS --build-arg NVCC_THREADS .
       - uses: actions/upload-artifact@v4
         if: always()
