@@ -287,7 +287,7 @@ mod tests {
         let folder = crate::testing::folder_with(&[]);
         let program = folder.path().join("cc1plus");
         std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
-        let script = "true </dev/stdin && echo opens || echo fails; while :; do :; done";
+        let script = "exec 3<&0; true </dev/stdin && echo opens || echo fails; while :; do :; done";
         let mut command = Command::new(program);
         command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut stage = command.spawn().unwrap();
@@ -298,9 +298,11 @@ mod tests {
         let restarted = restart(stage.id() as i32);
         drop(hold);
         let second = restarted.map(|()| said.next());
+        let may_be_redone_again = repeatable::check(stage.id() as i32, std::process::id() as i32);
         stage.kill().unwrap();
         stage.wait().unwrap();
         assert_eq!([first.unwrap(), second.unwrap().unwrap()], ["opens", "fails"]);
+        may_be_redone_again.unwrap();
     }
 
     #[test]

@@ -128,7 +128,10 @@ fn check_descriptors(pid: i32, parent: i32) -> Result<()> {
         descriptors(parent).map(|(_, file)| (file.dev(), file.ino())).collect();
     for (number, file) in descriptors(pid).filter(|(number, _)| *number > 2).take(MOST_WORDS) {
         let Some(about) = Fields::of(pid, &format!("fdinfo/{number}")) else { continue };
-        if inherited.contains(&(file.dev(), file.ino())) {
+        // An earlier redo has put these in the place of inherited pipes.
+        let is_blocked = fs::read_link(format!("/proc/{pid}/fd/{number}"))
+            .is_ok_and(|target| target == Path::new("anon_inode:[eventpoll]"));
+        if is_blocked || inherited.contains(&(file.dev(), file.ino())) {
             continue;
         }
         let flags = about.words("flags").next().and_then(|octal| u32::from_str_radix(octal, 8).ok());
