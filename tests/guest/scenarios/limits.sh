@@ -45,7 +45,7 @@ test_a_file_that_cannot_fit_alone_is_named() {
 
 test_a_runners_service_outlives_a_compiler_that_the_kernel_kills() {
   units=(/etc/systemd/system/actions.runner.example.{plain,strict}.service)
-  generator=/run/systemd/system-generators/buildprep-order-runners
+  generator=/etc/systemd/system-generators/buildprep-order-runners
   trap 'rm -f "${units[@]}" $generator; systemctl daemon-reload' EXIT
   # Like the unit that the runner's svc.sh writes, this one has no OOMPolicy.
   printf '[Service]\nType=oneshot\nMemoryMax=60M\nMemorySwapMax=0\nExecStart=sh -c "%s"\n' \
@@ -57,6 +57,7 @@ test_a_runners_service_outlives_a_compiler_that_the_kernel_kills() {
 
   install -D /payload/systemd/order-runners.sh $generator
   systemctl daemon-reload
+  is "$(systemctl show --value -p OOMPolicy actions.runner.example.plain)" continue
   systemctl start actions.runner.example.plain
   is "$(systemctl show --value -p OOMPolicy actions.runner.example.strict)" kill
 }
