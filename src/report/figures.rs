@@ -7,7 +7,7 @@ use crate::{
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Report {
     pub schema: u32,
     pub command: Vec<String>,
@@ -58,7 +58,7 @@ pub struct Report {
     pub(super) stages: Vec<StageRecord>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct DiskFigures {
     pub mount: String,
     /// What the build keeps there, in words.
@@ -68,7 +68,7 @@ pub struct DiskFigures {
     pub least_free_bytes: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct ContainerFigures {
     pub name: String,
     pub stages: u32,
@@ -79,7 +79,7 @@ pub struct ContainerFigures {
 }
 
 /// What became of the compiles that came to the cache.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct CacheFigures {
     pub hits: u32,
     pub misses: u32,
@@ -90,7 +90,7 @@ pub struct CacheFigures {
     pub left: u32,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Diagnosis {
     pub cause: Cause,
     pub message: String,
@@ -105,7 +105,7 @@ pub enum Cause {
     Other,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct HeavyFile {
     pub file: String,
     pub stage: String,
