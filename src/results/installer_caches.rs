@@ -199,7 +199,7 @@ impl Cache {
         }
         for name in download_folders(&shared) {
             // It fails where the link is already there. Any other failure costs only a download.
-            let _ = link_folder(&shared.join(&name), &own.join(&name));
+            let _ = link_folder(shared.join(&name), own.join(&name));
         }
         Ok(Self { tool, shared: Some(shared), own, lock: Some(lock), _temporary: None })
     }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016,SC2317,SC2086
+# shellcheck shell=bash disable=SC2154,SC2016,SC2317,SC2086,SC2046
 # `check` beside cuobjdump, on what nvcc 12 and 13 write.
 
 # shellcheck source=tests/support/kernels.sh

@@ -49,7 +49,9 @@ def planned_code(words):
 
 def serves(code, gpu):
     return any(
-        number == gpu or (number < gpu and suffix != "a" and number // 10 == gpu // 10) or (ptx and not suffix and number < gpu)
+        number == gpu
+        or (number < gpu and suffix != "a" and number // 10 == gpu // 10)
+        or (ptx and not suffix and number < gpu)
         for ptx, number, suffix in code
     )
 
@@ -70,8 +72,12 @@ def main():
     environment = os.environ | {"CUDA_HOME": f"{Path.cwd()}/kit", "PATH": f"{Path.cwd()}/kit/bin:{os.environ['PATH']}"}
     for _ in range(int(sys.argv[2])):
         wanted, policy = draw.sample(ARCHS, draw.randint(1, 3)), draw.choice(["auto", "force", "force", "fit"])
-        lines = [f"{draw.choice(OUTPUTS)} {targets(draw)} {draw.choice(INPUTS)} -o out" for _ in range(int(sys.argv[3]))]
-        Path("build.sh").write_text("".join(f"CASE={at} nvcc {shlex.join(line.split())}\n" for at, line in enumerate(lines)))
+        lines = [
+            f"{draw.choice(OUTPUTS)} {targets(draw)} {draw.choice(INPUTS)} -o out" for _ in range(int(sys.argv[3]))
+        ]
+        Path("build.sh").write_text(
+            "".join(f"CASE={at} nvcc {shlex.join(line.split())}\n" for at, line in enumerate(lines))
+        )
         options = ["--no-check", "--no-govern", "--memory", "2G", "--arch", ",".join(wanted), "--arch-policy", policy]
         subprocess.run(["buildprep", "-q", "run", *options, "--", "sh", "build.sh"], env=environment, check=True)
         for at, line in enumerate(lines):
