@@ -57,10 +57,16 @@ impl Blanker {
             |word: &String| CLIENTS_WITH_SECRET_OPTIONS.contains(&word.rsplit('/').next().unwrap_or(word));
         let mut blanked = Vec::new();
         let (mut is_value_of_secret, mut is_in_client) = (false, false);
+        // As in `echo PASSWORD | docker login --password-stdin`.
+        let (has_redirection, mut is_in_echo) = (words.iter().any(|word| word.contains(['|', '>'])), false);
+        let mut previous = "";
         for word in words {
+            is_in_echo &= !word.starts_with(['|', '>', ';', '&']);
             let option = SECRET_OPTIONS.iter().find(|option| is_in_client && word.starts_with(**option));
             blanked.push(match option {
-                _ if is_value_of_secret => BLANK.into(),
+                _ if is_value_of_secret || is_in_echo || previous == "<<<" => BLANK.into(),
+                _ if word.starts_with("<<<") && word != "<<<" => format!("<<<{BLANK}"),
+                _ if is_login(previous, word) => BLANK.into(),
                 Some(option) if word != option => format!("{option}{BLANK}"),
                 _ => self.word(word, depth),
             });
@@ -71,6 +77,8 @@ impl Blanker {
                 || is_scheme
                 || option.is_some_and(|option| word == option);
             is_in_client |= is_client(word);
+            is_in_echo |= has_redirection && ["echo", "printf"].contains(&word.as_str());
+            previous = word;
         }
         blanked
     }
@@ -91,14 +99,14 @@ impl Blanker {
                 format!("{name}={BLANK}")
             }
             _ if word.contains(char::is_whitespace) => self.line(&word, depth + 1),
-            _ => blank_random_text(&blank_urls(&word)),
+            _ => blank_random_text(&blank_after_key(&blank_urls(&word))),
         }
     }
 
     /// A shell line, or several flags in one word.
     fn line(&self, line: &str, depth: u32) -> String {
         // shlex would drop a comment, and with it the checks of what is in it.
-        let split = shlex::split(&line.replace('#', "\\#"));
+        let split = shlex::split(&line.replace("\\\n", "").replace("\\\r\n", "").replace('#', "\\#"));
         let words = split.clone().unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
         let bare: Vec<String> = words.iter().map(|word| word.trim_matches(['"', '\'']).into()).collect();
         let mut blanked = self.words(&bare, depth);
@@ -114,6 +122,25 @@ impl Blanker {
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     SECRET_NAMES.iter().any(|part| name.contains(part)) || name.ends_with("_pat") || name.ends_with("_pwd")
+}
+
+/// As in `-u NAME:PASSWORD`. Docker's `-u 1000:1000` is none.
+fn is_login(previous: &str, word: &str) -> bool {
+    let attached = word.strip_prefix("--user=").or(word.strip_prefix("-u"));
+    let value = if ["-u", "--user"].contains(&previous) { Some(word) } else { attached };
+    value.and_then(|value| value.split_once(':')).is_some_and(|(_, rest)| rest.parse::<u32>().is_err())
+}
+
+/// As in `{"token":"VALUE"}`.
+fn blank_after_key(word: &str) -> String {
+    let is_secret_key = |at: &usize| {
+        let key = word[..*at].rsplit(['{', ',', '/', ':']).next().unwrap_or("");
+        is_secret_name(key) && at + 1 < word.len()
+    };
+    match word.match_indices(':').map(|(at, _)| at).find(is_secret_key) {
+        Some(at) => format!("{}:{BLANK}", &word[..at]),
+        None => word.into(),
+    }
 }
 
 /// `-DNAME` defines a variable, for a compiler and for CMake. `-C` and `-e` do for pip and for Docker.
@@ -149,7 +176,7 @@ fn blank_urls(word: &str) -> String {
             _ => word.into(),
         };
     };
-    if start.ends_with("file") {
+    if start.ends_with("file") && rest.starts_with('/') {
         return word.into();
     }
     let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
@@ -197,6 +224,14 @@ mod tests {
         "curl -H 'Authorization: Bearer SECRET' x",
         "curl -uci:SECRET x",
         "docker login -p SECRET",
+        "sh -c 'tool --password \\\n  SECRET'",
+        "pip install -i file://ci:SECRET@host.invalid/simple x",
+        "./fetch -u ci:SECRET",
+        "./fetch --user=ci:SECRET",
+        "tool --config '{\"a\":1,\"token\":\"SECRET\"}'",
+        "tool --config '{\"token\": \"SECRET\"}'",
+        "sh -c 'echo SECRET | docker login --password-stdin'",
+        "bash -c 'docker login --password-stdin <<<SECRET'",
     ];
 
     fn blanked(line: &str) -> String {
@@ -209,7 +244,7 @@ mod tests {
             "pip wheel --no-build-isolation --no-deps -w dist flash-attn==2.8.3 torch>=2.8",
             "nvcc -gencode arch=compute_90a,code=sm_90a -arch=sm_80 -std=c++17 -c a.cu",
             "cmake -DCMAKE_BUILD_TYPE=Release -DCMAKE_CUDA_ARCHITECTURES=80;90 -DGGML_CUDA=ON",
-            "docker run -p 80:80 -e MAX_JOBS=12 -e TORCH_CUDA_ARCH_LIST nvidia/cuda:12.8",
+            "docker run -u 1000:1000 -p 80:80 -e MAX_JOBS=12 -e TORCH_CUDA_ARCH_LIST nvidia/cuda:12.8",
         ] {
             assert_eq!(blanked(line), line);
         }

@@ -4,10 +4,12 @@ use super::binary::{self, Binary};
 use crate::units::{GIB, MIB, Size};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{self, Read, Seek},
     path::{Path, PathBuf},
 };
+use tempfile::SpooledTempFile;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 
@@ -41,7 +43,7 @@ impl Artifact {
     pub fn of_content<R: Read + Seek>(path: &Path, content: &mut R) -> Result<Self> {
         let mut artifact = Self::empty(path);
         if first_bytes(content)?.starts_with(ZIP_SIGNATURE) {
-            artifact.add_zip(content)?;
+            artifact.add_zip(content, &path.to_string_lossy(), &mut 0)?;
         } else {
             let binary = Binary::read(&path.file_name().unwrap_or_default().to_string_lossy(), content)?;
             artifact.add(binary.context("it is not a wheel, a library, an archive, an object or a program")?);
@@ -51,9 +53,15 @@ impl Artifact {
 
     fn of_folder(folder: &Path) -> Result<Self> {
         let mut artifact = Self::empty(folder);
+        let (real_folder, mut linked) = (folder.canonicalize()?, BTreeSet::new());
         for entry in WalkDir::new(folder).sort_by_file_name() {
             let entry = entry?;
-            if entry.file_type().is_file() {
+            // Links such as libk.so and libk.so.1 name one file, which counts once.
+            let target = entry.path_is_symlink().then(|| entry.path().canonicalize().ok()).flatten();
+            let is_first_link_out = target.is_some_and(|target| {
+                target.is_file() && !target.starts_with(&real_folder) && linked.insert(target)
+            });
+            if entry.file_type().is_file() || is_first_link_out {
                 artifact.add_file(folder, entry.path().strip_prefix(folder)?)?;
             }
         }
@@ -79,7 +87,7 @@ impl Artifact {
         let mut read = || {
             let mut file = File::open(folder.join(relative))?;
             if name.ends_with(".whl") {
-                self.add_zip(file)?;
+                self.add_zip(&mut file, &name, &mut 0)?;
             } else if let Some(binary) = Binary::read(&name, &mut file)? {
                 self.add(binary);
             }
@@ -88,28 +96,40 @@ impl Artifact {
         read().with_context(|| format!("in {name}"))
     }
 
-    fn add_zip(&mut self, content: impl Read + Seek) -> Result<()> {
+    /// CI systems hand out wheels inside a zip file. A wheel inside a wheel is only data, and is not opened.
+    fn add_zip<R: Read + Seek>(
+        &mut self,
+        content: &mut R,
+        zip_name: &str,
+        unpacked_bytes: &mut u64,
+    ) -> Result<()> {
         let mut zip = ZipArchive::new(content)?;
-        let mut unpacked_bytes = 0;
         for index in 0..zip.len() {
             let mut member = zip.by_index(index)?;
             let (name, size) = (member.name()?.into_owned(), member.size());
             self.note_name(&name);
             let start = first_bytes(&mut member).with_context(|| format!("in {name}"))?;
-            if !binary::is_likely(&name, &start) {
+            let is_wheel = name.ends_with(".whl") && !zip_name.ends_with(".whl");
+            if !is_wheel && !binary::is_likely(&name, &start) {
                 continue;
             }
             if size > MAX_MEMBER_BYTES {
                 bail!("{name} unpacks to {}, and the limit is {}", Size(size), Size(MAX_MEMBER_BYTES));
             }
-            unpacked_bytes += size;
-            if unpacked_bytes > MAX_UNPACKED_BYTES {
+            *unpacked_bytes += size;
+            if *unpacked_bytes > MAX_UNPACKED_BYTES {
                 bail!("its binaries unpack to more than {}, which is the limit", Size(MAX_UNPACKED_BYTES));
             }
-            let binary = read_member(&name, start.as_slice().chain(member), size);
-            if let Some(binary) = binary.with_context(|| format!("in {name}"))? {
-                self.add(binary);
-            }
+            let read = || {
+                let mut copy = unpacked(start.as_slice().chain(member), size)?;
+                if is_wheel {
+                    self.add_zip(&mut copy, &name, unpacked_bytes)?;
+                } else if let Some(binary) = Binary::read(&name, &mut copy)? {
+                    self.add(binary);
+                }
+                anyhow::Ok(())
+            };
+            read().with_context(|| format!("in {name}"))?;
         }
         Ok(())
     }
@@ -137,12 +157,12 @@ impl Artifact {
 }
 
 /// An ELF file's table of sections is at its end, and a compressed member cannot be read backwards.
-fn read_member(name: &str, member: impl Read, size: u64) -> Result<Option<Binary>> {
+fn unpacked(member: impl Read, size: u64) -> Result<SpooledTempFile> {
     let mut copy = tempfile::spooled_tempfile(MAX_MEMBER_BYTES_IN_MEMORY);
     // Asking for a byte more reaches the member's end, where its checksum is tested.
     let copied = io::copy(&mut member.take(size + 1), &mut copy).context("cannot unpack it")?;
     ensure!(copied == size, "it is not of the size that the wheel states");
-    Binary::read(name, &mut copy)
+    Ok(copy)
 }
 
 fn first_bytes(content: &mut impl Read) -> io::Result<Vec<u8>> {

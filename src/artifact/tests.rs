@@ -41,6 +41,8 @@ fn every_container_gives_up_its_targets() {
         (FATBIN, "sm_90a sm_100f"),
         (CUBIN, "sm_90a"),
         (WHEEL, "sm_80 compute_80 sm_90a sm_100f"),
+        (&wheel_of(&[("dist/k.whl", WHEEL)]), "sm_80 compute_80 sm_90a sm_100f"),
+        (&wheel_of(&[("k.whl", &wheel_of(&[("data/k.whl", WHEEL), ("k.cubin", CUBIN)]))]), "sm_90a"),
     ] {
         assert_eq!(read(bytes).unwrap().summary(&[]).targets.join(" "), targets);
     }

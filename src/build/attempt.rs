@@ -70,6 +70,7 @@ pub fn attempt(
         nvcc: intent.toolkit.as_ref().and_then(|toolkit| toolkit.nvcc.as_deref()),
         torch: intent.torch,
         lasting_folder,
+        project_folders: intent.command.places(),
     };
     let verifier = Verifier::new(&intent.wanted, &intent.announced, intent.trim.is_some());
     let mut follower = Follower::new(verifier, intent.toolkit_archs(), &mut guard.folders);

@@ -49,10 +49,7 @@ impl<'a> ResultGuard<'a> {
                 None => InstallerCaches::default(),
             };
         build.variables.extend(caches.variables());
-        let places =
-            [&command.folders[..], &command.build_folders, std::slice::from_ref(&command.working_folder)]
-                .concat();
-        let folders = BuildFolders::open(lasting_folder, list.as_deref(), &places);
+        let folders = BuildFolders::open(lasting_folder, list.as_deref(), &command.places());
         Ok(Self { intent, words, started: SystemTime::now() - CLOCK_LAG, caches, folders })
     }
 
@@ -95,7 +92,7 @@ impl<'a> ResultGuard<'a> {
             started: self.started,
             cached: self.caches.built_packages(),
             with_kernels: &self.intent.packages_with_kernels,
-            has_other_lists_objects: self.folders.has_other_lists_objects,
+            cached_for_any_list: self.caches.built_packages_of_all_lists(),
         };
         let known =
             if self.intent.toolkit.is_some() { self.intent.toolkit_archs() } else { releases::cuda().gpus() };

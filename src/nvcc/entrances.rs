@@ -2,6 +2,7 @@
 
 use super::{
     journal::Reader,
+    makefile,
     orders::{self, Orders},
     wrapper::{NINJA_WORD, NVCC_WORD, is_named},
 };
@@ -20,6 +21,12 @@ use tempfile::TempDir;
 /// From this version on, torch puts a ccache or sccache that it finds in front of nvcc.
 const TORCH_FINDS_CACHES: Version = Version(2, 12);
 pub(super) const COMPILER_CACHES: [&str; 2] = ["ccache", "sccache"];
+/// Builds look for these beside the nvcc that they find.
+const TOOLKIT_PROGRAMS: [&str; 8] =
+    ["bin2c", "cu++filt", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "nvprune", "ptxas"];
+const SCRIPTS_FOLDER: &str = "wrappers";
+/// Comes before the tag in CMake's launcher, which CMake puts in front of compiles and not of device links.
+pub(super) const CMAKE_TAG_PREFIX: &str = "cmake_";
 
 /// What the build would use if the wrapper were not there.
 pub struct UnwrappedTools<'a> {
@@ -27,6 +34,8 @@ pub struct UnwrappedTools<'a> {
     pub torch: Option<Version>,
     /// A folder that lasts, since CMake and meson remember where they found a program.
     pub lasting_folder: Option<PathBuf>,
+    /// Where the build's Makefile may be.
+    pub project_folders: Vec<PathBuf>,
 }
 
 /// The variables that lead a build to the wrapper. Dropping this deletes the folder with the orders and the journal.
@@ -52,7 +61,9 @@ impl Entrances {
                 COMPILER_CACHES.into_iter().find(|name| finds && cfg!(unix) && caller::which(name).is_some());
             Some(format!("{} {nvcc}", cache?))
         };
-        let for_cmake = launcher.iter().cloned().chain(caller::var("CMAKE_CUDA_COMPILER_LAUNCHER"));
+        let for_cmake =
+            [launcher[0].clone(), launcher[1].clone(), format!("{CMAKE_TAG_PREFIX}{}", launcher[2])];
+        let for_cmake = for_cmake.into_iter().chain(caller::var("CMAKE_CUDA_COMPILER_LAUNCHER"));
         let mut variables = vec![
             (orders::VARIABLE, std::path::absolute(folder.path())?.display().to_string()),
             ("CMAKE_CUDA_COMPILER_LAUNCHER", join(for_cmake, ";")),
@@ -79,7 +90,9 @@ impl Entrances {
             Some(own) => {
                 Some(("NVCC", before(join(launcher.iter().map(|word| quoted(word)), " "), Some(own))))
             }
-            None => for_make.map(|path| ("NVCC", quoted(&path))),
+            None => for_make
+                .filter(|_| makefile::takes_nvcc_variable(&tools.project_folders))
+                .map(|path| ("NVCC", quoted(&path))),
         });
         // Without CUDA_HOME, torch would take the folder of the wrapper's nvcc script for the toolkit.
         let toolkit = tools.nvcc.and_then(|nvcc| nvcc.ancestors().nth(2)?.to_str());
@@ -133,15 +146,48 @@ impl Shims {
         }
         let on_path: Vec<PathBuf> =
             ["nvcc", "ninja"].iter().chain(&COMPILER_CACHES).filter_map(|name| caller::which(name)).collect();
-        let digest = blake3::hash(format!("{launcher:?} {on_path:?} {nvcc:?}").as_bytes()).to_hex();
-        let root = std::path::absolute(home.join("wrappers").join(&digest[..16]))?;
+        let beside = on_path.iter().find(|program| is_named(program.as_os_str(), "nvcc"));
+        // A link on PATH must not hide another program of that name.
+        let beside: Vec<PathBuf> = beside
+            .into_iter()
+            .flat_map(|nvcc| programs_beside(nvcc))
+            .filter(|program| {
+                let name = program.file_name().unwrap_or_default().to_string_lossy();
+                caller::which(&name).is_some_and(|found| found == *program)
+            })
+            .collect();
+        let digest =
+            blake3::hash(format!("{launcher:?} {on_path:?} {nvcc:?} {beside:?}").as_bytes()).to_hex();
+        let root = std::path::absolute(home.join(SCRIPTS_FOLDER).join(&digest[..16]))?;
         for program in &on_path {
             write_script(&root.join("path"), launcher, program)?;
         }
         let for_make = nvcc.map(|nvcc| write_script(&root.join("make"), launcher, nvcc)).transpose()?;
+        link_into(&root.join("path/bin"), beside);
+        link_into(&root.join("make/bin"), nvcc.into_iter().flat_map(programs_beside));
         Ok(Self { on_path: root.join("path/bin"), for_make })
     }
 }
+
+/// Whether `program` is a script that this run or an earlier one wrote.
+pub(super) fn is_script(program: &Path) -> bool {
+    program.ancestors().nth(4).is_some_and(|folder| folder.ends_with(SCRIPTS_FOLDER))
+}
+
+fn programs_beside(nvcc: &Path) -> impl Iterator<Item = PathBuf> {
+    TOOLKIT_PROGRAMS.iter().map(|name| nvcc.with_file_name(name)).filter(|program| program.is_file())
+}
+
+/// A link that an earlier run made stays as it is.
+#[cfg(unix)]
+fn link_into(folder: &Path, paths: impl IntoIterator<Item = PathBuf>) {
+    for path in paths.into_iter().flat_map(std::path::absolute) {
+        let _ = std::os::unix::fs::symlink(&path, folder.join(path.file_name().unwrap_or_default()));
+    }
+}
+
+#[cfg(windows)]
+fn link_into(_: &Path, _: impl IntoIterator<Item = PathBuf>) {}
 
 fn write_script(root: &Path, launcher: &[String], program: &Path) -> Result<PathBuf> {
     let program = std::path::absolute(program)?;
@@ -162,9 +208,8 @@ fn write_script(root: &Path, launcher: &[String], program: &Path) -> Result<Path
         std::fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
         // Builds look for the headers and libraries beside the folder of the nvcc that they find.
         let toolkit = program.ancestors().nth(2).filter(|_| is_named(program.as_os_str(), "nvcc"));
-        for part in toolkit.map(std::fs::read_dir).transpose()?.into_iter().flatten().flatten() {
-            let _ = std::os::unix::fs::symlink(part.path(), root.join(part.file_name()));
-        }
+        let parts = toolkit.map(std::fs::read_dir).transpose()?.into_iter().flatten().flatten();
+        link_into(root, parts.map(|part| part.path()));
         rustix::fs::access(&script, rustix::fs::Access::EXEC_OK)?;
     }
     Ok(script)

@@ -10,6 +10,7 @@ mod command_line;
 mod entrances;
 mod installers;
 pub mod journal;
+mod makefile;
 mod ninja_double;
 mod ninja_shim;
 mod options;

@@ -24,7 +24,9 @@ pub fn command(orders: &Orders, words: &[OsString]) -> Command {
 fn write_copy(orders: &Orders) -> Option<()> {
     let text = files::read_text(Path::new("build.ninja"), 16 * MIB).ok()??;
     let copy = with_launcher(&text, &entrances::launcher_for_ninja(&orders.tag())?);
-    (copy != text).then(|| std::fs::write(WRAPPED_FILE, copy).ok())?
+    let there = files::read_text(Path::new(WRAPPED_FILE), 32 * MIB).ok()?;
+    let is_foreign = there.is_some_and(|there| !there.is_empty() && !there.contains(NVCC_WORD));
+    (copy != text && !is_foreign).then(|| std::fs::write(WRAPPED_FILE, copy).ok())?
 }
 
 fn with_launcher(text: &str, launcher: &str) -> String {

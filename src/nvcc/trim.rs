@@ -133,7 +133,8 @@ impl Trim {
             }
         }
         if kept.is_empty() {
-            kept.extend(offered.first());
+            // The device link of such files is left alone, and needs each of its targets in every object.
+            kept.extend(offered.iter().take(if is_relocatable || is_lto { usize::MAX } else { 1 }));
         }
         // PTX that is compiled anyway costs nothing more, and a program may link it at run time.
         let is_free = |target: &&Target| {

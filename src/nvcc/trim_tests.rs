@@ -83,6 +83,7 @@ fn a_command_that_depends_on_its_own_targets_is_left_alone() {
 fn relocatable_code_keeps_whatever_a_link_for_those_gpus_may_name() {
     let codes = gencodes("sm_75 sm_80 sm_86 sm_90");
     assert_eq!(trimmed(&format!("-dc {codes}"), "8.9", Best), "sm_80 sm_86");
+    assert_eq!(trimmed(&format!("-dc {codes}"), "12.0", Best), "untouched");
     assert_eq!(trimmed(&format!("-rdc=false {codes}"), "8.9", Best), "sm_86");
     assert_eq!(trimmed_in_folder(&format!("-dlink a.o {codes}"), "8.9", Best, ""), "sm_86");
     assert_eq!(trimmed_in_folder(&format!("-dlink a.o {codes}"), "12.0", Best, ""), "untouched");

@@ -3,6 +3,7 @@
 use super::{
     caching,
     command_line::CommandLine,
+    entrances::{self, CMAKE_TAG_PREFIX},
     installers,
     journal::{self, Output, What},
     ninja_shim,
@@ -70,9 +71,14 @@ fn wrap(orders: &Orders, folder: &Path, tag: &OsStr, command: &[OsString]) -> Ex
         return untouched();
     }
     let mut line = given.clone();
-    let folder_tag = tag.to_string_lossy();
-    let is_trimmed =
-        orders.trim.as_ref().is_some_and(|trim| trim.edit(&mut line, &orders.toolkit_archs, &folder_tag));
+    let tag = tag.to_string_lossy();
+    let folder_tag = tag.trim_start_matches(CMAKE_TAG_PREFIX);
+    // A device link that the wrapper does not reach names every target, and needs each in every object.
+    let is_linked_unwrapped = tag.starts_with(CMAKE_TAG_PREFIX)
+        && line.with_variables().is_some_and(|whole| whole.is_relocatable())
+        && !entrances::is_script(program[at].as_ref());
+    let trim = orders.trim.as_ref().filter(|_| !is_linked_unwrapped);
+    let is_trimmed = trim.is_some_and(|trim| trim.edit(&mut line, &orders.toolkit_archs, folder_tag));
     let targets =
         line.with_variables().and_then(|whole| whole.targets(&orders.toolkit_archs)).unwrap_or_default();
     if let Some(threads) = orders.threads {

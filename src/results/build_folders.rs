@@ -1,11 +1,14 @@
 //! Makes a build folder that lasts compile again what was compiled for another list.
 //!
 //! make, ninja and setuptools all rebuild a file that is older than its source. So between runs each trimmed
-//! file is dated just before its source, and any build compiles it again, with buildprep or without. A run
+//! file is dated long before its source, and any build compiles it again, with buildprep or without. A run
 //! for the same list first gives the real time back, from a record outside the build folder. A record
 //! that is lost costs only a compile.
 
-use super::Compiles;
+use super::{
+    Compiles,
+    ninja_log::{self, Mark},
+};
 use crate::{artifact::Artifact, host::files, nvcc::journal::Output, units::KIB};
 use filetime::FileTime;
 use serde::{Deserialize, Serialize};
@@ -19,6 +22,8 @@ use std::{
 const VERSION: u32 = 1;
 /// More than the step of any filesystem's clock.
 const AGE_GAP: Duration = Duration::from_secs(3);
+/// 1990 is before whatever a source was generated from, and a zip file can still hold it.
+const LONG_AGO: Duration = Duration::from_secs(631_152_000);
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Record {
@@ -27,6 +32,9 @@ struct Record {
     list: String,
     #[serde(flatten)]
     output: Output,
+    /// A library or a program that was linked from the objects. Other projects go by its time, so it is
+    /// backdated only while a run for another list lasts.
+    is_linked: bool,
     /// `None` until the run that writes the file has ended.
     state: Option<State>,
 }
@@ -45,58 +53,93 @@ pub struct BuildFolders {
     /// `None` in a run with no list.
     list: Option<String>,
     own: BTreeMap<PathBuf, Record>,
-    pub has_other_lists_objects: bool,
+    linked_for_other_lists: Vec<Record>,
+    places: Vec<PathBuf>,
 }
 
 impl BuildFolders {
     /// Prepares the files that are in one of the build's `places`, or whose sources are.
     pub fn open(lasting_folder: Option<&Path>, list: Option<&str>, places: &[PathBuf]) -> Self {
-        let folder = lasting_folder.map(|folder| folder.join("outputs"));
-        let mut this =
-            Self { folder, list: list.map(Into::into), own: BTreeMap::new(), has_other_lists_objects: false };
         let places: Vec<PathBuf> = places.iter().filter_map(|place| place.canonicalize().ok()).collect();
+        let mut this = Self {
+            folder: lasting_folder.map(|folder| folder.join("outputs")),
+            list: list.map(Into::into),
+            own: BTreeMap::new(),
+            linked_for_other_lists: Vec::new(),
+            places: places.clone(),
+        };
         let is_here = |path: &Path| places.iter().any(|place| path.starts_with(place));
+        let mut marks = BTreeMap::new();
         for mut record in this.records() {
             if !is_here(&record.output.path) && !is_here(&record.output.source) {
                 continue;
             }
             if Some(&*record.list) == list {
-                record.restore();
-                this.save(&record);
+                this.mark(&mut record, Mark::AsBuilt, &mut marks);
                 this.own.insert(record.output.path.clone(), record);
             } else if list.is_some() || record.output.is_trimmed {
-                record.backdate();
-                this.save(&record);
-                this.has_other_lists_objects = true;
+                this.mark(&mut record, Mark::Outdated, &mut marks);
+                if record.is_linked {
+                    this.linked_for_other_lists.push(record);
+                }
             }
         }
+        ninja_log::apply(&marks, &places);
         this
     }
 
     /// Records a file before it is written, so that the next run knows of it even if this one is killed.
     pub fn add(&mut self, output: Output) {
+        self.record(output, false);
+    }
+
+    fn record(&mut self, output: Output, is_linked: bool) {
         let Some(list) = self.list.clone() else { return };
-        let record = Record { version: VERSION, list, output, state: None };
+        let record = Record { version: VERSION, list, output, is_linked, state: None };
         self.save(&record);
         self.own.insert(record.output.path.clone(), record);
     }
 
     /// `new_binaries` are all that the build wrote.
     pub fn close(mut self, compiles: &Compiles, new_binaries: &BTreeSet<PathBuf>) {
-        for library in libraries_that_hide_their_objects(compiles, new_binaries) {
-            self.add(library);
+        let mut marks = BTreeMap::new();
+        for mut record in std::mem::take(&mut self.linked_for_other_lists) {
+            if record.is_current() {
+                self.mark(&mut record, Mark::AsBuilt, &mut marks);
+            }
+        }
+        let has_lost_objects =
+            compiles.outputs.values().any(|output| output.is_trimmed && !output.path.exists());
+        for library in libraries(compiles, new_binaries) {
+            // setuptools looks only at whether an extension is newer than its sources, and so does make when it
+            // has deleted the objects in between. Those libraries are therefore treated as the objects are.
+            if has_lost_objects || is_of_setuptools(&library.path) {
+                self.record(Output { is_trimmed: true, ..library }, false);
+            } else {
+                self.record(library, true);
+            }
         }
         for mut record in std::mem::take(&mut self.own).into_values() {
-            if !record.output.path.is_file() {
-                self.forget(&record);
-                continue;
-            }
             record.state = record.state_now();
-            if record.output.is_trimmed {
-                record.backdate();
+            if record.state.is_none() {
+                self.forget(&record);
+            } else if record.output.is_trimmed && !record.is_linked {
+                self.mark(&mut record, Mark::Outdated, &mut marks);
+            } else {
+                self.save(&record);
             }
-            self.save(&record);
         }
+        ninja_log::apply(&marks, &self.places);
+    }
+
+    /// Sets the file's time, and notes in `marks` what ninja's logs have to be told.
+    fn mark(&self, record: &mut Record, mark: Mark, marks: &mut BTreeMap<PathBuf, Mark>) {
+        match mark {
+            Mark::Outdated => record.backdate(),
+            Mark::AsBuilt => record.restore(),
+        }
+        self.save(record);
+        marks.insert(record.output.path.clone(), mark);
     }
 
     /// Deletes on the way the records of files that are gone, or that something else has written since.
@@ -150,15 +193,13 @@ impl Record {
     }
 
     fn backdate(&mut self) {
-        let (Some(state), Ok(source)) =
-            (self.state_now(), self.output.source.metadata().and_then(|about| about.modified()))
-        else {
-            return;
-        };
+        let Some(state) = self.state_now() else { return };
+        let since_1970 = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let source = source_time(&self.output).map_or(LONG_AGO, since_1970);
         // Another list's object of the same size, put here from a saved folder, must not match this record.
-        let distinct =
-            state.written.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().subsec_nanos();
-        self.set_time((source - AGE_GAP - Duration::from_nanos(distinct.into())).min(state.dated));
+        let distinct = Duration::from_nanos(since_1970(state.written).subsec_nanos().into());
+        let time = SystemTime::UNIX_EPOCH + source.min(LONG_AGO).saturating_sub(AGE_GAP) + distinct;
+        self.set_time(time.min(state.dated));
     }
 
     fn set_time(&mut self, time: SystemTime) {
@@ -174,26 +215,26 @@ impl Record {
     }
 }
 
-/// setuptools looks only at whether an extension is newer than its sources, and so does make when it has
-/// deleted the objects in between. These libraries are therefore treated as the objects are.
-fn libraries_that_hide_their_objects(compiles: &Compiles, new_binaries: &BTreeSet<PathBuf>) -> Vec<Output> {
-    let age = |output: &&Output| output.source.metadata().and_then(|about| about.modified()).ok();
-    let Some(oldest) = compiles.outputs.values().filter(|output| age(output).is_some()).min_by_key(age)
-    else {
-        return Vec::new();
-    };
-    let has_lost_objects = compiles.outputs.values().any(|output| output.is_trimmed && !output.path.exists());
-    let is_of_setuptools = |library: &Path| {
-        let is_its_folder =
-            |folder: &Path| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with("lib."));
-        library.ancestors().skip(1).any(is_its_folder)
-    };
+fn source_time(output: &Output) -> Option<SystemTime> {
+    output.source.metadata().and_then(|about| about.modified()).ok()
+}
+
+/// The files that were linked from this build's compiles, each with the oldest of the sources.
+fn libraries(compiles: &Compiles, new_binaries: &BTreeSet<PathBuf>) -> Vec<Output> {
+    let age = |output: &&Output| source_time(output).unwrap_or(SystemTime::now());
+    let Some(oldest) = compiles.outputs.values().min_by_key(age) else { return Vec::new() };
+    let is_trimmed = compiles.outputs.values().any(|output| output.is_trimmed);
     let libraries = new_binaries.iter().filter(|path| !compiles.outputs.contains_key(*path));
     libraries
-        .filter(|path| has_lost_objects || is_of_setuptools(path))
         .filter(|path| Artifact::read(path).is_ok_and(|library| compiles.went_into(&library)))
-        .map(|path| Output { path: path.clone(), source: oldest.source.clone(), is_trimmed: true })
+        .map(|path| Output { path: path.clone(), source: oldest.source.clone(), is_trimmed })
         .collect()
+}
+
+fn is_of_setuptools(library: &Path) -> bool {
+    let is_its_folder =
+        |folder: &Path| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with("lib."));
+    library.ancestors().skip(1).any(is_its_folder)
 }
 
 #[cfg(test)]

@@ -85,6 +85,14 @@ impl InstallerCaches {
             .collect()
     }
 
+    pub fn built_packages_of_all_lists(&self) -> BTreeSet<String> {
+        let lists =
+            self.0.iter().filter(|cache| cache.shared.is_some()).filter_map(|cache| cache.own.parent());
+        let caches = lists.flat_map(|lists| folder_names(lists).map(|name| lists.join(name)));
+        let wheels = caches.flat_map(|cache| built_wheels(&cache).collect::<Vec<_>>());
+        wheels.map(|wheel| packages::name_of_file(&wheel)).collect()
+    }
+
     /// Removes those of the list's wheels that are unfit, so that the next run builds them again.
     pub fn discard(&self, is_unfit: impl Fn(&Path) -> bool) {
         for wheel in self.0.iter().flat_map(|cache| built_wheels(&cache.own)) {

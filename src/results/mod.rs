@@ -7,6 +7,7 @@
 mod build_folders;
 mod compiles;
 mod installer_caches;
+mod ninja_log;
 mod package;
 mod search;
 mod selection;

@@ -60,10 +60,30 @@ impl Package {
         self.origin().is_some_and(|origin| origin["dir_info"]["editable"] == true)
     }
 
+    /// Whether a requirement names it, or the URL that it was installed from.
+    pub fn satisfies(&self, requirement: &str) -> bool {
+        packages::name_required(requirement) == self.name
+            || self.direct_url().is_some_and(|url| requirement.contains(&url))
+    }
+
     pub fn dependencies(&self) -> Vec<String> {
+        self.requirements().iter().map(|line| packages::name_in(line)).collect()
+    }
+
+    pub fn dependencies_without_extras(&self) -> Vec<String> {
+        let is_for_an_extra =
+            |line: &str| line.split_once(';').is_some_and(|(_, marker)| marker.contains("extra"));
+        self.requirements()
+            .iter()
+            .filter(|line| !is_for_an_extra(line))
+            .map(|line| packages::name_in(line))
+            .collect()
+    }
+
+    fn requirements(&self) -> Vec<String> {
         let text = self.metadata("METADATA");
         let headers = text.lines().take_while(|line| !line.is_empty());
-        headers.filter_map(|line| line.strip_prefix("Requires-Dist:")).map(packages::name_in).collect()
+        headers.filter_map(|line| line.strip_prefix("Requires-Dist:")).map(str::to_owned).collect()
     }
 
     pub fn read(&self) -> Result<Artifact> {

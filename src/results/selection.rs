@@ -19,10 +19,9 @@ pub struct Selector<'a> {
     pub started: SystemTime,
     /// The packages that an installer has built for this list, now or before.
     pub cached: BTreeSet<String>,
+    pub cached_for_any_list: BTreeSet<String>,
     /// The packages that are of no use without GPU code.
     pub with_kernels: &'a [String],
-    /// Its folders hold another list's objects, which a command that wanted them would have compiled again.
-    pub has_other_lists_objects: bool,
 }
 
 #[derive(Default)]
@@ -34,6 +33,8 @@ pub struct Selection {
     pub parts: Vec<Artifact>,
     /// The command found these up to date, and wrote none of them.
     pub are_old: bool,
+    /// The names of those of `packages` that the installer left as they were.
+    pub kept: BTreeSet<String>,
 }
 
 impl Selection {
@@ -59,7 +60,10 @@ impl Selector<'_> {
                 .push(artifact);
         }
         let kept = self.kept_packages(&new, &old);
-        selection.packages.extend(with_code(kept.iter().copied().filter(|package| !package.is_published())));
+        let dependencies = self.kept_dependencies(&new, &kept, &old);
+        selection.kept = kept.iter().chain(&dependencies).map(|package| package.name.clone()).collect();
+        let unpublished = kept.iter().copied().chain(dependencies).filter(|package| !package.is_published());
+        selection.packages.extend(with_code(unpublished));
         selection.are_old = compiles.is_empty() && new.is_empty();
         // A package holds copies of the libraries that were built for it.
         if selection.packages.is_empty() || self.command.has_other_commands {
@@ -141,6 +145,40 @@ impl Selector<'_> {
         kept
     }
 
+    /// The other installed packages that the command needs, and that an earlier command built from source.
+    fn kept_dependencies<'p>(
+        &self,
+        new: &[Package],
+        kept: &[&Package],
+        old: &'p [Package],
+    ) -> Vec<&'p Package> {
+        if !self.command.installs {
+            return Vec::new();
+        }
+        let installed: Vec<&Package> = old.iter().filter(|package| !package.is_wheel()).collect();
+        let is_required = |package: &&&Package| {
+            self.command.syncs || self.command.requirements.iter().any(|line| package.satisfies(line))
+        };
+        let asked_for = || new.iter().chain(kept.iter().copied());
+        let mut unvisited: Vec<&Package> =
+            asked_for().chain(installed.iter().filter(is_required).copied()).collect();
+        let mut needed = BTreeSet::new();
+        while let Some(package) = unvisited.pop() {
+            if needed.insert(&package.name) && !self.command.skips_dependencies {
+                let names = package.dependencies_without_extras();
+                unvisited.extend(installed.iter().filter(|other| names.contains(&other.name)));
+            }
+        }
+        let is_built = |package: &Package| {
+            package.is_built_by_installer() || self.cached_for_any_list.contains(&package.name)
+        };
+        let is_other = |package: &Package| asked_for().all(|other| other.name != package.name);
+        installed
+            .into_iter()
+            .filter(|package| needed.contains(&package.name) && is_other(package) && is_built(package))
+            .collect()
+    }
+
     /// The packages that ought to hold GPU code, of those that hold none.
     fn lacking_kernels(
         &self,
@@ -188,9 +226,6 @@ impl Selector<'_> {
             .chain(sources)
             .filter_map(|folder| folder.canonicalize().ok())
             .collect();
-        if self.has_other_lists_objects {
-            return Vec::new();
-        }
         // A library is new where only its host code was compiled again.
         let files = self.found.old_binaries.iter().chain(&self.found.new_binaries);
         let (objects, mut linked) =

@@ -7,6 +7,7 @@ use crate::{
         arch::{Arch, Variant},
         code::Code,
     },
+    host::packages::name_of_file,
     text::{count, join},
 };
 use std::path::Path;
@@ -16,7 +17,7 @@ pub struct Verdict {
     pub artifacts: Vec<Summary>,
     /// A sentence for each result that a GPU cannot run.
     pub shortfalls: Vec<String>,
-    /// The command found its results up to date, and compiled nothing.
+    /// What falls short is from an earlier build, and the command found it up to date.
     pub is_of_old_results: bool,
 }
 
@@ -41,7 +42,10 @@ impl Selection {
             }
         }
         shortfalls.extend(shortfall_of_all(&self.parts, gpus));
-        Verdict { artifacts: [packages, linked, parts].concat(), shortfalls, is_of_old_results: self.are_old }
+        let is_kept = |package: &Summary| self.kept.contains(&name_of_file(package.path.as_ref()));
+        let is_of_old_results =
+            self.are_old || packages.iter().any(|package| is_kept(package) && package.shortfall().is_some());
+        Verdict { artifacts: [packages, linked, parts].concat(), shortfalls, is_of_old_results }
     }
 }
 

@@ -1,6 +1,10 @@
 //! What a build's command line says: what it builds, with which installer, and how.
 
-use crate::{cuda::python, host::files, units::MIB};
+use crate::{
+    cuda::python,
+    host::{caller, files},
+    units::MIB,
+};
 use std::{
     collections::BTreeSet,
     ffi::OsString,
@@ -48,6 +52,8 @@ const INCREMENTAL_BUILDERS: &[&str] = &["make", "gmake", "ninja"];
 const FOLDER_OPTIONS: &[&str] = &["-C", "--directory", "--build", "--install"];
 /// CMake and meson are such programs with one of these, and otherwise only configure a folder.
 const BUILDING_VERBS: &[&str] = &["--build", "--install", "compile", "install"];
+/// A command that ends with one of these targets leaves the libraries in its folder alone.
+const OTHER_TARGETS: &[&str] = &["clean", "distclean", "help", "doc", "docs", "lint", "format"];
 /// Programs after which, or under which, a command has another environment than the one that can be seen now.
 const ENVIRONMENT_SWITCHERS: &[&str] =
     &["source", ".", "export", "conda", "mamba", "micromamba", "poetry", "pdm", "pixi", "hatch", "module"];
@@ -81,6 +87,9 @@ pub struct BuildCommand {
     pub installs: bool,
     pub makes_wheels: bool,
     pub reinstalls: bool,
+    /// It asks for all that its environment holds, as `uv sync` does.
+    pub syncs: bool,
+    pub skips_dependencies: bool,
     /// It does more than call an installer.
     pub has_other_commands: bool,
     /// One of its steps may change the tools that a later one finds.
@@ -113,6 +122,11 @@ impl BuildCommand {
     /// False for `pip install NAME`, which has nothing to do with the folder that it runs in.
     pub fn may_build_its_folder(&self) -> bool {
         self.requirements.is_empty() || self.words.iter().any(|word| ["&&", ";"].contains(&word.as_str()))
+    }
+
+    /// The folders that it runs in or names.
+    pub fn places(&self) -> Vec<PathBuf> {
+        self.folders.iter().chain(&self.build_folders).chain([&self.working_folder]).cloned().collect()
     }
 
     /// Whether all that it builds stays on this machine.
@@ -156,6 +170,7 @@ impl BuildCommand {
         self.installer = Some(installer);
         self.installs = !matches!(words[verb], "wheel" | "build");
         self.makes_wheels |= !self.installs;
+        self.syncs |= matches!(words[verb], "add" | "sync");
         self.choose_python(words, &names);
 
         let (outputs, folders) = (self.output_folders.len(), self.folders.len());
@@ -191,7 +206,9 @@ impl BuildCommand {
             "cmake" | "meson" => words[at..].iter().any(|word| BUILDING_VERBS.contains(word)),
             name => INCREMENTAL_BUILDERS.contains(&name),
         };
-        if names.iter().enumerate().any(is_builder) || (runs_setup && words.contains(&"build_ext")) {
+        let builds = names.iter().enumerate().any(is_builder)
+            && !words.last().is_some_and(|word| OTHER_TARGETS.contains(word));
+        if builds || (runs_setup && words.contains(&"build_ext")) {
             let named = words.windows(2).find(|pair| FOLDER_OPTIONS.contains(&pair[0]));
             let named = named.map(|pair| self.working_folder.join(pair[1])).filter(|folder| folder.is_dir());
             self.build_folders.push(named.unwrap_or(self.working_folder.clone()));
@@ -204,6 +221,8 @@ impl BuildCommand {
             None if *word == "--python" || (*word == "-p" && is_uv) => words.get(at + 1).copied(),
             attached => attached,
         });
+        let in_variable = caller::var(if is_uv { "UV_PYTHON" } else { "PIP_PYTHON" });
+        let asked = asked.or(in_variable.as_deref());
         // A bare name is looked up on PATH, and any other path starts at the folder that the command runs in.
         let program = |word: &str| match word.contains(['/', '\\']) || self.working_folder.join(word).is_dir()
         {
@@ -240,6 +259,7 @@ impl BuildCommand {
                     && option.contains('n')
                     && option.len() < 5);
             self.has_other_sources |= OTHER_SOURCES.contains(&option);
+            self.skips_dependencies |= option == "--no-deps";
             self.reinstalls |= REINSTALLING.contains(&option);
             // To `python -m build`, -w is short for --wheel.
             let is_output = OUTPUT_OPTIONS.contains(&option)

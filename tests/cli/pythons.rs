@@ -41,6 +41,16 @@ fn a_bare_pip_is_judged_by_the_python_in_its_first_line() {
 }
 
 #[test]
+fn the_python_in_pips_variable_comes_first() {
+    let sandbox = with_tools();
+    python(&sandbox, "other", Some("13.0"));
+    let mut run =
+        sandbox.command("run --dry-run --arch 9.0 -- python -m pip wheel --no-build-isolation causal-conv1d");
+    run.env("PATH", sandbox.path("bin")).env("CUDA_HOME", sandbox.root());
+    ran(run.env("PIP_PYTHON", sandbox.path("other/python"))).exits(3, "torch was built for CUDA 13.0");
+}
+
+#[test]
 fn uv_is_asked_for_its_python() {
     let sandbox = with_tools();
     python(&sandbox, ".venv/bin", None);

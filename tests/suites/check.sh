@@ -58,6 +58,13 @@ test_the_empty_module_that_nvcc_links_in_is_not_code() {
   exits 1 'holds only sm_90a' buildprep check libk.so --arch 5.2
 }
 
+test_a_folders_links_are_followed_and_no_library_counts_twice() {
+  kernels a
+  nvcc $(gencodes sm_90) -c a.cu
+  mkdir lib && ln -s ../a.o lib/k.so.1 && ln -s k.so.1 lib/k.so && ln -s gone lib/broken.so
+  exits 1 'lib: 1 module, for sm_90' buildprep check lib --arch 8.0
+}
+
 test_nvidias_own_library() {
   library=$(realpath "$CUDA_HOME/lib/libcusolverMg.so")
   is "$(code_in "$library")" "$(code_by_cuobjdump "$library")"

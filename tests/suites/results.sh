@@ -94,6 +94,19 @@ test_a_dependency_is_judged_if_it_was_built_and_not_if_it_was_downloaded() {
   is "$(judged)" demo-1.dist-info
 }
 
+test_an_installed_package_of_another_list_fails_however_it_is_asked_for() {
+  package fast "$two" && package demo "$two" fast
+  uv venv -q
+  run --arch H100 -- uv pip install --no-index fast
+  echo fast >requirements.txt
+  for words in 'install -r requirements.txt' 'sync requirements.txt' 'install demo'; do
+    exits 1 'fast-1.dist-info cannot run on 8.0, since it holds only sm_90; it is from an earlier build' \
+      run --arch A100 -- uv pip $words --no-index
+  done
+  package other "$two"
+  run --arch A100 -- uv pip install --no-index other
+}
+
 test_a_wheel_that_left_its_kernels_out_fails() {
   package demo ''
   exits 1 'since it holds no GPU code; no nvcc ran' run --arch H100 -- python -m build -n -w demo-1
@@ -145,6 +158,37 @@ test_so_does_ninja() {
   ninja_project "$two" a b
   sed -i 's/^nvcc = .*/compiler = nvcc/; s/\$nvcc/$compiler/' build.ninja
   follows_the_list all.so ninja
+}
+
+test_so_does_ninja_where_it_trusts_its_log_over_the_files_times() {
+  kernels a b
+  ninja_project "$two" a b
+  sed -i 's/^nvcc = .*/compiler = nvcc/; s/\$nvcc/$compiler/; s/^rule cuda_compile/&\n restat = 1/' build.ninja
+  follows_the_list all.so ninja
+}
+
+test_so_does_make_where_it_generates_a_source_and_where_sources_are_from_1970() {
+  kernels a b && mv a.cu a.in && touch -d '1 hour ago' a.in && touch -d @1 b.cu
+  printf 'libk.a: a.o b.o\n\tar rc $@ $^\n%%.o: %%.cu\n\tnvcc %s -c $<\na.o: a.in\n\tcp a.in a.cu && nvcc %s -c a.cu\n' "$two" "$two" >Makefile
+  follows_the_list libk.a make -j2
+}
+
+test_a_library_that_one_recipe_compiles_and_links_follows_the_list() {
+  kernels a
+  printf 'libk.a: a.cu\n\tnvcc %s -c a.cu && ar rc $@ a.o\nhelp: ; true\n' "$two" >Makefile
+  run --arch H100 -- make
+  written=$(stat -c %y libk.a)
+  run --arch A100 -- make help
+  is "$(stat -c %y libk.a)" "$written"
+  run --arch A100 -- make
+  is "$(code_in libk.a)" sm_80
+}
+
+test_a_stamp_that_hides_another_lists_objects_fails_the_run() {
+  kernels a
+  printf 'libk.a: stamp\n\tar rc $@ a.o\nstamp: a.cu\n\tnvcc %s -c a.cu && touch $@\n' "$two" >Makefile
+  run --arch H100 -- make
+  exits 1 'libk.a cannot run on 8.0' run --arch A100 -- make
 }
 
 test_so_does_cmake_with_makefiles() {

@@ -32,6 +32,34 @@ set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "75-real;80-real;90-real" 
   is "$(targets_of out/CMakeFiles/p.dir/a.cu.o)" 'sm_75 sm_80 sm_90'
 }
 
+test_a_makefiles_own_default_for_nvcc_holds() {
+  printf '#ifndef WIDE\n#error\n#endif\n' >a.cu
+  makefile '$(NVCC)' && sed -i '1i NVCC ?= nvcc -DWIDE' Makefile
+  run --arch 8.0 -- make
+  is "$(reported .built_archs)" '["8.0"]'
+}
+
+test_the_toolkits_other_programs_are_beside_the_nvcc_that_a_build_finds() {
+  run --arch 8.0 -- sh -c '"$(dirname "$(command -v nvcc)")/ptxas" --version'
+}
+
+test_relocatable_code_stays_whole_where_cmakes_device_link_is_out_of_reach() {
+  echo '__device__ int f() { return 1; }' >a.cu
+  echo 'extern __device__ int f(); __global__ void k(int *x) { *x = f(); }' >b.cu
+  printf 'cmake_minimum_required(VERSION 3.23)\nproject(p CUDA)\nadd_library(p SHARED a.cu b.cu)
+set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "80-real;90-real" CUDA_SEPARABLE_COMPILATION ON)\n' >CMakeLists.txt
+  CUDACXX=$CUDA_HOME/bin/nvcc CUDAFLAGS=-L$CUDA_HOME/lib run --arch 9.0 -- sh -c 'cmake -GNinja -B out && cmake --build out'
+  is "$(targets_of out/libp.so)" 'sm_80 sm_90'
+}
+
+test_a_projects_own_file_with_the_name_of_the_ninja_copy_stays() {
+  kernels a
+  ninja_project "$three" a
+  echo mine >build.buildprep.ninja
+  run --arch 8.0 -- ninja
+  is "$(cat build.buildprep.ninja)" mine
+}
+
 test_meson_reaches_it() {
   kernels a
   echo "project('p', 'cuda')
