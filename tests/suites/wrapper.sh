@@ -47,7 +47,8 @@ test_relocatable_code_stays_whole_where_cmakes_device_link_is_out_of_reach() {
   echo '__device__ int f() { return 1; }' >a.cu
   echo 'extern __device__ int f(); __global__ void k(int *x) { *x = f(); }' >b.cu
   printf 'cmake_minimum_required(VERSION 3.23)\nproject(p CUDA)\nadd_library(p SHARED a.cu b.cu)
-set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "80-real;90-real" CUDA_SEPARABLE_COMPILATION ON)\n' >CMakeLists.txt
+set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "80-real;90-real" CUDA_SEPARABLE_COMPILATION ON)
+target_link_options(p PRIVATE $<DEVICE_LINK:-Werror=all-warnings>)\n' >CMakeLists.txt
   CUDACXX=$CUDA_HOME/bin/nvcc CUDAFLAGS=-L$CUDA_HOME/lib run --arch 9.0 -- sh -c 'cmake -GNinja -B out && cmake --build out'
   is "$(targets_of out/libp.so)" 'sm_80 sm_90'
 }

@@ -122,6 +122,15 @@ test_a_container_with_a_memory_limit_is_saved() {
   saves in_container --memory 400M --memory-swap 400M builder build 4 200
 }
 
+test_run_knows_the_targets_of_a_containers_compiles() {
+  prepare_image
+  buildprep govern start
+  exits 0 'will not run on 8.0' buildprep run --cuda 12.8 --arch 8.0 --report /tmp/report.json -- \
+    docker run --rm --pull never --network none builder cicc k.cu -o /tmp/k.log 700 10 10 -arch=compute_90
+  is "$(jq -c .built_archs /tmp/report.json)" '["9.0"]'
+  buildprep govern stop
+}
+
 # A container may have as much swap as memory, if there is any.
 test_a_file_that_cannot_fit_alone_gets_swap_only_on_a_disposable_runner() {
   prepare_image
