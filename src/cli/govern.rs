@@ -185,6 +185,7 @@ fn status(json: bool) -> Result<()> {
                     stage.stage.clone(),
                     Size(stage.memory_bytes).to_string(),
                     stage.file.clone(),
+                    stage.reason.clone(),
                 ]
             })
         });

@@ -1,6 +1,12 @@
 //! What the engine tells the reports.
 
-use super::{curve::Curve, os::Origin, policy::Order, recall::Recalled, stages::Identity};
+use super::{
+    curve::Curve,
+    os::Origin,
+    policy::{Decision, Order},
+    recall::Recalled,
+    stages::Identity,
+};
 use std::rc::Rc;
 
 #[derive(Debug, Clone)]
@@ -17,6 +23,12 @@ pub enum Event {
     /// Every stage there is, about twice a second.
     Working(Vec<Work>),
     Ended(StageRecord),
+    /// The stage has another order than before, or stays paused for another reason.
+    Decided {
+        stage: Rc<Identity>,
+        decision: Decision,
+        resident_bytes: u64,
+    },
     /// Memory was short, so it was taken from a stage. `failure` says why that did not work.
     MadeWay {
         stage: Rc<Identity>,

@@ -4,6 +4,7 @@ use super::{
     recall::{self, Recalled},
     stages::{Identity, Key},
 };
+use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 
 /// A node's governor runs for months, so past this many stages it starts afresh.
@@ -19,7 +20,7 @@ const FIRST_GUESS: Shape = Shape { peak: 0, rest: 0, climb: 50.0, seconds: 170.0
 const FIRST_GUESS_REST: f64 = 0.3;
 
 /// One stage's memory over time: it climbs to a peak, falls to a rest, and stays there until it ends.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub peak: u64,
     pub rest: u64,
@@ -60,7 +61,7 @@ struct Totals {
 #[derive(Debug, Default, Clone)]
 pub struct History {
     /// The bytes that the project says one compile needs.
-    project_peak_bytes: u64,
+    pub project_peak_bytes: u64,
     shapes: HashMap<Key, Shape>,
     totals: HashMap<String, Totals>,
     /// It is of all the builds on a node. Nothing then tells whether a stage ran to its end, so a known peak
@@ -107,6 +108,10 @@ impl History {
             });
             totals.highest = usual.max((totals.highest as f64 * 0.5f64.powf(seconds / HALF_LIFE)) as u64);
         }
+    }
+
+    pub fn known(&self) -> impl Iterator<Item = (&Key, &Shape)> {
+        self.shapes.iter()
     }
 
     pub fn learned(&self) -> impl Iterator<Item = (&Key, &Shape)> {
@@ -209,7 +214,7 @@ impl History {
         let faded_stated_peak =
             self.project_peak_bytes / (STATED_PEAK_WEIGHT + totals.files as u64) * STATED_PEAK_WEIGHT;
         let likely_peak =
-            (self.project_peak_bytes as f64 * stage.kind.share + totals.peaks) / (1.0 + totals.files);
+            (self.project_peak_bytes as f64 * stage.share + totals.peaks) / (1.0 + totals.files);
         let most = padded(totals.highest).max(faded_stated_peak);
         Estimate {
             likely: totals.typical((likely_peak as u64).min(most)),

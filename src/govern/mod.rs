@@ -14,11 +14,15 @@ pub mod os;
 mod policy;
 pub mod profile;
 mod recall;
+mod recording;
 pub mod simulator;
 pub mod stages;
 
-pub use engine::{DiskRoom, Engine, USUAL_INTERVALS};
+pub use engine::{Engine, USUAL_INTERVALS};
 #[cfg(target_os = "linux")]
 pub use history::History;
+pub use os::DiskRoom;
 pub use policy::Order;
+#[cfg(target_os = "linux")]
+pub use policy::Reason;
 pub use recall::{Cost, Recalled};

@@ -1,6 +1,6 @@
 //! Tells from a process's name and arguments whether it is a stage, and of which file.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::{fmt, path::Path, sync::LazyLock};
 
 const SOURCES: &[&str] = &[
@@ -37,16 +37,17 @@ static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
 });
 
 /// What history knows a stage by.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     pub stage: String,
     /// The source, and after a space the architecture if the stage has one.
     pub file: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Identity {
-    pub kind: &'static Kind,
+    /// The share of the project's stated peak that such a stage is likely to hold.
+    pub share: f64,
     pub program: String,
     /// The source's name without its folder or extension.
     pub source: String,
@@ -106,7 +107,7 @@ impl Identity {
         let looks_repeatable = kind.redo && output.is_some() && words().all(|word| word != "-");
         let path = path.or(output).unwrap_or_default().into();
         Some(Self {
-            kind,
+            share: kind.share,
             program: program.into(),
             source,
             path,

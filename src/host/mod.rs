@@ -6,6 +6,7 @@ pub mod caller;
 pub mod command;
 mod facts;
 pub mod files;
+pub mod log;
 pub mod packages;
 pub mod progress;
 pub mod slurm;

@@ -151,6 +151,15 @@ impl Recorder {
                     .for_each(|(_, tracker)| tracker.working(stages.iter(), self.last_look));
             }
             Event::Ended(record) => self.stage_ended(record),
+            Event::Decided { stage, decision, resident_bytes } => {
+                let arch = stage.key.arch().map(|arch| format!(" for sm_{arch}")).unwrap_or_default();
+                let (at, size) = (self.last_look, Size(resident_bytes));
+                tracing::debug!(
+                    "at {at:.1} s, {} {stage}{arch} ({size}): {}",
+                    decision.order,
+                    decision.reason
+                );
+            }
             Event::HeldForDisk(room) => self.note_hold(room),
             Event::ShortOfSwap { stage, size } if !self.has_asked_for_swap => {
                 self.has_asked_for_swap = true;

@@ -3,7 +3,7 @@
 use super::state::{self, BuildState, StageState, State};
 use crate::{
     govern::{
-        Engine, Order,
+        Engine, Order, Reason,
         events::Event,
         os::{self, linux::Node},
         stages::Identity,
@@ -108,12 +108,21 @@ impl Publisher {
                     ..BuildState::default()
                 }
             });
+            let reason = match stage.state {
+                os::State::Busy => String::new(),
+                os::State::Asleep => Reason::Blocked.to_string(),
+                os::State::Stopped => "somebody else has stopped it".into(),
+                os::State::Paused => {
+                    engine.reason_for(stage.id).map(|reason| reason.to_string()).unwrap_or_default()
+                }
+            };
             let list = if stage.state == os::State::Busy { &mut build.running } else { &mut build.waiting };
             list.push(StageState {
                 pid: engine.os.pid_of(stage.id).unwrap_or(0),
                 stage: stage.identity.program.clone(),
                 file: stage.identity.shown_source().into(),
                 memory_bytes: stage.resident,
+                reason,
             });
         }
         builds.into_values().collect()

@@ -17,7 +17,7 @@ use crate::{
         os::linux::{Node, Reach, Scope, Wakeups},
         profile,
     },
-    host::{self, files, processes},
+    host::{self, files, log, processes},
     report::{Format, Recorder, Report, Use},
     units::Size,
 };
@@ -48,6 +48,7 @@ pub fn serve(terms: Terms) -> Result<()> {
     let reach = Reach::rehearse(terms.redo).context("this kernel cannot pause processes safely")?;
     let reach = Reach { spares_shell_jobs: true, ..reach };
     let wakeups = Wakeups::on([SIGTERM, SIGINT, SIGHUP, SIGCHLD].into_iter().collect())?;
+    let _log = log::NonBlocking::start();
     let scope = Scope {
         only: terms.only.clone(),
         except: terms.except.clone(),
@@ -59,7 +60,8 @@ pub fn serve(terms: Terms) -> Result<()> {
 
     let profile_file = host::state_folder().join("profile.json");
     let history = profile::history_of_node(&profile_file, state.terms.job_memory_bytes);
-    let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS);
+    let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS)
+        .recorded_if_asked();
     let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), profile::NODE, &[], folders()));
     let mut may_add_swap_at = Instant::now();
     let mut reliance = Reliance::default();

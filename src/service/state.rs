@@ -91,6 +91,8 @@ pub struct StageState {
     pub stage: String,
     pub file: String,
     pub memory_bytes: u64,
+    /// Why it waits. Empty for a stage that runs.
+    pub reason: String,
 }
 
 pub(super) fn runtime_file(name: &str) -> PathBuf {

@@ -14,7 +14,7 @@ use crate::{
         Wakeups,
         witness::{Sign, Witness},
     },
-    host::sys,
+    host::{log, sys},
     report::{Ending, Report},
 };
 use anyhow::{Context, Result};
@@ -36,6 +36,20 @@ use watch::Watch;
 pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(ExitStatus, Report)> {
     sys::restore_default_action(Signal::SIGCHLD);
     let wakeups = Wakeups::on(supervisor::handled_signals())?;
+    let log = log::NonBlocking::start();
+    let outcome = govern(build, plan, onlooker, &wakeups);
+    // Signals work as usual again before the log is waited for.
+    drop(wakeups);
+    drop(log);
+    outcome
+}
+
+fn govern(
+    build: &Build,
+    plan: &Plan,
+    onlooker: &mut dyn Onlooker,
+    wakeups: &Wakeups,
+) -> Result<(ExitStatus, Report)> {
     // Orphans, such as an sccache server that the build starts, then stay in our tree.
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
     let sign = Sign {
@@ -52,7 +66,7 @@ pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(E
     // Raise the limit on open files only after the start, so that the build keeps the one that it would have had.
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, descriptors.1, descriptors.1);
-    let supervisor = Supervisor::new(&mut watch, &wakeups, witness, Pid::from_raw(child.id() as i32));
+    let supervisor = Supervisor::new(&mut watch, wakeups, witness, Pid::from_raw(child.id() as i32));
     let (status, cancelled) = supervisor.see_it_through()?;
 
     // A shell reports a child's SIGKILL as 137.

@@ -56,7 +56,8 @@ impl<'a> Watch<'a> {
     pub fn new(build: &'a Build, plan: &'a Plan, sign: Sign, onlooker: &'a mut dyn Onlooker) -> Result<Self> {
         let history = profile::history(build.profile.as_deref(), &build.project, build.compile_memory);
         let epoch = Instant::now();
-        let tree = Engine::new(Tree::new(plan.reach, sign, epoch)?, history, sign.governs, USUAL_INTERVALS);
+        let tree = Engine::new(Tree::new(plan.reach, sign, epoch)?, history, sign.governs, USUAL_INTERVALS)
+            .recorded_if_asked();
         let tally = Tally {
             onlooker,
             recorder: build.recorder(plan.is_governed_from_above),

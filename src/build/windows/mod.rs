@@ -12,7 +12,7 @@ use crate::{
         os::windows::{JobWatch, is_named},
         profile,
     },
-    host::job::Job,
+    host::{job::Job, log},
     report::{Ending, Report},
 };
 use anyhow::{Context, Result};
@@ -25,10 +25,11 @@ use supervisor::Supervisor;
 use windows_sys::Win32::System::Threading::BELOW_NORMAL_PRIORITY_CLASS;
 
 pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(ExitStatus, Report)> {
+    let _log = log::NonBlocking::start();
     let job = Job::enter().context("cannot put the build in a job object")?;
     let history = profile::history(build.profile.as_deref(), &build.project, build.compile_memory);
     let watch = JobWatch::new(&job, build.memory_cap, build.cpus)?;
-    let engine = Engine::new(watch, history, plan.governs, USUAL_INTERVALS);
+    let engine = Engine::new(watch, history, plan.governs, USUAL_INTERVALS).recorded_if_asked();
     let recorder = build.recorder(plan.is_governed_from_above);
     let mut supervisor = Supervisor { job: &job, engine, onlooker, recorder };
 

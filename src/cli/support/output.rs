@@ -48,7 +48,7 @@ pub fn start_logging(quiet: bool, verbose: bool) {
     };
     tracing_subscriber::fmt()
         .with_max_level(level)
-        .with_writer(std::io::stderr)
+        .with_writer(|| crate::host::log::Writer)
         .log_internal_errors(false)
         .event_format(Prefixed)
         .init();

@@ -4,7 +4,10 @@
 //! finish. Nothing tells who wrote what: each fall in free space is shared among those that ran.
 
 use super::compiles::LONGEST_HANDOVER;
-use crate::units::{GIB, MIB};
+use crate::{
+    govern::os::DiskRoom,
+    units::{GIB, MIB},
+};
 use std::{
     collections::{BTreeMap, VecDeque},
     rc::Rc,
@@ -20,13 +23,6 @@ const NOTABLE: u64 = MIB;
 const QUIET_SECONDS: f64 = 3.0;
 /// How many finished compiles the estimate rests on.
 const REMEMBERED: usize = 8;
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct DiskRoom {
-    pub free: u64,
-    /// A deletion is under way on it, so room is worth waiting for.
-    pub is_being_freed: bool,
-}
 
 /// A build, and a source in it.
 pub type CompileName = (Rc<str>, String);
@@ -77,6 +73,10 @@ impl Disks {
             let disk = &mut self.disks[at];
             disk.fallen += std::mem::replace(&mut disk.room, room).free.saturating_sub(room.free);
         }
+    }
+
+    pub fn free_bytes(&self, disk: usize) -> u64 {
+        self.disks[disk].room.free
     }
 
     /// Whether every disk has room for that many stages at `MOST_WRITTEN` each, so that `holds` need not be asked.

@@ -1,5 +1,6 @@
 //! The loop behind every governed build: look, decide, carry out, and tell.
 
+mod apply;
 mod compiles;
 mod disks;
 #[cfg(test)]
@@ -11,17 +12,18 @@ use super::{
     events::{Event, Usage, Work},
     forecast::Circumstances,
     history::History,
-    os::{Budget, Observed, Os, Snapshot, StageId, State},
-    policy::{self, Decided, Mode, Order, Room, path, tightest},
+    os::{Budget, DiskRoom, Observed, Os, Snapshot, StageId, State},
+    policy::{self, Decision, Mode, Order, Reason, Room, path, tightest},
     recall::Recalled,
+    recording::{self, Entry, Recording},
 };
-use crate::units::MIB;
+use crate::{host::caller, units::MIB};
 use compiles::Compiles;
-pub use disks::DiskRoom;
 use disks::{Disks, Writer};
 use std::{
     collections::{BTreeMap, HashMap},
     ops::RangeInclusive,
+    path::Path,
     rc::Rc,
 };
 use tracked::Tracked;
@@ -60,6 +62,7 @@ pub struct Engine<O> {
     last_stage: f64,
     /// When a stage last began or ended, or seemed about to begin.
     last_change: f64,
+    recording: Option<Recording>,
 }
 
 impl<O: Os> Engine<O> {
@@ -81,7 +84,38 @@ impl<O: Os> Engine<O> {
             last_fading: 0.0,
             last_stage: 0.0,
             last_change: 0.0,
+            recording: None,
         }
+    }
+
+    /// Records all that it is told from now on, if `BUILDPREP_RECORD` names a folder for that.
+    pub fn recorded_if_asked(self) -> Self {
+        match caller::path(recording::VARIABLE) {
+            Some(folder) => self.recorded_in(&folder),
+            None => self,
+        }
+    }
+
+    pub(super) fn recorded_in(mut self, folder: &Path) -> Self {
+        match Recording::start(folder, &self.history, self.governs, self.intervals.clone()) {
+            Ok(recording) => self.recording = Some(recording),
+            Err(error) => tracing::warn!("{error:#}; the build goes on unrecorded"),
+        }
+        self
+    }
+
+    fn record(&mut self, entry: impl FnOnce() -> Entry) {
+        if let Some(recording) = &mut self.recording
+            && let Err(error) = recording.write(&entry())
+        {
+            tracing::warn!("{error:#}; the build goes on unrecorded");
+            self.recording = None;
+        }
+    }
+
+    /// Why the stage has the order that it has, once the policy has seen it.
+    pub fn reason_for(&self, stage: StageId) -> Option<Reason> {
+        Some(self.stages.get(&stage)?.decision?.reason)
     }
 
     pub fn stages(&self) -> impl Iterator<Item = &Observed> {
@@ -95,12 +129,15 @@ impl<O: Os> Engine<O> {
 
     /// Tells the engine the room on each disk that compiles write to. The order must be the same each time.
     pub fn update_disk_rooms(&mut self, disks: impl IntoIterator<Item = DiskRoom>) {
+        let disks: Vec<DiskRoom> = disks.into_iter().collect();
+        self.record(|| Entry::Disks(disks.clone()));
         self.disks.measure(disks);
     }
 
     /// One turn of the loop. Returns the seconds until the next is due.
     pub fn step(&mut self, tell: &mut impl FnMut(Event)) -> f64 {
         let mut snapshot = self.os.look();
+        self.record(|| Entry::Snapshot(snapshot.clone()));
         self.follow(std::mem::take(&mut snapshot.stages), &snapshot, tell);
         if snapshot.is_stirring {
             self.last_change = snapshot.now;
@@ -120,29 +157,26 @@ impl<O: Os> Engine<O> {
         };
         self.end_standing_back();
         let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
-        let Decided { mut orders, redone_for } = policy::decide(&stages, &builds, &rooms);
-        // A stage that is set aside was described to the policy as `Waiting`, and the policy lets such stages run.
-        for (stage, order) in self.stages.values().zip(&mut orders) {
-            if stage.is_set_aside() && *order == Order::Run {
-                *order = Order::Pause;
-            }
-        }
-        self.stand_back(&redone_for);
+        let decisions = policy::decide(&stages, &builds, &rooms);
+        self.note_decisions(&decisions, snapshot.now, tell);
+        self.stand_back(&decisions);
+        self.pause_and_resume(&decisions, &rooms, tell);
         // Memory that was taken from a stage is put to use at once.
-        if self.carry_out(&orders, &rooms, tell) { 0.0 } else { interval }
+        if self.reclaim_memory(&decisions, tell) { 0.0 } else { interval }
     }
 
     /// For when the governor itself is about to be stopped: nothing may grow with nobody watching.
     pub fn pause_all(&mut self, tell: &mut impl FnMut(Event)) {
         self.step(tell);
         for stage in self.stages.values().filter(|stage| self.governs && stage.seen.allows.pause) {
-            let _ = self.os.carry_out(stage.seen.id, Order::Pause);
+            apply::give(&mut self.os, &stage.seen, Order::Pause);
         }
     }
 
     /// Accounts for the stages that are left. Dropping the OS layer then lets them go on.
     pub fn finish(mut self, tell: &mut impl FnMut(Event)) -> (History, O) {
         self.governs = false;
+        self.recording = None;
         self.step(tell);
         self.compiles.settle(f64::INFINITY, &mut self.history);
         for stage in self.stages.into_values() {
@@ -233,7 +267,7 @@ impl<O: Os> Engine<O> {
     /// Marks the stages that must wait for room on a disk. Returns whether holding them leaves a CPU idle.
     fn hold_for_disks(&mut self, cpus: u32, now: f64, tell: &mut impl FnMut(Event)) -> bool {
         if self.disks.are_roomy(self.stages.len()) {
-            self.stages.values_mut().for_each(|stage| stage.is_held = false);
+            self.stages.values_mut().for_each(|stage| stage.awaits_disk_space = None);
             return false;
         }
         let writer = |stage: &Tracked| Writer {
@@ -242,26 +276,42 @@ impl<O: Os> Engine<O> {
             has_begun: stage.has_had_a_turn
                 || stage.mode() == Mode::Unpausable
                 || self.compiles.has_ended_a_stage(&stage.seen.identity),
-            is_waiting: stage.mode() == Mode::Waiting,
+            is_waiting: stage.mode() == Mode::Blocked,
         };
         let holds = self.disks.holds(&self.stages.values().map(writer).collect::<Vec<_>>(), now);
         for (stage, hold) in self.stages.values_mut().zip(&holds) {
-            stage.is_held = hold.is_some() && stage.seen.allows.pause && stage.seen.state != State::Stopped;
+            let may_pause = stage.seen.allows.pause && stage.seen.state != State::Stopped;
+            stage.awaits_disk_space =
+                if may_pause { hold.map(|disk| self.disks.free_bytes(disk)) } else { None };
         }
-        let free_to_run = self.stages.values().filter(|stage| !stage.is_held).count();
-        let reason = holds.into_iter().flatten().next().filter(|_| free_to_run < self.stages.len());
-        let costs_time = reason.filter(|_| free_to_run < cpus as usize);
-        costs_time.inspect(|disk| tell(Event::HeldForDisk(*disk))).is_some()
+        let free_to_run = self.stages.values().filter(|stage| stage.awaits_disk_space.is_none()).count();
+        let costs_time = free_to_run < self.stages.len().min(cpus as usize);
+        if costs_time && let Some(disk) = holds.into_iter().flatten().next() {
+            tell(Event::HeldForDisk(disk));
+        }
+        costs_time
+    }
+
+    fn note_decisions(&mut self, decisions: &[Decision], now: f64, tell: &mut impl FnMut(Event)) {
+        for (stage, &decision) in self.stages.values_mut().zip(decisions) {
+            if stage.note_decision(decision, now) {
+                let resident_bytes = stage.seen.resident;
+                tell(Event::Decided { stage: stage.seen.identity.clone(), decision, resident_bytes });
+            }
+        }
     }
 
     /// Makes a stage that is about to be redone again wait for the end of the stage that gets its memory.
     /// One redo corrects an estimate. A second shows that the stage overtakes the one that it made way for,
     /// which could go on for ever.
-    fn stand_back(&mut self, redone_for: &[Option<usize>]) {
-        for (index, leader) in redone_for.iter().enumerate() {
-            let Some(leader) = leader.and_then(|at| self.stages.keys().nth(at).copied()) else { continue };
-            if let Some(stage) = self.stages.values_mut().nth(index).filter(|stage| stage.record.redone > 0) {
-                stage.stands_back_for = Some(leader);
+    fn stand_back(&mut self, decisions: &[Decision]) {
+        let ids: Vec<StageId> = self.stages.keys().copied().collect();
+        for (stage, decision) in self.stages.values_mut().zip(decisions) {
+            if let Decision { order: Order::Redo, reason: Reason::MemoryNeededBy { stage: leader, .. } } =
+                *decision
+                && stage.record.redone > 0
+            {
+                stage.stands_back_for = Some(ids[leader]);
             }
         }
     }
@@ -270,7 +320,9 @@ impl<O: Os> Engine<O> {
     /// or waits. A stage that waits may be waiting for the very one that stands back for it.
     fn end_standing_back(&mut self) {
         let gets_on = |id: &StageId| {
-            self.stages.get(id).is_some_and(|leader| !leader.is_held && leader.mode() != Mode::Waiting)
+            self.stages
+                .get(id)
+                .is_some_and(|leader| leader.awaits_disk_space.is_none() && leader.mode() != Mode::Blocked)
         };
         let leaders: Vec<_> =
             self.stages.values().map(|stage| stage.stands_back_for.filter(gets_on)).collect();
@@ -289,7 +341,7 @@ impl<O: Os> Engine<O> {
             swap: root.swapped,
             running: count(&[State::Busy]),
             paused: count(&[State::Paused, State::Stopped]),
-            held: self.stages.values().filter(|stage| stage.is_held).count(),
+            held: self.stages.values().filter(|stage| stage.awaits_disk_space.is_some()).count(),
             cpus: root.cpus,
         }
     }
@@ -363,7 +415,7 @@ impl<O: Os> Engine<O> {
                 build: names.partition_point(|name| **name < seen.build),
                 room: seen.budget,
                 outlook: stage.forecast.outlook(estimate, around),
-                mode: if stage.is_set_aside() { Mode::Waiting } else { stage.mode() },
+                mode: stage.deferral().map_or(stage.mode(), Mode::Deferred),
                 paused_for: stage.paused_for,
                 has_had_a_turn: stage.has_had_a_turn,
                 continues_a_compile: self.compiles.has_ended_a_stage(&seen.identity),
@@ -373,56 +425,5 @@ impl<O: Os> Engine<O> {
             }
         });
         (stages.collect(), builds)
-    }
-
-    /// Returns whether memory was taken from a stage.
-    fn carry_out(&mut self, orders: &[Order], rooms: &[Room], tell: &mut impl FnMut(Event)) -> bool {
-        // Stages stop before others go on, and both happen before anything slow is done.
-        for (stage, order) in self.stages.values().zip(orders) {
-            if *order != Order::Run && stage.seen.state != State::Paused {
-                let _ = self.os.carry_out(stage.seen.id, Order::Pause);
-            }
-        }
-        for (stage, _) in self.stages.values_mut().zip(orders).filter(|(_, order)| **order == Order::Run) {
-            stage.has_had_a_turn = true;
-            if stage.seen.state == State::Paused {
-                let _ = self.os.carry_out(stage.seen.id, Order::Run);
-            }
-            let room = tightest(rooms, stage.seen.budget);
-            if stage.forecast.size() > room && stage.mode() != Mode::Waiting && !stage.record.too_large {
-                stage.record.too_large = true;
-                tell(Event::TooLarge { stage: stage.seen.identity.clone(), room });
-            }
-        }
-        let mut has_taken = false;
-        for (stage, &order) in self.stages.values_mut().zip(orders) {
-            if matches!(order, Order::Run | Order::Pause) {
-                continue;
-            }
-            let failure =
-                self.os.carry_out(stage.seen.id, order).err().map(|error| match stage.seen.identity.alias {
-                    // The reason may quote the stage's arguments.
-                    Some(_) => "it does not allow that".into(),
-                    None => format!("{error:#}"),
-                });
-            has_taken = true;
-            match order {
-                _ if failure.is_some() => {}
-                Order::Redo => {
-                    stage.forecast.restart();
-                    stage.has_had_a_turn = false;
-                    stage.record.redone += 1;
-                }
-                _ if std::mem::replace(&mut stage.is_paging_out, true) => continue,
-                _ => stage.record.paged_out += 1,
-            }
-            tell(Event::MadeWay {
-                stage: stage.seen.identity.clone(),
-                order,
-                bytes: stage.seen.resident,
-                failure,
-            });
-        }
-        has_taken
     }
 }

@@ -75,7 +75,7 @@ fn run_for(engine: &mut Engine<Fake>, seconds: f64) -> Vec<(StageId, Order)> {
 fn events_of_one_step(engine: &mut Engine<Fake>) -> Vec<Event> {
     let mut events = Vec::new();
     engine.step(&mut |event| events.push(event));
-    events.retain(|event| !matches!(event, Event::Working(_)));
+    events.retain(|event| !matches!(event, Event::Working(_) | Event::Decided { .. }));
     events
 }
 
@@ -85,6 +85,26 @@ fn an_order_is_given_once_and_again_if_somebody_undoes_it() {
     assert_eq!(run_for(&mut engine, 0.5), [(1, Order::Pause)]);
     engine.os.stages[1].state = State::Busy;
     assert_eq!(run_for(&mut engine, 0.5), [(1, Order::Pause)]);
+}
+
+#[test]
+fn each_change_of_order_is_emitted_once_and_the_reason_stays_at_hand() {
+    let mut engine = engine(&[100, 10]);
+    let decided = |engine: &mut Engine<Fake>| {
+        let mut orders = Vec::new();
+        for _ in 0..30 {
+            engine.step(&mut |event| {
+                if let Event::Decided { stage, decision, .. } = event {
+                    orders.push(format!("{} {stage}", decision.order));
+                }
+            });
+        }
+        orders
+    };
+    assert_eq!(decided(&mut engine), ["pause cicc of 1"]);
+    assert!(matches!(engine.reason_for(1), Some(Reason::NoCpu { cpus: 1, .. })));
+    engine.os.stages.remove(0);
+    assert_eq!(decided(&mut engine), ["run cicc of 1"]);
 }
 
 #[test]

@@ -5,10 +5,11 @@ use crate::{
         events::StageRecord,
         forecast::Forecast,
         os::{Budget, Observed, StageId, State},
-        policy::Mode,
+        policy::{Decision, Mode, Order, Reason},
     },
     units::MIB,
 };
+use std::mem::discriminant;
 
 /// Seconds without any CPU time after which a stage is waiting, as for a child, a pipe or a lock.
 const BLOCKED: f64 = 0.06;
@@ -20,6 +21,8 @@ const POLLING_SHARE: f64 = 0.05;
 const SPINNING: f64 = 60.0;
 /// A longer gap between looks means that the governor itself was stopped, and the build with it.
 const LONGEST_GAP: f64 = 2.0;
+/// A stage at the edge of two limits may be paused for each in turn, at every tick.
+const NEW_REASON_GAP_SECS: f64 = 1.0;
 
 pub struct Tracked {
     pub seen: Observed,
@@ -32,12 +35,16 @@ pub struct Tracked {
     pub has_had_a_turn: bool,
     /// Paging out takes several looks, and counts once.
     pub is_paging_out: bool,
-    /// It waits for room on a disk.
-    pub is_held: bool,
+    /// The free bytes of the disk that it waits for.
+    pub awaits_disk_space: Option<u64>,
     /// The stage that this one keeps being redone for. This one does not start again before that stage ends.
     pub stands_back_for: Option<StageId>,
     /// Its size when it was last said to be short of swap.
     pub short_of_swap_at: u64,
+    /// `None` until the policy has seen it.
+    pub decision: Option<Decision>,
+    /// The last decision that was emitted, and when.
+    emitted: Option<(Decision, f64)>,
 }
 
 /// A stretch of running in which the size has not changed.
@@ -70,9 +77,11 @@ impl Tracked {
             steady: Steady::default(),
             has_had_a_turn: false,
             is_paging_out: false,
-            is_held: false,
+            awaits_disk_space: None,
             stands_back_for: None,
             short_of_swap_at: 0,
+            decision: None,
+            emitted: None,
             seen: seen.clone(),
         };
         stage.update(seen, now, now);
@@ -102,9 +111,29 @@ impl Tracked {
         self.seen = seen;
     }
 
-    /// Whether the stage must stay paused, whatever the memory and the CPUs allow.
-    pub fn is_set_aside(&self) -> bool {
-        self.is_held || self.stands_back_for.is_some()
+    /// Returns whether it is news: another order, or the same pause for a reason of another kind.
+    pub fn note_decision(&mut self, decision: Decision, now: f64) -> bool {
+        self.decision = Some(decision);
+        let is_news = match self.emitted {
+            // A stage runs from its start.
+            None => decision.order != Order::Run,
+            Some((last, _)) if last.order != decision.order => true,
+            Some((last, at)) => {
+                decision.order == Order::Pause
+                    && discriminant(&last.reason) != discriminant(&decision.reason)
+                    && now - at >= NEW_REASON_GAP_SECS
+            }
+        };
+        if is_news {
+            self.emitted = Some((decision, now));
+        }
+        is_news
+    }
+
+    /// Why the stage must stay paused, whatever the memory and the CPUs allow.
+    pub fn deferral(&self) -> Option<Reason> {
+        let for_disk = self.awaits_disk_space.map(|free_bytes| Reason::NoDiskSpace { free_bytes });
+        for_disk.or(self.stands_back_for.map(|_| Reason::RedoneTwice))
     }
 
     pub fn mode(&self) -> Mode {
@@ -113,8 +142,8 @@ impl Tracked {
             seconds >= SPINNING || (seconds >= POLLING && cpu_seconds < seconds * POLLING_SHARE);
         match self.seen.state {
             State::Paused => Mode::Ready,
-            State::Stopped => Mode::Waiting,
-            _ if self.asleep_for >= BLOCKED || gets_nowhere => Mode::Waiting,
+            State::Stopped => Mode::Blocked,
+            _ if self.asleep_for >= BLOCKED || gets_nowhere => Mode::Blocked,
             _ if !self.seen.allows.pause => Mode::Unpausable,
             _ => Mode::Ready,
         }

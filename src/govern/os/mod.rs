@@ -7,6 +7,7 @@ pub mod windows;
 
 use super::{policy::Order, stages::Identity};
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, rc::Rc};
 
 pub trait Os {
@@ -70,7 +71,7 @@ impl Ceiling {
 /// Identifies a stage. Unlike a pid, it is never used twice.
 pub type StageId = u64;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Snapshot {
     /// Seconds since any fixed moment.
     pub now: f64,
@@ -82,12 +83,12 @@ pub struct Snapshot {
 }
 
 /// A limit that the stages below it share: the machine, a cgroup, or a cap that the user gave.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Budget {
     /// Identifies the budget, and stays the same from one look to the next.
     pub name: Rc<str>,
     pub parent: Option<usize>,
-    /// What is used now, and all that could still be had.
+    /// The limit in bytes: used plus available.
     pub memory: u64,
     /// The memory held by the stages, and by whatever else is counted as the builds' own.
     pub used: u64,
@@ -98,7 +99,7 @@ pub struct Budget {
     pub cpus: u32,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Observed {
     pub id: StageId,
     pub identity: Rc<Identity>,
@@ -113,7 +114,7 @@ pub struct Observed {
     pub allows: Allows,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum State {
     /// It has had a CPU since the last look, or is in line for one.
     Busy,
@@ -124,8 +125,15 @@ pub enum State {
     Stopped,
 }
 
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct DiskRoom {
+    pub free: u64,
+    /// A deletion is under way on it, so room is worth waiting for.
+    pub is_being_freed: bool,
+}
+
 /// What may be done to a stage.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allows {
     pub pause: bool,
     pub page_out: bool,

@@ -4,6 +4,7 @@
 //! stage gets the CPU if, in every room above it, a CPU is free, `reserve` finds its growth safe and `pace`
 //! expects it to climb without a pause. `stalemate` sees to it that something always happens.
 
+mod decision;
 mod pace;
 mod reserve;
 mod stage;
@@ -12,11 +13,13 @@ mod stalemate;
 mod tests;
 mod turns;
 
-pub use stage::{Build, Course, Mode, Order, Outlook, Room, Stage, path, tightest};
+pub use decision::{Decision, Order, Reason};
+pub use stage::{Build, Course, Mode, Outlook, Room, Stage, path, tightest};
 
 use crate::units::{GIB, MIB};
 use pace::Pace;
 use reserve::Reservations;
+use stage::Refusal;
 use stalemate::Outcome;
 
 /// Kept clear of the budget, for stages that start between two looks and for late looks.
@@ -30,37 +33,30 @@ pub fn time_to_fill(free: u64, cpus: u32) -> f64 {
     free as f64 / (f64::from(cpus) * FASTEST_FILL)
 }
 
-/// Each list has one entry for each stage.
-pub struct Decided {
-    pub orders: Vec<Order>,
-    /// For a stage that is to be redone, the one that gets its memory.
-    pub redone_for: Vec<Option<usize>>,
-}
-
-pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Decided {
-    let mut decision = Decision::new(stages, rooms);
+/// Returns one decision for each stage.
+pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<Decision> {
+    let mut scheduler = Scheduler::new(stages, rooms);
     // Stages that are under way are planned for first, starting with the one nearest its peak.
     let mut slowed = vec![None; stages.len()];
-    for &index in decision.reservations.queue.iter().filter(|index| stages[**index].is_under_way()) {
-        slowed[index] = decision.pace.refusal(&stages[index]);
-        decision.pace.add(&stages[index]);
+    for &index in scheduler.reservations.queue.iter().filter(|index| stages[**index].is_under_way()) {
+        slowed[index] = scheduler.pace.refusal(&stages[index]);
+        scheduler.pace.add(&stages[index]);
     }
-    decision.pace.allow_for_doubt(stages);
+    scheduler.pace.allow_for_doubt(stages);
     for index in turns::order(stages, builds, rooms) {
-        decision.offer(index, slowed[index], builds[stages[index].build]);
+        scheduler.offer(index, slowed[index], builds[stages[index].build]);
     }
-    decision.break_stalemates();
-    Decided { orders: decision.orders, redone_for: decision.redone_for }
+    scheduler.break_stalemates();
+    scheduler.decisions
 }
 
-struct Decision<'a> {
+struct Scheduler<'a> {
     stages: &'a [Stage],
     rooms: &'a [Room],
     reservations: Reservations<'a>,
     pace: Pace<'a>,
     traffic: Vec<Traffic>,
-    orders: Vec<Order>,
-    redone_for: Vec<Option<usize>>,
+    decisions: Vec<Decision>,
 }
 
 /// What has happened in one room so far.
@@ -74,53 +70,75 @@ struct Traffic {
     is_draining: bool,
 }
 
-impl<'a> Decision<'a> {
+impl<'a> Scheduler<'a> {
     fn new(stages: &'a [Stage], rooms: &'a [Room]) -> Self {
         let reservations = Reservations::new(stages, rooms);
-        let order = |stage: &Stage| if stage.mode == Mode::Waiting { Order::Run } else { Order::Pause };
+        let first_decision = |stage: &Stage| match stage.mode {
+            Mode::Deferred(reason) => Decision::pause(reason),
+            Mode::Blocked => Decision::run(Reason::Blocked),
+            // `offer` decides about these.
+            Mode::Ready | Mode::Unpausable => Decision::run(Reason::Unpausable),
+        };
         Self {
             stages,
             rooms,
             pace: Pace::new(stages, rooms, &reservations.free),
             reservations,
             traffic: vec![Traffic::default(); rooms.len()],
-            orders: stages.iter().map(order).collect(),
-            redone_for: vec![None; stages.len()],
+            decisions: stages.iter().map(first_decision).collect(),
         }
     }
 
-    /// Lets the stage run if it may. For a stage that is under way, `slowed` is a room where it is unlikely to fit.
-    fn offer(&mut self, index: usize, slowed: Option<usize>, build: Build) {
-        let (stage, is_new) = (&self.stages[index], !self.stages[index].is_under_way());
-        let mut above = path(self.rooms, stage.room);
-        if stage.mode == Mode::Ready {
-            // Stages that cannot be paused must not keep all the others waiting for as long as they like.
-            let is_full = |room: usize| {
-                self.traffic[room].cpus_taken >= self.rooms[room].cpus && self.traffic[room].has_given_a_turn
-            };
-            if !stage.is_brief && above.clone().any(is_full) {
-                return;
-            }
-            let unwise = || match is_new {
-                true => {
-                    above.find(|room| self.traffic[*room].is_draining).or_else(|| self.pace.refusal(stage))
-                }
-                false => slowed,
-            };
-            if let Some(room) = self.reservations.refusal(index).or_else(unwise) {
-                self.traffic[room].has_refused = true;
-                self.traffic[room].is_draining |= build.stalled >= turns::LONGEST_STALL;
-                return;
-            }
-        }
-        if is_new {
+    /// Lets the stage run if it may. For a stage that is under way, `slowed` says where it is unlikely to fit.
+    fn offer(&mut self, index: usize, slowed: Option<Refusal>, build: Build) {
+        let stage = &self.stages[index];
+        let Outlook { peak: peak_bytes, work_left: work_left_secs, .. } = stage.outlook;
+        let reason = if stage.mode == Mode::Unpausable {
+            Reason::Unpausable
+        } else if let Some(cpus) = self.cpus_all_taken(stage) {
+            self.decisions[index] = Decision::pause(Reason::NoCpu { cpus, work_left_secs });
+            return;
+        } else if let Some(Refusal { room, reason }) = self.memory_refusal(index, slowed) {
+            self.traffic[room].has_refused = true;
+            self.traffic[room].is_draining |= build.stalled >= turns::LONGEST_STALL;
+            self.decisions[index] = Decision::pause(reason);
+            return;
+        } else {
+            Reason::Fits { peak_bytes, work_left_secs }
+        };
+        if !stage.is_under_way() {
             self.pace.add(stage);
         }
-        self.run(index);
+        self.run(index, reason);
     }
 
-    fn run(&mut self, index: usize) {
-        self.orders[index] = Order::Run;
+    /// The number of CPUs in the innermost room that has none left for the stage.
+    fn cpus_all_taken(&self, stage: &Stage) -> Option<u32> {
+        if stage.is_brief {
+            return None;
+        }
+        // Stages that cannot be paused must not keep all the others waiting for as long as they like.
+        let is_full = |room: &usize| {
+            self.traffic[*room].cpus_taken >= self.rooms[*room].cpus && self.traffic[*room].has_given_a_turn
+        };
+        path(self.rooms, stage.room).find(is_full).map(|room| self.rooms[room].cpus)
+    }
+
+    fn memory_refusal(&self, index: usize, slowed: Option<Refusal>) -> Option<Refusal> {
+        let stage = &self.stages[index];
+        if let Some(refusal) = self.reservations.refusal(index) {
+            Some(refusal)
+        } else if stage.is_under_way() {
+            slowed
+        } else if let Some(room) = path(self.rooms, stage.room).find(|room| self.traffic[*room].is_draining) {
+            Some(Refusal { room, reason: Reason::OtherBuildStalled })
+        } else {
+            self.pace.refusal(stage)
+        }
+    }
+
+    fn run(&mut self, index: usize, reason: Reason) {
+        self.decisions[index] = Decision::run(reason);
         self.reservations.grant(index);
         for room in path(self.rooms, self.stages[index].room) {
             self.traffic[room].has_given_a_turn |= self.stages[index].mode == Mode::Ready;
@@ -128,35 +146,25 @@ impl<'a> Decision<'a> {
         }
     }
 
-    fn note_redos_for(&mut self, leader: usize) {
-        for (order, redone_for) in self.orders.iter().zip(&mut self.redone_for) {
-            if *order == Order::Redo {
-                redone_for.get_or_insert(leader);
+    /// Goes from the innermost rooms outwards, since an inner room may find that the shortage is in one above it.
+    fn break_stalemates(&mut self) {
+        for room in (0..self.rooms.len()).rev() {
+            if self.traffic[room].has_refused {
+                self.break_stalemate(room, None);
             }
         }
     }
 
-    /// Goes from the innermost rooms outwards, since an inner room may find that the shortage is in one above it.
-    fn break_stalemates(&mut self) {
-        for room in (0..self.rooms.len()).rev() {
-            let mut stuck = self.traffic[room].has_refused.then_some((room, None));
-            while let Some((room, referred)) =
-                stuck.take().filter(|(room, _)| !self.traffic[*room].has_given_a_turn)
-            {
-                match stalemate::resolve(
-                    (room, referred),
-                    (self.stages, self.rooms),
-                    &self.reservations,
-                    &mut self.orders,
-                ) {
-                    Outcome::Run(index) => self.run(index),
-                    Outcome::MakingWayFor(leader) => self.note_redos_for(leader),
-                    Outcome::ShortIn { room: outer, stage } if outer < room => {
-                        stuck = Some((outer, Some(stage)))
-                    }
-                    Outcome::ShortIn { .. } | Outcome::Wait => {}
-                }
+    fn break_stalemate(&mut self, room: usize, referred: Option<usize>) {
+        if self.traffic[room].has_given_a_turn {
+            return;
+        }
+        match stalemate::resolve(room, referred, &self.reservations, &mut self.decisions) {
+            Outcome::Run(index) => self.run(index, Reason::Stalemate),
+            Outcome::ShortIn { room: outer, stage } if outer < room => {
+                self.break_stalemate(outer, Some(stage))
             }
+            Outcome::ShortIn { .. } | Outcome::Wait => {}
         }
     }
 }

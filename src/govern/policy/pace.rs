@@ -4,7 +4,10 @@
 //! most. So a stage starts only when it is likely to get through its climb without a pause. That
 //! also puts heavy beside light: when a heavy stage does not fit, a lighter one does.
 
-use super::stage::{Mode, Room, Stage, path};
+use super::{
+    decision::Reason,
+    stage::{Refusal, Room, Stage, path},
+};
 
 const MOMENTS: usize = 32;
 /// The share of the doubt (see `allow_for_doubt`) that is kept free. This value did best in the simulator.
@@ -23,22 +26,28 @@ pub struct Pace<'a> {
 impl<'a> Pace<'a> {
     /// Begins with every stage holding what it holds now, for ever.
     pub fn new(stages: &[Stage], rooms: &'a [Room], free_now: &[i64]) -> Self {
-        let ready = stages.iter().filter(|stage| stage.mode != Mode::Waiting);
+        let ready = stages.iter().filter(|stage| stage.is_runnable());
         let longest_climb = ready.map(|stage| stage.outlook.course.climb_left).fold(0.001, f64::max);
         let free = free_now.iter().map(|free| [*free as f64; MOMENTS]).collect();
         Self { rooms, step: longest_climb / (MOMENTS - 1) as f64, free }
     }
 
     /// The innermost room in which the stage is unlikely to fit, if it ran from now on.
-    pub fn refusal(&self, stage: &Stage) -> Option<usize> {
+    pub fn refusal(&self, stage: &Stage) -> Option<Refusal> {
         let growth = self.growth(stage);
-        path(self.rooms, stage.room)
-            .find(|room| growth.iter().zip(self.free[*room]).any(|(growth, free)| *growth > free.max(0.0)))
+        path(self.rooms, stage.room).find_map(|room| {
+            let gaps = growth.iter().zip(self.free[room]).map(|(growth, free)| growth - free.max(0.0));
+            let missing = gaps.fold(0.0, f64::max);
+            let reason = Reason::PeakUnlikelyToFit {
+                peak_bytes: stage.outlook.course.peak,
+                missing_bytes: missing as u64,
+            };
+            (missing > 0.0).then_some(Refusal { room, reason })
+        })
     }
 
-    /// Keeps some memory free for doubt: the largest gap between a stage's reserved peak and its likely
-    /// one. Otherwise the reservations would pause a stage that was started into the very last of the
-    /// likely room.
+    /// Keeps free 30% of the largest gap between a stage's worst-case peak and its expected one. Otherwise a
+    /// stage that only just fits the expected peaks would start, and the reservations would soon pause it.
     pub fn allow_for_doubt(&mut self, stages: &[Stage]) {
         let mut doubt = vec![0; self.rooms.len()];
         for Stage { outlook, room, .. } in stages {

@@ -4,12 +4,15 @@
 //! that no stage ahead of it will need. So the first can always finish, which frees room for the
 //! second, and so on: there is no deadlock while the estimates hold.
 
-use super::stage::{Mode, Room, Stage, path};
+use super::{
+    decision::Reason,
+    stage::{Refusal, Room, Stage, path},
+};
 
 pub struct Reservations<'a> {
-    stages: &'a [Stage],
-    rooms: &'a [Room],
-    /// The indexes of the stages whose mode is not `Waiting`, in queue order.
+    pub stages: &'a [Stage],
+    pub rooms: &'a [Room],
+    /// The indexes of the runnable stages, in queue order.
     pub queue: Vec<usize>,
     /// Each stage's place in the queue.
     places: Vec<usize>,
@@ -25,8 +28,7 @@ impl<'a> Reservations<'a> {
         for stage in stages {
             path(rooms, stage.room).for_each(|room| free[room] -= stage.outlook.resident as i64);
         }
-        let mut queue: Vec<usize> =
-            (0..stages.len()).filter(|at| stages[*at].mode != Mode::Waiting).collect();
+        let mut queue: Vec<usize> = (0..stages.len()).filter(|at| stages[*at].is_runnable()).collect();
         queue.sort_by_key(|at| stages[*at].need());
 
         let (mut places, mut slack) = (vec![0; stages.len()], vec![Vec::new(); rooms.len()]);
@@ -54,14 +56,26 @@ impl<'a> Reservations<'a> {
     }
 
     /// The innermost room, if any, in which the stage's next stride needs memory that is held by or kept for others.
-    pub fn refusal(&self, index: usize) -> Option<usize> {
-        path(self.rooms, self.stages[index].room).find(|room| self.refuses(*room, index))
+    pub fn refusal(&self, index: usize) -> Option<Refusal> {
+        let room = path(self.rooms, self.stages[index].room).find(|room| self.refuses(*room, index))?;
+        let (growth_bytes, free_bytes) = (self.stages[index].outlook.stride, self.free[room].max(0) as u64);
+        let reason = if growth_bytes > free_bytes {
+            Reason::NoMemory { growth_bytes, free_bytes }
+        } else {
+            let reserved_bytes = (self.free[room] - self.allowance(room, index)) as u64;
+            Reason::Reserved { growth_bytes, free_bytes, reserved_bytes }
+        };
+        Some(Refusal { room, reason })
     }
 
     pub fn refuses(&self, room: usize, index: usize) -> bool {
-        let (stride, place) = (self.stages[index].outlook.stride as i64, self.places[index]);
-        let mut ahead = self.slack[room].iter().take_while(|(other, _)| *other < place);
-        stride > self.free[room] || ahead.any(|(_, slack)| stride > *slack)
+        self.stages[index].outlook.stride as i64 > self.allowance(room, index)
+    }
+
+    /// The free memory that no stage ahead of this one will need.
+    fn allowance(&self, room: usize, index: usize) -> i64 {
+        let ahead = self.slack[room].iter().take_while(|(place, _)| *place < self.places[index]);
+        ahead.map(|(_, slack)| *slack).fold(self.free[room], i64::min)
     }
 
     /// The first room, from `innermost` outwards, whose free memory is less than the stage's next stride.

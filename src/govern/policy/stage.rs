@@ -1,19 +1,10 @@
-//! What the policy is told, and what it answers.
+//! What the policy is told.
 
+use super::decision::Reason;
 use crate::units::MIB;
 
 /// A stage that has only just started, or is already paged out, holds less than this.
 pub const ALMOST_NOTHING: u64 = 16 * MIB;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Order {
-    Run,
-    Pause,
-    /// Pause it, and move its memory to swap.
-    PageOut,
-    /// Start it again from the beginning, paused.
-    Redo,
-}
 
 /// What is left of a budget for the stages below it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -61,7 +52,9 @@ pub enum Mode {
     Ready,
     /// It waits for something else, such as a child, a pipe or a lock. It keeps the memory that it
     /// has, and gets neither a reservation nor a CPU.
-    Waiting,
+    Blocked,
+    /// It stays paused whatever the memory and the CPUs allow, and gets neither a reservation nor a CPU.
+    Deferred(Reason),
     /// It runs whatever the policy says.
     Unpausable,
 }
@@ -91,7 +84,19 @@ pub struct Course {
     pub seconds_left: f64,
 }
 
+/// Why a stage may not run, and the room in which that is so.
+#[derive(Debug, Clone, Copy)]
+pub struct Refusal {
+    pub room: usize,
+    pub reason: Reason,
+}
+
 impl Stage {
+    /// Whether it competes for memory and a CPU.
+    pub fn is_runnable(&self) -> bool {
+        matches!(self.mode, Mode::Ready | Mode::Unpausable)
+    }
+
     /// The memory that it may still ask for.
     pub fn need(&self) -> i64 {
         self.outlook.peak.saturating_sub(self.outlook.resident) as i64

@@ -2,15 +2,14 @@
 //! stages then make way for the oldest.
 
 use super::{
+    decision::{Decision, Order, Reason},
     reserve::Reservations,
-    stage::{ALMOST_NOTHING, Mode, Order, Room, Stage, path},
+    stage::{ALMOST_NOTHING, Mode, path},
 };
 
 pub enum Outcome {
     Run(usize),
-    /// Memory is being taken from others for this stage.
-    MakingWayFor(usize),
-    /// Memory may come back by itself.
+    /// Memory is being taken from other stages, or may come back by itself.
     Wait,
     /// The stage should run, but the memory is missing from another room.
     ShortIn {
@@ -20,13 +19,14 @@ pub enum Outcome {
 }
 
 /// Gives the orders that take memory from stages, and says what else should happen.
-/// `referred` is a stage that the rooms inside this one can do no more for, and would let run.
+/// `referred` is a stage that fits its own cgroup, but not this parent budget.
 pub fn resolve(
-    (room, referred): (usize, Option<usize>),
-    (stages, rooms): (&[Stage], &[Room]),
+    room: usize,
+    referred: Option<usize>,
     reservations: &Reservations,
-    orders: &mut [Order],
+    decisions: &mut [Decision],
 ) -> Outcome {
+    let Reservations { stages, rooms, .. } = *reservations;
     let is_inside = |index: &usize| path(rooms, stages[*index].room).any(|above| above == room);
     let paused = || {
         reservations
@@ -62,22 +62,24 @@ pub fn resolve(
     for index in by_age.into_iter().filter(|index| *index != leader) {
         let stage = &stages[index];
         let own_swap = swap.min(rooms[stage.room].swap);
-        if missing <= 0 {
+        let order = if missing <= 0 {
             break;
         } else if stage.can_page_out && stage.outlook.resident <= own_swap {
             swap -= stage.outlook.resident;
-            orders[index] = Order::PageOut;
+            Order::PageOut
         } else if stage.can_redo && stage.mode == Mode::Ready {
-            orders[index] = Order::Redo;
+            Order::Redo
         } else {
             continue;
+        };
+        // An inner room may have given this order already, and its reason stands.
+        if decisions[index].order != order {
+            let reason = Reason::MemoryNeededBy { stage: leader, missing_bytes: missing as u64 };
+            decisions[index] = Decision { order, reason };
         }
         missing -= stage.outlook.resident as i64;
         has_evicted = true;
     }
-    if has_evicted {
-        return Outcome::MakingWayFor(leader);
-    }
     // With nothing left to give up, trying is better than waiting for ever.
-    if rooms[room].worth_waiting { Outcome::Wait } else { run(leader) }
+    if has_evicted || rooms[room].worth_waiting { Outcome::Wait } else { run(leader) }
 }

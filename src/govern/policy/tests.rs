@@ -33,13 +33,51 @@ fn room(memory: u64, cpus: u32) -> Room {
 }
 
 fn orders(stages: &[Stage], rooms: &[Room]) -> Vec<Order> {
-    decide(stages, &[Build::default(); 3], rooms).orders
+    orders_of(stages, &[Build::default(); 3], rooms)
+}
+
+fn orders_of(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<Order> {
+    decide(stages, builds, rooms).iter().map(|decision| decision.order).collect()
+}
+
+fn explained(stages: &[Stage], room: Room) -> Vec<String> {
+    let decisions = decide(stages, &[Build::default()], &[room]);
+    decisions.iter().map(|decision| format!("{}: {}", decision.order, decision.reason)).collect()
 }
 
 #[test]
 fn the_stage_nearest_its_peak_keeps_its_room() {
     assert_eq!(orders(&[stage(2000, 6000), stage(5000, 6000)], &[room(8000, 8)]), [Pause, Run]);
     assert_eq!(orders(&[stage(1000, 6000), stage(5000, 6000)], &[room(9000, 8)]), [Run, Run]);
+}
+
+#[test]
+fn the_decision_in_the_architecture_page_comes_out_as_it_says() {
+    let stages = [stage(5000, 6000), stage(2000, 6000)];
+    let page = include_str!("../../../docs/architecture.md");
+    for line in explained(&stages, room(8000, 2)) {
+        assert!(page.contains(&line), "{line}");
+    }
+}
+
+#[test]
+fn a_deferred_stage_stays_paused_with_its_reason_and_leaves_its_cpu_to_another() {
+    let deferred = Stage { mode: Mode::Deferred(Reason::NoDiskSpace { free_bytes: MIB }), ..lasting(900.0) };
+    let lines = explained(&[deferred, lasting(1.0)], room(8000, 1));
+    assert_eq!(lines[0], "pause: a disk has 1 MiB free, which is too little for another compile");
+    assert!(lines[1].starts_with("run: there is a CPU"), "{}", lines[1]);
+}
+
+#[test]
+fn a_pause_for_memory_says_how_much_is_missing() {
+    assert_eq!(
+        explained(&[stage(7990, 9000)], Room { worth_waiting: true, ..room(8000, 8) }),
+        ["pause: it could grow by 50 MiB before the next tick, and 10 MiB is free"]
+    );
+    assert_eq!(
+        explained(&[stage(0, 6000), stage(0, 6000)], room(9072, 2))[1],
+        "pause: it is likely to reach 5.9 GiB, which is 2.9 GiB more than others will leave it"
+    );
 }
 
 #[test]
@@ -54,8 +92,8 @@ fn a_light_stage_starts_where_a_second_heavy_one_would_have_to_wait_half_way() {
 }
 
 #[test]
-fn a_waiting_stage_takes_neither_a_reservation_nor_a_cpu() {
-    let linker = Stage { mode: Mode::Waiting, ..stage(100, 2400) };
+fn a_blocked_stage_takes_neither_a_reservation_nor_a_cpu() {
+    let linker = Stage { mode: Mode::Blocked, ..stage(100, 2400) };
     assert_eq!(orders(&[linker, stage(20, 2300)], &[room(2500, 1)]), [Run, Run]);
 }
 
@@ -114,7 +152,7 @@ fn builds_share_the_cpus_and_a_stalled_one_is_served_first() {
     let of_build = |build| Stage { build, ..stage(200, 300) };
     assert_eq!(orders(&[0, 0, 0, 1].map(of_build), &[room(8000, 2)]), [Run, Pause, Pause, Run]);
     let builds = [Build::default(), Build { stalled: 30.0, is_ending: false }];
-    assert_eq!(decide(&[0, 1].map(of_build), &builds, &[room(8000, 1)]).orders, [Pause, Run]);
+    assert_eq!(orders_of(&[0, 1].map(of_build), &builds, &[room(8000, 1)]), [Pause, Run]);
 }
 
 #[test]
@@ -127,9 +165,12 @@ fn the_margin_and_the_time_to_fill_follow_the_machine() {
 #[test]
 fn only_as_many_make_way_as_the_oldest_needs_and_each_redo_names_it() {
     let mut stages = [30, 40, 60, 7870].map(|resident| stage(resident, 7900));
-    let decided = decide(&stages, &[Build::default()], &[room(8000, 8)]);
-    assert_eq!(decided.orders, [Redo, Redo, Pause, Pause]);
-    assert_eq!(decided.redone_for, [Some(3), Some(3), None, None]);
+    assert_eq!(orders(&stages, &[room(8000, 8)]), [Redo, Redo, Pause, Pause]);
+    let decisions = decide(&stages, &[Build::default()], &[room(8000, 8)]);
+    assert_eq!(
+        [decisions[0].reason, decisions[1].reason],
+        [50, 20].map(|mib| Reason::MemoryNeededBy { stage: 3, missing_bytes: mib * MIB })
+    );
     // Swap for the first leaves too little for the second.
     assert_eq!(orders(&stages, &[Room { swap: 60 * MIB, ..room(8000, 8) }]), [PageOut, Redo, Pause, Pause]);
     assert_eq!(
@@ -138,7 +179,7 @@ fn only_as_many_make_way_as_the_oldest_needs_and_each_redo_names_it() {
     );
     assert_eq!(orders(&stages, &[room(7950, 8)]), [Redo, Redo, Redo, Pause]);
     stages[0].can_redo = false;
-    stages[1].mode = Mode::Waiting;
+    stages[1].mode = Mode::Blocked;
     assert_eq!(orders(&stages, &[room(8000, 8)]), [Pause, Run, Redo, Pause]);
 }
 
@@ -157,7 +198,7 @@ fn a_stride_that_fits_exactly_is_granted_and_then_counts_against_the_next() {
 fn nothing_new_starts_while_a_stalled_build_waits_for_memory() {
     let stages = [stage(5000, 6000), Stage { build: 1, ..stage(0, 7000) }, lasting(10.0)];
     let given = |stalled| {
-        decide(&stages, &[Build::default(), Build { stalled, is_ending: false }], &[room(6500, 8)]).orders
+        orders_of(&stages, &[Build::default(), Build { stalled, is_ending: false }], &[room(6500, 8)])
     };
     assert_eq!(given(0.0), [Run, Pause, Run]);
     assert_eq!(given(30.0), [Run, Pause, Pause]);
@@ -177,7 +218,7 @@ fn of_two_nearly_equal_stages_the_running_one_stays_until_the_other_has_waited_l
 fn at_a_builds_end_its_longest_file_displaces_others_unless_they_hold_too_much() {
     let under_way = |paused_for| Stage { paused_for, ..stage(1000, 1000) };
     let at_the_end = |stages: &[Stage], memory| {
-        decide(stages, &[Build { stalled: 0.0, is_ending: true }], &[room(memory, 2)]).orders
+        orders_of(stages, &[Build { stalled: 0.0, is_ending: true }], &[room(memory, 2)])
     };
     let stages = [under_way(0.0), under_way(0.0), under_way(1.0), under_way(1.0), lasting(900.0)];
     assert_eq!(at_the_end(&stages, 12_000)[4], Run);
@@ -228,6 +269,30 @@ fn a_stage_is_under_way_from_a_quarter_of_its_peak_unless_that_is_almost_nothing
 
 proptest! {
     #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn every_order_has_a_reason_that_suits_it_and_no_deferred_stage_runs(
+        sizes in prop::collection::vec((0..4000u64, 0..4000u64, 0..4usize), 1..12),
+        memory in 0..20_000u64, cpus in 1..6u32, swap in 0..3000u64,
+    ) {
+        let modes = [Mode::Ready, Mode::Blocked, Mode::Unpausable, Mode::Deferred(Reason::RedoneTwice)];
+        let stages: Vec<Stage> = sizes.iter().map(|&(resident, need, mode)| Stage { mode: modes[mode], ..stage(resident, resident + need) }).collect();
+        let decisions = decide(&stages, &[Build::default()], &[Room { swap: swap * MIB, ..room(memory, cpus) }]);
+        for (stage, Decision { order, reason }) in stages.iter().zip(decisions) {
+            let suits = match reason {
+                Reason::Fits { .. } | Reason::Stalemate => order == Run && stage.mode == Mode::Ready,
+                Reason::Blocked => order == Run && stage.mode == Mode::Blocked,
+                Reason::Unpausable => order == Run && stage.mode == Mode::Unpausable,
+                Reason::MemoryNeededBy { missing_bytes, .. } => matches!(order, PageOut | Redo) && missing_bytes > 0,
+                Reason::NoMemory { growth_bytes, free_bytes } => order == Pause && growth_bytes > free_bytes,
+                Reason::Reserved { growth_bytes, free_bytes, reserved_bytes } => {
+                    order == Pause && growth_bytes + reserved_bytes > free_bytes
+                }
+                _ => order == Pause,
+            };
+            prop_assert!(suits, "{:?} for {:?}", reason, stage);
+        }
+    }
 
     #[test]
     fn something_always_happens_and_only_a_lone_stage_may_overshoot_a_room(

@@ -4,8 +4,8 @@ use super::stage::{Build, Mode, Room, Stage};
 
 /// Seconds that a build may go without a running stage before it is served ahead of the others.
 pub const LONGEST_STALL: f64 = 20.0;
-/// A running stage counts as this much longer, so that two equal ones do not swap at every look.
-const STAYING_POWER: f64 = 1.03;
+/// A running stage counts as 3% longer, so that two equal ones do not change places at every tick.
+const HYSTERESIS: f64 = 1.03;
 /// Each second that a stage is paused counts as this many seconds of work left, so that no file waits for ever.
 const AGEING: f64 = 0.02;
 /// How much longer than expected a file may take: one that was timed before, and one that was not.
@@ -39,7 +39,7 @@ struct Work {
     set_aside: u64,
 }
 
-/// Returns the indexes of each build's first stage, then of each one's second, and so on, without `Waiting` stages.
+/// Returns the indexes of each build's first stage, then of each one's second, and so on, of those that are runnable.
 pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     let mut work = vec![Work::default(); builds.len()];
     for stage in stages {
@@ -48,7 +48,7 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
         work.set_aside += if stage.paused_for > 0.0 { stage.outlook.resident } else { 0 };
     }
     let mut ready: Vec<(usize, Claim, f64)> = (stages.iter().enumerate())
-        .filter(|(_, stage)| stage.mode != Mode::Waiting)
+        .filter(|(_, stage)| stage.is_runnable())
         .map(|(index, stage)| {
             (index, claim(stage, builds[stage.build], work[stage.build], rooms[stage.room]), length(stage))
         })
@@ -74,7 +74,7 @@ fn is_running(stage: &Stage) -> bool {
 
 fn length(stage: &Stage) -> f64 {
     match is_running(stage) {
-        true => stage.outlook.work_left * STAYING_POWER,
+        true => stage.outlook.work_left * HYSTERESIS,
         false => stage.outlook.work_left + stage.paused_for * AGEING,
     }
 }

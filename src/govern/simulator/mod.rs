@@ -4,6 +4,8 @@
 //! `benches/run simulator` prints the table in docs/benchmarks.md.
 
 mod machine;
+#[cfg(test)]
+mod replay;
 mod script;
 pub mod what_if;
 

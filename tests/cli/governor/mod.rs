@@ -3,6 +3,7 @@
 mod budget;
 mod bystanders;
 mod diagnosis;
+mod explaining;
 mod lifetime;
 mod liveness;
 mod namespace;

@@ -1,0 +1,80 @@
+//! A file of all that an engine was told, from which `simulator::replay` makes the same decisions again.
+//!
+//! Each line is one `Entry` as JSON. Only the release that wrote a recording is meant to read it.
+
+use super::{
+    history::{History, Shape},
+    os::{DiskRoom, Snapshot, StageId},
+    stages::Key,
+};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use std::{
+    fs::{self, File},
+    io::Write,
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
+
+pub const VARIABLE: &str = "BUILDPREP_RECORD";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Entry {
+    Start(Start),
+    Disks(Vec<DiskRoom>),
+    Snapshot(Snapshot),
+    /// After the last snapshot, this stage could not be paged out or redone.
+    ReclaimFailed(StageId),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub release: String,
+    pub governs: bool,
+    pub interval_secs: RangeInclusive<f64>,
+    pub is_of_a_node: bool,
+    pub project_peak_bytes: u64,
+    pub profile: Vec<(Key, Shape)>,
+}
+
+pub struct Recording {
+    file: File,
+    path: PathBuf,
+}
+
+impl Recording {
+    /// Makes a new file in `folder` that only this user can read, since it names sources.
+    pub fn start(
+        folder: &Path,
+        history: &History,
+        governs: bool,
+        interval_secs: RangeInclusive<f64>,
+    ) -> Result<Self> {
+        let create = || {
+            fs::create_dir_all(folder)?;
+            anyhow::Ok(
+                tempfile::Builder::new().prefix("governor-").suffix(".jsonl").tempfile_in(folder)?.keep()?,
+            )
+        };
+        let (file, path) =
+            create().with_context(|| format!("cannot make a recording in {}", folder.display()))?;
+        let mut recording = Self { file, path };
+        recording.write(&Entry::Start(Start {
+            release: env!("CARGO_PKG_VERSION").into(),
+            governs,
+            interval_secs,
+            is_of_a_node: history.is_of_a_node(),
+            project_peak_bytes: history.project_peak_bytes,
+            profile: history.known().map(|(key, shape)| (key.clone(), *shape)).collect(),
+        }))?;
+        Ok(recording)
+    }
+
+    /// Nothing is buffered, since the builds that are worth recording tend to be killed.
+    pub fn write(&mut self, entry: &Entry) -> Result<()> {
+        let line = serde_json::to_string(entry)? + "\n";
+        self.file
+            .write_all(line.as_bytes())
+            .with_context(|| format!("cannot write to {}", self.path.display()))
+    }
+}
