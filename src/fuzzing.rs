@@ -3,7 +3,7 @@
 
 use crate::{
     artifact::Artifact,
-    cuda::arch::{Arch, Variant, Wish, normalise},
+    cuda::arch::{Arch, ArchRequest, Variant, normalise},
     docker::{api::Time, engine},
     host::mounts,
     nvcc::{CommandLine, Mode, Trim},
@@ -75,18 +75,18 @@ fn wheel_or_binary(bytes: &[u8]) {
 fn architecture_list(bytes: &[u8]) {
     use Grammar::*;
     let text = String::from_utf8_lossy(bytes);
-    let members = |wish: Wish| {
-        normalise(wish.archs.into_iter().chain(wish.named.into_iter().flat_map(|(_, members)| members)))
+    let members = |request: ArchRequest| {
+        normalise(request.archs.into_iter().chain(request.named.into_iter().flat_map(|(_, members)| members)))
     };
     for grammar in [Torch, TorchCmake, DottedPtx, Dotted, Gencode, Numbers, Flashinfer, Cmake] {
-        let Ok(wish) = grammar.read(&text) else { continue };
+        let Ok(request) = grammar.read(&text) else { continue };
         let as_the_grammar_allows = |arch: Arch| Arch {
             variant: if grammar.has_suffixes() { arch.variant } else { Variant::Plain },
             ptx: arch.ptx && grammar.has_ptx(),
             ..arch
         };
         // No more than fit the limit on a list's length in the wordiest grammar.
-        let archs = normalise(members(wish).into_iter().take(12).map(as_the_grammar_allows));
+        let archs = normalise(members(request).into_iter().take(12).map(as_the_grammar_allows));
         let written = grammar.write(&archs);
         // In CMake's grammar a bare number means PTX too, which the reader of typed lists does not assume.
         if !archs.is_empty() && grammar != Cmake {

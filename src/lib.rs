@@ -1,6 +1,6 @@
 //! buildprep's interface is its command line; see `buildprep --help`.
 //!
-//! Imports point down only: `cli`, `node`, `build`, `service`, `report`, `results`, then the subjects, then `converge`, `tree` and `host`.
+//! Imports point down only: `cli`, `node`, `build`, `daemon`, `report`, `results`, then the subjects, then `converge`, `tree` and `host`.
 
 mod cli;
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
@@ -8,9 +8,9 @@ pub mod fuzzing;
 mod node;
 
 mod build;
+mod daemon;
 mod report;
 mod results;
-mod service;
 
 mod artifact;
 mod cache;

@@ -4,7 +4,7 @@
 //! a separate file, called a lesson, until an unsharded build merges it into the profile.
 
 use crate::{
-    cache::{Shelf, Store},
+    cache::{ProfileDir, Store},
     govern::profile,
 };
 use anyhow::Result;
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 pub struct CarriedProfile {
     folder: TempDir,
-    shelf: Shelf,
+    profile_dir: ProfileDir,
     /// The cache's files that were merged into this copy, and can be deleted once the copy is stored.
     replaces: Vec<PathBuf>,
 }
@@ -22,10 +22,13 @@ impl CarriedProfile {
     /// Copies the cache's profile for this run to read and write. The user's profile `own` is merged in last, and wins.
     pub fn open(store: &Store, own: Option<PathBuf>, project: &str, is_shard: bool) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("buildprep-").tempdir()?;
-        let (shelf, lessons) =
-            if is_shard { (Shelf::Lessons, Vec::new()) } else { (Shelf::Profiles, store.on(Shelf::Lessons)) };
-        let mut copy = Self { folder, shelf, replaces: Vec::new() };
-        for file in [store.on(Shelf::Profiles), lessons].concat() {
+        let (profile_dir, lessons) = if is_shard {
+            (ProfileDir::PerShard, Vec::new())
+        } else {
+            (ProfileDir::Merged, store.on(ProfileDir::PerShard))
+        };
+        let mut copy = Self { folder, profile_dir, replaces: Vec::new() };
+        for file in [store.on(ProfileDir::Merged), lessons].concat() {
             if profile::merge(&file, None, &copy.path()).is_ok() && !is_shard {
                 copy.replaces.push(file);
             }
@@ -40,7 +43,7 @@ impl CarriedProfile {
 
     pub fn put_back(self, store: &Store) -> Result<()> {
         let Ok(content) = fs::read(self.path()) else { return Ok(()) };
-        let new = store.shelve(self.shelf, &content)?;
+        let new = store.shelve(self.profile_dir, &content)?;
         self.replaces.iter().filter(|old| **old != new).for_each(|old| _ = fs::remove_file(old));
         Ok(())
     }

@@ -38,7 +38,7 @@ pub struct Build {
 }
 
 /// An observer that is told what the build does, as it happens.
-pub trait Onlooker {
+pub trait BuildObserver {
     fn event(&mut self, event: &Event);
     /// `command` is nvcc's whole command line.
     fn nvcc_started(&mut self, command: &[OsString]);

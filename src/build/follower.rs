@@ -1,6 +1,6 @@
 //! Follows a running build's compiles: from the wrapper's journal, and from the processes that are seen.
 
-use super::{command::Onlooker, tally::Tally, verify::Verifier};
+use super::{command::BuildObserver, tally::Tally, verify::Verifier};
 use crate::{
     cuda::arch::Arch,
     govern::events::Event,
@@ -59,10 +59,10 @@ impl<'a> Follower<'a> {
     }
 }
 
-impl Onlooker for Follower<'_> {
+impl BuildObserver for Follower<'_> {
     fn event(&mut self, event: &Event) {
         match event {
-            Event::Looked(_) => self.catch_up(),
+            Event::Tick(_) => self.catch_up(),
             // Where nvcc's command line is not seen, as in a container, only its stages show the targets.
             Event::Ended(stage)
                 if !self.verifier.knows_command_lines && !CommandLine::is_probe_file(&stage.file) =>

@@ -6,9 +6,9 @@ use std::{fs::File, path::Path};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Key {
     /// The digest of the tools, the flags and the source. Entries that share it differ only in their headers.
-    pub recipe: Hash,
-    /// The digest of the recipe and every header.
-    pub whole: Hash,
+    pub base_digest: Hash,
+    /// The digest of `base_digest` and every header.
+    pub full_digest: Hash,
 }
 
 #[derive(Default)]

@@ -8,4 +8,4 @@ mod store;
 pub use entry::Entry;
 pub use key::{Ingredients, Key};
 pub use shard::{Piece, Shard};
-pub use store::{Shelf, Store, write_whole};
+pub use store::{ProfileDir, Store, write_whole};

@@ -2,7 +2,7 @@
 //! merge by copying, and builds share one with no lock.
 //!
 //! ```text
-//! v1/objects/RECIPE/WHOLE.gz    an entry, under the two digests of its key
+//! v1/objects/BASE/FULL.gz       an entry, under the two digests of its key
 //! v1/profiles/DIGEST.json       what whole builds have learned
 //! v1/lessons/DIGEST.json        what shards have learned since
 //! ```
@@ -25,9 +25,9 @@ const ABANDONED: Duration = Duration::from_secs(3600);
 pub struct Store(PathBuf);
 
 #[derive(Clone, Copy)]
-pub enum Shelf {
-    Profiles,
-    Lessons,
+pub enum ProfileDir {
+    Merged,
+    PerShard,
 }
 
 impl Store {
@@ -47,49 +47,49 @@ impl Store {
         Ok(store)
     }
 
-    fn folder_of(&self, recipe: &blake3::Hash) -> PathBuf {
-        self.0.join("objects").join(&recipe.to_hex()[..32])
+    fn folder_of(&self, base_digest: &blake3::Hash) -> PathBuf {
+        self.0.join("objects").join(&base_digest.to_hex()[..32])
     }
 
     fn path_of(&self, key: &Key) -> PathBuf {
-        self.folder_of(&key.recipe).join(format!("{}.gz", key.whole))
+        self.folder_of(&key.base_digest).join(format!("{}.gz", key.full_digest))
     }
 
-    pub fn has_any(&self, recipe: &blake3::Hash) -> bool {
-        self.folder_of(recipe).is_dir()
+    pub fn has_any(&self, base_digest: &blake3::Hash) -> bool {
+        self.folder_of(base_digest).is_dir()
     }
 
     pub fn get(&self, key: &Key) -> Option<Entry> {
         let path = Some(self.path_of(key)).filter(|path| path.is_file())?;
-        let entry = Entry::unpack(File::open(&path).ok()?, &key.whole.to_string())?;
+        let entry = Entry::unpack(File::open(&path).ok()?, &key.full_digest.to_string())?;
         // The modification time records the entry's last use. Errors are ignored, so a read-only cache still serves.
         let _ = File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         Some(entry)
     }
 
     pub fn put(&self, key: &Key, entry: &Entry) -> Result<()> {
-        fs::create_dir_all(self.folder_of(&key.recipe))?;
-        Ok(write_whole(&self.path_of(key), &entry.pack(&key.whole.to_string())?)?)
+        fs::create_dir_all(self.folder_of(&key.base_digest))?;
+        Ok(write_whole(&self.path_of(key), &entry.pack(&key.full_digest.to_string())?)?)
     }
 
-    fn shelf(&self, shelf: Shelf) -> PathBuf {
-        self.0.join(match shelf {
-            Shelf::Profiles => "profiles",
-            Shelf::Lessons => "lessons",
+    fn profile_dir(&self, profile_dir: ProfileDir) -> PathBuf {
+        self.0.join(match profile_dir {
+            ProfileDir::Merged => "profiles",
+            ProfileDir::PerShard => "lessons",
         })
     }
 
-    /// The files on `shelf`, in an order that is the same on every machine.
-    pub fn on(&self, shelf: Shelf) -> Vec<PathBuf> {
+    /// The files on `profile_dir`, in an order that is the same on every machine.
+    pub fn on(&self, profile_dir: ProfileDir) -> Vec<PathBuf> {
         let mut files: Vec<PathBuf> =
-            listed(&self.shelf(shelf)).filter(|path| is_digest(path, ".json")).collect();
+            listed(&self.profile_dir(profile_dir)).filter(|path| is_digest(path, ".json")).collect();
         files.sort();
         files
     }
 
-    pub fn shelve(&self, shelf: Shelf, content: &[u8]) -> Result<PathBuf> {
-        fs::create_dir_all(self.shelf(shelf))?;
-        let path = self.shelf(shelf).join(format!("{}.json", blake3::hash(content)));
+    pub fn shelve(&self, profile_dir: ProfileDir, content: &[u8]) -> Result<PathBuf> {
+        fs::create_dir_all(self.profile_dir(profile_dir))?;
+        let path = self.profile_dir(profile_dir).join(format!("{}.json", blake3::hash(content)));
         write_whole(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
     }
@@ -153,18 +153,19 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
 fn the_least_recently_used_go_first_and_nothing_else_is_touched() {
     let folder = crate::testing::folder_with(&[("notes.txt", "mine"), ("v1/objects/mine/a.gz", "mine")]);
     let store = Store::create(folder.path()).unwrap();
-    let keys = [b"a", b"b", b"c"].map(|name| Key { recipe: blake3::hash(name), whole: blake3::hash(name) });
+    let keys = [b"a", b"b", b"c"]
+        .map(|name| Key { base_digest: blake3::hash(name), full_digest: blake3::hash(name) });
     for (age, key) in [30, 20, 10].into_iter().zip(&keys) {
         store.put(key, &Entry::new(vec![7; 100], Vec::new(), Vec::new(), &[])).unwrap();
         let file = File::options().write(true).open(store.path_of(key)).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
     }
-    let stray = store.folder_of(&keys[1].recipe).join("mine.gz");
+    let stray = store.folder_of(&keys[1].base_digest).join("mine.gz");
     fs::write(&stray, "mine").unwrap();
     assert!(store.get(&keys[0]).is_some());
     store.shrink_to(store.path_of(&keys[0]).metadata().unwrap().len() * 5 / 2);
     assert_eq!(keys.map(|key| store.get(&key).is_some()), [true, false, true]);
     store.shrink_to(0);
-    assert!(!store.has_any(&keys[0].recipe) && stray.exists());
+    assert!(!store.has_any(&keys[0].base_digest) && stray.exists());
     assert!(["notes.txt", "v1/objects/mine/a.gz"].iter().all(|name| folder.path().join(name).exists()));
 }

@@ -4,7 +4,7 @@ use super::support::output;
 use crate::{
     artifact::{Artifact, Summary},
     cuda::{
-        arch::{self, Arch, Wish},
+        arch::{self, Arch, ArchRequest},
         gpu::Gpu,
         releases,
     },
@@ -22,7 +22,7 @@ pub struct CheckArgs {
     paths: Vec<PathBuf>,
     /// Exit 1 unless each of these GPUs has code to run, as in 8.0,9.0 or H100 or native
     #[arg(long, value_name = "LIST")]
-    arch: Option<Wish>,
+    arch: Option<ArchRequest>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -30,7 +30,7 @@ pub struct CheckArgs {
 
 pub fn main(args: &CheckArgs) -> Result<()> {
     let known = releases::cuda().gpus();
-    let asked = args.arch.as_ref().map(|wish| gpus_of(wish, &known)).transpose()?;
+    let asked = args.arch.as_ref().map(|request| gpus_of(request, &known)).transpose()?;
     let mut summaries = Vec::new();
     for path in &args.paths {
         let mut summary = read(path)?.summary(asked.as_ref().unwrap_or(&known));
@@ -55,12 +55,12 @@ fn read(path: &Path) -> Result<Artifact> {
     }
 }
 
-fn gpus_of(wish: &Wish, known: &[Arch]) -> Result<Vec<Arch>> {
-    if wish.all || wish.all_major {
+fn gpus_of(request: &ArchRequest, known: &[Arch]) -> Result<Vec<Arch>> {
+    if request.all || request.all_major {
         usage!("`all` depends on a toolkit; name the GPUs, or leave --arch out to see all that can run it");
     }
     let mut visible = Vec::new();
-    if wish.native {
+    if request.native {
         visible.extend(Gpu::detect().devices.iter().filter_map(|device| device.capability()));
         if visible.is_empty() {
             refuse!(
@@ -68,7 +68,7 @@ fn gpus_of(wish: &Wish, known: &[Arch]) -> Result<Vec<Arch>> {
             );
         }
     }
-    Ok(arch::gpus_meant(&wish.explicit(known, &visible), known))
+    Ok(arch::gpus_meant(&request.explicit(known, &visible), known))
 }
 
 /// GPUs that fare alike share a row.

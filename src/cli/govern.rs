@@ -8,9 +8,9 @@ use super::support::{
 };
 use crate::{
     converge::Convergence,
+    daemon::{self, GovernSettings, State},
     node::{Node, Settings, config::Source},
     report::Format,
-    service::{self, GovernSettings, State},
     units::Size,
 };
 use anyhow::{Context, Result};
@@ -80,7 +80,7 @@ pub fn main(command: Govern, global: &Global) -> Result<ExitCode> {
             report(&files, Invocation::new("govern report", Settings::default(), mode, global)?)
         }
         #[cfg(target_os = "linux")]
-        Govern::Supervise { arguments } => service::supervise(&arguments).map(|()| ExitCode::SUCCESS),
+        Govern::Supervise { arguments } => daemon::supervise(&arguments).map(|()| ExitCode::SUCCESS),
         Govern::Status { json } => status(json).map(|()| ExitCode::SUCCESS),
         Govern::Serve { govern, disposable } => {
             let flags = Settings { govern, disposable: disposable.then_some(true), ..Settings::default() };
@@ -97,7 +97,7 @@ fn stop(force: bool, reports: &[PathBuf], invocation: Invocation) -> Result<Exit
         invocation.node.add_governors_end(&mut resources);
     } else {
         #[cfg(target_os = "linux")]
-        resources.add(service::Governor::new(service::Goal::Released));
+        resources.add(daemon::Governor::new(daemon::Goal::Released));
     }
     check_writable(reports, &invocation)?;
     let mut outcome = invocation.carry_out(resources, invocation.begin()?)?;
@@ -110,7 +110,7 @@ fn report(reports: &[PathBuf], invocation: Invocation) -> Result<ExitCode> {
     #[cfg_attr(windows, allow(unused_mut))]
     let mut resources = Convergence::default();
     #[cfg(target_os = "linux")]
-    resources.add(service::Governor::new(service::Goal::Reported));
+    resources.add(daemon::Governor::new(daemon::Goal::Reported));
     check_writable(reports, &invocation)?;
     let mut outcome = invocation.carry_out(resources, invocation.begin()?)?;
     as_the_caller(&invocation, &mut outcome, || copy_reports(reports));
@@ -132,7 +132,7 @@ fn as_the_caller(invocation: &Invocation, outcome: &mut Outcome, write: impl FnO
 }
 
 fn hand_over_reports(reports: &[PathBuf], was_running: bool) -> Result<()> {
-    let Some(summary) = service::last_report(Format::Markdown)? else {
+    let Some(summary) = daemon::last_report(Format::Markdown)? else {
         if !reports.is_empty() {
             tracing::warn!("{NO_REPORT}");
         }
@@ -144,7 +144,7 @@ fn hand_over_reports(reports: &[PathBuf], was_running: bool) -> Result<()> {
 
 fn copy_reports(reports: &[PathBuf]) -> Result<()> {
     for path in reports {
-        report_files::write(path, |format| service::last_report(format)?.context(NO_REPORT))?;
+        report_files::write(path, |format| daemon::last_report(format)?.context(NO_REPORT))?;
     }
     Ok(())
 }

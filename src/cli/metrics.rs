@@ -3,10 +3,10 @@
 use super::support::{output, sudo};
 use crate::{
     cuda::gpu::{Gpu, Status},
+    daemon::State,
     failure::refuse,
     host::{self, files},
     node::{Settings, last_run::LastRun},
-    service::State,
     text::name_of,
 };
 use anyhow::Result;

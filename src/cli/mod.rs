@@ -93,7 +93,7 @@ enum Command {
     },
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
-    Idle { sign: String },
+    Idle { run_info: String },
 }
 
 #[derive(Subcommand)]

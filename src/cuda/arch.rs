@@ -133,7 +133,7 @@ impl TryFrom<String> for Arch {
 /// A list as somebody typed it.
 #[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
 #[serde(try_from = "crate::units::Scalar")]
-pub struct Wish {
+pub struct ArchRequest {
     pub archs: Vec<Arch>,
     /// What each name in the list stands for. Older tools know only some of a name's members.
     pub named: Vec<(String, Vec<Arch>)>,
@@ -145,9 +145,9 @@ pub struct Wish {
     pub all_major: bool,
 }
 
-crate::units::parse_from_scalar!(Wish);
+crate::units::parse_from_scalar!(ArchRequest);
 
-impl Wish {
+impl ArchRequest {
     /// The list with each name spelled out as those of its members that are `known`, and `native` as the `visible` GPUs.
     pub fn explicit(&self, known: &[Arch], visible: &[Version]) -> Vec<Arch> {
         // torch's names add PTX unasked, and whoever says Ampere means those GPUs and no later ones.
@@ -173,7 +173,7 @@ pub fn gpus_meant(list: &[Arch], known: &[Arch]) -> Vec<Arch> {
     normalise(gpus)
 }
 
-impl FromStr for Wish {
+impl FromStr for ArchRequest {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -188,33 +188,33 @@ impl FromStr for Wish {
         // YAML reads 8.0 as a number and writes it as 8. In a longer list, `8,6` is more likely a slip.
         let folded = if matches!(folded.parse(), Ok(3..20_u8)) { folded + ".0" } else { folded };
         let items: Vec<&str> = folded.split(' ').filter(|item| !item.is_empty()).collect();
-        let (mut wish, mut rest) = (Self::default(), items.as_slice());
+        let (mut request, mut rest) = (Self::default(), items.as_slice());
         while let Some(item) = rest.first().copied() {
             if let Some((arch, words)) = gpu_names::starting(rest) {
-                wish.archs.push(arch);
+                request.archs.push(arch);
                 rest = &rest[words..];
                 continue;
             }
             rest = &rest[1..];
             let name = item.strip_suffix("+ptx").unwrap_or(item);
             match (item, NAMES.iter().find(|(known, _)| *known == name)) {
-                ("native" | "auto", _) => wish.native = true,
-                ("all" | "common", _) => wish.all = true,
-                ("all-major", _) => wish.all_major = true,
+                ("native" | "auto", _) => request.native = true,
+                ("all" | "common", _) => request.all = true,
+                ("all-major", _) => request.all_major = true,
                 (_, Some((_, members))) => {
                     let mut members: Vec<Arch> = members.to_lowercase().split(' ').filter_map(Arch::parse).collect();
                     members.last_mut().into_iter().for_each(|last| last.ptx |= name != item);
-                    wish.named.push((name.into(), members));
+                    request.named.push((name.into(), members));
                 }
-                _ => wish.archs.push(Arch::parse(item).ok_or_else(|| {
+                _ => request.archs.push(Arch::parse(item).ok_or_else(|| {
                     format!("{item:.40} is not a CUDA architecture or a known GPU; write it like 8.0, 9.0a, sm_120, 8.6+PTX, H100, Hopper or native")
                 })?),
             }
         }
-        if wish == Self::default() {
+        if request == Self::default() {
             return Err("the architecture list is empty; write it like \"8.0 9.0+PTX\"".into());
         }
-        Ok(wish)
+        Ok(request)
     }
 }
 
@@ -257,8 +257,8 @@ pub mod tests {
     use proptest::prelude::*;
 
     pub fn list(text: &str) -> Vec<Arch> {
-        let wish: Wish = text.parse().unwrap();
-        normalise(wish.archs.into_iter().chain(wish.named.into_iter().flat_map(|(_, members)| members)))
+        let request: ArchRequest = text.parse().unwrap();
+        normalise(request.archs.into_iter().chain(request.named.into_iter().flat_map(|(_, members)| members)))
     }
 
     #[test]
@@ -286,7 +286,7 @@ pub mod tests {
             assert_eq!(join(list(text), " "), expected, "{text}");
         }
         for text in ["", ";", "8,6", "RTX", "H101", "8.00", "8.0b", "+8.0", "sm_", "8,0", "é", "9.0+"] {
-            assert!(text.parse::<Wish>().is_err(), "{text}");
+            assert!(text.parse::<ArchRequest>().is_err(), "{text}");
         }
     }
 
@@ -328,7 +328,7 @@ pub mod tests {
 
         #[test]
         fn any_text_gives_real_architectures_or_an_error(text in "[0-9.;af+ _-]{0,20}|\\PC{0,40}") {
-            let parsed = text.parse::<Wish>().map_or(Vec::new(), |wish| wish.archs);
+            let parsed = text.parse::<ArchRequest>().map_or(Vec::new(), |request| request.archs);
             prop_assert!(parsed.iter().all(|arch| arch.capability.0 >= 3 && arch.capability.1 < 10));
         }
     }

@@ -1,6 +1,6 @@
 //! What is known of each toolkit and torch release, for when they cannot be asked.
 
-use super::arch::{Arch, Variant, Wish, normalise};
+use super::arch::{Arch, ArchRequest, Variant, normalise};
 use crate::version::Version;
 use serde::Deserialize;
 use std::sync::LazyLock;
@@ -31,9 +31,9 @@ struct CmakePattern {
 pub struct Release {
     version: Version,
     #[serde(default)]
-    adds: Wish,
+    adds: ArchRequest,
     #[serde(default)]
-    drops: Wish,
+    drops: ArchRequest,
     pub driver: Option<u32>,
     pub gcc: Option<u32>,
     pub msvc: Option<u32>,

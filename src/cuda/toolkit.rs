@@ -1,7 +1,7 @@
 //! The CUDA toolkit that a build would use.
 
 use super::{
-    arch::{Arch, Wish, normalise},
+    arch::{Arch, ArchRequest, normalise},
     releases,
 };
 use crate::{
@@ -60,10 +60,12 @@ impl Toolkit {
             banner.split_once("release ").and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
         let version = release.with_context(|| format!("{} does not tell its version", nvcc.display()))?;
         // The list leaves out the `a` and `f` targets, which only the help names.
-        let listed = ask("--list-gpu-code").unwrap_or_default().parse::<Wish>().unwrap_or_default().archs;
+        let listed =
+            ask("--list-gpu-code").unwrap_or_default().parse::<ArchRequest>().unwrap_or_default().archs;
         let help = ask("--help").unwrap_or_default();
         let quoted = help.split('\'').filter(|word| word.starts_with("sm_") && word.ends_with(['a', 'f']));
-        let suffixed = quoted.filter_map(|word| word.parse::<Wish>().ok()).flat_map(|wish| wish.archs);
+        let suffixed =
+            quoted.filter_map(|word| word.parse::<ArchRequest>().ok()).flat_map(|request| request.archs);
         let archs = match listed.is_empty() {
             true => releases::cuda().archs(version).unwrap_or_default(),
             false => normalise(listed.into_iter().chain(suffixed)),

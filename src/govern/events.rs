@@ -4,21 +4,21 @@ use super::{
     curve::Curve,
     os::Origin,
     policy::{Decision, Order},
-    recall::Recalled,
+    recall::PastBuilds,
     stages::Identity,
 };
 use std::rc::Rc;
 
 #[derive(Debug, Clone)]
 pub enum Event {
-    /// The use of the root budget, sent at each look.
-    Looked(Usage),
+    /// The use of the root budget, sent at each tick.
+    Tick(Usage),
     Began {
         stage: Rc<Identity>,
         build: Rc<str>,
         origin: Origin,
         /// What was known of earlier builds when this stage's build began.
-        recalled: Rc<Recalled>,
+        past_builds: Rc<PastBuilds>,
     },
     /// Every stage there is, about twice a second.
     Working(Vec<Work>),
@@ -30,7 +30,7 @@ pub enum Event {
         resident_bytes: u64,
     },
     /// Memory was short, so it was taken from a stage. `failure` says why that did not work.
-    MadeWay {
+    MemoryReclaimed {
         stage: Rc<Identity>,
         order: Order,
         bytes: u64,

@@ -5,7 +5,7 @@
 
 use super::{
     history::{Estimate, Shape},
-    policy::{Course, Outlook},
+    policy::{ExpectedUsage, Outlook},
 };
 use crate::units::MIB;
 
@@ -27,7 +27,7 @@ const FIRST_RATE: f64 = (400 * MIB) as f64;
 const SHORTEST_SPAN: f64 = 0.05;
 /// How fast swapped pages can come back.
 const SWAP_IN_RATE: f64 = (1024 * MIB) as f64;
-const SHORTEST_STRIDE: u64 = 8 * MIB;
+const MIN_GROWTH_PER_TICK: u64 = 8 * MIB;
 
 #[derive(Debug, Clone)]
 pub struct Forecast {
@@ -54,7 +54,7 @@ pub struct Forecast {
 pub struct Circumstances {
     /// The most that the stage could have, if it were alone.
     pub room: u64,
-    /// Seconds until the next look.
+    /// Seconds until the next tick.
     pub interval: f64,
     /// Some stage's memory cannot be taken back, so a low estimate could not be put right.
     pub cannot_reclaim_memory: bool,
@@ -92,7 +92,7 @@ impl Forecast {
         self.has_peaked
     }
 
-    /// Takes in the stage's latest sizes. `ran` is the seconds that it has worked since the last look.
+    /// Takes in the stage's latest sizes. `ran` is the seconds that it has worked since the last tick.
     pub fn observe(&mut self, resident: u64, swapped: u64, ran: f64) {
         let before = self.size();
         (self.resident, self.swapped) = (resident, swapped);
@@ -117,7 +117,7 @@ impl Forecast {
     pub fn shape(&self) -> Shape {
         Shape {
             peak: self.highest,
-            rest: self.plateau,
+            bytes_after_peak: self.plateau,
             climb: self.climbed,
             // Zero would mean that it was never timed.
             seconds: self.worked.max(0.001),
@@ -132,28 +132,38 @@ impl Forecast {
             // The longer an unknown file has taken, the less is likely to be left, but never nothing.
             false => (likely.seconds * (-self.worked / likely.seconds * 1.5).exp()).max(self.worked / 20.0),
         };
-        let (peak, course) = if self.has_peaked {
-            let rest = self.rest(estimate);
-            (rest, Course { peak: rest, climb_left: 0.0, rest, seconds_left })
+        let (peak, expected_usage) = if self.has_peaked {
+            let bytes_after_peak = self.bytes_after_peak(estimate);
+            (
+                bytes_after_peak,
+                ExpectedUsage { peak: bytes_after_peak, climb_left: 0.0, bytes_after_peak, seconds_left },
+            )
         } else {
-            let most = self.most(estimate, around);
-            let peak = likely.peak.max(self.known_peak).max(self.size()).min(most);
+            let reserve_bytes = self.reserve_bytes(estimate, around);
+            let peak = likely.peak.max(self.known_peak).max(self.size()).min(reserve_bytes);
             let peak = if estimate.is_known {
                 peak
             } else {
-                peak.max(scaled(self.size(), STILL_CLIMBING)).min(most)
+                peak.max(scaled(self.size(), STILL_CLIMBING)).min(reserve_bytes)
             };
             let share_left = (peak - self.size()) as f64 / likely.peak.max(1) as f64;
-            let rest = scaled(peak, likely.rest as f64 / likely.peak.max(1) as f64);
-            (most, Course { peak, climb_left: likely.climb * share_left, rest, seconds_left })
+            let bytes_after_peak = scaled(peak, likely.bytes_after_peak as f64 / likely.peak.max(1) as f64);
+            (
+                reserve_bytes,
+                ExpectedUsage { peak, climb_left: likely.climb * share_left, bytes_after_peak, seconds_left },
+            )
         };
         let growth = self.rate * around.interval + (self.swapped as f64).min(SWAP_IN_RATE * around.interval);
         Outlook {
             resident: self.resident,
             peak,
-            // The growth is doubled, since a look can be late. A stage that only declines needs no room to go on.
-            stride: (2 * growth as u64).max(if self.has_peaked { 0 } else { SHORTEST_STRIDE }),
-            course,
+            // The growth is doubled, since a tick can be late. A stage that only declines needs no room to go on.
+            max_growth_per_tick: (2 * growth as u64).max(if self.has_peaked {
+                0
+            } else {
+                MIN_GROWTH_PER_TICK
+            }),
+            expected_usage,
             worked: self.worked,
             work_left: seconds_left + likely.later,
             is_guess: !estimate.is_timed,
@@ -161,28 +171,33 @@ impl Forecast {
     }
 
     /// The peak to reserve memory for, while it still climbs.
-    fn most(&self, estimate: Estimate, around: Circumstances) -> u64 {
+    fn reserve_bytes(&self, estimate: Estimate, around: Circumstances) -> u64 {
         let (size, guessable) = (self.size(), scaled(around.room, GUESSED_SHARE));
-        let is_trusted = estimate.is_known && size <= estimate.most;
+        let is_trusted = estimate.is_known && size <= estimate.reserve_bytes;
         // An estimate that could never fit in the room says nothing about a build that does fit.
-        let mut most = if is_trusted || estimate.most <= around.room { estimate.most } else { guessable };
+        let mut reserve_bytes = if is_trusted || estimate.reserve_bytes <= around.room {
+            estimate.reserve_bytes
+        } else {
+            guessable
+        };
         if around.cannot_reclaim_memory && !is_trusted {
-            most = most.max((2 * estimate.highest_of_kind).min(guessable));
+            reserve_bytes = reserve_bytes.max((2 * estimate.highest_of_kind).min(guessable));
         }
-        most = most.max(self.known_peak);
-        if size >= most {
-            most = scaled(size, OUTGROWN);
+        reserve_bytes = reserve_bytes.max(self.known_peak);
+        if size >= reserve_bytes {
+            reserve_bytes = scaled(size, OUTGROWN);
         }
-        most.min(around.room).max(size)
+        reserve_bytes.min(around.room).max(size)
     }
 
     /// The memory that the stage is expected to go on holding, now that it has fallen from its peak.
-    fn rest(&self, estimate: Estimate) -> u64 {
+    fn bytes_after_peak(&self, estimate: Estimate) -> u64 {
         if self.worked >= self.climbed * SECOND_CLIMB_ENDS {
             return self.size();
         }
         let is_timed = estimate.is_timed && estimate.likely.seconds > self.worked;
-        let expected = if is_timed { estimate.likely.rest } else { scaled(self.highest, SECOND_CLIMB) };
+        let expected =
+            if is_timed { estimate.likely.bytes_after_peak } else { scaled(self.highest, SECOND_CLIMB) };
         expected.max(self.size())
     }
 }

@@ -1,7 +1,7 @@
 //! What earlier stages did, and from that, what the next one will do. Losing it costs only speed.
 
 use super::{
-    recall::{self, Recalled},
+    recall::{self, PastBuilds},
     stages::{Identity, Key},
 };
 use serde::{Deserialize, Serialize};
@@ -16,14 +16,14 @@ const HALF_LIFE: f64 = 3600.0;
 /// On a node, a file's peak keeps this share of itself when a run of the file stays below it.
 const KEPT_SHARE: f64 = 0.75;
 /// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
-const FIRST_GUESS: Shape = Shape { peak: 0, rest: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
-const FIRST_GUESS_REST: f64 = 0.3;
+const FIRST_GUESS: Shape = Shape { peak: 0, bytes_after_peak: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
+const FIRST_GUESS_SHARE_AFTER_PEAK: f64 = 0.3;
 
-/// One stage's memory over time: it climbs to a peak, falls to a rest, and stays there until it ends.
+/// One stage's memory over time: it climbs to a peak, falls to a lower level, and stays there until it ends.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub peak: u64,
-    pub rest: u64,
+    pub bytes_after_peak: u64,
     /// Seconds of work until the peak.
     pub climb: f64,
     /// Seconds of work in all. Zero if only the peak is known.
@@ -36,7 +36,7 @@ pub struct Shape {
 pub struct Estimate {
     pub likely: Shape,
     /// The highest peak to expect. Memory is reserved for this one.
-    pub most: u64,
+    pub reserve_bytes: u64,
     /// The highest of the project's stated peak and of every peak of this program.
     pub highest_of_kind: u64,
     /// This very file was seen before.
@@ -118,22 +118,22 @@ impl History {
         self.shapes.iter().filter(|(key, _)| self.fresh.contains(key))
     }
 
-    pub fn recall(&self) -> Recalled {
-        Recalled::from(self.shapes.iter())
+    pub fn recall(&self) -> PastBuilds {
+        PastBuilds::from(self.shapes.iter())
     }
 
-    /// Records this run's files on a roster (see `recall`), so that the next run of this build can expect them.
+    /// Records this run's files on a file list (see `recall`), so that the next run of this build can expect them.
     pub fn note_whole_build(&mut self) {
-        for key in self.recall().roster_keys(&self.compiled.iter().map(String::as_str).collect()) {
+        for key in self.recall().file_list_keys(&self.compiled.iter().map(String::as_str).collect()) {
             self.shapes.insert(key.clone(), Shape::default());
             self.fresh.insert(key);
         }
     }
 
-    /// In a build that failed, any stage may have been cut short. So this stops the run's roster from being
+    /// In a build that failed, any stage may have been cut short. So this stops the run's file list from being
     /// saved, and any shape that does not raise the peak that was loaded.
     pub fn distrust_this_run(&mut self) {
-        self.fresh.retain(|key| !recall::is_on_a_roster(key));
+        self.fresh.retain(|key| !recall::is_on_a_file_list(key));
         self.fresh.retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak > *peak));
     }
 
@@ -170,7 +170,15 @@ impl History {
             // A stage that stayed far below its peak may have been cut short, so its times are not believed.
             let timed = if shape.peak >= known.peak / 10 * 9 { shape } else { known };
             let peak = shape.peak.max(kept);
-            self.set(&stage.key, Shape { peak, rest: timed.rest.min(peak), later: known.later, ..timed });
+            self.set(
+                &stage.key,
+                Shape {
+                    peak,
+                    bytes_after_peak: timed.bytes_after_peak.min(peak),
+                    later: known.later,
+                    ..timed
+                },
+            );
         }
         if stage.has_source {
             self.compiled.insert(stage.key.source().into());
@@ -205,7 +213,7 @@ impl History {
                 if known.seconds > 0.0 { Shape { later, ..*known } } else { totals.typical(known.peak) };
             return Estimate {
                 likely,
-                most: padded(known.peak),
+                reserve_bytes: padded(known.peak),
                 highest_of_kind,
                 is_known: true,
                 is_timed: known.seconds > 0.0,
@@ -215,10 +223,10 @@ impl History {
             self.project_peak_bytes / (STATED_PEAK_WEIGHT + totals.files as u64) * STATED_PEAK_WEIGHT;
         let likely_peak =
             (self.project_peak_bytes as f64 * stage.share + totals.peaks) / (1.0 + totals.files);
-        let most = padded(totals.highest).max(faded_stated_peak);
+        let reserve_bytes = padded(totals.highest).max(faded_stated_peak);
         Estimate {
-            likely: totals.typical((likely_peak as u64).min(most)),
-            most,
+            likely: totals.typical((likely_peak as u64).min(reserve_bytes)),
+            reserve_bytes,
             highest_of_kind,
             is_known: false,
             is_timed: false,
@@ -237,7 +245,7 @@ impl Totals {
         }
         if shape.seconds > 0.0 {
             self.timed_files += sign;
-            let figures = [shape.peak as f64, shape.rest as f64, shape.climb, shape.seconds];
+            let figures = [shape.peak as f64, shape.bytes_after_peak as f64, shape.climb, shape.seconds];
             self.timed.iter_mut().zip(figures).for_each(|(total, figure)| *total += sign * figure);
         }
     }
@@ -249,12 +257,17 @@ impl Totals {
     /// The mean shape, scaled to `peak`.
     fn typical(&self, peak: u64) -> Shape {
         if self.timed_files < 1.0 {
-            return Shape { peak, rest: (peak as f64 * FIRST_GUESS_REST) as u64, ..FIRST_GUESS };
+            return Shape {
+                peak,
+                bytes_after_peak: (peak as f64 * FIRST_GUESS_SHARE_AFTER_PEAK) as u64,
+                ..FIRST_GUESS
+            };
         }
-        let [mean_peak, rest, climb, seconds] = self.timed.map(|total| total.max(0.0) / self.timed_files);
+        let [mean_peak, bytes_after_peak, climb, seconds] =
+            self.timed.map(|total| total.max(0.0) / self.timed_files);
         Shape {
             peak,
-            rest: (peak as f64 * rest / mean_peak.max(1.0)) as u64,
+            bytes_after_peak: (peak as f64 * bytes_after_peak / mean_peak.max(1.0)) as u64,
             climb,
             seconds,
             later: self.usual_later_work(),
@@ -272,17 +285,17 @@ mod tests {
     }
 
     fn shape(mib: u64, seconds: f64) -> Shape {
-        Shape { peak: mib * MIB, rest: mib * MIB / 2, climb: seconds / 4.0, seconds, later: 0.0 }
+        Shape { peak: mib * MIB, bytes_after_peak: mib * MIB / 2, climb: seconds / 4.0, seconds, later: 0.0 }
     }
 
     #[test]
     fn small_files_wear_the_projects_stated_peak_down() {
         let mut history = History::new(3 * GIB, []);
-        assert_eq!(history.estimate(&stage("cc1", "next")).most, 3 * GIB);
+        assert_eq!(history.estimate(&stage("cc1", "next")).reserve_bytes, 3 * GIB);
         (0..1000).for_each(|file| history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false));
         let estimate = history.estimate(&stage("cc1", "next"));
-        assert_eq!((estimate.most / MIB, estimate.likely.peak / MIB), (26, 25));
-        assert_eq!(history.estimate(&stage("cicc", "next")).most, 3 * GIB);
+        assert_eq!((estimate.reserve_bytes / MIB, estimate.likely.peak / MIB), (26, 25));
+        assert_eq!(history.estimate(&stage("cicc", "next")).reserve_bytes, 3 * GIB);
     }
 
     #[test]
@@ -292,7 +305,7 @@ mod tests {
         history.note_peak(&file, 100 * MIB);
         assert_eq!((history.estimate(&file).likely.peak, history.learned().count()), (500 * MIB, 0));
         history.note_end(&file, shape(100, 10.0), false);
-        assert_eq!(history.estimate(&file).most, 104 * MIB);
+        assert_eq!(history.estimate(&file).reserve_bytes, 104 * MIB);
         assert_eq!(history.learned().count(), 1);
         history.distrust_this_run();
         assert_eq!(history.learned().count(), 0);
@@ -319,7 +332,7 @@ mod tests {
         for (file, mib) in (0..20).map(|file| (file, if file == 0 { 20_000 } else { 100 })) {
             history.note_end(&stage("ld", &file.to_string()), shape(mib, 1.0), false);
         }
-        let reserve = |history: &History, file| history.estimate(&stage("ld", file)).most / MIB;
+        let reserve = |history: &History, file| history.estimate(&stage("ld", file)).reserve_bytes / MIB;
         let restarted =
             History::of_a_node(100 * MIB, history.learned().map(|(key, shape)| (key.clone(), *shape)));
         assert_eq!([reserve(&history, "new"), reserve(&restarted, "new")], [20_800, 104]);

@@ -1,6 +1,6 @@
 //! The governor: it keeps compilers inside the memory and the CPUs that there are.
 //!
-//! A *stage* is one process of a compile, such as cicc or a linker. The `engine` looks at them
+//! A *stage* is one process of a compile, such as cicc or a linker. The `engine` samples them
 //! through an `os` layer, asks the pure `policy` which may run, and learns from them in `history`.
 // Windows has no node's governor and no redo, so the code that only they need is unused there.
 #![cfg_attr(windows, allow(dead_code))]
@@ -25,4 +25,4 @@ pub use os::DiskRoom;
 pub use policy::Order;
 #[cfg(target_os = "linux")]
 pub use policy::Reason;
-pub use recall::{Cost, Recalled};
+pub use recall::{Cost, PastBuilds};

@@ -50,7 +50,7 @@ enum Found {
 #[serde(untagged)]
 enum Entry {
     Peak(u32),
-    /// The fields of `Shape`: `peak` and `rest` in MiB, then `climb`, `seconds` and `later` in milliseconds.
+    /// The fields of `Shape`: `peak` and `bytes_after_peak` in MiB, then `climb`, `seconds` and `later` in milliseconds.
     Shape([u32; 5]),
 }
 
@@ -63,15 +63,15 @@ pub fn check(path: &Path) -> Result<()> {
 }
 
 /// A history that begins with what the file holds. A file that cannot be read costs only a warning.
-pub fn history(path: Option<&Path>, project: &str, figure: u64) -> History {
-    History::new(figure, path.map(|path| load_or_warn(path, project)).unwrap_or_default())
+pub fn history(path: Option<&Path>, project: &str, project_peak: u64) -> History {
+    History::new(project_peak, path.map(|path| load_or_warn(path, project)).unwrap_or_default())
 }
 
 /// As `history`, for the node's governor. A profile that names files is rewritten at once, so that it no longer does.
-pub fn history_of_node(path: &Path, figure: u64) -> History {
+pub fn history_of_node(path: &Path, project_peak: u64) -> History {
     let earlier = load_or_warn(path, NODE);
     let names_files = earlier.iter().any(|(key, _)| !key.is_digested());
-    let history = History::of_a_node(figure, without_names(earlier));
+    let history = History::of_a_node(project_peak, without_names(earlier));
     if names_files && let Err(error) = save_of_node(path, &history) {
         tracing::warn!("cannot take the files' names out of the profile: {error:#}");
     }
@@ -279,24 +279,25 @@ impl Stored {
 
 impl From<Entry> for Shape {
     fn from(entry: Entry) -> Self {
-        let [peak, rest, climb, seconds, later] = match entry {
+        let [peak, bytes_after_peak, climb, seconds, later] = match entry {
             Entry::Peak(peak) => [peak, 0, 0, 0, 0],
             Entry::Shape(figures) => figures,
         };
         // No stage holds 16 TiB, and sums of these must not overflow.
-        let [peak, rest] = [peak, rest].map(|mib| u64::from(mib.min(1 << 24)) * MIB);
+        let [peak, bytes_after_peak] = [peak, bytes_after_peak].map(|mib| u64::from(mib.min(1 << 24)) * MIB);
         let [climb, seconds, later] =
             [climb, seconds, later].map(|milliseconds| f64::from(milliseconds) / 1e3);
-        Self { peak, rest, climb, seconds, later }
+        Self { peak, bytes_after_peak, climb, seconds, later }
     }
 }
 
 impl From<Shape> for Entry {
     fn from(shape: Shape) -> Self {
-        let [peak, rest] = [shape.peak, shape.rest].map(|bytes| bytes.div_ceil(MIB) as u32);
+        let [peak, bytes_after_peak] =
+            [shape.peak, shape.bytes_after_peak].map(|bytes| bytes.div_ceil(MIB) as u32);
         let [climb, seconds, later] =
             [shape.climb, shape.seconds, shape.later].map(|time| (time * 1e3).round() as u32);
-        Self::Shape([peak, rest, climb, seconds, later])
+        Self::Shape([peak, bytes_after_peak, climb, seconds, later])
     }
 }
 
@@ -305,7 +306,8 @@ mod tests {
     use super::*;
     use crate::testing::folder_with;
 
-    const SHAPE: Shape = Shape { peak: 100 * MIB, rest: 30 * MIB, climb: 1.5, seconds: 6.0, later: 0.25 };
+    const SHAPE: Shape =
+        Shape { peak: 100 * MIB, bytes_after_peak: 30 * MIB, climb: 1.5, seconds: 6.0, later: 0.25 };
 
     fn key(file: &str) -> Key {
         Key { stage: "cicc".into(), file: file.into() }
@@ -334,7 +336,13 @@ mod tests {
     fn format_2_opens_whole() {
         let folder = folder_with(&[("p", include_str!("../../tests/fixtures/formats/profile-v2.json"))]);
         let shapes = load(&folder.path().join("p"), "flash-attn").unwrap();
-        let whole = Shape { peak: 5442 * MIB, rest: 1630 * MIB, climb: 45.0, seconds: 206.5, later: 21.0 };
+        let whole = Shape {
+            peak: 5442 * MIB,
+            bytes_after_peak: 1630 * MIB,
+            climb: 45.0,
+            seconds: 206.5,
+            later: 21.0,
+        };
         assert_eq!(shapes[0], (key("flash_bwd_hdim96_bf16_sm80 80"), whole));
         assert_eq!(shapes[1].1, Shape { peak: 3189 * MIB, ..Shape::default() });
     }

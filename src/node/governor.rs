@@ -3,10 +3,10 @@
 use super::settings::Settings;
 use crate::{
     converge::Convergence,
+    daemon::{self, Goal, Governor, Terms},
     failure::usage,
     flags::{IsOn, words},
     permissions::Permissions,
-    service::{self, Goal, Governor, Terms},
     sizing::Projects,
     units::MIB,
 };
@@ -31,7 +31,7 @@ pub fn add_stop(resources: &mut Convergence) {
 }
 
 pub fn serve(settings: &Settings, permissions: Permissions) -> Result<()> {
-    service::serve(terms(settings, permissions)?)
+    daemon::serve(terms(settings, permissions)?)
 }
 
 fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {

@@ -37,7 +37,7 @@ impl FromStr for Requirement {
             ("docker", None) => Self::Docker,
             ("gpu-memory", Some(value)) => Self::GpuMemory(parse(value)?),
             ("arch", Some(value)) => Self::Arch(
-                parse::<crate::cuda::arch::Wish>(value)?
+                parse::<crate::cuda::arch::ArchRequest>(value)?
                     .archs
                     .first()
                     .ok_or("write it like arch=8.0")?

@@ -3,11 +3,11 @@
 use super::{governor, settings::Settings, storage};
 use crate::{
     converge::{Change, Convergence, Ledger},
+    daemon::State,
     failure::usage,
     host,
     permissions::Permissions,
     reclaim::{Free, Scope, System, catalogue::Catalogue},
-    service::State,
     swap::{self, SwapSettings},
 };
 use anyhow::Result;

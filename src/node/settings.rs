@@ -4,12 +4,12 @@
 //! key and, through `Merge`, the rule that the flag wins.
 
 use crate::{
-    cuda::arch::Wish,
+    cuda::arch::ArchRequest,
+    daemon::GovernSettings,
     docker::{DockerSettings, PruneSettings},
     flags::Switch,
     pool::PoolSettings,
     reclaim::{FreeSettings, catalogue::Group},
-    service::GovernSettings,
     sizing::{ArchPolicy, Project, TorchBuild},
     swap::SwapSettings,
     units::Size,
@@ -97,11 +97,11 @@ pub struct EnvSettings {
     /// The architectures, as in 8.0 9.0a, or GPUs, as in H100 [default: the visible GPUs, else all that the tools know]
     #[arg(long, value_name = "LIST")]
     #[serde(skip)]
-    pub arch: Option<Wish>,
+    pub arch: Option<ArchRequest>,
     /// Unlike the flag, the config's list yields to the user's own variable.
     #[arg(skip)]
     #[serde(rename = "arch")]
-    pub configured_arch: Option<Wish>,
+    pub configured_arch: Option<ArchRequest>,
     /// What to do about a project that has targets of its own
     #[arg(long, value_name = "POLICY", ignore_case = true)]
     pub arch_policy: Option<ArchPolicy>,

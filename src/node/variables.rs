@@ -3,13 +3,13 @@
 use super::settings::{EnvSettings, Settings};
 use crate::{
     build::{Check, Intent},
+    daemon::State,
     docker,
     failure::{refuse, usage},
     flags::IsOn,
     host::{caller, packages},
     nvcc::{Mode, Trim},
     secrets,
-    service::State,
     sizing::{
         self, ArchPolicy, BuildCommand, Choices, Facts, Project, Projects, Recognised, Sizing, Stated,
         Variable,
@@ -197,20 +197,20 @@ fn intent(
     sizing: &Sizing,
     is_lenient: bool,
 ) -> Intent {
-    let is_enforced = sizing.is_users_order && choices.arch_policy != ArchPolicy::Keep;
+    let is_enforced = sizing.archs_are_explicit && choices.arch_policy != ArchPolicy::Keep;
     let mode = match choices.arch_policy {
         ArchPolicy::Force => Mode::Force,
         _ if sizing.is_shrunk => Mode::Fewest,
         _ => Mode::Best,
     };
     let with_kernels = recognised.projects.iter().filter(|project| project.ships_kernels);
-    let expects_compiles = recognised.by.is_some() || sizing.is_users_order || choices.caches;
+    let expects_compiles = recognised.by.is_some() || sizing.archs_are_explicit || choices.caches;
     Intent {
         command: facts.build.clone(),
         wanted: sizing.wanted.clone(),
         announced: sizing.archs.iter().filter(|_| recognised.projects[0].takes_a_list()).copied().collect(),
         trim: is_enforced.then(|| Trim { wanted: sizing.wanted.clone(), mode }),
-        check: match (sizing.is_users_order, is_lenient) {
+        check: match (sizing.archs_are_explicit, is_lenient) {
             (false, _) => Check::Skips,
             (true, true) => Check::Warns,
             (true, false) => Check::Fails,

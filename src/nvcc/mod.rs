@@ -3,8 +3,7 @@
 //! `run` writes its `orders` to a file and opens the `entrances` into each build system. Every call
 //! of the `wrapper` reads those orders, and notes what it did in the `journal`.
 
-#[cfg(windows)]
-mod alone;
+mod admission;
 mod caching;
 mod command_line;
 mod entrances;
@@ -13,9 +12,10 @@ pub mod journal;
 mod makefile;
 mod ninja_double;
 mod ninja_shim;
+#[cfg(windows)]
+mod oom_retry;
 mod options;
 mod orders;
-mod rationing;
 mod targets;
 mod trim;
 mod wrapper;

@@ -98,7 +98,7 @@ fn wrap(orders: &Orders, folder: &Path, tag: &OsStr, command: &[OsString]) -> Ex
             return status;
         }
         #[cfg(windows)]
-        if let Some(status) = super::alone::compile(&call) {
+        if let Some(status) = super::oom_retry::compile(&call) {
             return status;
         }
     }

@@ -39,7 +39,7 @@ pub struct Recorder {
     report: Report,
     started: SystemTime,
     sample_spacing: f64,
-    last_look: f64,
+    last_tick: f64,
     disks: Disks,
     held_for: Option<Hold>,
     containers: Containers,
@@ -84,7 +84,7 @@ impl Recorder {
             report,
             started: SystemTime::now(),
             sample_spacing: 0.05,
-            last_look: 0.0,
+            last_tick: 0.0,
             disks,
             held_for: None,
             containers: Containers::default(),
@@ -135,25 +135,25 @@ impl Recorder {
     /// Keeps what the report needs, and logs what the user should hear at once.
     pub fn record(&mut self, event: Event) {
         match event {
-            Event::Looked(usage) => self.sample(usage),
-            Event::Began { stage, build, origin, recalled } => {
+            Event::Tick(usage) => self.sample(usage),
+            Event::Began { stage, build, origin, past_builds } => {
                 if origin.is_in_container {
                     self.containers.note(&build);
                 }
                 if let Some((screen, tracker)) = self.progress.as_mut().filter(|_| stage.has_source) {
-                    screen.note_compile(self.last_look);
-                    tracker.began(&stage, &origin, &recalled);
+                    screen.note_compile(self.last_tick);
+                    tracker.began(&stage, &origin, &past_builds);
                 }
             }
             Event::Working(stages) => {
                 self.progress
                     .iter_mut()
-                    .for_each(|(_, tracker)| tracker.working(stages.iter(), self.last_look));
+                    .for_each(|(_, tracker)| tracker.working(stages.iter(), self.last_tick));
             }
             Event::Ended(record) => self.stage_ended(record),
             Event::Decided { stage, decision, resident_bytes } => {
                 let arch = stage.key.arch().map(|arch| format!(" for sm_{arch}")).unwrap_or_default();
-                let (at, size) = (self.last_look, Size(resident_bytes));
+                let (at, size) = (self.last_tick, Size(resident_bytes));
                 tracing::debug!(
                     "at {at:.1} s, {} {stage}{arch} ({size}): {}",
                     decision.order,
@@ -173,7 +173,7 @@ impl Recorder {
             Event::TooLarge { stage, room } => {
                 tracing::warn!("{stage} needs more than the {} that there is for it alone", Size(room))
             }
-            Event::MadeWay { stage, order, bytes, failure } => {
+            Event::MemoryReclaimed { stage, order, bytes, failure } => {
                 let size = Size(bytes);
                 match (failure, order) {
                     (Some(why), _) => {
@@ -190,7 +190,7 @@ impl Recorder {
 
     fn sample(&mut self, sample: Usage) {
         let Usage { memory, budget, swap, paused, .. } = sample;
-        let elapsed = sample.at - std::mem::replace(&mut self.last_look, sample.at);
+        let elapsed = sample.at - std::mem::replace(&mut self.last_tick, sample.at);
         if let Some(hold) = &mut self.held_for {
             hold.seconds += if std::mem::take(&mut hold.is_on) { elapsed } else { 0.0 };
         }
@@ -260,7 +260,7 @@ impl Recorder {
         let Ending { exit_code, signal, cancelled, out_of_memory, governed, cpu_seconds, evidence } = ending;
         let disks: Vec<_> = self.disks.all().iter().map(|disk| disk.figures()).collect();
         let round = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
-        let duration = self.last_look;
+        let duration = self.last_tick;
         let mut report = Report {
             governed,
             start: humantime::format_rfc3339_seconds(self.started).to_string(),

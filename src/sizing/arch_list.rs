@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cuda::{
-        arch::{self, Arch, Wish},
+        arch::{self, Arch, ArchRequest},
         toolkit::Toolkit,
     },
     failure::usage,
@@ -43,21 +43,21 @@ pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut 
     let is_projects_own = choices.arch.is_none() && users_own(project, facts).is_some();
     let picker = Picker { project, facts, toolkit, is_forced, is_projects_own };
     let generic = facts.inherited.users(GENERIC_ARCH_VARIABLE);
-    let mut given = |wish: &Wish, borrowed, reason: String, is_users_order: bool| {
-        sizing.wanted = picker.gpus_of(wish);
-        sizing.is_users_order = is_users_order && !sizing.wanted.is_empty();
+    let mut given = |request: &ArchRequest, borrowed, reason: String, archs_are_explicit: bool| {
+        sizing.wanted = picker.gpus_of(request);
+        sizing.archs_are_explicit = archs_are_explicit && !sizing.wanted.is_empty();
         List {
-            archs: picker.given(wish, borrowed, &mut sizing.findings),
+            archs: picker.given(request, borrowed, &mut sizing.findings),
             is_given: true,
             reason,
             ..List::default()
         }
     };
-    let read = |name: &str, parsed: Result<Wish, String>| -> Result<Wish> {
+    let read = |name: &str, parsed: Result<ArchRequest, String>| -> Result<ArchRequest> {
         parsed.or_else(|error| usage!("{name}: {error}"))
     };
     let mut list = match (&choices.arch, users_own(project, facts), generic, &choices.configured_arch) {
-        (Some(wish), ..) => given(wish, false, "from --arch".into(), true),
+        (Some(request), ..) => given(request, false, "from --arch".into(), true),
         (_, Some((name, text)), ..) if project.grammar.is_keyword(&text) => List {
             is_given: true,
             reason: format!("from your {name}"),
@@ -65,8 +65,8 @@ pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut 
             ..List::default()
         },
         (_, Some((name, text)), ..) => {
-            let wish = read(&name, project.grammar.read(&text))?;
-            let list = given(&wish, project.filters_its_list, format!("from your {name}"), false);
+            let request = read(&name, project.grammar.read(&text))?;
+            let list = given(&request, project.filters_its_list, format!("from your {name}"), false);
             if let Some(Ok(other)) = generic.filter(|_| name != GENERIC_ARCH_VARIABLE).map(str::parse)
                 && picker.given(&other, true, &mut Findings::default()) != list.archs
             {
@@ -77,10 +77,10 @@ pub fn settle(project: &Project, facts: &Facts, choices: &Choices, sizing: &mut 
             List { own_text: Some(text), ..list }
         }
         (_, _, Some(text), _) => {
-            let wish = read(GENERIC_ARCH_VARIABLE, text.parse())?;
-            given(&wish, true, format!("from your {GENERIC_ARCH_VARIABLE}"), false)
+            let request = read(GENERIC_ARCH_VARIABLE, text.parse())?;
+            given(&request, true, format!("from your {GENERIC_ARCH_VARIABLE}"), false)
         }
-        (.., Some(wish)) => given(wish, true, "from the config".into(), true),
+        (.., Some(request)) => given(request, true, "from the config".into(), true),
         _ => automatic(&picker, sizing),
     };
 
@@ -188,7 +188,8 @@ fn left_to_the_project(picker: &Picker, findings: &mut Findings) -> List {
 impl List {
     pub fn write(&self, project: &Project, facts: &Facts, choices: &Choices, sizing: &mut Sizing) {
         let has_no_say = !project.takes_a_list() && project.off_switches.is_empty();
-        if has_no_say && project.archs_per_file > Some(1) && sizing.is_users_order && !choices.wraps_nvcc {
+        if has_no_say && project.archs_per_file > Some(1) && sizing.archs_are_explicit && !choices.wraps_nvcc
+        {
             sizing.findings.warnings.push(format!(
                 "{} fixes its own targets, and no variable changes them; build it with `buildprep run --arch LIST -- COMMAND` to drop the others",
                 project.name

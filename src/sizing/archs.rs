@@ -2,7 +2,7 @@
 
 use super::{facts::Facts, grammar::Grammar, project::Project, variable::Findings};
 use crate::cuda::{
-    arch::{Arch, Variant, Wish, normalise, shrink, with_ptx_on_last},
+    arch::{Arch, ArchRequest, Variant, normalise, shrink, with_ptx_on_last},
     releases,
     toolkit::Toolkit,
 };
@@ -79,7 +79,7 @@ impl Picker<'_> {
     }
 
     fn as_the_project_needs(&self, arch: Arch) -> Vec<Arch> {
-        let entries = self.project.builds_as.get(&arch.capability).map(|wish| wish.archs.clone());
+        let entries = self.project.builds_as.get(&arch.capability).map(|request| request.archs.clone());
         let can_be_built = |entries: &Vec<Arch>| entries.iter().all(|entry| self.objection(*entry).is_none());
         match entries
             .filter(can_be_built)
@@ -104,15 +104,15 @@ impl Picker<'_> {
 
     /// Translates a list that the user gave. Each item that cannot be built is a conflict. It is only a warning if the
     /// list is `borrowed`, meaning written for another project, and some of it suits this one.
-    pub fn given(&self, wish: &Wish, borrowed: bool, findings: &mut Findings) -> Vec<Arch> {
+    pub fn given(&self, request: &ArchRequest, borrowed: bool, findings: &mut Findings) -> Vec<Arch> {
         let (mut archs, mut objections) = (Vec::new(), Vec::new());
-        for wanted in &wish.archs {
+        for wanted in &request.archs {
             match self.translate(*wanted) {
                 Ok(built) => archs.extend(built),
                 Err(objection) => objections.push(objection),
             }
         }
-        for (name, members) in &wish.named {
+        for (name, members) in &request.named {
             let mut built: Vec<Arch> =
                 members.iter().filter_map(|member| self.translate(*member).ok()).flatten().collect();
             if members.iter().any(|member| member.ptx) {
@@ -134,20 +134,20 @@ impl Picker<'_> {
                 objections.into_iter().map(|objection| with_remedy(&objection, "take it out of the list")),
             ),
         }
-        if wish.native && self.facts.gpus.is_empty() {
+        if request.native && self.facts.gpus.is_empty() {
             findings.conflicts.push(
                 "the list asks for the native architecture, and no GPU is visible; name the architectures"
                     .into(),
             );
         }
-        if (wish.all || wish.all_major) && self.toolkit.is_none() {
+        if (request.all || request.all_major) && self.toolkit.is_none() {
             findings
                 .conflicts
                 .push("the list asks for all architectures, and no toolkit is found; pass --cuda".into());
         }
-        archs.extend(if wish.native { self.for_gpus(findings) } else { Vec::new() });
-        archs.extend(if wish.all { self.supported() } else { Vec::new() });
-        archs.extend(if wish.all_major { self.finish(shrink(&self.supported())) } else { Vec::new() });
+        archs.extend(if request.native { self.for_gpus(findings) } else { Vec::new() });
+        archs.extend(if request.all { self.supported() } else { Vec::new() });
+        archs.extend(if request.all_major { self.finish(shrink(&self.supported())) } else { Vec::new() });
         let archs = normalise(archs);
         for family in archs.iter().filter(|arch| arch.variant == Variant::Family) {
             if archs
@@ -164,12 +164,12 @@ impl Picker<'_> {
     }
 
     /// The GPUs that a list is for, whatever the project makes of them. Empty for all of them.
-    pub fn gpus_of(&self, wish: &Wish) -> Vec<Arch> {
-        if wish.all || wish.all_major {
+    pub fn gpus_of(&self, request: &ArchRequest) -> Vec<Arch> {
+        if request.all || request.all_major {
             return Vec::new();
         }
         let known = self.toolkit.map_or_else(|| releases::cuda().gpus(), |toolkit| toolkit.archs.clone());
-        wish.explicit(&known, &self.facts.gpus)
+        request.explicit(&known, &self.facts.gpus)
     }
 
     /// The `supported` architectures, without the oldest ones where torch or the project has no use for them.

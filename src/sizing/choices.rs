@@ -1,6 +1,6 @@
 //! What the user has chosen, as against the facts of the machine.
 
-use crate::cuda::arch::Wish;
+use crate::cuda::arch::ArchRequest;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,8 +18,8 @@ pub enum ArchPolicy {
 
 #[derive(Debug, Clone, Default)]
 pub struct Choices {
-    pub arch: Option<Wish>,
-    pub configured_arch: Option<Wish>,
+    pub arch: Option<ArchRequest>,
+    pub configured_arch: Option<ArchRequest>,
     pub arch_policy: ArchPolicy,
     pub jobs: Option<u32>,
     pub job_memory: Option<u64>,

@@ -2,7 +2,7 @@
 
 use crate::{
     cuda::{
-        arch::{Arch, Variant, Wish, normalise},
+        arch::{Arch, ArchRequest, Variant, normalise},
         releases,
     },
     text::join,
@@ -49,7 +49,7 @@ impl Grammar {
             && ["RAPIDS", "OFF", "FALSE", "NO", "0"].contains(&text.trim().to_uppercase().as_str())
     }
 
-    pub fn read(self, text: &str) -> Result<Wish, String> {
+    pub fn read(self, text: &str) -> Result<ArchRequest, String> {
         if self != Self::Gencode {
             return text.parse();
         }
@@ -86,10 +86,10 @@ impl Grammar {
     pub fn already_says(self, text: &str, archs: &[Arch]) -> bool {
         if self == Self::Gencode {
             return text.starts_with("arch=")
-                && self.read(text).is_ok_and(|wish| normalise(wish.archs) == archs);
+                && self.read(text).is_ok_and(|request| normalise(request.archs) == archs);
         }
         let read = |item: &str| {
-            let arch = *item.parse::<Wish>().ok()?.archs.first()?;
+            let arch = *item.parse::<ArchRequest>().ok()?.archs.first()?;
             // In CMake a bare number means PTX too, and `-virtual` means PTX alone.
             let cmake_form = self == Self::Cmake
                 && self.item(Arch { ptx: true, ..arch }) == item.trim_end_matches("-virtual");

@@ -42,7 +42,8 @@ pub fn size(
     let builds = users_number(facts, project.builds_at_once.as_slice(), None)?.unwrap_or(1);
 
     let default_threads = project.default_threads.unwrap_or(1);
-    let is_trimmed = choices.wraps_nvcc && sizing.is_users_order && choices.arch_policy != ArchPolicy::Keep;
+    let is_trimmed =
+        choices.wraps_nvcc && sizing.archs_are_explicit && choices.arch_policy != ArchPolicy::Keep;
     let adjustable =
         !project.threads.is_empty() || project.threads_flag.is_some() || project.options.is_some();
     let listed = if archs == 0 { UNKNOWN_ARCHS } else { archs as u32 };

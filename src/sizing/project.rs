@@ -2,7 +2,7 @@
 
 use super::grammar::Grammar;
 use crate::{
-    cuda::arch::Wish,
+    cuda::arch::ArchRequest,
     host::files,
     units::{MIB, Size},
     version::Version,
@@ -56,13 +56,13 @@ pub struct Project {
     #[serde(default)]
     pub filters_its_list: bool,
     /// The only architectures that it builds.
-    pub targets: Option<Wish>,
+    pub targets: Option<ArchRequest>,
     /// For a target, the variable that is set to 1 to leave it out.
     #[serde(default)]
     pub off_switches: BTreeMap<Version, Name>,
     /// For an architecture, what to list in its place, where the project needs a suffix or a second entry for it.
     #[serde(default)]
-    pub builds_as: BTreeMap<Version, Wish>,
+    pub builds_as: BTreeMap<Version, ArchRequest>,
     /// An architecture that the project cannot build together with any other.
     pub builds_alone: Option<Version>,
     /// It has kernels for exact GPUs, so one member of a family cannot stand in for another.
@@ -115,7 +115,7 @@ pub struct Project {
     #[serde(default)]
     pub source_build: BTreeMap<Name, String>,
     /// What its prebuilt wheels are compiled for.
-    pub prebuilt: Option<Wish>,
+    pub prebuilt: Option<ArchRequest>,
     /// Its wheel is of no use without GPU code. Others compile their kernels when they are first used.
     #[serde(default)]
     pub ships_kernels: bool,

@@ -51,14 +51,14 @@ pub fn set(project: &Project, facts: &Facts, choices: &Choices, archs: &[Arch], 
 /// Whether to stop the project from taking a prebuilt wheel. A user who makes a wheel for a list wants exactly that
 /// list, while a user who installs only needs it to run on those GPUs. A cache always needs a source build.
 pub fn needs_source_build(project: &Project, facts: &Facts, choices: &Choices, sizing: &Sizing) -> bool {
-    let prebuilt = project.prebuilt.iter().flat_map(|wish| &wish.archs);
+    let prebuilt = project.prebuilt.iter().flat_map(|request| &request.archs);
     let is_served =
         |wanted: &Arch| !wanted.ptx && prebuilt.clone().any(|arch| arch.serves(wanted.capability));
     let will_do = facts.build.installer.is_some()
         && facts.build.installs
         && choices.arch_policy != ArchPolicy::Force
         && sizing.wanted.iter().all(is_served);
-    choices.caches || (sizing.is_users_order && !will_do)
+    choices.caches || (sizing.archs_are_explicit && !will_do)
 }
 
 pub fn user_forbids_prebuilt(project: &Project, facts: &Facts) -> bool {

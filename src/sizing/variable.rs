@@ -51,7 +51,7 @@ pub struct Sizing {
     /// The architecture list that the project is given for the `wanted` GPUs.
     pub archs: Vec<Arch>,
     /// `wanted` is from `--arch` or the config, and neither inherited nor automatic.
-    pub is_users_order: bool,
+    pub archs_are_explicit: bool,
     /// The `fit` policy has shortened `archs`.
     pub is_shrunk: bool,
 }

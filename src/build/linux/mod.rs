@@ -8,11 +8,11 @@ mod watch;
 
 pub use plan::Plan;
 
-use super::command::{Build, Onlooker};
+use super::command::{Build, BuildObserver};
 use crate::{
     govern::os::linux::{
         Wakeups,
-        witness::{Sign, Witness},
+        witness::{RunInfo, Witness},
     },
     host::{log, sys},
     report::{Ending, Report},
@@ -33,11 +33,11 @@ use std::{
 use supervisor::Supervisor;
 use watch::Watch;
 
-pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(ExitStatus, Report)> {
+pub fn run(build: &Build, plan: &Plan, observer: &mut dyn BuildObserver) -> Result<(ExitStatus, Report)> {
     sys::restore_default_action(Signal::SIGCHLD);
     let wakeups = Wakeups::on(supervisor::handled_signals())?;
     let log = log::NonBlocking::start();
-    let outcome = govern(build, plan, onlooker, &wakeups);
+    let outcome = govern(build, plan, observer, &wakeups);
     // Signals work as usual again before the log is waited for.
     drop(wakeups);
     drop(log);
@@ -47,27 +47,27 @@ pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(E
 fn govern(
     build: &Build,
     plan: &Plan,
-    onlooker: &mut dyn Onlooker,
+    observer: &mut dyn BuildObserver,
     wakeups: &Wakeups,
 ) -> Result<(ExitStatus, Report)> {
     // Orphans, such as an sccache server that the build starts, then stay in our tree.
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-    let sign = Sign {
-        governs: plan.reach.allows.pause,
+    let run_info = RunInfo {
+        governs: plan.capabilities.allows.pause,
         leaves_containers: plan.node_is_governed,
         nices_containers: build.nice,
         memory: build.memory_cap,
         cpus: build.cpus,
     };
-    let witness = Witness::start(sign).context("cannot start buildprep's own helper process")?;
-    let (mut watch, cpu_before) = (Watch::new(build, plan, sign, onlooker)?, cpu_seconds_of_children()?);
+    let witness = Witness::start(run_info).context("cannot start buildprep's own helper process")?;
+    let (mut watch, cpu_before) = (Watch::new(build, plan, run_info, observer)?, cpu_seconds_of_children()?);
 
     let child = build.start(|command| sys::before_build(command, wakeups.earlier_mask, build.nice))?;
     // Raise the limit on open files only after the start, so that the build keeps the one that it would have had.
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, descriptors.1, descriptors.1);
     let supervisor = Supervisor::new(&mut watch, wakeups, witness, Pid::from_raw(child.id() as i32));
-    let (status, cancelled) = supervisor.see_it_through()?;
+    let (status, cancelled) = supervisor.wait_for_build()?;
 
     // A shell reports a child's SIGKILL as 137.
     let was_killed = status.signal() == Some(Signal::SIGKILL as i32) || status.code() == Some(137);

@@ -2,14 +2,14 @@
 
 use super::remote;
 use crate::{
-    govern::os::linux::{Reach, witness},
-    service::State,
+    daemon::State,
+    govern::os::linux::{Capabilities, witness},
 };
 use std::ffi::OsString;
 
 pub struct Plan {
     /// What this `run` may do to stages itself.
-    pub(super) reach: Reach,
+    pub(super) capabilities: Capabilities,
     /// An outer `run` governs this build, and enforces the inner `run`'s limits as well as its own.
     pub(super) is_governed_from_above: bool,
     /// The node's governor is up, and reaches into containers.
@@ -23,13 +23,16 @@ pub struct Plan {
 impl Plan {
     pub fn make(command: &[OsString], wants_governor: bool) -> Self {
         let is_governed_from_above = witness::is_governed_from_above();
-        let reach = match wants_governor {
+        let capabilities = match wants_governor {
             false => Err("--no-govern was given".to_owned()),
-            true if is_governed_from_above => Ok(Reach::default()),
-            true => Reach::rehearse(true)
+            true if is_governed_from_above => Ok(Capabilities::default()),
+            true => Capabilities::probe(true)
                 .map_err(|error| format!("this kernel cannot pause processes safely ({error})")),
         };
-        if reach.as_ref().is_ok_and(|reach| reach.allows.pause && !reach.allows.redo) {
+        if capabilities
+            .as_ref()
+            .is_ok_and(|capabilities| capabilities.allows.pause && !capabilities.allows.redo)
+        {
             tracing::warn!(
                 "ptrace is forbidden here, so no compile can be redone, and more memory is kept in reserve"
             );
@@ -37,11 +40,11 @@ impl Plan {
         let (node_is_governed, remote_builder) =
             (State::read().is_some_and(|state| state.covers_every_container()), remote::called_by(command));
         Self {
-            reason_for_fixed_count: reach
+            reason_for_fixed_count: capabilities
                 .clone()
                 .err()
                 .or_else(|| remote_builder.and_then(remote::why_ungoverned)),
-            reach: reach.unwrap_or_default(),
+            capabilities: capabilities.unwrap_or_default(),
             is_governed_from_above,
             node_is_governed,
             remote_builder,

@@ -1,6 +1,6 @@
 //! Builds that hand their compiling to a daemon, such as Docker's.
 
-use crate::{govern::os::linux::CONTAINER_CLIENTS, host::files, service::State};
+use crate::{daemon::State, govern::os::linux::CONTAINER_CLIENTS, host::files};
 use std::{ffi::OsString, path::Path};
 
 const OTHER_CLIENTS: &[&str] = &["bazel", "bazelisk", "cibuildwheel"];

@@ -58,7 +58,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     }
 
     /// Returns the command's status, and whether the build was cancelled.
-    pub fn see_it_through(mut self) -> Result<(ExitStatus, bool)> {
+    pub fn wait_for_build(mut self) -> Result<(ExitStatus, bool)> {
         let status = loop {
             self.turn()?;
             // A command may ignore the signal, and the deadline holds all the same.
@@ -70,7 +70,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             }
         };
         self.cancel.take_if(|cancel| status.success() && cancel.at.elapsed() > CANCEL_IGNORED_AFTER);
-        self.watch.look();
+        self.watch.tick();
         if status.success() && self.cancel.is_none() && self.watch.tree.os.is_compiling() {
             tracing::info!(
                 "the command has ended, and compiles that it started have not; governing them to their end"
@@ -119,10 +119,10 @@ impl<'a, 'b> Supervisor<'a, 'b> {
         Ok(())
     }
 
-    /// Looks at the build once, waits until the next look is due, and handles the signals and exits
+    /// Runs the engine once, waits until the next tick is due, and handles the signals and exits
     /// that came meanwhile.
     fn turn(&mut self) -> Result<()> {
-        let interval = self.watch.look();
+        let interval = self.watch.tick();
         if self.cancel.is_none() && self.watch.build.ends_at.is_some_and(|end| Instant::now() >= end) {
             self.pass_on(SIGTERM, false);
         }

@@ -6,18 +6,18 @@
 
 use super::{plan::Plan, refusals::Refusals, remote};
 use crate::{
-    build::command::{Build, Onlooker},
+    build::command::{Build, BuildObserver},
+    daemon::State,
     docker,
     govern::{
         Engine, History, USUAL_INTERVALS,
         events::{Event, Usage},
-        os::linux::{Node, Reach, Scope, Tree, witness::Sign},
+        os::linux::{Capabilities, Node, Scope, Tree, witness::RunInfo},
         profile,
     },
     nvcc::CommandLine,
     permissions::Permissions,
     report::{Ending, Evidence, Recorder, Report, Use},
-    service::State,
 };
 use anyhow::Result;
 use std::{collections::HashSet, time::Instant};
@@ -41,7 +41,7 @@ pub struct Watch<'a> {
 }
 
 struct Tally<'a> {
-    onlooker: &'a mut dyn Onlooker,
+    observer: &'a mut dyn BuildObserver,
     recorder: Recorder,
     refusals: Refusals,
     has_own_stages: bool,
@@ -53,13 +53,23 @@ struct Tally<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(build: &'a Build, plan: &'a Plan, sign: Sign, onlooker: &'a mut dyn Onlooker) -> Result<Self> {
+    pub fn new(
+        build: &'a Build,
+        plan: &'a Plan,
+        run_info: RunInfo,
+        observer: &'a mut dyn BuildObserver,
+    ) -> Result<Self> {
         let history = profile::history(build.profile.as_deref(), &build.project, build.compile_memory);
         let epoch = Instant::now();
-        let tree = Engine::new(Tree::new(plan.reach, sign, epoch)?, history, sign.governs, USUAL_INTERVALS)
-            .recorded_if_asked();
+        let tree = Engine::new(
+            Tree::new(plan.capabilities, run_info, epoch)?,
+            history,
+            run_info.governs,
+            USUAL_INTERVALS,
+        )
+        .recorded_if_asked();
         let tally = Tally {
-            onlooker,
+            observer,
             recorder: build.recorder(plan.is_governed_from_above),
             refusals: Refusals::new(),
             has_own_stages: false,
@@ -80,14 +90,14 @@ impl<'a> Watch<'a> {
         })
     }
 
-    /// Returns the seconds until the next look is due.
-    pub fn look(&mut self) -> f64 {
+    /// Returns the seconds until the next tick is due.
+    pub fn tick(&mut self) -> f64 {
         if let Some(containers) = &mut self.containers {
             containers.step(&mut |event| self.tally.record_of_container(event));
         }
         self.tree.update_disk_rooms(self.tally.recorder.disk_rooms());
         let interval = self.tree.step(&mut |event| self.tally.record(event));
-        self.tree.os.nvcc_calls.drain(..).for_each(|call| self.tally.onlooker.nvcc_started(&call));
+        self.tree.os.nvcc_calls.drain(..).for_each(|call| self.tally.observer.nvcc_started(&call));
         let programs = std::mem::take(&mut self.tree.os.programs);
         let client = programs.iter().find_map(|program| remote::client_named(program));
         if let Some(client) = client.or(self.plan.remote_builder).filter(|_| self.containers.is_none()) {
@@ -103,7 +113,7 @@ impl<'a> Watch<'a> {
             tracing::info!("{client}'s containers keep their priority, since some may be other users'");
         }
         let scope = Scope { only_new_containers: true, owns_machine, ..Scope::default() };
-        let node = Node::new(Reach::default(), scope, self.epoch).ok();
+        let node = Node::new(Capabilities::default(), scope, self.epoch).ok();
         let history =
             profile::history(self.build.profile.as_deref(), &self.build.project, self.build.compile_memory);
         self.containers = node.map(|node| Engine::new(node, history, false, USUAL_INTERVALS));
@@ -157,7 +167,7 @@ impl<'a> Watch<'a> {
         {
             tracing::warn!("cannot save what was learned: {error:#}");
         }
-        let has_governor = self.plan.reach.allows.pause || self.plan.is_governed_from_above;
+        let has_governor = self.plan.capabilities.allows.pause || self.plan.is_governed_from_above;
         ending.governed = has_governor && (self.tally.has_own_stages || !self.has_escaped);
         ending.cpu_seconds += self.tally.container_cpu_seconds;
         let mut report = self.tally.recorder.finish(ending);
@@ -171,7 +181,7 @@ impl<'a> Watch<'a> {
 impl Tally<'_> {
     fn record(&mut self, mut event: Event) {
         self.has_own_stages |= matches!(event, Event::Ended(_));
-        if let Event::Looked(usage) = &mut event {
+        if let Event::Tick(usage) = &mut event {
             let more = self.in_containers;
             usage.memory += more.memory;
             usage.budget = usage.budget.max(more.budget);
@@ -180,13 +190,13 @@ impl Tally<'_> {
             usage.paused += more.paused;
             self.refusals.note(usage);
         }
-        self.onlooker.event(&event);
+        self.observer.event(&event);
         self.recorder.record(event);
     }
 
     fn record_of_container(&mut self, event: Event) {
         match &event {
-            Event::Looked(usage) => return self.in_containers = *usage,
+            Event::Tick(usage) => return self.in_containers = *usage,
             Event::Began { stage, .. } => {
                 self.has_unowned_stages |= stage.alias.is_some();
                 if CommandLine::is_probe_file(&stage.path) {
@@ -196,9 +206,9 @@ impl Tally<'_> {
             Event::Ended(stage) => self.container_cpu_seconds += stage.cpu_seconds,
             _ => {}
         }
-        // Behind an alias, the onlooker could not tell a probe, whose targets are not the build's.
+        // Behind an alias, the observer could not tell a probe, whose targets are not the build's.
         if !matches!(&event, Event::Ended(stage) if self.probes.contains(&stage.file)) {
-            self.onlooker.event(&event);
+            self.observer.event(&event);
         }
         self.recorder.record(event);
     }

@@ -5,7 +5,7 @@ mod supervisor;
 
 pub use plan::Plan;
 
-use super::command::{Build, Onlooker};
+use super::command::{Build, BuildObserver};
 use crate::{
     govern::{
         Engine, USUAL_INTERVALS,
@@ -24,24 +24,24 @@ use std::{
 use supervisor::Supervisor;
 use windows_sys::Win32::System::Threading::BELOW_NORMAL_PRIORITY_CLASS;
 
-pub fn run(build: &Build, plan: &Plan, onlooker: &mut dyn Onlooker) -> Result<(ExitStatus, Report)> {
+pub fn run(build: &Build, plan: &Plan, observer: &mut dyn BuildObserver) -> Result<(ExitStatus, Report)> {
     let _log = log::NonBlocking::start();
     let job = Job::enter().context("cannot put the build in a job object")?;
     let history = profile::history(build.profile.as_deref(), &build.project, build.compile_memory);
     let watch = JobWatch::new(&job, build.memory_cap, build.cpus)?;
     let engine = Engine::new(watch, history, plan.governs, USUAL_INTERVALS).recorded_if_asked();
     let recorder = build.recorder(plan.is_governed_from_above);
-    let mut supervisor = Supervisor { job: &job, engine, onlooker, recorder };
+    let mut supervisor = Supervisor { job: &job, engine, observer, recorder };
 
     let child = build.start(|command| {
         command.creation_flags(if build.nice { BELOW_NORMAL_PRIORITY_CLASS } else { 0 });
         command.envs(plan.governs.then(|| (plan::GOVERNOR_VARIABLE, std::process::id().to_string())));
     })?;
-    let (status, cancelled) = supervisor.see_it_through(child, build.ends_at)?;
+    let (status, cancelled) = supervisor.wait_for_build(child, build.ends_at)?;
 
-    let Supervisor { engine, onlooker, mut recorder, .. } = supervisor;
+    let Supervisor { engine, observer, mut recorder, .. } = supervisor;
     let (mut history, watch) = engine.finish(&mut |event| {
-        onlooker.event(&event);
+        observer.event(&event);
         recorder.record(event);
     });
     let ending = Ending {

@@ -1,7 +1,7 @@
 //! Keeps the engine looking at the build for as long as any of the build is left.
 
 use crate::{
-    build::command::Onlooker,
+    build::command::BuildObserver,
     govern::{Engine, os::windows::JobWatch},
     host::job::Job,
     report::Recorder,
@@ -17,19 +17,19 @@ use std::{
 const GRACE: Duration = Duration::from_secs(5);
 /// Between one stage and the next, a compile is out of sight for less than this.
 const LONGEST_HANDOVER: Duration = Duration::from_secs(1);
-/// Each look at a new process lists all of the machine's processes. This wait lets a burst of them share one look.
+/// Each tick with a new process lists all of the machine's processes. This wait lets a burst of them share one tick.
 const SHORTEST_WAIT: Duration = Duration::from_millis(20);
 
 pub struct Supervisor<'a> {
     pub job: &'a Job,
     pub engine: Engine<JobWatch<'a>>,
-    pub onlooker: &'a mut dyn Onlooker,
+    pub observer: &'a mut dyn BuildObserver,
     pub recorder: Recorder,
 }
 
 impl Supervisor<'_> {
     /// Returns the command's status, and whether the build was cancelled.
-    pub fn see_it_through(
+    pub fn wait_for_build(
         &mut self,
         mut command: Child,
         ends_at: Option<Instant>,
@@ -51,7 +51,7 @@ impl Supervisor<'_> {
         };
         self.engine.os.note_exit(status.code().unwrap_or(0));
         let mut cancelled = was_ended || self.job.is_cancelled();
-        self.look();
+        self.tick();
         if status.success() && !cancelled && self.engine.os.is_compiling() {
             tracing::info!(
                 "the command has ended, and compiles that it started have not; governing them to their end"
@@ -80,21 +80,21 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Looks at the build once, and waits until the next look is due.
+    /// Runs the engine once, and waits until the next tick is due.
     fn turn(&mut self) {
-        let interval = self.look();
+        let interval = self.tick();
         thread::sleep(SHORTEST_WAIT);
         self.job.wait(interval.saturating_sub(SHORTEST_WAIT));
     }
 
-    /// Returns the time until the next look is due.
-    fn look(&mut self) -> Duration {
+    /// Returns the time until the next tick is due.
+    fn tick(&mut self) -> Duration {
         self.engine.update_disk_rooms(self.recorder.disk_rooms());
         let interval = self.engine.step(&mut |event| {
-            self.onlooker.event(&event);
+            self.observer.event(&event);
             self.recorder.record(event);
         });
-        self.engine.os.nvcc_calls.drain(..).for_each(|call| self.onlooker.nvcc_started(&call));
+        self.engine.os.nvcc_calls.drain(..).for_each(|call| self.observer.nvcc_started(&call));
         Duration::from_secs_f64(interval)
     }
 }

@@ -1,6 +1,6 @@
 //! Lets `--arch 8.0 9.0` and `--arch RTX 4090` go unquoted, although a command may follow with no `--`.
 
-use crate::cuda::arch::Wish;
+use crate::cuda::arch::ArchRequest;
 use std::ffi::OsString;
 
 const MOST_WORDS: usize = 40;
@@ -11,7 +11,7 @@ pub fn joined(mut words: Vec<OsString>) -> Vec<OsString> {
     let following =
         words[at + 1..].iter().map_while(|word| word.to_str().filter(|word| !word.starts_with('-')));
     let following: Vec<&str> = following.take(MOST_WORDS).collect();
-    let is_a_list = |count: &usize| following[..*count].join(" ").parse::<Wish>().is_ok();
+    let is_a_list = |count: &usize| following[..*count].join(" ").parse::<ArchRequest>().is_ok();
     if let Some(count) = (2..=following.len()).rev().find(is_a_list) {
         let list = following[..count].join(" ");
         words.splice(at + 1..=at + count, [list.into()]);

@@ -14,7 +14,7 @@ impl<O: Os> Engine<O> {
         &mut self,
         decisions: &[Decision],
         rooms: &[Room],
-        tell: &mut impl FnMut(Event),
+        emit: &mut impl FnMut(Event),
     ) {
         for (stage, decision) in self.stages.values().zip(decisions) {
             if decision.order != Order::Run && stage.seen.state != State::Paused {
@@ -32,13 +32,13 @@ impl<O: Os> Engine<O> {
             let room = tightest(rooms, stage.seen.budget);
             if stage.forecast.size() > room && stage.mode() != Mode::Blocked && !stage.record.too_large {
                 stage.record.too_large = true;
-                tell(Event::TooLarge { stage: stage.seen.identity.clone(), room });
+                emit(Event::TooLarge { stage: stage.seen.identity.clone(), room });
             }
         }
     }
 
     /// Returns whether there was an order to take memory from a stage.
-    pub(super) fn reclaim_memory(&mut self, decisions: &[Decision], tell: &mut impl FnMut(Event)) -> bool {
+    pub(super) fn reclaim_memory(&mut self, decisions: &[Decision], emit: &mut impl FnMut(Event)) -> bool {
         let reclaims = |decision: &Decision| matches!(decision.order, Order::PageOut | Order::Redo);
         let mut failed = Vec::new();
         for (stage, decision) in
@@ -59,7 +59,7 @@ impl<O: Os> Engine<O> {
                 stage.is_paging_out = true;
                 stage.record.paged_out += 1;
             }
-            tell(Event::MadeWay {
+            emit(Event::MemoryReclaimed {
                 stage: stage.seen.identity.clone(),
                 order,
                 bytes: stage.seen.resident,
@@ -75,7 +75,7 @@ impl<O: Os> Engine<O> {
 
 /// Returns why the order failed, if it did. Most often the stage has just ended.
 pub(super) fn give(os: &mut impl Os, stage: &Observed, order: Order) -> Option<String> {
-    let error = os.carry_out(stage.id, order).err()?;
+    let error = os.apply(stage.id, order).err()?;
     // The error may quote the stage's arguments, which are not for other users to read.
     let why =
         if stage.identity.alias.is_some() { "it does not allow that".into() } else { format!("{error:#}") };

@@ -60,7 +60,7 @@ pub struct Disks {
     disks: Vec<Disk>,
     compiles: BTreeMap<CompileName, Compile>,
     longest_work: f64,
-    last_look: f64,
+    last_tick: f64,
 }
 
 impl Disks {
@@ -122,7 +122,7 @@ impl Disks {
     }
 
     fn follow(&mut self, writers: &[Writer], now: f64) {
-        let elapsed = now - std::mem::replace(&mut self.last_look, now);
+        let elapsed = now - std::mem::replace(&mut self.last_tick, now);
         // A compile that has no stage in sight is between two stages, and counts as running too.
         self.compiles
             .values_mut()
@@ -150,7 +150,7 @@ impl Disks {
         }
     }
 
-    /// A stage sleeps while a disk or a helper works for it, and the disk is read a look late. So when no
+    /// A stage sleeps while a disk or a helper works for it, and the disk is read a tick late. So when no
     /// compile is seen to run, a fall belongs to those that have begun.
     fn share_out_falls(&mut self) {
         let any_runs = self.compiles.values().any(|compile| compile.is_running);
@@ -185,28 +185,28 @@ mod tests {
     const TICKS: u64 = 10;
 
     /// Runs compiles that each write `mib` evenly, and delete it at their end. All that are not held run.
-    /// They seem to be asleep at each look whose bit is set in `naps`, which repeats.
+    /// They seem to be asleep at each tick whose bit is set in `naps`, which repeats.
     /// Returns the least that was free, which is negative if the disk filled, and the most that ran at once.
     fn build(compiles: usize, mib: u64, free_mib: u64, naps: u8) -> (i64, usize) {
         let (mut disks, mut ticks) = (Disks::default(), vec![0; compiles]);
         let (mut least, mut most_running, mut running) = (i64::MAX, 0, vec![false; compiles]);
-        for look in 1.. {
+        for tick in 1.. {
             let live: Vec<usize> = (0..compiles).filter(|at| ticks[*at] <= TICKS).collect();
             if live.is_empty() {
                 break;
             }
-            assert!(look < 10_000, "the build does not end");
+            assert!(tick < 10_000, "the build does not end");
             let used: u64 = live.iter().map(|at| ticks[*at] * mib * MIB / TICKS).sum();
             let free = (free_mib * MIB) as i64 - used as i64;
             least = least.min(free);
             disks.measure([DiskRoom { free: free.max(0) as u64, is_being_freed: false }]);
             let writer = |at: &usize| Writer {
                 compile: ("".into(), at.to_string()),
-                is_running: running[*at] && naps.rotate_right(look) & 1 == 0,
+                is_running: running[*at] && naps.rotate_right(tick) & 1 == 0,
                 has_begun: ticks[*at] > 0,
                 is_waiting: false,
             };
-            let holds = disks.holds(&live.iter().map(writer).collect::<Vec<_>>(), f64::from(look) / 10.0);
+            let holds = disks.holds(&live.iter().map(writer).collect::<Vec<_>>(), f64::from(tick) / 10.0);
             most_running = most_running.max(holds.iter().filter(|hold| hold.is_none()).count());
             for (at, hold) in live.into_iter().zip(holds) {
                 running[at] = hold.is_none();

@@ -1,4 +1,4 @@
-//! The loop behind every governed build: look, decide, carry out, and tell.
+//! The loop behind every governed build: sample, decide, apply and emit.
 
 mod apply;
 mod compiles;
@@ -14,7 +14,7 @@ use super::{
     history::History,
     os::{Budget, DiskRoom, Observed, Os, Snapshot, StageId, State},
     policy::{self, Decision, Mode, Order, Reason, Room, path, tightest},
-    recall::Recalled,
+    recall::PastBuilds,
     recording::{self, Entry, Recording},
 };
 use crate::{host::caller, units::MIB};
@@ -29,7 +29,7 @@ use std::{
 use tracked::Tracked;
 use trends::{BudgetTrend, BuildTrend};
 
-/// Seconds between looks: the shortest when memory is nearly full, the longest when it is not.
+/// Seconds between ticks: the shortest when memory is nearly full, the longest when it is not.
 pub const USUAL_INTERVALS: RangeInclusive<f64> = 0.05..=0.25;
 /// A stage that takes fewer seconds than this is left to the kernel's own scheduler.
 const BRIEF: f64 = 0.5;
@@ -51,11 +51,11 @@ pub struct Engine<O> {
     stages: BTreeMap<StageId, Tracked>,
     compiles: Compiles,
     disks: Disks,
-    recalled: Option<Rc<Recalled>>,
+    past_builds: Option<Rc<PastBuilds>>,
     builds: BTreeMap<Rc<str>, BuildTrend>,
     budgets: HashMap<Rc<str>, BudgetTrend>,
     last_budgets: Vec<Budget>,
-    last_look: f64,
+    last_tick: f64,
     last_survey: f64,
     last_fading: f64,
     /// When a stage last ended.
@@ -75,11 +75,11 @@ impl<O: Os> Engine<O> {
             stages: BTreeMap::new(),
             compiles: Compiles::default(),
             disks: Disks::default(),
-            recalled: None,
+            past_builds: None,
             builds: BTreeMap::new(),
             budgets: HashMap::new(),
             last_budgets: Vec::new(),
-            last_look: 0.0,
+            last_tick: 0.0,
             last_survey: 0.0,
             last_fading: 0.0,
             last_stage: 0.0,
@@ -122,7 +122,7 @@ impl<O: Os> Engine<O> {
         self.stages.values().map(|stage| &stage.seen)
     }
 
-    /// The budgets as of the last look.
+    /// The budgets as of the last tick.
     pub fn budgets(&self) -> &[Budget] {
         &self.last_budgets
     }
@@ -135,53 +135,53 @@ impl<O: Os> Engine<O> {
     }
 
     /// One turn of the loop. Returns the seconds until the next is due.
-    pub fn step(&mut self, tell: &mut impl FnMut(Event)) -> f64 {
-        let mut snapshot = self.os.look();
+    pub fn step(&mut self, emit: &mut impl FnMut(Event)) -> f64 {
+        let mut snapshot = self.os.sample();
         self.record(|| Entry::Snapshot(snapshot.clone()));
-        self.follow(std::mem::take(&mut snapshot.stages), &snapshot, tell);
-        if snapshot.is_stirring {
+        self.follow(std::mem::take(&mut snapshot.stages), &snapshot, emit);
+        if snapshot.has_new_processes {
             self.last_change = snapshot.now;
         }
-        self.survey(snapshot.now, tell);
-        tell(Event::Looked(self.usage(&snapshot)));
+        self.survey(snapshot.now, emit);
+        emit(Event::Tick(self.usage(&snapshot)));
         let rooms = self.rooms(&snapshot);
-        self.ask_for_swap(&rooms, &snapshot.budgets, tell);
+        self.ask_for_swap(&rooms, &snapshot.budgets, emit);
         let interval = self.interval(&snapshot);
         self.last_budgets = snapshot.budgets;
         if !self.governs {
             return interval;
         }
-        let interval = match self.hold_for_disks(rooms[0].cpus, snapshot.now, tell) {
+        let interval = match self.hold_for_disks(rooms[0].cpus, snapshot.now, emit) {
             true => *self.intervals.start(),
             false => interval,
         };
-        self.end_standing_back();
+        self.unblock_restarts();
         let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
         let decisions = policy::decide(&stages, &builds, &rooms);
-        self.note_decisions(&decisions, snapshot.now, tell);
-        self.stand_back(&decisions);
-        self.pause_and_resume(&decisions, &rooms, tell);
+        self.note_decisions(&decisions, snapshot.now, emit);
+        self.block_restarts(&decisions);
+        self.pause_and_resume(&decisions, &rooms, emit);
         // Memory that was taken from a stage is put to use at once.
-        if self.reclaim_memory(&decisions, tell) { 0.0 } else { interval }
+        if self.reclaim_memory(&decisions, emit) { 0.0 } else { interval }
     }
 
     /// For when the governor itself is about to be stopped: nothing may grow with nobody watching.
-    pub fn pause_all(&mut self, tell: &mut impl FnMut(Event)) {
-        self.step(tell);
+    pub fn pause_all(&mut self, emit: &mut impl FnMut(Event)) {
+        self.step(emit);
         for stage in self.stages.values().filter(|stage| self.governs && stage.seen.allows.pause) {
             apply::give(&mut self.os, &stage.seen, Order::Pause);
         }
     }
 
     /// Accounts for the stages that are left. Dropping the OS layer then lets them go on.
-    pub fn finish(mut self, tell: &mut impl FnMut(Event)) -> (History, O) {
+    pub fn finish(mut self, emit: &mut impl FnMut(Event)) -> (History, O) {
         self.governs = false;
         self.recording = None;
-        self.step(tell);
+        self.step(emit);
         self.compiles.settle(f64::INFINITY, &mut self.history);
         for stage in self.stages.into_values() {
             self.history.note_peak(&stage.seen.identity, stage.forecast.highest);
-            tell(Event::Ended(stage.record));
+            emit(Event::Ended(stage.record));
         }
         // The node's governor sees many builds, and the end of none.
         if !self.history.is_of_a_node() {
@@ -190,31 +190,31 @@ impl<O: Os> Engine<O> {
         (self.history, self.os)
     }
 
-    fn follow(&mut self, observed: Vec<Observed>, snapshot: &Snapshot, tell: &mut impl FnMut(Event)) {
+    fn follow(&mut self, observed: Vec<Observed>, snapshot: &Snapshot, emit: &mut impl FnMut(Event)) {
         let now = snapshot.now;
         if self.stages.is_empty() && now - self.last_stage > BUILD_OVER {
-            self.recalled = None;
+            self.past_builds = None;
         }
         if self.history.is_of_a_node() && now - self.last_fading >= FADING {
             self.history.fade(now - self.last_fading);
             self.last_fading = now;
         }
-        let before = std::mem::replace(&mut self.last_look, now);
+        let before = std::mem::replace(&mut self.last_tick, now);
         let mut present: Vec<StageId> = observed.iter().map(|seen| seen.id).collect();
         present.sort_unstable();
         for (_, stage) in self.stages.extract_if(.., |id, _| present.binary_search(id).is_err()) {
             self.compiles.stage_ended(&stage.seen.identity, stage.forecast.shape(), now, &mut self.history);
             (self.last_change, self.last_stage) = (now, now);
-            tell(Event::Ended(stage.record));
+            emit(Event::Ended(stage.record));
         }
         for seen in observed {
             let Some(stage) = self.stages.get_mut(&seen.id) else {
                 self.compiles.stage_began(&seen.identity);
-                tell(Event::Began {
+                emit(Event::Began {
                     stage: seen.identity.clone(),
                     build: seen.build.clone(),
                     origin: self.os.origin(seen.id),
-                    recalled: self.recalled.get_or_insert_with(|| self.history.recall().into()).clone(),
+                    past_builds: self.past_builds.get_or_insert_with(|| self.history.recall().into()).clone(),
                 });
                 let (budget, known) = (&snapshot.budgets[seen.budget], self.history.estimate(&seen.identity));
                 self.stages.insert(seen.id, Tracked::new(seen, budget, known.is_timed, now));
@@ -232,7 +232,7 @@ impl<O: Os> Engine<O> {
         self.compiles.settle(now, &mut self.history);
     }
 
-    fn survey(&mut self, now: f64, tell: &mut impl FnMut(Event)) {
+    fn survey(&mut self, now: f64, emit: &mut impl FnMut(Event)) {
         if now - self.last_survey >= SURVEY && !self.stages.is_empty() {
             self.last_survey = now;
             let work = |stage: &Tracked| {
@@ -247,11 +247,11 @@ impl<O: Os> Engine<O> {
                     cpus: stage.record.cpus,
                 }
             };
-            tell(Event::Working(self.stages.values().map(work).collect()));
+            emit(Event::Working(self.stages.values().map(work).collect()));
         }
     }
 
-    fn ask_for_swap(&mut self, rooms: &[Room], budgets: &[Budget], tell: &mut impl FnMut(Event)) {
+    fn ask_for_swap(&mut self, rooms: &[Room], budgets: &[Budget], emit: &mut impl FnMut(Event)) {
         for stage in self.stages.values_mut().filter(|stage| budgets[stage.seen.budget].more_swap_helps) {
             let (room, size) = (tightest(rooms, stage.seen.budget), stage.forecast.size());
             let left = (room + rooms[stage.seen.budget].swap).saturating_sub(stage.seen.resident);
@@ -259,13 +259,13 @@ impl<O: Os> Engine<O> {
             let is_short = left < LEAST_LEEWAY.max(room / 10) && size >= LEAST_LEEWAY;
             if is_short && size > stage.short_of_swap_at + stage.short_of_swap_at / 20 {
                 stage.short_of_swap_at = size;
-                tell(Event::ShortOfSwap { stage: stage.seen.identity.clone(), size });
+                emit(Event::ShortOfSwap { stage: stage.seen.identity.clone(), size });
             }
         }
     }
 
     /// Marks the stages that must wait for room on a disk. Returns whether holding them leaves a CPU idle.
-    fn hold_for_disks(&mut self, cpus: u32, now: f64, tell: &mut impl FnMut(Event)) -> bool {
+    fn hold_for_disks(&mut self, cpus: u32, now: f64, emit: &mut impl FnMut(Event)) -> bool {
         if self.disks.are_roomy(self.stages.len()) {
             self.stages.values_mut().for_each(|stage| stage.awaits_disk_space = None);
             return false;
@@ -287,16 +287,16 @@ impl<O: Os> Engine<O> {
         let free_to_run = self.stages.values().filter(|stage| stage.awaits_disk_space.is_none()).count();
         let costs_time = free_to_run < self.stages.len().min(cpus as usize);
         if costs_time && let Some(disk) = holds.into_iter().flatten().next() {
-            tell(Event::HeldForDisk(disk));
+            emit(Event::HeldForDisk(disk));
         }
         costs_time
     }
 
-    fn note_decisions(&mut self, decisions: &[Decision], now: f64, tell: &mut impl FnMut(Event)) {
+    fn note_decisions(&mut self, decisions: &[Decision], now: f64, emit: &mut impl FnMut(Event)) {
         for (stage, &decision) in self.stages.values_mut().zip(decisions) {
             if stage.note_decision(decision, now) {
                 let resident_bytes = stage.seen.resident;
-                tell(Event::Decided { stage: stage.seen.identity.clone(), decision, resident_bytes });
+                emit(Event::Decided { stage: stage.seen.identity.clone(), decision, resident_bytes });
             }
         }
     }
@@ -304,30 +304,30 @@ impl<O: Os> Engine<O> {
     /// Makes a stage that is about to be redone again wait for the end of the stage that gets its memory.
     /// One redo corrects an estimate. A second shows that the stage overtakes the one that it made way for,
     /// which could go on for ever.
-    fn stand_back(&mut self, decisions: &[Decision]) {
+    fn block_restarts(&mut self, decisions: &[Decision]) {
         let ids: Vec<StageId> = self.stages.keys().copied().collect();
         for (stage, decision) in self.stages.values_mut().zip(decisions) {
             if let Decision { order: Order::Redo, reason: Reason::MemoryNeededBy { stage: leader, .. } } =
                 *decision
                 && stage.record.redone > 0
             {
-                stage.stands_back_for = Some(ids[leader]);
+                stage.restart_blocked_by = Some(ids[leader]);
             }
         }
     }
 
-    /// Stops a stage from standing back once the stage that it made way for has ended, is held for a disk,
-    /// or waits. A stage that waits may be waiting for the very one that stands back for it.
-    fn end_standing_back(&mut self) {
+    /// Lets a redone stage start again once the stage that got its memory has ended, waits for a disk, or is
+    /// blocked. A blocked stage may be waiting for the very one that was redone for it.
+    fn unblock_restarts(&mut self) {
         let gets_on = |id: &StageId| {
             self.stages
                 .get(id)
                 .is_some_and(|leader| leader.awaits_disk_space.is_none() && leader.mode() != Mode::Blocked)
         };
         let leaders: Vec<_> =
-            self.stages.values().map(|stage| stage.stands_back_for.filter(gets_on)).collect();
+            self.stages.values().map(|stage| stage.restart_blocked_by.filter(gets_on)).collect();
         for (stage, leader) in self.stages.values_mut().zip(leaders) {
-            stage.stands_back_for = leader;
+            stage.restart_blocked_by = leader;
         }
     }
 

@@ -21,7 +21,7 @@ struct Fake {
 }
 
 impl Os for Fake {
-    fn look(&mut self) -> Snapshot {
+    fn sample(&mut self) -> Snapshot {
         self.now += TICK;
         let used = self.stages.iter().map(|stage| stage.resident).sum();
         let budget = Budget {
@@ -32,10 +32,15 @@ impl Os for Fake {
             more_swap_helps: self.may_swap,
             ..Budget::default()
         };
-        Snapshot { now: self.now, budgets: vec![budget], stages: self.stages.clone(), is_stirring: false }
+        Snapshot {
+            now: self.now,
+            budgets: vec![budget],
+            stages: self.stages.clone(),
+            has_new_processes: false,
+        }
     }
 
-    fn carry_out(&mut self, id: StageId, order: Order) -> Result<()> {
+    fn apply(&mut self, id: StageId, order: Order) -> Result<()> {
         self.orders.push((id, order));
         let stage = self.stages.iter_mut().find(|stage| stage.id == id).unwrap();
         stage.state = if order == Order::Run { State::Busy } else { State::Paused };
@@ -139,7 +144,7 @@ fn a_redo_that_fails_is_reported_and_the_build_goes_on() {
     (engine.os.stages[1].resident, engine.os.refuses_redo) = (250 * MIB, true);
     let events = events_of_one_step(&mut engine);
     assert!(
-        matches!(&events[1], Event::MadeWay { failure: Some(why), .. } if why == "it holds a lock"),
+        matches!(&events[1], Event::MemoryReclaimed { failure: Some(why), .. } if why == "it holds a lock"),
         "{events:?}"
     );
     assert_eq!(run_for(&mut engine, 0.1).last(), Some(&(0, Order::Run)));

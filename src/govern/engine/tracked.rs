@@ -1,4 +1,4 @@
-//! One stage, as the engine has come to know it over many looks.
+//! One stage, as the engine has come to know it over many ticks.
 
 use crate::{
     govern::{
@@ -19,7 +19,7 @@ const POLLING: f64 = 5.0;
 const POLLING_SHARE: f64 = 0.05;
 /// A stage that spins looks like one that works, so it is taken to be waiting once it keeps its size for this long.
 const SPINNING: f64 = 60.0;
-/// A longer gap between looks means that the governor itself was stopped, and the build with it.
+/// A longer gap between ticks means that the governor itself was stopped, and the build with it.
 const LONGEST_GAP: f64 = 2.0;
 /// A stage at the edge of two limits may be paused for each in turn, at every tick.
 const NEW_REASON_GAP_SECS: f64 = 1.0;
@@ -33,12 +33,12 @@ pub struct Tracked {
     pub paused_for: f64,
     steady: Steady,
     pub has_had_a_turn: bool,
-    /// Paging out takes several looks, and counts once.
+    /// Paging out takes several ticks, and counts once.
     pub is_paging_out: bool,
     /// The free bytes of the disk that it waits for.
     pub awaits_disk_space: Option<u64>,
     /// The stage that this one keeps being redone for. This one does not start again before that stage ends.
-    pub stands_back_for: Option<StageId>,
+    pub restart_blocked_by: Option<StageId>,
     /// Its size when it was last said to be short of swap.
     pub short_of_swap_at: u64,
     /// `None` until the policy has seen it.
@@ -78,7 +78,7 @@ impl Tracked {
             has_had_a_turn: false,
             is_paging_out: false,
             awaits_disk_space: None,
-            stands_back_for: None,
+            restart_blocked_by: None,
             short_of_swap_at: 0,
             decision: None,
             emitted: None,
@@ -133,7 +133,7 @@ impl Tracked {
     /// Why the stage must stay paused, whatever the memory and the CPUs allow.
     pub fn deferral(&self) -> Option<Reason> {
         let for_disk = self.awaits_disk_space.map(|free_bytes| Reason::NoDiskSpace { free_bytes });
-        for_disk.or(self.stands_back_for.map(|_| Reason::RedoneTwice))
+        for_disk.or(self.restart_blocked_by.map(|_| Reason::RedoneTwice))
     }
 
     pub fn mode(&self) -> Mode {

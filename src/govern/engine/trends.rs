@@ -1,4 +1,4 @@
-//! What the engine remembers of each build and each budget from one look to the next.
+//! What the engine remembers of each build and each budget from one tick to the next.
 
 use super::compiles::LONGEST_HANDOVER;
 use crate::govern::{os::Budget, policy};

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, rc::Rc};
 
 pub trait Os {
-    fn look(&mut self) -> Snapshot;
+    fn sample(&mut self) -> Snapshot;
 
     /// Called only for an order that changes something. After a failure, later snapshots must say
     /// that the stage does not allow that order.
-    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()>;
+    fn apply(&mut self, stage: StageId, order: Order) -> Result<()>;
 
-    /// Asked once, after the look that first showed the stage.
+    /// Asked once, after the tick that first showed the stage.
     fn origin(&self, _stage: StageId) -> Origin {
         Origin::default()
     }
@@ -79,13 +79,13 @@ pub struct Snapshot {
     pub budgets: Vec<Budget>,
     pub stages: Vec<Observed>,
     /// Stages may be about to start, under a limit that is not in `budgets` yet.
-    pub is_stirring: bool,
+    pub has_new_processes: bool,
 }
 
 /// A limit that the stages below it share: the machine, a cgroup, or a cap that the user gave.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Budget {
-    /// Identifies the budget, and stays the same from one look to the next.
+    /// Identifies the budget, and stays the same from one tick to the next.
     pub name: Rc<str>,
     pub parent: Option<usize>,
     /// The limit in bytes: used plus available.
@@ -116,7 +116,7 @@ pub struct Observed {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum State {
-    /// It has had a CPU since the last look, or is in line for one.
+    /// It has had a CPU since the last tick, or is in line for one.
     Busy,
     Asleep,
     /// This governor has paused it.

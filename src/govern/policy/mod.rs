@@ -14,7 +14,7 @@ mod tests;
 mod turns;
 
 pub use decision::{Decision, Order, Reason};
-pub use stage::{Build, Course, Mode, Outlook, Room, Stage, path, tightest};
+pub use stage::{Build, ExpectedUsage, Mode, Outlook, Room, Stage, path, tightest};
 
 use crate::units::{GIB, MIB};
 use pace::Pace;
@@ -22,7 +22,7 @@ use reserve::Reservations;
 use stage::Refusal;
 use stalemate::Outcome;
 
-/// Kept clear of the budget, for stages that start between two looks and for late looks.
+/// Kept clear of the budget, for stages that start between two ticks and for late ticks.
 pub fn margin(budget: u64) -> u64 {
     (budget / 40).clamp(48 * MIB, 8 * GIB)
 }

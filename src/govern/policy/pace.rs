@@ -27,7 +27,7 @@ impl<'a> Pace<'a> {
     /// Begins with every stage holding what it holds now, for ever.
     pub fn new(stages: &[Stage], rooms: &'a [Room], free_now: &[i64]) -> Self {
         let ready = stages.iter().filter(|stage| stage.is_runnable());
-        let longest_climb = ready.map(|stage| stage.outlook.course.climb_left).fold(0.001, f64::max);
+        let longest_climb = ready.map(|stage| stage.outlook.expected_usage.climb_left).fold(0.001, f64::max);
         let free = free_now.iter().map(|free| [*free as f64; MOMENTS]).collect();
         Self { rooms, step: longest_climb / (MOMENTS - 1) as f64, free }
     }
@@ -39,7 +39,7 @@ impl<'a> Pace<'a> {
             let gaps = growth.iter().zip(self.free[room]).map(|(growth, free)| growth - free.max(0.0));
             let missing = gaps.fold(0.0, f64::max);
             let reason = Reason::PeakUnlikelyToFit {
-                peak_bytes: stage.outlook.course.peak,
+                peak_bytes: stage.outlook.expected_usage.peak,
                 missing_bytes: missing as u64,
             };
             (missing > 0.0).then_some(Refusal { room, reason })
@@ -51,7 +51,7 @@ impl<'a> Pace<'a> {
     pub fn allow_for_doubt(&mut self, stages: &[Stage]) {
         let mut doubt = vec![0; self.rooms.len()];
         for Stage { outlook, room, .. } in stages {
-            let own = outlook.peak.saturating_sub(outlook.course.peak);
+            let own = outlook.peak.saturating_sub(outlook.expected_usage.peak);
             path(self.rooms, *room).for_each(|room| doubt[room] = own.max(doubt[room]));
         }
         for (free, doubt) in self.free.iter_mut().zip(doubt) {
@@ -68,13 +68,13 @@ impl<'a> Pace<'a> {
 
     /// The most that the stage is likely to hold from each moment to the next, less what it holds now.
     fn growth(&self, stage: &Stage) -> Timeline {
-        let (now, course) = (stage.outlook.resident as f64, stage.outlook.course);
+        let (now, expected_usage) = (stage.outlook.resident as f64, stage.outlook.expected_usage);
         std::array::from_fn(|moment| {
             let (from, to) = (moment as f64 * self.step, (moment + 1) as f64 * self.step);
-            if from <= course.climb_left {
-                (course.peak as f64 - now) * (to / course.climb_left.max(to))
-            } else if from <= course.seconds_left {
-                course.rest as f64 - now
+            if from <= expected_usage.climb_left {
+                (expected_usage.peak as f64 - now) * (to / expected_usage.climb_left.max(to))
+            } else if from <= expected_usage.seconds_left {
+                expected_usage.bytes_after_peak as f64 - now
             } else {
                 -now
             }

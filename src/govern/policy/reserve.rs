@@ -55,10 +55,11 @@ impl<'a> Reservations<'a> {
         Self { stages, rooms, queue, places, free, slack }
     }
 
-    /// The innermost room, if any, in which the stage's next stride needs memory that is held by or kept for others.
+    /// The innermost room, if any, in which the stage's growth in the next tick needs memory that is held by or kept for others.
     pub fn refusal(&self, index: usize) -> Option<Refusal> {
         let room = path(self.rooms, self.stages[index].room).find(|room| self.refuses(*room, index))?;
-        let (growth_bytes, free_bytes) = (self.stages[index].outlook.stride, self.free[room].max(0) as u64);
+        let (growth_bytes, free_bytes) =
+            (self.stages[index].outlook.max_growth_per_tick, self.free[room].max(0) as u64);
         let reason = if growth_bytes > free_bytes {
             Reason::NoMemory { growth_bytes, free_bytes }
         } else {
@@ -69,7 +70,7 @@ impl<'a> Reservations<'a> {
     }
 
     pub fn refuses(&self, room: usize, index: usize) -> bool {
-        self.stages[index].outlook.stride as i64 > self.allowance(room, index)
+        self.stages[index].outlook.max_growth_per_tick as i64 > self.allowance(room, index)
     }
 
     /// The free memory that no stage ahead of this one will need.
@@ -78,17 +79,19 @@ impl<'a> Reservations<'a> {
         ahead.map(|(_, slack)| *slack).fold(self.free[room], i64::min)
     }
 
-    /// The first room, from `innermost` outwards, whose free memory is less than the stage's next stride.
+    /// The first room, from `innermost` outwards, whose free memory is less than the stage's growth in the next tick.
     pub fn shortage(&self, index: usize, innermost: usize) -> Option<usize> {
-        path(self.rooms, innermost).find(|room| self.stages[index].outlook.stride as i64 > self.free[*room])
+        path(self.rooms, innermost)
+            .find(|room| self.stages[index].outlook.max_growth_per_tick as i64 > self.free[*room])
     }
 
     pub fn grant(&mut self, index: usize) {
-        let (stride, place) = (self.stages[index].outlook.stride as i64, self.places[index]);
+        let (max_growth_per_tick, place) =
+            (self.stages[index].outlook.max_growth_per_tick as i64, self.places[index]);
         for room in path(self.rooms, self.stages[index].room) {
-            self.free[room] -= stride;
+            self.free[room] -= max_growth_per_tick;
             let ahead = self.slack[room].iter_mut().take_while(|(other, _)| *other < place);
-            ahead.for_each(|(_, slack)| *slack -= stride);
+            ahead.for_each(|(_, slack)| *slack -= max_growth_per_tick);
         }
     }
 }

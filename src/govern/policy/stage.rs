@@ -65,8 +65,8 @@ pub struct Outlook {
     /// The most that the stage may hold from now on. If this is too low, the cost is a redo.
     pub peak: u64,
     /// How far it could grow before the next decision.
-    pub stride: u64,
-    pub course: Course,
+    pub max_growth_per_tick: u64,
+    pub expected_usage: ExpectedUsage,
     /// Seconds of work that starting it again would waste.
     pub worked: f64,
     /// Seconds until its file is compiled, later stages included.
@@ -77,10 +77,10 @@ pub struct Outlook {
 
 /// What a stage is likely to hold if it runs from now on. Being wrong about this costs only time.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Course {
+pub struct ExpectedUsage {
     pub peak: u64,
     pub climb_left: f64,
-    pub rest: u64,
+    pub bytes_after_peak: u64,
     pub seconds_left: f64,
 }
 
@@ -104,7 +104,8 @@ impl Stage {
 
     /// Whether the stage has had a turn, or grew so much before it was paused that it cannot be left at its start.
     pub fn is_under_way(&self) -> bool {
-        self.has_had_a_turn || self.outlook.resident >= ALMOST_NOTHING.max(self.outlook.course.peak / 4)
+        self.has_had_a_turn
+            || self.outlook.resident >= ALMOST_NOTHING.max(self.outlook.expected_usage.peak / 4)
     }
 }
 

@@ -53,7 +53,7 @@ pub fn resolve(
     by_age.sort_by(|a, b| stages[*a].outlook.worked.total_cmp(&stages[*b].outlook.worked));
     let oldest = by_age.iter().copied().rfind(|index| stages[*index].mode == Mode::Ready);
     let Some(leader) = oldest.or(paused().next()) else { return Outcome::Wait };
-    let mut missing = stages[leader].outlook.stride as i64 - reservations.free[room];
+    let mut missing = stages[leader].outlook.max_growth_per_tick as i64 - reservations.free[room];
     if missing <= 0 {
         return shortage(leader).map_or_else(|| run(leader), |room| Outcome::ShortIn { room, stage: leader });
     }

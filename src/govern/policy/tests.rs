@@ -3,18 +3,18 @@ use proptest::prelude::*;
 
 /// A stage that climbs 100 MiB a second, and has worked in proportion to its size. Sizes are in MiB.
 fn stage(resident: u64, peak: u64) -> Stage {
-    let course = Course {
+    let expected_usage = ExpectedUsage {
         peak: peak * MIB,
         climb_left: (peak - resident) as f64 / 100.0,
-        rest: peak / 3 * MIB,
+        bytes_after_peak: peak / 3 * MIB,
         seconds_left: 200.0,
     };
     let worked = resident as f64 / 100.0;
     let outlook = Outlook {
         resident: resident * MIB,
         peak: peak * MIB,
-        stride: 50 * MIB,
-        course,
+        max_growth_per_tick: 50 * MIB,
+        expected_usage,
         worked,
         work_left: 200.0,
         is_guess: false,
@@ -129,9 +129,9 @@ fn a_build_that_is_stuck_in_its_own_room_does_not_take_what_another_has_reserved
 #[test]
 fn a_stage_short_in_its_own_room_runs_although_the_machines_plan_is_against_it() {
     let inner = |memory| Room { parent: Some(0), ..room(memory, 3) };
-    let stuck = |room, resident, peak, stride| {
+    let stuck = |room, resident, peak, max_growth_per_tick| {
         let mut stage = Stage { room, build: room, can_redo: false, ..stage(resident, peak) };
-        stage.outlook.stride = stride * MIB;
+        stage.outlook.max_growth_per_tick = max_growth_per_tick * MIB;
         stage
     };
     let stages = [stuck(2, 737, 838, 96), stuck(1, 35, 134, 168)];
@@ -190,7 +190,7 @@ fn a_stride_that_fits_exactly_is_granted_and_then_counts_against_the_next() {
     // The first needs 200 MiB more, which leaves the others two strides between them.
     let behind = Stage { has_had_a_turn: true, ..stage(0, 300) };
     let mut stages = [stage(800, 1000), behind, behind, behind];
-    stages.iter_mut().for_each(|stage| stage.outlook.course = Course::default());
+    stages.iter_mut().for_each(|stage| stage.outlook.expected_usage = ExpectedUsage::default());
     assert_eq!(orders(&stages, &[room(1100, 8)]), [Run, Run, Run, Pause]);
 }
 
@@ -243,8 +243,12 @@ fn a_compile_that_is_nearly_done_goes_before_a_new_one() {
 #[test]
 fn a_stage_starts_only_with_room_to_spare_for_the_doubt_about_anothers_peak() {
     let mut doubtful = stage(1000, 3000);
-    doubtful.outlook.course =
-        Course { peak: 1000 * MIB, climb_left: 0.0, rest: 1000 * MIB, seconds_left: 200.0 };
+    doubtful.outlook.expected_usage = ExpectedUsage {
+        peak: 1000 * MIB,
+        climb_left: 0.0,
+        bytes_after_peak: 1000 * MIB,
+        seconds_left: 200.0,
+    };
     assert_eq!(orders(&[doubtful, stage(0, 1000)], &[room(2500, 8)]), [Run, Pause]);
     assert_eq!(orders(&[doubtful, stage(0, 1000)], &[room(2700, 8)]), [Run, Run]);
 }
@@ -253,9 +257,9 @@ fn a_stage_starts_only_with_room_to_spare_for_the_doubt_about_anothers_peak() {
 fn a_slow_climber_starts_if_the_memory_that_it_needs_will_be_free_in_time() {
     let beside_one_that_ends_in = |seconds_left| {
         let mut stages = [stage(3000, 3000), stage(0, 3000)];
-        stages[0].outlook.course =
-            Course { peak: 3000 * MIB, climb_left: 0.0, rest: 3000 * MIB, seconds_left };
-        stages[1].outlook.course.climb_left = 300.0;
+        stages[0].outlook.expected_usage =
+            ExpectedUsage { peak: 3000 * MIB, climb_left: 0.0, bytes_after_peak: 3000 * MIB, seconds_left };
+        stages[1].outlook.expected_usage.climb_left = 300.0;
         orders(&stages, &[room(4000, 8)])[1]
     };
     assert_eq!([50.0, 150.0].map(beside_one_that_ends_in), [Run, Pause]);

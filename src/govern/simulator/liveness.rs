@@ -59,15 +59,15 @@ proptest! {
     #[test]
     fn every_build_ends(
         builds in prop::collection::vec((compiles(), 1..8usize, 100..4000u64), 1..4),
-        cpus in 1..4u32, memory in 100..4000u64, figure in 1..5000u64,
+        cpus in 1..4u32, memory in 100..4000u64, project_peak in 1..5000u64,
     ) {
         let named = builds.iter().zip(["a", "b", "c"]);
         let started = named.map(|((compiles, jobs, limit), name)| Build::new(name, compiles, *jobs, limit * MIB));
-        let machine = governed(Machine::new(started.collect(), cpus, memory * MIB), &mut History::new(figure * MIB, []));
+        let machine = governed(Machine::new(started.collect(), cpus, memory * MIB), &mut History::new(project_peak * MIB, []));
         prop_assert!(machine.builds.iter().all(|build| build.ended_at > 0.0));
     }
 
-    /// Guards against endless redos. After a burst, the oldest stage is expected to take a longer stride
+    /// Guards against endless redos. After a burst, the oldest stage is expected to grow more in a tick
     /// than there is room for, while a redone stage is not, and so could overtake it again and again.
     #[test]
     fn no_stage_is_redone_over_and_over_for_the_same_one(

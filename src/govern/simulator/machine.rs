@@ -174,7 +174,7 @@ impl<'a> Machine<'a> {
 }
 
 impl Os for Machine<'_> {
-    fn look(&mut self) -> Snapshot {
+    fn sample(&mut self) -> Snapshot {
         let machine =
             Budget { memory: self.memory, used: self.held(None), cpus: self.cpus, ..Budget::default() };
         let mut budgets = vec![machine.clone()];
@@ -201,10 +201,10 @@ impl Os for Machine<'_> {
                 redo: process.script.can_redo && process.child.is_none() && process.lock.is_none(),
             },
         });
-        Snapshot { now: self.now, budgets, stages: stages.collect(), is_stirring: false }
+        Snapshot { now: self.now, budgets, stages: stages.collect(), has_new_processes: false }
     }
 
-    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
+    fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {
         let process = self.processes.iter_mut().find(|process| process.id == stage).unwrap();
         process.state = if order == Order::Run { State::Busy } else { State::Paused };
         if order == Order::Redo {

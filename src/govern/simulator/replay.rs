@@ -20,11 +20,11 @@ struct Replay {
 }
 
 impl Os for Replay {
-    fn look(&mut self) -> Snapshot {
+    fn sample(&mut self) -> Snapshot {
         self.snapshot.take().expect("each step is given a snapshot")
     }
 
-    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
+    fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {
         let reclaims = matches!(order, Order::PageOut | Order::Redo);
         ensure!(!(reclaims && self.unreclaimable.contains(&stage)), "it failed in the recording");
         Ok(())

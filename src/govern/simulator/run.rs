@@ -7,7 +7,7 @@ use super::{
 };
 use crate::govern::{engine::Engine, events::Event, history::History};
 
-/// Seconds between looks. A real governor looks up to five times as often.
+/// Seconds between ticks. A real governor ticks up to five times as often.
 const STEP: f64 = 0.25;
 const LONGEST_BUILD: f64 = 1e5;
 
@@ -16,28 +16,28 @@ pub fn governed<'a>(machine: Machine<'a>, history: &mut History) -> Machine<'a> 
     followed(machine, history, true, &mut drop)
 }
 
-/// Runs one build and passes its events to `tell`, for tests of the reports. Returns the seconds that it takes.
+/// Runs one build and passes its events to `emit`, for tests of the reports. Returns the seconds that it takes.
 pub fn run_with_events(
     compiles: &[Compile],
     setup: Setup,
     history: &mut History,
-    tell: &mut impl FnMut(Event),
+    emit: &mut impl FnMut(Event),
 ) -> f64 {
     let build = Build::new("", compiles, setup.jobs, setup.memory);
-    followed(Machine::new(vec![build], setup.cpus, setup.memory), history, setup.governed, tell).now
+    followed(Machine::new(vec![build], setup.cpus, setup.memory), history, setup.governed, emit).now
 }
 
 fn followed<'a>(
     machine: Machine<'a>,
     history: &mut History,
     governs: bool,
-    tell: &mut impl FnMut(Event),
+    emit: &mut impl FnMut(Event),
 ) -> Machine<'a> {
     let mut engine = Engine::new(machine, std::mem::take(history), governs, STEP..=STEP);
     loop {
-        let interval = engine.step(tell);
+        let interval = engine.step(emit);
         if engine.os.is_done() {
-            let (learned, machine) = engine.finish(tell);
+            let (learned, machine) = engine.finish(emit);
             *history = learned;
             return machine;
         }

@@ -25,9 +25,9 @@ struct Comparison {
     redone: u32,
 }
 
-fn compare(compiles: &[Compile], figure: u64, cpus: u32, memory: u64) -> Comparison {
+fn compare(compiles: &[Compile], project_peak: u64, cpus: u32, memory: u64) -> Comparison {
     let machine = |jobs| Machine::new(vec![Build::new("", compiles, jobs, memory)], cpus, memory);
-    let mut history = History::new(figure, []);
+    let mut history = History::new(project_peak, []);
     let [first, second] = [(); 2].map(|()| governed(machine((cpus * JOBS_A_CPU) as usize), &mut history));
     assert!(first.peak.max(second.peak) <= memory, "over budget");
     assert!(first.most_running.max(second.most_running) <= cpus as usize, "more stages than CPUs");
@@ -48,10 +48,10 @@ fn compare(compiles: &[Compile], figure: u64, cpus: u32, memory: u64) -> Compari
 }
 
 /// Prints one row of the table, and returns its least gain over the best fixed count.
-fn row((sets, figure): (&[&str], u64), cpus: u32, gib: u64, orders: u64) -> f64 {
+fn row((sets, project_peak): (&[&str], u64), cpus: u32, gib: u64, orders: u64) -> f64 {
     let compiles = |seed| shuffled(sets, (cpus as usize * 3).max(72), seed, 0.1);
     let runs: Vec<Comparison> =
-        (0..orders).map(|seed| compare(&compiles(seed), figure, cpus, gib * GIB)).collect();
+        (0..orders).map(|seed| compare(&compiles(seed), project_peak, cpus, gib * GIB)).collect();
     let ratios: [fn(&Comparison) -> f64; 4] = [
         |run| run.best_fixed / run.first,
         |run| run.best_fixed / run.second,

@@ -13,7 +13,7 @@ const MEAN_SECONDS: f64 = 60.0;
 /// Of a larger build an even sample is run: this many compiles, or `COMPILES_A_CPU` if that is more.
 const SAMPLE: usize = 150;
 const COMPILES_A_CPU: usize = 8;
-/// A simulation is given up after this many looks at a stage, summed over the stages. That takes a few seconds.
+/// A simulation is given up after this many ticks of a stage, summed over the stages. That takes a few seconds.
 const MOST_EFFORT: usize = 2_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -25,7 +25,7 @@ const VARIABLES: &[&str] = &[
 ];
 
 /// The digest of all that is known without preprocessing: the tools, the flags and the source.
-pub fn recipe(call: &Call, compile: &Compile, name: &str) -> Result<blake3::Hash> {
+pub fn base_digest(call: &Call, compile: &Compile, name: &str) -> Result<blake3::Hash> {
     let mut key = Ingredients::default();
     toolchain::add(call, &mut key)?;
     add_flags_and_source(compile, name, &mut key)?;
@@ -61,9 +61,9 @@ pub fn add_flags_and_source(compile: &Compile, name: &str, key: &mut Ingredients
     Ok(())
 }
 
-pub fn whole(recipe: blake3::Hash, compile: &Compile, headers: &Headers) -> Key {
+pub fn full(base_digest: blake3::Hash, compile: &Compile, headers: &Headers) -> Key {
     let mut key = Ingredients::default();
-    key.add(recipe.as_bytes());
+    key.add(base_digest.as_bytes());
     for header in &headers.0 {
         let name = if compile.records_paths {
             header.path.as_os_str()
@@ -87,7 +87,7 @@ pub fn whole(recipe: blake3::Hash, compile: &Compile, headers: &Headers) -> Key 
             }
         }
     }
-    Key { recipe, whole: key.digest() }
+    Key { base_digest, full_digest: key.digest() }
 }
 
 /// A source's path from the top of its project, or else from the working folder.

@@ -11,11 +11,11 @@ mod toolchain;
 pub use keys::name_in_project;
 
 use super::{
+    admission,
     command_line::{Argument, CommandLine},
     entrances::COMPILER_CACHES,
     journal::What,
     options::Role,
-    rationing,
     wrapper::{Call, is_named},
 };
 use crate::{
@@ -51,19 +51,19 @@ fn through(store: &Store, call: &Call) -> Result<ExitCode> {
     let compile = Compile::of(&call.line)?;
     let name = name_in_project(&compile.source);
     let is_ours =
-        |shard| rationing::is_ours(shard, &call.orders.timings, &compile.source, &name, &compile.output);
+        |shard| admission::is_ours(shard, &call.orders.timings, &compile.source, &name, &compile.output);
     if !call.orders.shard.is_none_or(is_ours) {
         call.note(What::OtherShards);
         return leave_out(call, &compile);
     }
-    let recipe = keys::recipe(call, &compile, &name)?;
+    let base_digest = keys::base_digest(call, &compile, &name)?;
     // Where this source was never compiled in this way, no list of headers can lead to an entry.
     // The compile itself then lists them, which saves preprocessing twice.
     let mut known = None;
-    if store.has_any(&recipe) || compile.omits_system_headers {
+    if store.has_any(&base_digest) || compile.omits_system_headers {
         let listing = list_dependencies(call, &compile, "M")?;
         let headers = Headers::read(&listing, &compile)?;
-        let key = keys::whole(recipe, &compile, &headers);
+        let key = keys::full(base_digest, &compile, &headers);
         if let Some(entry) = store.get(&key) {
             serve(call, &compile, &entry, &headers, listing)?;
             call.note(What::Hit);
@@ -71,7 +71,7 @@ fn through(store: &Store, call: &Call) -> Result<ExitCode> {
         }
         known = Some(key);
     }
-    if !rationing::admit(call, &compile.source) {
+    if !admission::admit(call, &compile.source) {
         return leave_out(call, &compile);
     }
 
@@ -93,7 +93,7 @@ fn through(store: &Store, call: &Call) -> Result<ExitCode> {
     #[cfg(unix)]
     let output = run(call, &line);
     #[cfg(windows)]
-    let output = super::alone::output(call, &line, |line| command(call, line));
+    let output = super::oom_retry::output(call, &line, |line| command(call, line));
     let output = output.context("nvcc cannot be started")?;
     show(&output.stdout, &output.stderr);
     if !output.status.success() {
@@ -104,9 +104,9 @@ fn through(store: &Store, call: &Call) -> Result<ExitCode> {
     match entry_of(call, &compile, listing_file, started_at, output) {
         Ok((entry, headers)) => {
             call.note(What::Missed);
-            let key = keys::whole(recipe, &compile, &headers);
+            let key = keys::full(base_digest, &compile, &headers);
             if let Err(error) =
-                store_if_unchanged(store, &key, known, &entry, || keys::recipe(call, &compile, &name))
+                store_if_unchanged(store, &key, known, &entry, || keys::base_digest(call, &compile, &name))
             {
                 call.note(What::NotStored(format!("{error:#}")));
             }
@@ -121,9 +121,9 @@ fn store_if_unchanged(
     key: &Key,
     before: Option<Key>,
     entry: &Entry,
-    recipe_now: impl Fn() -> Result<blake3::Hash>,
+    base_digest_now: impl Fn() -> Result<blake3::Hash>,
 ) -> Result<()> {
-    if before.is_some_and(|before| before != *key) || recipe_now()? != key.recipe {
+    if before.is_some_and(|before| before != *key) || base_digest_now()? != key.base_digest {
         bail!("a file or a tool changed while it compiled");
     }
     store.put(key, entry)

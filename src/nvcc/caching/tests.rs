@@ -27,9 +27,9 @@ fn key(files: &[(&str, &str)], flags: &str) -> Key {
     let paths: Vec<_> =
         files.iter().map(|(name, _)| folder.path().join(name).display().to_string()).collect();
     let headers = Headers::read(format!("a.o : {}", paths.join(" \\\n")).as_bytes(), &compile).unwrap();
-    let mut recipe = Ingredients::default();
-    keys::add_flags_and_source(&compile, "a.cu", &mut recipe).unwrap();
-    keys::whole(recipe.digest(), &compile, &headers)
+    let mut base_digest = Ingredients::default();
+    keys::add_flags_and_source(&compile, "a.cu", &mut base_digest).unwrap();
+    keys::full(base_digest.digest(), &compile, &headers)
 }
 
 #[test]
@@ -59,7 +59,8 @@ fn every_flag_that_can_change_the_object_changes_the_key() {
         "-I ~/two -I ~/one",
         "-isystem ~/one -I ~/two",
     ];
-    let distinct: std::collections::HashSet<_> = all.iter().map(|flags| key(FILES, flags).whole).collect();
+    let distinct: std::collections::HashSet<_> =
+        all.iter().map(|flags| key(FILES, flags).full_digest).collect();
     assert_eq!(distinct.len(), all.len());
 }
 
@@ -75,10 +76,13 @@ fn an_object_that_holds_its_paths_is_not_shared_between_folders() {
 #[test]
 fn a_source_changes_the_recipe_and_a_header_only_the_whole_key() {
     let plain = key(FILES, "");
-    assert_ne!(key(&[("a.cu", "edited"), FILES[1], FILES[2]], "").recipe, plain.recipe);
+    assert_ne!(key(&[("a.cu", "edited"), FILES[1], FILES[2]], "").base_digest, plain.base_digest);
     for header in [("one/x.h", "edited"), ("one/renamed.h", "first")] {
         let changed = key(&[FILES[0], header, FILES[2]], "");
-        assert!(changed.recipe == plain.recipe && changed.whole != plain.whole, "{header:?}");
+        assert!(
+            changed.base_digest == plain.base_digest && changed.full_digest != plain.full_digest,
+            "{header:?}"
+        );
     }
 }
 

@@ -25,15 +25,15 @@ fn ratios(sets: &[&str], files: usize, cpus: u32, gib: u64, seed: u64) -> [f64; 
         let mut events = Vec::new();
         let earlier = history.clone();
         let seconds = run_with_events(&compiles, setup, &mut history, &mut |event| events.push(event));
-        // A real first build gets its total from ninja. Here a roster without any times stands in for that.
-        let mut recalled = if is_second { earlier.recall() } else { history.recall() };
-        recalled.costs.retain(|_, _| is_second);
-        let (recalled, mut tracker, mut now) = (recalled.into(), Tracker::default(), 0.0);
+        // A real first build gets its total from ninja. Here a file list without any times stands in for that.
+        let mut past_builds = if is_second { earlier.recall() } else { history.recall() };
+        past_builds.costs.retain(|_, _| is_second);
+        let (past_builds, mut tracker, mut now) = (past_builds.into(), Tracker::default(), 0.0);
         for event in events {
             match event {
-                Event::Looked(usage) if usage.at >= seconds / 4.0 => break,
-                Event::Looked(usage) => now = usage.at,
-                Event::Began { stage, origin, .. } => tracker.began(&stage, &origin, &recalled),
+                Event::Tick(usage) if usage.at >= seconds / 4.0 => break,
+                Event::Tick(usage) => now = usage.at,
+                Event::Began { stage, origin, .. } => tracker.began(&stage, &origin, &past_builds),
                 Event::Working(stages) => tracker.working(stages.iter(), now),
                 Event::Ended(record) => tracker.ended(&record),
                 _ => {}

@@ -6,7 +6,7 @@ use super::{
     standing::Standing,
 };
 use crate::govern::{
-    Cost, Recalled,
+    Cost, PastBuilds,
     events::{self, StageRecord},
     os::Origin,
     stages::{Identity, short_name},
@@ -46,7 +46,7 @@ pub struct Tracker {
     files: HashMap<String, File>,
     /// The source behind each alias, which is all that the record of a stage has.
     aliased: HashMap<String, String>,
-    recalled: Option<Rc<Recalled>>,
+    past_builds: Option<Rc<PastBuilds>>,
     ninjas: Vec<Follower>,
     done_by_earlier_ninjas: Vec<String>,
     /// The seconds in which any file was being compiled, and when that was last added to.
@@ -76,14 +76,14 @@ struct Count<'a> {
 }
 
 impl Tracker {
-    pub fn began(&mut self, stage: &Identity, origin: &Origin, recalled: &Rc<Recalled>) {
+    pub fn began(&mut self, stage: &Identity, origin: &Origin, past_builds: &Rc<PastBuilds>) {
         if !stage.has_source || self.files.len().max(self.aliased.len()) >= MOST_FILES {
             return;
         }
         if let Some(alias) = &stage.alias {
             self.aliased.insert(alias.clone(), stage.source.clone());
         }
-        self.recalled.get_or_insert_with(|| recalled.clone());
+        self.past_builds.get_or_insert_with(|| past_builds.clone());
         self.files.entry(stage.source.clone()).or_default().live_stages += 1;
         let is_new = |ninja: &_| self.ninjas.iter().all(|known| known.ninja != *ninja);
         let new = origin.ninja.clone().filter(|ninja| is_new(ninja) && self.ninjas.len() < MOST_NINJAS);
@@ -125,14 +125,14 @@ impl Tracker {
 
     /// `None` until the first compile.
     pub fn standing(&mut self, now: f64) -> Option<Standing> {
-        let (recalled, listings) = (self.recalled.clone()?, self.live_listings());
+        let (past_builds, listings) = (self.past_builds.clone()?, self.live_listings());
         let is_begun = |file: &File| file.live_stages > 0 || now - file.last_end < LONGEST_HANDOVER;
         let begun =
             self.files.iter().filter(|(_, file)| is_begun(file)).map(|(source, _)| source.as_str()).collect();
         let unlisted = self.files.values().filter(|file| !file.is_listed && !is_begun(file));
         let done_otherwise = self.done_by_earlier_ninjas.len() + unlisted.count();
         let count = match listings.is_empty() {
-            true => self.count_by_roster(&recalled, &begun),
+            true => self.count_by_file_list(&past_builds, &begun),
             false => self.count_listed(&listings, &begun),
         };
         let files_done = done_otherwise + count.done;
@@ -142,7 +142,7 @@ impl Tracker {
         let seen =
             || self.files.iter().filter(|(_, file)| file.is_listed || is_begun(file) || listings.is_empty());
         let seconds_left = |unit: Unit| {
-            let before = |source: &str| recalled.costs.get(short_name(source)).map(|cost| unit.of(*cost));
+            let before = |source: &str| past_builds.costs.get(short_name(source)).map(|cost| unit.of(*cost));
             let effort = |(source, file): (&String, &File)| Effort {
                 worked: unit.of(file.cost()),
                 rest: if is_begun(file) { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) },
@@ -219,16 +219,16 @@ impl Tracker {
         }
     }
 
-    fn count_by_roster<'a>(&'a self, recalled: &'a Recalled, begun: &BTreeSet<&'a str>) -> Count<'a> {
+    fn count_by_file_list<'a>(&'a self, past_builds: &'a PastBuilds, begun: &BTreeSet<&'a str>) -> Count<'a> {
         let known = self.files.keys().chain(&self.done_by_earlier_ninjas);
         let known: BTreeSet<&str> = known.map(|source| short_name(source)).collect();
         let begun = begun.iter().copied().filter(|source| !self.files[*source].is_listed);
-        let Some((_, roster)) = recalled.roster_with(&known) else {
+        let Some((_, file_list)) = past_builds.file_list_with(&known) else {
             let is_over = !self.done_by_earlier_ninjas.is_empty() && begun.count() == 0;
             return Count { left: is_over.then(Vec::new), ..Count::default() };
         };
         let left: Vec<&str> =
-            roster.iter().map(String::as_str).filter(|file| !known.contains(file)).chain(begun).collect();
+            file_list.iter().map(String::as_str).filter(|file| !known.contains(file)).chain(begun).collect();
         Count { is_a_guess: !left.is_empty(), left: Some(left), ..Count::default() }
     }
 }

@@ -328,7 +328,7 @@ fn a_source_build_is_forced_only_where_a_prebuilt_wheel_will_not_do() {
 #[test]
 fn only_a_list_from_the_flag_or_the_config_is_an_order() {
     let mamba = || case("mamba-ssm", 2, 64).tools("12.8", "2.8");
-    let is_order = |case: Case| case.sizing().is_users_order;
+    let is_order = |case: Case| case.sizing().archs_are_explicit;
     assert!(is_order(mamba().arch("9.0")) && is_order(mamba().gpus(&["9.0"]).arch("native")));
     assert!(
         !is_order(mamba().gpus(&["9.0"]))

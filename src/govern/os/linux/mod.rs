@@ -1,8 +1,8 @@
 //! The Linux layers: `Tree` for one build and `Node` for a whole machine, over the same parts.
 
 mod aliases;
+mod capabilities;
 mod ceiling;
-mod census;
 mod gauge;
 mod inject;
 mod ninja;
@@ -10,7 +10,7 @@ mod node;
 mod oom;
 mod pause;
 mod proc;
-mod rehearsal;
+mod process_table;
 mod repeatable;
 mod stage;
 mod stages;
@@ -19,7 +19,7 @@ mod wakeups;
 pub mod witness;
 
 pub use aliases::RealNames;
+pub use capabilities::Capabilities;
 pub use node::{CONTAINER_CLIENTS, Node, Scope};
-pub use rehearsal::Reach;
 pub use tree::Tree;
 pub use wakeups::Wakeups;

@@ -1,8 +1,8 @@
 //! Finds the ninja that a stage works for.
 
 use super::{
-    census::Census,
     proc::{self, Stat},
+    process_table::ProcessTable,
 };
 use crate::govern::os::Ninja;
 use std::path::PathBuf;
@@ -11,8 +11,8 @@ pub fn is_ninja(stat: &Stat) -> bool {
     ["ninja", "ninja-build"].contains(&&*stat.name) && !stat.is_fork
 }
 
-pub fn above(pid: i32, census: &Census) -> Option<Ninja> {
-    let ninja = census.ancestors(pid).find(|pid| census.get(*pid).is_some_and(is_ninja))?;
+pub fn above(pid: i32, process_table: &ProcessTable) -> Option<Ninja> {
+    let ninja = process_table.ancestors(pid).find(|pid| process_table.get(*pid).is_some_and(is_ninja))?;
     let has_targets = crate::ninja::has_targets(&proc::words(ninja, "cmdline")?)?;
     // These links reach into a container, and break when the process ends.
     let [folder, root] = ["cwd", "root"].map(|link| PathBuf::from(format!("/proc/{ninja}/{link}")));

@@ -2,13 +2,13 @@
 
 use super::{
     aliases::{self, Aliases},
-    census::Census,
+    capabilities::Capabilities,
     ninja,
     oom::Kills,
     proc::{self, Fields, Stat},
-    rehearsal::Reach,
+    process_table::ProcessTable,
     stages::{self, Stages},
-    witness::Signs,
+    witness::RunInfos,
 };
 use crate::{
     govern::{
@@ -79,8 +79,8 @@ pub struct Node {
     governs: bool,
     own_start: u64,
     cpus: u32,
-    census: Census,
-    signs: Signs,
+    process_table: ProcessTable,
+    run_infos: RunInfos,
     hierarchies: [Hierarchy; 2],
     /// Each stage's place is the name of its build.
     stages: Stages<Rc<str>>,
@@ -102,17 +102,17 @@ impl Scope {
 }
 
 impl Node {
-    pub fn new(reach: Reach, scope: Scope, epoch: Instant) -> Result<Self> {
+    pub fn new(capabilities: Capabilities, scope: Scope, epoch: Instant) -> Result<Self> {
         Ok(Self {
             epoch,
             scope,
-            governs: reach.allows.pause,
+            governs: capabilities.allows.pause,
             own_start: Stat::of(std::process::id() as i32).map_or(0, |stat| stat.started),
             cpus: host::online_cpus(),
-            census: Census::new(),
-            signs: Signs::default(),
+            process_table: ProcessTable::new(),
+            run_infos: RunInfos::default(),
             hierarchies: ["memory", "cpu"].map(Hierarchy::of),
-            stages: Stages::new(reach),
+            stages: Stages::new(capabilities),
             builds: BTreeMap::new(),
             aliases: Aliases::default(),
             memory: host::machine_memory()?,
@@ -141,10 +141,10 @@ impl Node {
             return None;
         }
         let is_others = |(pid, stat): &(i32, &Stat)| {
-            Kind::of(&stat.name).is_some() && Self::is_taken(&self.census, &self.signs, *pid)
+            Kind::of(&stat.name).is_some() && Self::is_taken(&self.process_table, &self.run_infos, *pid)
         };
         let sized = |(pid, stat)| Some((Fields::of(pid, "status")?.bytes("RssAnon")?, pid, stat));
-        let stages: Vec<_> = self.census.all().filter(is_others).filter_map(sized).collect();
+        let stages: Vec<_> = self.process_table.all().filter(is_others).filter_map(sized).collect();
         let (size, pid, stat) = *stages.iter().max_by_key(|(size, ..)| *size)?;
         let all: u64 = stages.iter().map(|(size, ..)| size).sum();
         let is_alone = size >= all / 10 * 9 && size >= total_bytes / 4;
@@ -161,41 +161,43 @@ impl Node {
 
     /// How many `run`s leave their containers to the node's governor.
     pub fn runs_that_rely_on_it(&self) -> usize {
-        // The census learns of a process's end only after some seconds.
+        // The process table learns of a process's end only after some seconds.
         let is_alive = |run: i32| {
-            self.census.get(run).is_some_and(|stat| processes::start_time(run as u32) == Some(stat.started))
+            self.process_table
+                .get(run)
+                .is_some_and(|stat| processes::start_time(run as u32) == Some(stat.started))
         };
-        self.signs.all().filter(|(run, sign)| sign.leaves_containers && is_alive(*run)).count()
+        self.run_infos.all().filter(|(run, run_info)| run_info.leaves_containers && is_alive(*run)).count()
     }
 
     fn is_own(&self, pid: i32) -> bool {
         let own = std::process::id() as i32;
         // The first process of a PID namespace is above everybody's.
-        self.scope.owns_machine || (own != 1 && self.census.ancestors(pid).any(|above| above == own))
+        self.scope.owns_machine || (own != 1 && self.process_table.ancestors(pid).any(|above| above == own))
     }
 
     /// Whether a `run` above the process governs it.
-    fn is_taken(census: &Census, signs: &Signs, pid: i32) -> bool {
+    fn is_taken(process_table: &ProcessTable, run_infos: &RunInfos, pid: i32) -> bool {
         let depth = |pid| Fields::of(pid, "status").map(|status| status.container_depth());
-        census.ancestors(pid).any(|run| {
-            signs
-                .of(run)
-                .is_some_and(|sign| sign.governs && (!sign.leaves_containers || depth(run) == depth(pid)))
+        process_table.ancestors(pid).any(|run| {
+            run_infos.of(run).is_some_and(|run_info| {
+                run_info.governs && (!run_info.leaves_containers || depth(run) == depth(pid))
+            })
         })
     }
 
     fn notice(&mut self, pid: i32, now: f64) {
         let (mut is_in_container, mut user, is_own) = (false, 0, self.is_own(pid));
         let place = || {
-            let status =
-                Fields::of(pid, "status").filter(|_| !Self::is_taken(&self.census, &self.signs, pid))?;
+            let status = Fields::of(pid, "status")
+                .filter(|_| !Self::is_taken(&self.process_table, &self.run_infos, pid))?;
             (is_in_container, user) = (status.container_depth() > 0, status.number("Uid")? as u32);
             let membership = std::fs::read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
             let [groups, cpu] =
                 self.hierarchies.each_ref().map(|tree| tree.above(&String::from_utf8_lossy(&membership)));
             self.scope.includes(&groups.name).then_some(())?;
             let name: Rc<str> = aliases::build_name(&groups.name, user).into();
-            let started = self.census.get(pid)?.started;
+            let started = self.process_table.get(pid)?.started;
             let build = self.builds.entry(name.clone()).or_insert_with(|| {
                 let cpus = host::cpus_of(pid, &cpu);
                 Build {
@@ -212,7 +214,7 @@ impl Node {
             let is_new_container = is_in_container && build.began >= self.own_start;
             (is_new_container || !self.scope.only_new_containers).then_some(name)
         };
-        let Some(stage) = self.stages.notice(pid, &self.census, place) else { return };
+        let Some(stage) = self.stages.notice(pid, &self.process_table, place) else { return };
         if !is_own {
             let alias = self.aliases.of_source(&stage.place, &stage.identity.source);
             Rc::make_mut(&mut stage.identity).alias = Some(alias);
@@ -249,12 +251,12 @@ impl Node {
         };
         let has_client = |run: i32| {
             let mut clients =
-                self.census.all().filter(|(_, stat)| CONTAINER_CLIENTS.contains(&stat.name.as_str()));
-            clients.any(|(client, _)| self.census.ancestors(client).any(|above| above == run))
+                self.process_table.all().filter(|(_, stat)| CONTAINER_CLIENTS.contains(&stat.name.as_str()));
+            clients.any(|(client, _)| self.process_table.ancestors(client).any(|above| above == run))
         };
-        self.signs.all().any(|(run, sign)| {
-            sign.nices_containers
-                && self.census.get(run).is_some_and(|stat| stat.started <= began)
+        self.run_infos.all().any(|(run, run_info)| {
+            run_info.nices_containers
+                && self.process_table.get(run).is_some_and(|stat| stat.started <= began)
                 && has_client(run)
                 && may_control(run) == Some(true)
         })
@@ -332,14 +334,15 @@ impl Build {
 }
 
 impl Os for Node {
-    fn look(&mut self) -> Snapshot {
+    fn sample(&mut self) -> Snapshot {
         let now = self.epoch.elapsed().as_secs_f64();
-        let mut news = self.census.refresh(now);
-        if self.signs.refresh(&news, &self.census) {
-            self.stages.retain(|stage| !Self::is_taken(&self.census, &self.signs, stage.process.pid));
+        let mut news = self.process_table.refresh(now);
+        if self.run_infos.refresh(&news, &self.process_table) {
+            self.stages
+                .retain(|stage| !Self::is_taken(&self.process_table, &self.run_infos, stage.process.pid));
         }
         // The oldest first, since a build is dated by its first stage.
-        news.sort_by_key(|pid| self.census.get(*pid).map(|stat| stat.started));
+        news.sort_by_key(|pid| self.process_table.get(*pid).map(|stat| stat.started));
         news.iter().for_each(|pid| self.notice(*pid, now));
 
         self.swap_exists |= self.memory.swap_available_bytes > 0;
@@ -355,11 +358,11 @@ impl Os for Node {
         let stages = self.stages.iter().map(|stage| {
             stage.observed(self.builds[&stage.place].shown_name.clone(), of_builds[&stage.place])
         });
-        Snapshot { now, stages: stages.collect(), budgets, is_stirring: !news.is_empty() }
+        Snapshot { now, stages: stages.collect(), budgets, has_new_processes: !news.is_empty() }
     }
 
-    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
-        self.stages.carry_out(stage, order, self.epoch.elapsed().as_secs_f64())
+    fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {
+        self.stages.apply(stage, order, self.epoch.elapsed().as_secs_f64())
     }
 
     fn origin(&self, stage: StageId) -> Origin {
@@ -368,7 +371,7 @@ impl Os for Node {
         };
         Origin {
             is_in_container: Fields::of(pid, "status").is_some_and(|status| status.container_depth() > 0),
-            ninja: ninja::above(pid, &self.census),
+            ninja: ninja::above(pid, &self.process_table),
         }
     }
 }

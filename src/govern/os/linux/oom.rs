@@ -26,7 +26,7 @@ impl Kills {
         Self { read_count, count, read_at: 0.0, rose_at: f64::NEG_INFINITY, has_lost_one: false }
     }
 
-    /// `ended` is the size of the largest process that has ended since the last look, and `left` of the largest alive.
+    /// `ended` is the size of the largest process that has ended since the last tick, and `left` of the largest alive.
     pub fn note(&mut self, ended: u64, left: u64, now: f64) {
         let is_likely_victim = ended >= SMALLEST_VICTIM.max(left / 2);
         if is_likely_victim || now - self.read_at >= POLL {

@@ -4,9 +4,9 @@
 //! it. A `Stop` uses SIGSTOP, for where ptrace may not be used.
 
 use super::{
-    census::Census,
     ninja,
     proc::{self, Fields, Stat},
+    process_table::ProcessTable,
 };
 use crate::host::sys;
 use nix::{
@@ -152,7 +152,7 @@ pub fn parent_minds_a_stop(stage: &Stat, parent: &Stat) -> bool {
 /// Whether a SIGSTOP could get the stage's whole process group killed. The kernel hangs up a group with a
 /// stopped member when it is orphaned, as a background job is when its shell exits. That cannot befall a
 /// session's own group, which is an orphan from the start, or the groups that ninja makes and waits for.
-pub fn risks_a_hangup(stage: &Stat, census: &Census) -> bool {
-    let maker = census.get(stage.group).and_then(|leader| census.get(leader.parent));
+pub fn risks_a_hangup(stage: &Stat, process_table: &ProcessTable) -> bool {
+    let maker = process_table.get(stage.group).and_then(|leader| process_table.get(leader.parent));
     stage.group != stage.session && !maker.is_some_and(ninja::is_ninja)
 }

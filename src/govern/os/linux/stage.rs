@@ -132,7 +132,7 @@ impl Process {
             let harmless = pause::bits(&STOPPING) | pause::bits(&HARMLESS);
             if Fields::of(self.pid, "status")?.pending_signals() & !harmless != 0 {
                 self.resume();
-                // The engine sees it running only at the next look, or it would pause the stage again at once.
+                // The engine sees it running only at the next tick, or it would pause the stage again at once.
                 self.state = State::Stopped;
             }
         }

@@ -1,10 +1,10 @@
 //! The stages that an OS layer has in its care. `P` says which build each belongs to: a `run`'s pid, or a name.
 
 use super::{
-    census::Census,
+    capabilities::Capabilities,
     pause::{self, Hold},
     proc::{self, Stat},
-    rehearsal::Reach,
+    process_table::ProcessTable,
     stage::Process,
 };
 use crate::govern::{
@@ -24,7 +24,7 @@ pub struct Stage<P> {
 }
 
 pub struct Stages<P> {
-    reach: Reach,
+    capabilities: Capabilities,
     by_pid: BTreeMap<i32, Stage<P>>,
     last_id: StageId,
     /// The holds on processes that are no longer stages. A hold cannot be let go until it has taken effect.
@@ -55,8 +55,8 @@ pub fn identify(pid: i32, program: &str) -> Option<Identity> {
 }
 
 impl<P> Stages<P> {
-    pub fn new(reach: Reach) -> Self {
-        Self { reach, by_pid: BTreeMap::new(), last_id: 0, unreleased: Vec::new() }
+    pub fn new(capabilities: Capabilities) -> Self {
+        Self { capabilities, by_pid: BTreeMap::new(), last_id: 0, unreleased: Vec::new() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Stage<P>> {
@@ -84,10 +84,10 @@ impl<P> Stages<P> {
     pub fn notice(
         &mut self,
         pid: i32,
-        census: &Census,
+        process_table: &ProcessTable,
         place: impl FnOnce() -> Option<P>,
     ) -> Option<&mut Stage<P>> {
-        let stat = census.get(pid)?;
+        let stat = process_table.get(pid)?;
         if let Some(parent) = self.by_pid.get_mut(&stat.parent) {
             // A restart would leave the child behind, still at work on the same files.
             parent.process.allows.redo = false;
@@ -103,19 +103,24 @@ impl<P> Stages<P> {
         }
         self.unreleased.extend(self.by_pid.remove(&pid).map(|stage| stage.process.into_hold()));
         Kind::of(&stat.name)?;
-        let stage = self.open(pid, stat, census, place()?)?;
+        let stage = self.open(pid, stat, process_table, place()?)?;
         Some(self.by_pid.entry(pid).or_insert(stage))
     }
 
-    fn open(&mut self, pid: i32, stat: &Stat, census: &Census, place: P) -> Option<Stage<P>> {
+    fn open(&mut self, pid: i32, stat: &Stat, process_table: &ProcessTable, place: P) -> Option<Stage<P>> {
         let identity = Rc::new(identify(pid, &stat.name)?);
-        let redo = self.reach.allows.redo && identity.looks_repeatable && !stat.is_fork;
+        let redo = self.capabilities.allows.redo && identity.looks_repeatable && !stat.is_fork;
         let parent_minds =
-            census.get(stat.parent).is_some_and(|parent| pause::parent_minds_a_stop(stat, parent));
-        let is_spared = self.reach.spares_shell_jobs && pause::risks_a_hangup(stat, census);
+            process_table.get(stat.parent).is_some_and(|parent| pause::parent_minds_a_stop(stat, parent));
+        let is_spared = self.capabilities.spares_shell_jobs && pause::risks_a_hangup(stat, process_table);
         let may_stop = !parent_minds && !is_spared;
-        let process =
-            Process::open(pid, stat, Allows { redo, ..self.reach.allows }, self.reach.traces, may_stop)?;
+        let process = Process::open(
+            pid,
+            stat,
+            Allows { redo, ..self.capabilities.allows },
+            self.capabilities.traces,
+            may_stop,
+        )?;
         self.last_id += 1;
         Some(Stage { process, place, id: self.last_id, identity, is_fork: stat.is_fork })
     }
@@ -128,7 +133,7 @@ impl<P> Stages<P> {
         ended.map(|(_, stage)| stage.process.gauge.resident).collect()
     }
 
-    pub fn carry_out(&mut self, id: StageId, order: Order, now: f64) -> Result<()> {
+    pub fn apply(&mut self, id: StageId, order: Order, now: f64) -> Result<()> {
         let stage = self.by_pid.values_mut().find(|stage| stage.id == id).context("it has ended")?;
         match order {
             Order::Run => {
@@ -141,7 +146,7 @@ impl<P> Stages<P> {
         }
     }
 
-    /// What to wait on between looks: while some stages are paused, the end of another frees a CPU.
+    /// What to wait on between ticks: while some stages are paused, the end of another frees a CPU.
     pub fn endings(&self) -> Vec<BorrowedFd<'_>> {
         let (paused, others): (Vec<_>, Vec<_>) =
             self.iter().map(|stage| &stage.process).partition(|process| process.state == State::Paused);

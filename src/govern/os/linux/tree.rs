@@ -1,15 +1,15 @@
 //! The OS layer for one build: the descendants of this process.
 
 use super::{
+    capabilities::Capabilities,
     ceiling::Ceilings,
-    census::Census,
     gauge::Gauge,
     ninja,
     oom::Kills,
     proc::{self, Fields},
-    rehearsal::Reach,
+    process_table::ProcessTable,
     stages::Stages,
-    witness::{Sign, Signs},
+    witness::{RunInfo, RunInfos},
 };
 use crate::{
     govern::{
@@ -42,10 +42,10 @@ struct Helper {
 pub struct Tree {
     epoch: Instant,
     own: i32,
-    sign: Sign,
+    run_info: RunInfo,
     cpus: u32,
-    census: Census,
-    signs: Signs,
+    process_table: ProcessTable,
+    run_infos: RunInfos,
     /// Each stage's place is the pid of the innermost `run` above it.
     stages: Stages<i32>,
     helpers: BTreeMap<i32, Helper>,
@@ -66,18 +66,18 @@ pub struct Tree {
 
 impl Tree {
     /// Call this before the build starts.
-    pub fn new(reach: Reach, sign: Sign, epoch: Instant) -> Result<Self> {
-        let (mut census, gauge) = (Census::new(), MemoryGauge::new());
+    pub fn new(capabilities: Capabilities, run_info: RunInfo, epoch: Instant) -> Result<Self> {
+        let (mut process_table, gauge) = (ProcessTable::new(), MemoryGauge::new());
         let counter = MemoryGauge::new();
-        census.refresh(0.0);
+        process_table.refresh(0.0);
         Ok(Self {
             epoch,
             own: std::process::id() as i32,
-            sign,
-            cpus: sign.cpus.unwrap_or_else(|| host::cpu().usable),
-            census,
-            signs: Signs::default(),
-            stages: Stages::new(reach),
+            run_info,
+            cpus: run_info.cpus.unwrap_or_else(|| host::cpu().usable),
+            process_table,
+            run_infos: RunInfos::default(),
+            stages: Stages::new(capabilities),
             helpers: BTreeMap::new(),
             servers: BTreeSet::new(),
             programs: BTreeSet::new(),
@@ -95,12 +95,12 @@ impl Tree {
         self.stages.endings()
     }
 
-    /// Makes the next look check the paused stages for signals.
+    /// Makes the next tick check the paused stages for signals.
     pub fn expect_signal(&mut self) {
         self.stages.iter_mut().for_each(|stage| stage.process.expect_signal());
     }
 
-    /// The processes that the build has started, as of the last look.
+    /// The processes that the build has started, as of the last tick.
     pub fn descendants(&self) -> Vec<i32> {
         let helpers = self.helpers.iter().filter(|(_, helper)| helper.gauge.is_alive()).map(|(pid, _)| *pid);
         self.stages
@@ -119,7 +119,7 @@ impl Tree {
     }
 
     fn is_own(&self, pid: i32) -> bool {
-        self.census.ancestors(pid).all(|above| !self.servers.contains(&above))
+        self.process_table.ancestors(pid).all(|above| !self.servers.contains(&above))
     }
 
     pub fn ran_out_of_memory(&mut self, command_was_killed: bool) -> bool {
@@ -133,24 +133,26 @@ impl Tree {
     /// The innermost `run` above a process, or `None` if it is no part of this build.
     fn run_above(&self, pid: i32) -> Option<i32> {
         let mut innermost = None;
-        for above in self.census.ancestors(pid) {
+        for above in self.process_table.ancestors(pid) {
             if above == self.own || self.servers.contains(&above) {
                 return innermost.or(Some(self.own));
             }
-            innermost = innermost.or(self.signs.of(above).map(|_| above));
+            innermost = innermost.or(self.run_infos.of(above).map(|_| above));
         }
         None
     }
 
     fn notice(&mut self, pid: i32, now: f64) {
         let Some(run) = self.run_above(pid) else { return };
-        let Some(stat) = self.census.get(pid).filter(|stat| !Signs::is_witness(&stat.name)).cloned() else {
+        let Some(stat) =
+            self.process_table.get(pid).filter(|stat| !RunInfos::is_witness(&stat.name)).cloned()
+        else {
             return;
         };
-        self.census.follow(pid);
+        self.process_table.follow(pid);
         let is_in_container = || Fields::of(pid, "status").is_some_and(|status| status.container_depth() > 0);
-        self.stages.notice(pid, &self.census, || {
-            (!(self.sign.leaves_containers && is_in_container())).then_some(run)
+        self.stages.notice(pid, &self.process_table, || {
+            (!(self.run_info.leaves_containers && is_in_container())).then_some(run)
         });
         self.helpers.remove(&pid);
         if let Some(gauge) = Gauge::open(pid, stat.is_fork).filter(|_| !self.stages.has(pid)) {
@@ -177,8 +179,10 @@ impl Tree {
             Some((variables, Fields::of(pid, "status")?.number("Uid")?))
         };
         let Some(wanted) = address(client) else { return };
-        let others =
-            self.census.all().filter(|(pid, stat)| stat.name == "sccache" && self.run_above(*pid).is_none());
+        let others = self
+            .process_table
+            .all()
+            .filter(|(pid, stat)| stat.name == "sccache" && self.run_above(*pid).is_none());
         let is_server = |pid: &i32| {
             let started_as_one = proc::words(*pid, "environ")
                 .is_some_and(|all| all.contains(&"SCCACHE_START_SERVER=1".into()));
@@ -187,9 +191,10 @@ impl Tree {
         let servers: Vec<i32> = others.map(|(pid, _)| pid).filter(is_server).collect();
         for server in servers {
             if self.servers.insert(server) {
-                let at_work = self.census.all().map(|(pid, _)| pid);
-                let at_work: Vec<i32> =
-                    at_work.filter(|pid| self.census.ancestors(*pid).any(|above| above == server)).collect();
+                let at_work = self.process_table.all().map(|(pid, _)| pid);
+                let at_work: Vec<i32> = at_work
+                    .filter(|pid| self.process_table.ancestors(*pid).any(|above| above == server))
+                    .collect();
                 at_work.into_iter().for_each(|pid| self.notice(pid, self.now()));
             }
         }
@@ -213,7 +218,7 @@ impl Tree {
             self.ceilings.note(&stage.process.gauge, name);
         }
         for (pid, helper) in &self.helpers {
-            let name = || self.census.get(*pid).map_or("a process".into(), |stat| stat.name.clone());
+            let name = || self.process_table.get(*pid).map_or("a process".into(), |stat| stat.name.clone());
             self.ceilings.note(&helper.gauge, name);
         }
     }
@@ -225,20 +230,20 @@ impl Tree {
 
     /// Returns the pids of this `run` and of each `run` inside the build, and their budgets in the same order.
     fn budgets(&self) -> (Vec<i32>, Vec<Budget>) {
-        let mut runs: Vec<(i32, Sign)> =
-            self.signs.all().filter(|(run, _)| self.run_above(*run).is_some()).collect();
-        runs.sort_by_key(|(run, _)| (self.census.ancestors(*run).count(), *run));
-        runs.insert(0, (self.own, self.sign));
+        let mut runs: Vec<(i32, RunInfo)> =
+            self.run_infos.all().filter(|(run, _)| self.run_above(*run).is_some()).collect();
+        runs.sort_by_key(|(run, _)| (self.process_table.ancestors(*run).count(), *run));
+        runs.insert(0, (self.own, self.run_info));
         let owners: Vec<i32> = runs.iter().map(|(run, _)| *run).collect();
         let index = |run: i32| owners.iter().position(|owner| *owner == run);
         let mut budgets: Vec<Budget> = (runs.iter().enumerate())
-            .map(|(at, (run, sign))| Budget {
+            .map(|(at, (run, run_info))| Budget {
                 name: run.to_string().into(),
                 parent: (at > 0)
                     .then(|| self.run_above(*run).and_then(index).filter(|above| *above < at).unwrap_or(0)),
-                memory: sign.memory.unwrap_or(u64::MAX),
+                memory: run_info.memory.unwrap_or(u64::MAX),
                 swap_free: self.memory.swap_available_bytes,
-                cpus: sign.cpus.unwrap_or(self.cpus),
+                cpus: run_info.cpus.unwrap_or(self.cpus),
                 ..Budget::default()
             })
             .collect();
@@ -254,16 +259,16 @@ impl Tree {
 }
 
 impl Os for Tree {
-    fn look(&mut self) -> Snapshot {
+    fn sample(&mut self) -> Snapshot {
         let now = self.now();
-        let news = self.census.refresh(now);
-        if self.signs.refresh(&news, &self.census) {
+        let news = self.process_table.refresh(now);
+        if self.run_infos.refresh(&news, &self.process_table) {
             let places: Vec<_> = self.stages.iter().map(|stage| self.run_above(stage.process.pid)).collect();
             for (stage, place) in self.stages.iter_mut().zip(places) {
                 stage.place = place.unwrap_or(stage.place);
             }
         }
-        self.servers.retain(|server| self.census.get(*server).is_some());
+        self.servers.retain(|server| self.process_table.get(*server).is_some());
         news.into_iter().for_each(|pid| self.notice(pid, now));
 
         self.swap_exists |= self.memory.swap_available_bytes > 0;
@@ -281,15 +286,16 @@ impl Os for Tree {
             let budget = owners.iter().position(|owner| *owner == stage.place).unwrap_or(0);
             stage.observed(budgets[budget].name.clone(), budget)
         });
-        Snapshot { now, stages: stages.collect(), budgets, is_stirring: false }
+        Snapshot { now, stages: stages.collect(), budgets, has_new_processes: false }
     }
 
-    fn carry_out(&mut self, stage: StageId, order: Order) -> Result<()> {
-        self.stages.carry_out(stage, order, self.now())
+    fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {
+        self.stages.apply(stage, order, self.now())
     }
 
     fn origin(&self, stage: StageId) -> Origin {
-        let ninja = self.stages.get(stage).and_then(|stage| ninja::above(stage.process.pid, &self.census));
+        let ninja =
+            self.stages.get(stage).and_then(|stage| ninja::above(stage.process.pid, &self.process_table));
         Origin { ninja, is_in_container: false }
     }
 }

@@ -1,4 +1,4 @@
-//! The wait between two looks, which a signal or the end of a stage cuts short.
+//! The wait between two ticks, which a signal or the end of a stage cuts short.
 
 use anyhow::{Context, Result};
 use nix::{

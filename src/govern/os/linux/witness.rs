@@ -1,12 +1,12 @@
 //! A small idle process that each `run` keeps beside its build, for two purposes.
 //!
 //! It is in the same process group, so a signal that reached it too was sent to the whole group,
-//! and must not be passed on. And its arguments are a `Sign` that other governors can read, even
+//! and must not be passed on. And its arguments are a `RunInfo` that other governors can read, even
 //! from outside a container, so that no two of them ever have the same stage.
 
 use super::{
-    census::Census,
     proc::{self, Fields},
+    process_table::ProcessTable,
 };
 use crate::host::{processes, sys};
 use anyhow::Result;
@@ -32,7 +32,7 @@ const NAME: &std::ffi::CStr = c"bp-witness";
 /// What a `run` tells other governors. Those may be of another release, so fields are only added.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Sign {
+pub struct RunInfo {
     /// It governs its descendants, and nobody else may.
     pub governs: bool,
     /// The `run` leaves descendants that are in containers of their own to the node's governor.
@@ -46,13 +46,13 @@ pub struct Sign {
 pub struct Witness(Child);
 
 impl Witness {
-    pub fn start(sign: Sign) -> Result<Self> {
+    pub fn start(run_info: RunInfo) -> Result<Self> {
         let mut command = Command::new(processes::own_program());
-        command.arg0(NAME.to_str()?).arg("idle").arg(serde_json::to_string(&sign)?);
+        command.arg0(NAME.to_str()?).arg("idle").arg(serde_json::to_string(&run_info)?);
         sys::before_build(&mut command, SigSet::all(), false);
         let mut witness =
             Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
-        // The witness's first answer shows that it is running, so other governors can read its sign.
+        // The witness's first answer shows that it is running, so other governors can read its `RunInfo`.
         witness.ask(60_000)?;
         Ok(witness)
     }
@@ -104,39 +104,42 @@ pub fn idle() -> Result<()> {
 
 /// The `run`s that can be seen, by their process numbers.
 #[derive(Default)]
-pub struct Signs(HashMap<i32, (i32, Sign)>);
+pub struct RunInfos(HashMap<i32, (i32, RunInfo)>);
 
-impl Signs {
+impl RunInfos {
     pub fn is_witness(name: &str) -> bool {
         name.as_bytes() == NAME.to_bytes()
     }
 
     /// Forgets witnesses that have gone, and reads the signs of those among `news`. Returns whether it read any.
-    pub(super) fn refresh(&mut self, news: &[i32], census: &Census) -> bool {
-        self.0.retain(|run, (witness, _)| census.get(*witness).is_some_and(|stat| stat.parent == *run));
+    pub(super) fn refresh(&mut self, news: &[i32], process_table: &ProcessTable) -> bool {
+        self.0
+            .retain(|run, (witness, _)| process_table.get(*witness).is_some_and(|stat| stat.parent == *run));
         let read = |pid: &i32| {
-            let run = census.get(*pid).filter(|stat| Self::is_witness(&stat.name))?.parent;
+            let run = process_table.get(*pid).filter(|stat| Self::is_witness(&stat.name))?.parent;
             // An orphaned witness is handed to init, which must not be taken for its `run`. So their users must match.
             let user = |pid| Fields::of(pid, "status")?.number("Uid");
             (user(*pid)? == user(run)?).then_some(())?;
-            let sign = serde_json::from_str(proc::words(*pid, "cmdline")?.last()?.to_str()?).ok()?;
-            Some((run, (*pid, sign)))
+            let run_info = serde_json::from_str(proc::words(*pid, "cmdline")?.last()?.to_str()?).ok()?;
+            Some((run, (*pid, run_info)))
         };
-        news.iter().filter_map(read).map(|(run, sign)| self.0.insert(run, sign)).count() > 0
+        news.iter().filter_map(read).map(|(run, run_info)| self.0.insert(run, run_info)).count() > 0
     }
 
-    pub(super) fn of(&self, run: i32) -> Option<Sign> {
-        self.0.get(&run).map(|(_, sign)| *sign)
+    pub(super) fn of(&self, run: i32) -> Option<RunInfo> {
+        self.0.get(&run).map(|(_, run_info)| *run_info)
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = (i32, Sign)> {
-        self.0.iter().map(|(run, (_, sign))| (*run, *sign))
+    pub(super) fn all(&self) -> impl Iterator<Item = (i32, RunInfo)> {
+        self.0.iter().map(|(run, (_, run_info))| (*run, *run_info))
     }
 }
 
 /// Whether this process is part of a build that another `run` governs.
 pub fn is_governed_from_above() -> bool {
-    let (mut census, mut signs) = (Census::new(), Signs::default());
-    signs.refresh(&census.refresh(0.0), &census);
-    census.ancestors(std::process::id() as i32).any(|above| signs.of(above).is_some_and(|sign| sign.governs))
+    let (mut process_table, mut run_infos) = (ProcessTable::new(), RunInfos::default());
+    run_infos.refresh(&process_table.refresh(0.0), &process_table);
+    process_table
+        .ancestors(std::process::id() as i32)
+        .any(|above| run_infos.of(above).is_some_and(|run_info| run_info.governs))
 }

@@ -47,7 +47,7 @@ pub struct JobWatch<'a> {
     last_id: StageId,
     /// The command line of every nvcc that the build has run, until the caller takes them.
     pub nvcc_calls: Vec<Vec<OsString>>,
-    /// Commit ran out at some look, or a process ended for lack of it.
+    /// Commit ran out at some tick, or a process ended for lack of it.
     pub has_run_out: bool,
 }
 
@@ -129,7 +129,7 @@ impl<'a> JobWatch<'a> {
 }
 
 impl Os for JobWatch<'_> {
-    fn look(&mut self) -> Snapshot {
+    fn sample(&mut self) -> Snapshot {
         let now = self.now();
         self.take_in_the_new(now);
         self.forget_the_ended();
@@ -148,12 +148,12 @@ impl Os for JobWatch<'_> {
             now,
             budgets: vec![holdings.budget(&self.memory, self.cap, self.cpus)],
             stages: self.stages.values().map(|stage| stage.observed(now)).collect(),
-            is_stirring: self.helpers.values().any(|helper| helper.new_since.is_some()),
+            has_new_processes: self.helpers.values().any(|helper| helper.new_since.is_some()),
         }
     }
 
-    fn carry_out(&mut self, id: StageId, order: Order) -> Result<()> {
-        self.stages.values_mut().find(|stage| stage.id == id).context("it has ended")?.carry_out(order)
+    fn apply(&mut self, id: StageId, order: Order) -> Result<()> {
+        self.stages.values_mut().find(|stage| stage.id == id).context("it has ended")?.apply(order)
     }
 
     /// A job's list does not tell whose child a stage is, so each is taken for the newest ninja's.

@@ -26,7 +26,7 @@ pub struct Stage {
     allows: Allows,
     cpu_seconds: f64,
     last_active: f64,
-    /// Its committed size at the first look after it was suspended.
+    /// Its committed size at the first tick after it was suspended.
     size_at_rest: Option<u64>,
 }
 
@@ -83,7 +83,7 @@ impl Stage {
         }
     }
 
-    pub fn carry_out(&mut self, order: Order) -> Result<()> {
+    pub fn apply(&mut self, order: Order) -> Result<()> {
         match order {
             Order::Run => self.resume(),
             Order::Pause => self.process.suspend().inspect_err(|_| self.allows = Allows::default())?,
@@ -121,7 +121,7 @@ mod tests {
         shell.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         let mut stage =
             Stage::new(1, Identity::of("cl", &[]).unwrap(), Process::open(shell.id()).unwrap(), 0.0);
-        stage.carry_out(Order::Pause).unwrap();
+        stage.apply(Order::Pause).unwrap();
         stage.read(0.0);
         test(&mut stage);
         drop(stage);
@@ -132,7 +132,7 @@ mod tests {
     #[test]
     fn a_trim_is_believed_only_if_the_working_set_fell() {
         with_paused_stage(|stage| {
-            let (outcome, seen) = (stage.carry_out(Order::PageOut), stage.observed(0.0));
+            let (outcome, seen) = (stage.apply(Order::PageOut), stage.observed(0.0));
             // Wine reports success, and does nothing.
             let works = std::env::var_os("WINEPREFIX").is_none();
             assert_eq!([outcome.is_ok(), seen.allows.page_out, seen.swapped > seen.resident], [works; 3]);

@@ -5,7 +5,7 @@ use super::{
     inject,
     pause::{Hold, Stop},
     proc::{self, Stat},
-    witness::{Sign, Witness},
+    witness::{RunInfo, Witness},
 };
 use crate::{govern::os::Allows, host::sys};
 use anyhow::{Context, Result, ensure};
@@ -14,7 +14,7 @@ use std::{os::fd::AsFd, thread, time::Duration};
 
 /// What can be done to a stage on this machine. The default allows nothing, so the stages are only watched.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Reach {
+pub struct Capabilities {
     pub allows: Allows,
     /// Stages are paused through ptrace, and not by a signal.
     pub traces: bool,
@@ -22,10 +22,10 @@ pub struct Reach {
     pub spares_shell_jobs: bool,
 }
 
-impl Reach {
+impl Capabilities {
     /// Fails if this kernel cannot even pause a process safely.
-    pub fn rehearse(may_redo: bool) -> Result<Self> {
-        let mut subject = Witness::start(Sign::default())?;
+    pub fn probe(may_redo: bool) -> Result<Self> {
+        let mut subject = Witness::start(RunInfo::default())?;
         let pid = subject.pid();
         let pidfd = pidfd_open(Pid::from_raw(pid).context("no process")?, PidfdFlags::empty())?;
         let becomes = |stopped: bool| {

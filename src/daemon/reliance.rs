@@ -24,7 +24,7 @@ pub struct Reliance {
 }
 
 impl Reliance {
-    /// Call this after each look.
+    /// Call this after each tick.
     pub fn observe(&mut self, engine: &Engine<Node>) {
         if engine.stages().any(|stage| matches!(stage.state, State::Busy | State::Paused)) {
             self.last_work = Some(Instant::now());

@@ -1,6 +1,6 @@
 //! Knows every process's name and parent, for as little CPU as can be.
 //!
-//! Process numbers are handed out in order, so only the numbers since the last look are tried. A
+//! Process numbers are handed out in order, so only the numbers since the last tick are tried. A
 //! process can start another program at any time, so each is read again, ever more rarely.
 
 use super::proc::{self, Stat};
@@ -29,20 +29,20 @@ struct Entry {
     is_announced: bool,
 }
 
-pub struct Census {
+pub struct ProcessTable {
     entries: HashMap<i32, Entry>,
     loadavg: Option<File>,
-    /// The newest number at the last two looks. A number is taken a moment before its process
+    /// The newest number at the last two ticks. A number is taken a moment before its process
     /// shows in /proc, so each is tried twice.
     newest: [i32; 2],
     next_listing: f64,
-    is_first_look: bool,
+    is_first_tick: bool,
 }
 
-impl Census {
+impl ProcessTable {
     pub fn new() -> Self {
         let loadavg = File::open("/proc/loadavg").ok();
-        Self { entries: HashMap::new(), loadavg, newest: [0; 2], next_listing: 0.0, is_first_look: true }
+        Self { entries: HashMap::new(), loadavg, newest: [0; 2], next_listing: 0.0, is_first_tick: true }
     }
 
     pub fn get(&self, pid: i32) -> Option<&Stat> {
@@ -84,7 +84,7 @@ impl Census {
         let unread: HashSet<i32> =
             parents.filter(|pid| self.entries.contains_key(pid) && !to_read.contains(pid)).collect();
         changed.extend(unread.into_iter().filter(|pid| self.read(*pid, now)));
-        self.is_first_look = false;
+        self.is_first_tick = false;
         changed.sort_unstable();
         changed
     }
@@ -107,8 +107,8 @@ impl Census {
             return false;
         };
         let known = self.entries.remove(&pid).filter(|entry| entry.stat.started == stat.started);
-        // Processes that were already there at the first look are taken to be old, and so are read rarely.
-        let age = if self.is_first_look { RAREST * 4.0 } else { 0.0 };
+        // Processes that were already there at the first tick are taken to be old, and so are read rarely.
+        let age = if self.is_first_tick { RAREST * 4.0 } else { 0.0 };
         let mut entry = known.unwrap_or_else(|| Entry {
             stat: stat.clone(),
             found: now - age,
@@ -122,8 +122,8 @@ impl Census {
         let is_news = is_ready && !entry.is_announced && !stat.is_loading(pid);
         entry.is_announced |= is_news;
         let rarest = if entry.is_followed { RAREST_IF_FOLLOWED } else { RAREST };
-        let wait = match self.is_first_look {
-            // Spread out, so that they do not all fall due in one look.
+        let wait = match self.is_first_tick {
+            // Spread out, so that they do not all fall due in one tick.
             true => RAREST * f64::from(pid % 97 + 1) / 97.0,
             false => ((now - entry.found) / 4.0).min(rarest),
         };
@@ -147,27 +147,29 @@ mod tests {
     fn a_parents_new_program_is_known_as_soon_as_its_child_is() {
         let mut shell = Command::new("sh");
         shell.args(["-c", "read line; exec timeout 60 cat"]).stdin(Stdio::piped());
-        let (mut shell, mut census) = (shell.spawn().unwrap(), Census::new());
+        let (mut shell, mut process_table) = (shell.spawn().unwrap(), ProcessTable::new());
         let pid = shell.id() as i32;
         // The time stands still, so the shell is never due to be read again.
-        census.refresh(0.0);
+        process_table.refresh(0.0);
         writeln!(shell.stdin.as_ref().unwrap()).unwrap();
-        let is_child = |census: &Census, new: &i32| census.get(*new).is_some_and(|stat| stat.parent == pid);
-        while !census.refresh(0.0).iter().any(|new| is_child(&census, new)) {
+        let is_child = |process_table: &ProcessTable, new: &i32| {
+            process_table.get(*new).is_some_and(|stat| stat.parent == pid)
+        };
+        while !process_table.refresh(0.0).iter().any(|new| is_child(&process_table, new)) {
             assert_eq!(shell.try_wait().unwrap(), None, "its child was never announced");
         }
         shell.wait().unwrap();
-        assert_eq!(census.get(pid).unwrap().name, "timeout");
+        assert_eq!(process_table.get(pid).unwrap().name, "timeout");
     }
 
     /// `spawn` returns while the kernel is still loading the program.
     #[test]
     fn a_process_is_announced_only_once_its_command_line_can_be_read() {
-        let mut census = Census::new();
+        let mut process_table = ProcessTable::new();
         for _ in 0..300 {
             let mut child = Command::new("sleep").arg("60").spawn().unwrap();
             let pid = child.id() as i32;
-            while !census.read(pid, 0.0) {}
+            while !process_table.read(pid, 0.0) {}
             let words = proc::words(pid, "cmdline");
             child.kill().unwrap();
             child.wait().unwrap();

@@ -39,10 +39,10 @@ impl Publisher {
 
     pub fn record(&mut self, event: Event) {
         match &event {
-            Event::Looked(usage) => self.now = usage.at,
-            Event::Began { stage, build, origin, recalled } => {
+            Event::Tick(usage) => self.now = usage.at,
+            Event::Began { stage, build, origin, past_builds } => {
                 let (tracker, last_seen) = self.trackers.entry(build.clone()).or_default();
-                tracker.began(stage, origin, recalled);
+                tracker.began(stage, origin, past_builds);
                 *last_seen = self.now;
             }
             Event::Working(stages) => {
@@ -54,8 +54,8 @@ impl Publisher {
                 self.cpu_seconds += stage.cpu_seconds;
                 self.trackers.entry(stage.build.clone()).and_modify(|(tracker, _)| tracker.ended(stage));
             }
-            Event::MadeWay { failure: None, order: Order::Redo, .. } => self.state.redone += 1,
-            Event::MadeWay { failure: None, .. } => self.state.paged_out += 1,
+            Event::MemoryReclaimed { failure: None, order: Order::Redo, .. } => self.state.redone += 1,
+            Event::MemoryReclaimed { failure: None, .. } => self.state.paged_out += 1,
             Event::ShortOfSwap { stage, size } if self.state.terms.add_swap => {
                 return self.short_of_swap = Some((stage.clone(), *size));
             }

@@ -14,7 +14,7 @@ use crate::{
     govern::{
         Engine, USUAL_INTERVALS,
         events::Event,
-        os::linux::{Node, Reach, Scope, Wakeups},
+        os::linux::{Capabilities, Node, Scope, Wakeups},
         profile,
     },
     host::{self, files, log, processes},
@@ -45,8 +45,9 @@ pub fn serve(terms: Terms) -> Result<()> {
     }
     let _only_one = take_charge()?;
     remove_reports()?;
-    let reach = Reach::rehearse(terms.redo).context("this kernel cannot pause processes safely")?;
-    let reach = Reach { spares_shell_jobs: true, ..reach };
+    let capabilities =
+        Capabilities::probe(terms.redo).context("this kernel cannot pause processes safely")?;
+    let capabilities = Capabilities { spares_shell_jobs: true, ..capabilities };
     let wakeups = Wakeups::on([SIGTERM, SIGINT, SIGHUP, SIGCHLD].into_iter().collect())?;
     let _log = log::NonBlocking::start();
     let scope = Scope {
@@ -55,19 +56,20 @@ pub fn serve(terms: Terms) -> Result<()> {
         only_new_containers: false,
         owns_machine: terms.single_job,
     };
-    let state = first_state(terms, reach);
+    let state = first_state(terms, capabilities);
     state.limits.iter().for_each(|limit| tracing::warn!("{limit}"));
 
     let profile_file = host::state_folder().join("profile.json");
     let history = profile::history_of_node(&profile_file, state.terms.job_memory_bytes);
-    let mut engine = Engine::new(Node::new(reach, scope, Instant::now())?, history, true, USUAL_INTERVALS)
-        .recorded_if_asked();
+    let mut engine =
+        Engine::new(Node::new(capabilities, scope, Instant::now())?, history, true, USUAL_INTERVALS)
+            .recorded_if_asked();
     let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), profile::NODE, &[], folders()));
     let mut may_add_swap_at = Instant::now();
     let mut reliance = Reliance::default();
     protect_itself();
     loop {
-        // The request is read before the look, so that the answer takes in all that came before the request.
+        // The request is read before the tick, so that the answer takes in all that came before the request.
         let request = Request::read(&publisher.state);
         engine.update_disk_rooms(publisher.recorder.disk_rooms());
         let interval = engine.step(&mut |event| publisher.record(event));
@@ -171,7 +173,7 @@ fn supply_swap(engine: &mut Engine<Node>, publisher: &mut Publisher) -> bool {
     added.is_ok()
 }
 
-fn first_state(terms: Terms, reach: Reach) -> State {
+fn first_state(terms: Terms, capabilities: Capabilities) -> State {
     let sees_kernel_threads = std::fs::read("/proc/2/comm").is_ok_and(|name| name == b"kthreadd\n");
     let sees_whole_machine = sees_kernel_threads || host::container().is_none();
     let sees_all_cgroups = || {
@@ -186,12 +188,15 @@ fn first_state(terms: Terms, reach: Reach) -> State {
             sees_kernel_threads && !sees_all_cgroups(),
             "it cannot see other containers' memory limits, and keeps only to the machine's; give it the host's cgroup namespace",
         ),
-        (!reach.allows.page_out, "it may not move compiles to swap; give it CAP_SYS_NICE"),
+        (!capabilities.allows.page_out, "it may not move compiles to swap; give it CAP_SYS_NICE"),
         (
-            !reach.traces,
+            !capabilities.traces,
             "ptrace is forbidden, so a shell's jobs are paused only under ninja, no compile is redone, and job counts stay the safe ones; give it CAP_SYS_PTRACE",
         ),
-        (reach.traces && terms.redo && !reach.allows.redo, "no compile can be redone on this kernel"),
+        (
+            capabilities.traces && terms.redo && !capabilities.allows.redo,
+            "no compile can be redone on this kernel",
+        ),
     ];
     State {
         pid: std::process::id(),
@@ -201,7 +206,7 @@ fn first_state(terms: Terms, reach: Reach) -> State {
         since: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         terms,
         sees_whole_machine,
-        lacks_ptrace: !reach.traces,
+        lacks_ptrace: !capabilities.traces,
         limits: limits.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect(),
         ..State::default()
     }
