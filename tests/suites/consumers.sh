@@ -13,7 +13,7 @@ for version in 2.1.2 2.6.0 2.9.1 2.16.0; do need_torch_parsers $version 3.11; do
 need_release
 cc -O2 -o "$cache/cicc" "$support/replay.c"
 export CUDA_HOME=$cache/cuda-12.8 CUDA_VISIBLE_DEVICES='' NVCC_CCBIN=g++
-export XDG_CACHE_HOME=. CCACHE_DIR=ccache
+export XDG_CACHE_HOME=.cache CCACHE_DIR=ccache
 
 # with_variables 'OPTIONS' COMMAND..
 with_variables() (
