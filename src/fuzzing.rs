@@ -115,9 +115,8 @@ fn mount_table(bytes: &[u8]) {
     let line_by_line: Vec<_> = bytes.split(|byte| *byte == b'\n').flat_map(mounts::parse).collect();
     assert_eq!(table, line_by_line, "one bad line must not affect another");
 
-    let escape_as_the_kernel_does = |byte: &u8| match b" \t\n\\".contains(byte) {
-        true => format!("\\{byte:03o}").into_bytes(),
-        false => vec![*byte],
+    let escape_as_the_kernel_does = |byte: &u8| {
+        if b" \t\n\\".contains(byte) { format!("\\{byte:03o}").into_bytes() } else { vec![*byte] }
     };
     let name: Vec<u8> = bytes.iter().flat_map(escape_as_the_kernel_does).collect();
     let line = [b"1 1 8:1 ", &*name, b" ", &name, b" rw shared:1 - ext4 ", &name, b" rw"].concat();

@@ -46,9 +46,10 @@ impl Resource for GitLink {
     const NAME: &'static str = "git link";
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
-        Ok(Plan::of(match self.hidden {
-            true => usual().exists().then_some(Step::Hide),
-            false => ledger.get::<Record>(Self::NAME)?.is_hidden.then_some(Step::Restore),
+        Ok(Plan::of(if self.hidden {
+            usual().exists().then_some(Step::Hide)
+        } else {
+            ledger.get::<Record>(Self::NAME)?.is_hidden.then_some(Step::Restore)
         }))
     }
 

@@ -44,7 +44,9 @@ impl CarriedProfile {
     pub fn put_back(self, store: &Store) -> Result<()> {
         let Ok(content) = fs::read(self.path()) else { return Ok(()) };
         let new = store.shelve(self.profile_dir, &content)?;
-        self.replaces.iter().filter(|old| **old != new).for_each(|old| _ = fs::remove_file(old));
+        for old in self.replaces.iter().filter(|old| **old != new) {
+            let _ = fs::remove_file(old);
+        }
         Ok(())
     }
 }

@@ -55,7 +55,9 @@ impl<'a> Follower<'a> {
 
     fn compiled(&mut self, source: &str, archs: &[Arch]) {
         self.compiles.add(archs.iter().map(|arch| arch.capability));
-        self.verifier.compiled(source, archs).iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in self.verifier.compiled(source, archs) {
+            tracing::warn!("{warning}");
+        }
     }
 }
 

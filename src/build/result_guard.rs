@@ -64,9 +64,10 @@ impl<'a> ResultGuard<'a> {
         // The command may have made the folders that it names.
         let command = BuildCommand::read(&self.words, Path::new("."));
         let is_checked = is_finished && self.intent.check != Check::Skips;
-        let found = match is_checked || !compiles.outputs.is_empty() {
-            true => Found::after(&command, compiles, self.started),
-            false => Found::default(),
+        let found = if is_checked || !compiles.outputs.is_empty() {
+            Found::after(&command, compiles, self.started)
+        } else {
+            Found::default()
         };
         let mut stands = true;
         if is_checked {

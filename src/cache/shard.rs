@@ -135,7 +135,7 @@ mod tests {
             let mut pieces: Vec<Piece> = sizes.iter().enumerate().map(piece).collect();
             let dealt = deal(&pieces, hands);
             let mut loads = vec![0.0; hands];
-            pieces.iter().zip(&dealt).for_each(|(piece, hand)| loads[*hand] += piece.seconds.unwrap_or(1.0));
+            for (piece, hand) in pieces.iter().zip(&dealt) { loads[*hand] += piece.seconds.unwrap_or(1.0); }
             loads.sort_by(f64::total_cmp);
             let largest = pieces.iter().filter_map(|piece| piece.seconds).fold(1.0, f64::max);
             prop_assert!(loads[hands - 1] - loads[0] <= largest + 0.1, "{loads:?}");

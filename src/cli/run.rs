@@ -100,8 +100,12 @@ pub fn main(mut args: RunArgs, config: Settings) -> Result<ExitCode> {
     let (end, mut report) = loop {
         let (end, report) = attempt(&args, settings.clone(), caching.clone(), least_compile_memory)?;
         tracing::info!("{}", report.headline());
-        report.cache.iter().flat_map(|cache| cache.in_words()).for_each(|line| tracing::info!("{line}"));
-        report.advice.iter().for_each(|advice| tracing::info!("{advice}"));
+        for line in report.cache.iter().flat_map(|cache| cache.in_words()) {
+            tracing::info!("{line}");
+        }
+        for advice in &report.advice {
+            tracing::info!("{advice}");
+        }
         let Some(diagnosis) = &report.diagnosis else { break (end, report) };
         // Print no diagnosis for a build that a signal ended for no known cause: whoever sent the signal knows why.
         if diagnosis.cause != Cause::Other || report.exit_code.is_some() {
@@ -125,7 +129,9 @@ pub fn main(mut args: RunArgs, config: Settings) -> Result<ExitCode> {
     // The build's own status is what counts, whatever becomes of the reports.
     let written = args.report.iter().map(|path| report_files::write(path, |format| report.text(format)));
     let written = written.chain([github::add_summary(&report.markdown())]);
-    written.filter_map(Result::err).for_each(|error| tracing::warn!("{error:#}"));
+    for error in written.filter_map(Result::err) {
+        tracing::warn!("{error:#}");
+    }
     Ok(match end {
         End::Like(status) => build::exit_like(status),
         End::ShareDone => ExitCode::SUCCESS,

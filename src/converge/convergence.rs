@@ -130,7 +130,9 @@ mod tests {
 
     fn apply(counters: impl IntoIterator<Item = Counter>) -> (Convergence, Result<()>) {
         let mut convergence = Convergence::default();
-        counters.into_iter().for_each(|counter| convergence.add(counter));
+        for counter in counters {
+            convergence.add(counter);
+        }
         let result = convergence.apply(&mut Ledger::default(), &|_, _| Ok(false));
         (convergence, result)
     }

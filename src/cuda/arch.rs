@@ -203,7 +203,9 @@ impl FromStr for ArchRequest {
                 ("all-major", _) => request.all_major = true,
                 (_, Some((_, members))) => {
                     let mut members: Vec<Arch> = members.to_lowercase().split(' ').filter_map(Arch::parse).collect();
-                    members.last_mut().into_iter().for_each(|last| last.ptx |= name != item);
+                    if let Some(last) = members.last_mut() {
+                        last.ptx |= name != item;
+                    }
                     request.named.push((name.into(), members));
                 }
                 _ => request.archs.push(Arch::parse(item).ok_or_else(|| {

@@ -10,9 +10,10 @@ const MARK: &str = "buildprep-nvml ";
 const GPU_NOT_FOUND: u32 = 28;
 
 /// Other paths to try for NVML, when the library that the loader finds is missing or does not work.
-const OTHER_PLACES: &[&str] = match cfg!(windows) {
-    true => &[r"C:\Program Files\NVIDIA Corporation\NVSMI\nvml.dll"],
-    false => &["/usr/lib/wsl/lib/libnvidia-ml.so.1"],
+const OTHER_PLACES: &[&str] = if cfg!(windows) {
+    &[r"C:\Program Files\NVIDIA Corporation\NVSMI\nvml.dll"]
+} else {
+    &["/usr/lib/wsl/lib/libnvidia-ml.so.1"]
 };
 
 pub fn print_report(out: &mut impl std::io::Write) -> anyhow::Result<()> {

@@ -66,9 +66,10 @@ impl Toolkit {
         let quoted = help.split('\'').filter(|word| word.starts_with("sm_") && word.ends_with(['a', 'f']));
         let suffixed =
             quoted.filter_map(|word| word.parse::<ArchRequest>().ok()).flat_map(|request| request.archs);
-        let archs = match listed.is_empty() {
-            true => releases::cuda().archs(version).unwrap_or_default(),
-            false => normalise(listed.into_iter().chain(suffixed)),
+        let archs = if listed.is_empty() {
+            releases::cuda().archs(version).unwrap_or_default()
+        } else {
+            normalise(listed.into_iter().chain(suffixed))
         };
         Ok(Self {
             version,

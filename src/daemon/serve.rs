@@ -57,7 +57,9 @@ pub fn serve(terms: Terms) -> Result<()> {
         owns_machine: terms.single_job,
     };
     let state = first_state(terms, capabilities);
-    state.limits.iter().for_each(|limit| tracing::warn!("{limit}"));
+    for limit in &state.limits {
+        tracing::warn!("{limit}");
+    }
 
     let profile_file = host::state_folder().join("profile.json");
     let history = profile::history_of_node(&profile_file, state.terms.job_memory_bytes);

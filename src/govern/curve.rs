@@ -36,7 +36,9 @@ impl Curve {
 #[test]
 fn a_long_stage_keeps_its_shape_and_its_peak_in_few_points() {
     let mut curve = Curve::default();
-    (1..=4000).for_each(|tick| curve.note(tick as f64 / 4.0, if tick <= 1001 { tick } else { 200 }));
+    for tick in 1..=4000 {
+        curve.note(tick as f64 / 4.0, if tick <= 1001 { tick } else { 200 });
+    }
     let sizes = curve.sizes();
     let peak_at = sizes.iter().position(|size| *size == 1001.0).unwrap();
     assert!(sizes.len() < MOST_POINTS && (peak_at + 1).abs_diff(sizes.len() / 4) <= 1, "{sizes:?}");

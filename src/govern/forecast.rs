@@ -127,10 +127,11 @@ impl Forecast {
 
     pub fn outlook(&self, estimate: Estimate, around: Circumstances) -> Outlook {
         let likely = estimate.likely;
-        let seconds_left = match estimate.is_timed && likely.seconds > self.worked {
-            true => likely.seconds - self.worked,
+        let seconds_left = if estimate.is_timed && likely.seconds > self.worked {
+            likely.seconds - self.worked
+        } else {
             // The longer an unknown file has taken, the less is likely to be left, but never nothing.
-            false => (likely.seconds * (-self.worked / likely.seconds * 1.5).exp()).max(self.worked / 20.0),
+            (likely.seconds * (-self.worked / likely.seconds * 1.5).exp()).max(self.worked / 20.0)
         };
         let (peak, expected_usage) = if self.has_peaked {
             let bytes_after_peak = self.bytes_after_peak(estimate);

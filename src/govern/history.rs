@@ -246,7 +246,9 @@ impl Totals {
         if shape.seconds > 0.0 {
             self.timed_files += sign;
             let figures = [shape.peak as f64, shape.bytes_after_peak as f64, shape.climb, shape.seconds];
-            self.timed.iter_mut().zip(figures).for_each(|(total, figure)| *total += sign * figure);
+            for (total, figure) in self.timed.iter_mut().zip(figures) {
+                *total += sign * figure;
+            }
         }
     }
 
@@ -292,7 +294,9 @@ mod tests {
     fn small_files_wear_the_projects_stated_peak_down() {
         let mut history = History::new(3 * GIB, []);
         assert_eq!(history.estimate(&stage("cc1", "next")).reserve_bytes, 3 * GIB);
-        (0..1000).for_each(|file| history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false));
+        for file in 0..1000 {
+            history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false);
+        }
         let estimate = history.estimate(&stage("cc1", "next"));
         assert_eq!((estimate.reserve_bytes / MIB, estimate.likely.peak / MIB), (26, 25));
         assert_eq!(history.estimate(&stage("cicc", "next")).reserve_bytes, 3 * GIB);

@@ -434,7 +434,9 @@ mod tests {
         let [link, real, pipe] = ["link", "real", "pipe"].map(|name| folder.path().join(name));
         std::os::unix::fs::symlink("real", &link).unwrap();
         nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
-        [&link, &pipe].into_iter().for_each(|path| save_one(path, "torch", "a").unwrap());
+        for path in [&link, &pipe] {
+            save_one(path, "torch", "a").unwrap();
+        }
         assert!(link.is_symlink() && is_special(&pipe));
         assert_eq!((peaks(&real, "torch"), peaks(&pipe, "torch")), (vec![100], vec![]));
     }

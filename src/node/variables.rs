@@ -172,14 +172,20 @@ pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
         }
     }
     let sizing::Findings { notes, warnings, conflicts } = &sizing.findings;
-    notes.iter().for_each(|note| tracing::info!("{note}"));
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for note in notes {
+        tracing::info!("{note}");
+    }
+    for warning in warnings {
+        tracing::warn!("{warning}");
+    }
     #[cfg(windows)]
     crate::linker::warning().inspect(|warning| tracing::warn!("{warning}"));
     if !conflicts.is_empty() && !env.no_check.is_on() {
         refuse!("{}\n(--no-check goes ahead anyway)", conflicts.join("\n"));
     }
-    conflicts.iter().for_each(|conflict| tracing::warn!("{conflict}"));
+    for conflict in conflicts {
+        tracing::warn!("{conflict}");
+    }
     Ok(Picked {
         project: recognised.label(),
         recipe: project.name.clone(),

@@ -94,7 +94,9 @@ fn can_finish(seconds: f64, notes: &[Note], deadline: Deadline, now: SystemTime)
     let mut advance = |left: &mut BTreeMap<u32, f64>, to: SystemTime| {
         let passed = to.duration_since(std::mem::replace(&mut last, to)).unwrap_or_default().as_secs_f64();
         let share = (cpus / left.len() as f64).min(1.0);
-        left.values_mut().for_each(|work| *work = (*work - passed * share).max(0.0));
+        for work in left.values_mut() {
+            *work = (*work - passed * share).max(0.0);
+        }
     };
     for note in notes {
         advance(&mut left, note.at);

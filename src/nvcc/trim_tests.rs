@@ -14,9 +14,10 @@ fn gencodes(codes: &str) -> String {
 /// The code that the command makes afterwards, or "untouched".
 fn trimmed_in_folder(command: &str, wanted: &str, mode: Mode, folder_tag: &str) -> String {
     let mut line = line(command);
-    match (Trim { wanted: list(wanted), mode }).edit(&mut line, &list(KNOWN), folder_tag) {
-        true => join(line.targets(&[]).unwrap().iter().map(|target| target.code), " "),
-        false => "untouched".into(),
+    if (Trim { wanted: list(wanted), mode }).edit(&mut line, &list(KNOWN), folder_tag) {
+        join(line.targets(&[]).unwrap().iter().map(|target| target.code), " ")
+    } else {
+        "untouched".into()
     }
 }
 

@@ -50,9 +50,10 @@ pub fn intercept() -> Option<ExitCode> {
     let Some((orders, folder)) = folder.and_then(|folder| Some((Orders::read(&folder)?, folder))) else {
         return Some(hand_over(Command::new(&command[0]).args(&command[1..])));
     };
-    Some(match word == NINJA_WORD {
-        true => hand_over(&mut ninja_shim::command(&orders, command)),
-        false => wrap(&orders, &folder, tag, command),
+    Some(if word == NINJA_WORD {
+        hand_over(&mut ninja_shim::command(&orders, command))
+    } else {
+        wrap(&orders, &folder, tag, command)
     })
 }
 

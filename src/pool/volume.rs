@@ -194,7 +194,9 @@ fn detach(image: &Path) -> Result<()> {
         if attached.trim().is_empty() {
             return Ok(());
         }
-        attached.lines().for_each(|device| drop(run_system("losetup", ["-d", device.trim()])));
+        for device in attached.lines() {
+            drop(run_system("losetup", ["-d", device.trim()]));
+        }
         thread::sleep(Duration::from_millis(100));
     }
     bail!("something still uses the loop device of {}; see `lsblk`, and rerun", image.display())

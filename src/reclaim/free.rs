@@ -181,7 +181,9 @@ impl Resource for Free {
             let named = self.plan_packages(&[], &mut plan);
             plan.attempt(named);
         }
-        plain.into_iter().for_each(|group| self.plan_group(group, &mut survey, &mut plan));
+        for group in plain {
+            self.plan_group(group, &mut survey, &mut plan);
+        }
         // A group's packages go before its paths, which their removal scripts may need.
         let held = self.plan_packages(&packaged, &mut plan);
         if let Some(held) = plan.attempt(held) {

@@ -100,7 +100,9 @@ impl Disks {
 
     /// Returns a warning for each disk that the build is about to fill, once.
     pub fn sample(&mut self, now: f64) -> Vec<String> {
-        self.all.iter_mut().filter(|disk| now >= disk.due).for_each(|disk| disk.read(now));
+        for disk in self.all.iter_mut().filter(|disk| now >= disk.due) {
+            disk.read(now);
+        }
         let filling = self.all.iter_mut().filter(|disk| disk.is_filling() && !disk.is_being_freed);
         filling.filter_map(|disk| disk.warn_once("is filling up")).collect()
     }
@@ -108,9 +110,10 @@ impl Disks {
     /// `room` is an index into `rooms()`. Returns that disk, and a warning unless one was already given for it.
     pub fn note_hold(&mut self, room: usize) -> Option<(&Watched, Option<String>)> {
         let disk = &mut self.all[*self.for_compiles.get(room)?];
-        let warning = disk.warn_once(match disk.is_being_freed {
-            true => "is short of room, so compiles wait for the background deletion",
-            false => "is short of room, so fewer compiles run at once",
+        let warning = disk.warn_once(if disk.is_being_freed {
+            "is short of room, so compiles wait for the background deletion"
+        } else {
+            "is short of room, so fewer compiles run at once"
         });
         Some((disk, warning))
     }

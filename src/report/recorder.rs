@@ -79,7 +79,9 @@ impl Recorder {
             ..Report::default()
         };
         let mut disks = Disks::default();
-        folders.into_iter().for_each(|(usage, folder)| disks.watch(usage, folder));
+        for (usage, folder) in folders {
+            disks.watch(usage, folder);
+        }
         Self {
             report,
             started: SystemTime::now(),
@@ -101,7 +103,9 @@ impl Recorder {
     /// Removes the progress lines, for when this process is about to be stopped and the shell to have the terminal.
     #[cfg(target_os = "linux")]
     pub fn leave_the_terminal(&self) {
-        self.progress.iter().for_each(|(screen, _)| screen.wipe());
+        if let Some((screen, _)) = &self.progress {
+            screen.wipe();
+        }
     }
 
     #[cfg(target_os = "linux")]
@@ -219,19 +223,25 @@ impl Recorder {
                 report.samples.chunks(2).map(|pair| merged(pair[0], pair[pair.len() - 1])).collect();
             self.sample_spacing = sample.at / (MOST_SAMPLES / 2) as f64;
         }
-        self.disks.sample(sample.at).into_iter().for_each(|warning| self.warn(warning));
+        for warning in self.disks.sample(sample.at) {
+            self.warn(warning);
+        }
     }
 
     fn note_hold(&mut self, room: usize) {
         let Some((disk, warning)) = self.disks.note_hold(room) else { return };
         let first = || Hold { disk: disk.to_string(), remedy: disk.remedy(), seconds: 0.0, is_on: false };
         self.held_for.get_or_insert_with(first).is_on = true;
-        warning.into_iter().for_each(|warning| self.warn(warning));
+        if let Some(warning) = warning {
+            self.warn(warning);
+        }
     }
 
     fn stage_ended(&mut self, record: StageRecord) {
         self.containers.stage_ended(&record);
-        self.progress.iter_mut().for_each(|(_, tracker)| tracker.ended(&record));
+        if let Some((_, tracker)) = &mut self.progress {
+            tracker.ended(&record);
+        }
         self.report.redone += record.redone;
         self.report.paged_out += record.paged_out;
         let stages = &mut self.report.stages;
@@ -315,7 +325,9 @@ mod tests {
     #[test]
     fn a_long_run_keeps_its_latest_warnings_once_each() {
         let mut recorder = Recorder::start(Vec::new(), "node", &[], Vec::new());
-        (0..200).chain([198]).for_each(|number| recorder.warn(number.to_string()));
+        for number in (0..200).chain([198]) {
+            recorder.warn(number.to_string());
+        }
         assert_eq!(recorder.notes.len(), MOST_NOTES);
         assert_eq!(recorder.notes[MOST_NOTES - 3..], ["197", "199", "198"]);
     }

@@ -150,7 +150,9 @@ impl BuildFolders {
         };
         let known = entries.filter_map(read).filter(|record: &Record| record.version == VERSION);
         let (current, outdated): (Vec<_>, Vec<_>) = known.partition(Record::is_current);
-        outdated.iter().for_each(|record| self.forget(record));
+        for record in &outdated {
+            self.forget(record);
+        }
         current
     }
 

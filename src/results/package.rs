@@ -120,9 +120,10 @@ impl Package {
 
     /// A file of its `.dist-info` folder. Empty if it cannot be read.
     fn metadata(&self, file: &str) -> String {
-        let text = match self.is_wheel() {
-            true => self.metadata_in_wheel(file),
-            false => files::read_text(&self.path.join(file), MAX_METADATA_BYTES).ok().flatten(),
+        let text = if self.is_wheel() {
+            self.metadata_in_wheel(file)
+        } else {
+            files::read_text(&self.path.join(file), MAX_METADATA_BYTES).ok().flatten()
         };
         text.unwrap_or_default()
     }

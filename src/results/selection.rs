@@ -196,9 +196,10 @@ impl Selector<'_> {
             let Some(package) = Package::at(&artifact.path).filter(|package| !package.is_editable()) else {
                 return false;
             };
-            let is_from_folder = match package.is_wheel() {
-                true => !self.cached.contains(&package.name) && !self.is_named(&package),
-                false => sources.iter().any(|folder| package.is_installed_from(folder)),
+            let is_from_folder = if package.is_wheel() {
+                !self.cached.contains(&package.name) && !self.is_named(&package)
+            } else {
+                sources.iter().any(|folder| package.is_installed_from(folder))
             };
             self.with_kernels.contains(&package.name)
                 || (has_skipped_them && is_from_folder && !artifact.has_cuda_sources)
@@ -231,7 +232,9 @@ impl Selector<'_> {
         let (objects, mut linked) =
             read_binaries(files.filter(|file| folders.iter().any(|folder| file.starts_with(folder))));
         let mut earlier = Compiles::default();
-        objects.iter().for_each(|object| earlier.add_object(object));
+        for object in &objects {
+            earlier.add_object(object);
+        }
         linked.retain(|file| {
             if objects.is_empty() { !self.found.cuda_sources.is_empty() } else { earlier.went_into(file) }
         });

@@ -126,13 +126,14 @@ impl Picker<'_> {
             );
             archs.extend(built);
         }
-        match borrowed && !(archs.is_empty() && self.project.takes_a_list()) {
-            true => findings
+        if borrowed && !(archs.is_empty() && self.project.takes_a_list()) {
+            findings
                 .warnings
-                .extend(objections.into_iter().map(|objection| format!("left out of the list: {objection}"))),
-            false => findings.conflicts.extend(
+                .extend(objections.into_iter().map(|objection| format!("left out of the list: {objection}")))
+        } else {
+            findings.conflicts.extend(
                 objections.into_iter().map(|objection| with_remedy(&objection, "take it out of the list")),
-            ),
+            )
         }
         if request.native && self.facts.gpus.is_empty() {
             findings.conflicts.push(
@@ -202,13 +203,14 @@ impl Picker<'_> {
                 None => objections.push(format!("nothing built would run on the {gpu} GPU: {objection}")),
             }
         }
-        match archs.is_empty() {
-            true => findings.conflicts.extend(
+        if archs.is_empty() {
+            findings.conflicts.extend(
                 objections
                     .into_iter()
                     .map(|objection| with_remedy(&objection, "build for other GPUs with --arch")),
-            ),
-            false => findings.warnings.extend(objections),
+            )
+        } else {
+            findings.warnings.extend(objections)
         }
         self.finish(normalise(archs))
     }
@@ -225,9 +227,10 @@ impl Picker<'_> {
     }
 
     pub fn finish(&self, archs: Vec<Arch>) -> Vec<Arch> {
-        match self.project.grammar.has_ptx() {
-            true => with_ptx_on_last(archs),
-            false => archs.into_iter().map(|arch| Arch { ptx: false, ..arch }).collect(),
+        if self.project.grammar.has_ptx() {
+            with_ptx_on_last(archs)
+        } else {
+            archs.into_iter().map(|arch| Arch { ptx: false, ..arch }).collect()
         }
     }
 }

@@ -224,10 +224,12 @@ impl BuildCommand {
         let in_variable = caller::var(if is_uv { "UV_PYTHON" } else { "PIP_PYTHON" });
         let asked = asked.or(in_variable.as_deref());
         // A bare name is looked up on PATH, and any other path starts at the folder that the command runs in.
-        let program = |word: &str| match word.contains(['/', '\\']) || self.working_folder.join(word).is_dir()
-        {
-            true => self.working_folder.join(word),
-            false => PathBuf::from(word),
+        let program = |word: &str| {
+            if word.contains(['/', '\\']) || self.working_folder.join(word).is_dir() {
+                self.working_folder.join(word)
+            } else {
+                PathBuf::from(word)
+            }
         };
         if let Some(at) = names.iter().position(|name| *name == "uv") {
             let arguments = asked.into_iter().chain(words.iter().copied().filter(|word| *word == "--system"));

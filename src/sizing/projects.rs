@@ -85,9 +85,10 @@ impl Projects {
         }
         projects.sort_by_key(|project| (Reverse(project.compile_memory.0), project.name.clone()));
         projects.dedup_by(|a, b| a.name == b.name);
-        Ok(match projects.is_empty() {
-            true => Recognised { projects: vec![self.0[STAND_IN].clone()], by: None },
-            false => Recognised { projects, by: Some(by) },
+        Ok(if projects.is_empty() {
+            Recognised { projects: vec![self.0[STAND_IN].clone()], by: None }
+        } else {
+            Recognised { projects, by: Some(by) }
         })
     }
 }

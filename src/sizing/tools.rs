@@ -57,9 +57,10 @@ impl Chooser<'_> {
     }
 
     pub fn host_compiler(&self) -> Option<String> {
-        match self.uses_cmake() {
-            true => self.cmake_setting("CMAKE_CUDA_HOST_COMPILER").or_else(|| self.setting("CUDAHOSTCXX")),
-            false => self.setting("CC").filter(|_| self.project.uses_torch() && !self.build.is_native()),
+        if self.uses_cmake() {
+            self.cmake_setting("CMAKE_CUDA_HOST_COMPILER").or_else(|| self.setting("CUDAHOSTCXX"))
+        } else {
+            self.setting("CC").filter(|_| self.project.uses_torch() && !self.build.is_native())
         }
     }
 

@@ -3,7 +3,9 @@ use crate::sandbox::{Sandbox, eventually};
 #[test]
 fn trees_are_gone_from_their_place_at_once_and_wait_reports_the_rest() {
     let sandbox = Sandbox::with(&[]);
-    (0..300).for_each(|number| sandbox.write(&format!("data/{}/{number}", number % 7), "x"));
+    for number in 0..300 {
+        sandbox.write(&format!("data/{}/{number}", number % 7), "x");
+    }
     sandbox.run("free --path /data --background").exits(0, "in the background");
     assert!(!sandbox.has("data"));
     let waited = sandbox.run("wait --json").json();

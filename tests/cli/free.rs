@@ -58,9 +58,10 @@ fn the_version_on_path_is_spared() {
 
 #[test]
 fn the_root_system_folders_and_homes_are_refused_before_anything_goes() {
-    let guarded = match cfg!(windows) {
-        true => ["/", "/windows/System32", "/Users/ci", "/Program Files", "/data/.."],
-        false => ["/", "/usr/bin", "/home/ci", "/usr", "/data/.."],
+    let guarded = if cfg!(windows) {
+        ["/", "/windows/System32", "/Users/ci", "/Program Files", "/data/.."]
+    } else {
+        ["/", "/usr/bin", "/home/ci", "/usr", "/data/.."]
     };
     let sandbox = Sandbox::with(&["data/file"]);
     for path in guarded {
@@ -219,9 +220,13 @@ fn freed_bytes_are_those_removed_while_something_else_fills_the_disk() {
     const MIB: u64 = 1 << 20;
     for line in ["free --path /data --json", "free --path /data --json --background"] {
         let sandbox = Sandbox::with(&[]);
-        (0..3).for_each(|number| sandbox.write(&format!("data/{number}"), incompressible(MIB as usize)));
+        for number in 0..3 {
+            sandbox.write(&format!("data/{number}"), incompressible(MIB as usize));
+        }
         // These take no space, and make the deletion last long enough for the writes to meet it.
-        (0..2000).for_each(|number| sandbox.write(&format!("data/empty{number}"), ""));
+        for number in 0..2000 {
+            sandbox.write(&format!("data/empty{number}"), "");
+        }
         let (mut log, chunk) = (File::create(sandbox.path("log")).unwrap(), incompressible(1 << 18));
         let freed: u64 = thread::scope(|scope| {
             let freed_by = |line| sandbox.run(line).json()["freed_bytes"].as_u64().unwrap();

@@ -17,7 +17,9 @@ pub const SOURCES: [&str; 3] = ["a.cu", "b.cu", "c.cu"];
 pub fn with_jobs(jobs: &str) -> Sandbox {
     let sandbox = Sandbox::with(&[]);
     sandbox.write("jobs", jobs);
-    ["make", "cicc", "cl"].into_iter().for_each(|name| install(&sandbox, name));
+    for name in ["make", "cicc", "cl"] {
+        install(&sandbox, name);
+    }
     sandbox
 }
 
@@ -26,9 +28,10 @@ pub fn install(sandbox: &Sandbox, name: &str) {
     assert!(built.exists(), "run all of `cargo test`, or `cargo build --examples` first");
     let named = sandbox.path(&format!("{name}{EXE_SUFFIX}"));
     // On Linux, another test's child could inherit a copy that is open for writing, and keep it from starting.
-    match cfg!(windows) {
-        true => _ = fs::copy(built, named).unwrap(),
-        false => _ = ran(sandbox.program("cp").arg(built).arg(named)).ok(),
+    if cfg!(windows) {
+        fs::copy(built, named).unwrap();
+    } else {
+        ran(sandbox.program("cp").arg(built).arg(named)).ok();
     }
 }
 

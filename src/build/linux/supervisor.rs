@@ -132,7 +132,9 @@ impl<'a, 'b> Supervisor<'a, 'b> {
             signals.extend(self.wakeups.take_signals()?.iter());
             let witnessed = self.witness.signals();
             signals.remove(SIGCHLD);
-            signals.iter().for_each(|signal| self.pass_on(signal, witnessed.contains(signal)));
+            for signal in signals.iter() {
+                self.pass_on(signal, witnessed.contains(signal));
+            }
         }
         for (_, status) in
             Wakeups::reap().filter(|(pid, _)| *pid == self.command.as_raw()).collect::<Vec<_>>()

@@ -97,7 +97,9 @@ impl<'a> Watch<'a> {
         }
         self.tree.update_disk_rooms(self.tally.recorder.disk_rooms());
         let interval = self.tree.step(&mut |event| self.tally.record(event));
-        self.tree.os.nvcc_calls.drain(..).for_each(|call| self.tally.observer.nvcc_started(&call));
+        for call in self.tree.os.nvcc_calls.drain(..) {
+            self.tally.observer.nvcc_started(&call);
+        }
         let programs = std::mem::take(&mut self.tree.os.programs);
         let client = programs.iter().find_map(|program| remote::client_named(program));
         if let Some(client) = client.or(self.plan.remote_builder).filter(|_| self.containers.is_none()) {
@@ -121,7 +123,9 @@ impl<'a> Watch<'a> {
             self.remote_builder = Some(client);
         } else if client.starts_with("docker") {
             let roots = docker::configured_roots().into_iter().filter(|root| root.exists());
-            roots.for_each(|root| self.tally.recorder.watch_disk(Use::Docker, root));
+            for root in roots {
+                self.tally.recorder.watch_disk(Use::Docker, root);
+            }
         }
         if let Some(reason) = remote::why_ungoverned(client) {
             self.has_escaped = true;

@@ -94,7 +94,9 @@ impl Supervisor<'_> {
             self.observer.event(&event);
             self.recorder.record(event);
         });
-        self.engine.os.nvcc_calls.drain(..).for_each(|call| self.observer.nvcc_started(&call));
+        for call in self.engine.os.nvcc_calls.drain(..) {
+            self.observer.nvcc_started(&call);
+        }
         Duration::from_secs_f64(interval)
     }
 }

@@ -13,7 +13,9 @@ pub fn take(command: &mut Vec<OsString>) -> Result<()> {
     };
     let after_env = usize::from(command[0] == "env");
     let assignments: Vec<_> = command[after_env..].iter().map_while(assignment).collect();
-    assignments.iter().for_each(|(name, value)| caller::set(name, value));
+    for (name, value) in assignments.iter() {
+        caller::set(name, value);
+    }
     command.drain(after_env..after_env + assignments.len());
     if command.is_empty() {
         usage!(

@@ -41,8 +41,9 @@ fn with_examples(command: Command, above: &str) -> Command {
     }
     let own = EXAMPLES.iter().filter(|(line, _)| line.starts_with(&name));
     let text: String = own.map(|(line, purpose)| format!("\n  {purpose}:\n    buildprep {line}")).collect();
-    match text.is_empty() || command.get_after_help().is_some() {
-        true => command,
-        false => command.after_help(format!("Examples:{text}")),
+    if text.is_empty() || command.get_after_help().is_some() {
+        command
+    } else {
+        command.after_help(format!("Examples:{text}"))
     }
 }

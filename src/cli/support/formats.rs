@@ -50,11 +50,14 @@ impl Format {
                     .collect();
                 Ok(format!("$env:{name} = '{doubled}'"))
             }),
-            Self::Cmd => lines(&|name, value| match value.contains(['"', '!', '\r', '\n']) {
-                true => usage!(
-                    "{name} holds a quote, a ! or a line break, which cmd cannot be given safely; use --format powershell"
-                ),
-                false => Ok(format!("set \"{name}={}\"", value.replace('%', "%%"))),
+            Self::Cmd => lines(&|name, value| {
+                if value.contains(['"', '!', '\r', '\n']) {
+                    usage!(
+                        "{name} holds a quote, a ! or a line break, which cmd cannot be given safely; use --format powershell"
+                    )
+                } else {
+                    Ok(format!("set \"{name}={}\"", value.replace('%', "%%")))
+                }
             }),
             Self::Dotenv => lines(&|name, value| match value {
                 _ if is_plain(value) => Ok(format!("{name}={value}")),

@@ -20,11 +20,10 @@ use std::{
     process::ExitCode,
 };
 
-const NO_PRIVILEGE: &str = match cfg!(windows) {
-    true => "needs elevation; run it from an administrator's prompt",
-    false => {
-        "needs root, and sudo is missing or said no; run it as root, or allow this user to sudo without a password"
-    }
+const NO_PRIVILEGE: &str = if cfg!(windows) {
+    "needs elevation; run it from an administrator's prompt"
+} else {
+    "needs root, and sudo is missing or said no; run it as root, or allow this user to sudo without a password"
 };
 
 #[cfg(target_os = "linux")]
@@ -133,9 +132,10 @@ impl Invocation {
 
     fn apply(&self, resources: &mut Convergence) -> Result<()> {
         let system = &self.node.system;
-        let _lock = match system.is_foreign {
-            true => Lock::on_folder(&system.root)?,
-            false => host::is_root().then(|| Lock::take(&host::runtime_folder().join("lock"))).transpose()?,
+        let _lock = if system.is_foreign {
+            Lock::on_folder(&system.root)?
+        } else {
+            host::is_root().then(|| Lock::take(&host::runtime_folder().join("lock"))).transpose()?
         };
         // Load the ledger only under the lock, so that it includes what the lock's previous holder did.
         let mut ledger = self.node.ledger()?;

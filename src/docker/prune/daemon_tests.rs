@@ -185,9 +185,12 @@ fn whichever_call_fails_the_rest_is_done_and_the_failure_is_told() {
     assert_eq!(DELETIONS.map(|deletion| times(&healthy.requests, deletion)), [1; 5]);
     for broken in healthy.requests.into_iter().collect::<std::collections::BTreeSet<_>>() {
         let failing = broken.clone();
-        let pruned = prune(move |request, before| match request == failing {
-            true => Some((500, json!({"message": "it is damaged"}))),
-            false => one_of_each(request, before),
+        let pruned = prune(move |request, before| {
+            if request == failing {
+                Some((500, json!({"message": "it is damaged"})))
+            } else {
+                one_of_each(request, before)
+            }
         })
         .unwrap();
         let untried: Vec<_> =

@@ -35,7 +35,9 @@ impl Compiles {
     pub fn stage_ended(&mut self, stage: &Identity, shape: Shape, now: f64, history: &mut History) {
         let Some(compile) = self.0.get_mut(&stage.source) else { return };
         (compile.live_stages, compile.last_end) = (compile.live_stages - 1, now);
-        compile.ended.iter_mut().for_each(|(_, since)| *since += shape.seconds);
+        for (_, since) in &mut compile.ended {
+            *since += shape.seconds;
+        }
         let is_repeat = compile.ended.iter().any(|(key, _)| *key == stage.key);
         if !is_repeat && compile.ended.len() < MOST_STAGES {
             compile.ended.push((stage.key.clone(), 0.0));

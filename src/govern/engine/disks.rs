@@ -83,7 +83,9 @@ impl Disks {
     pub fn are_roomy(&mut self, stages: usize) -> bool {
         let are_roomy = self.disks.iter().all(|disk| disk.room.free / MOST_WRITTEN > stages as u64);
         if are_roomy {
-            self.disks.iter_mut().for_each(|disk| disk.fallen = 0);
+            for disk in &mut self.disks {
+                disk.fallen = 0;
+            }
         }
         are_roomy
     }

@@ -151,9 +151,10 @@ impl<O: Os> Engine<O> {
         if !self.governs {
             return interval;
         }
-        let interval = match self.hold_for_disks(rooms[0].cpus, snapshot.now, emit) {
-            true => *self.intervals.start(),
-            false => interval,
+        let interval = if self.hold_for_disks(rooms[0].cpus, snapshot.now, emit) {
+            *self.intervals.start()
+        } else {
+            interval
         };
         self.unblock_restarts();
         let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
@@ -267,7 +268,9 @@ impl<O: Os> Engine<O> {
     /// Marks the stages that must wait for room on a disk. Returns whether holding them leaves a CPU idle.
     fn hold_for_disks(&mut self, cpus: u32, now: f64, emit: &mut impl FnMut(Event)) -> bool {
         if self.disks.are_roomy(self.stages.len()) {
-            self.stages.values_mut().for_each(|stage| stage.awaits_disk_space = None);
+            for stage in self.stages.values_mut() {
+                stage.awaits_disk_space = None;
+            }
             return false;
         }
         let writer = |stage: &Tracked| Writer {

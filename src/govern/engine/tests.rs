@@ -73,7 +73,9 @@ fn engine(sizes: &[u64]) -> Engine<Fake> {
 
 /// Returns the orders that were given meanwhile.
 fn run_for(engine: &mut Engine<Fake>, seconds: f64) -> Vec<(StageId, Order)> {
-    (0..(seconds / TICK).round() as u32).for_each(|_| _ = engine.step(&mut drop));
+    for _ in 0..(seconds / TICK).round() as u32 {
+        engine.step(&mut drop);
+    }
     std::mem::take(&mut engine.os.orders)
 }
 

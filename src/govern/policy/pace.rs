@@ -52,17 +52,23 @@ impl<'a> Pace<'a> {
         let mut doubt = vec![0; self.rooms.len()];
         for Stage { outlook, room, .. } in stages {
             let own = outlook.peak.saturating_sub(outlook.expected_usage.peak);
-            path(self.rooms, *room).for_each(|room| doubt[room] = own.max(doubt[room]));
+            for room in path(self.rooms, *room) {
+                doubt[room] = own.max(doubt[room]);
+            }
         }
         for (free, doubt) in self.free.iter_mut().zip(doubt) {
-            free.iter_mut().for_each(|free| *free -= doubt as f64 * DOUBT_KEPT_CLEAR);
+            for free in free.iter_mut() {
+                *free -= doubt as f64 * DOUBT_KEPT_CLEAR;
+            }
         }
     }
 
     pub fn add(&mut self, stage: &Stage) {
         let growth = self.growth(stage);
         for room in path(self.rooms, stage.room) {
-            self.free[room].iter_mut().zip(growth).for_each(|(free, growth)| *free -= growth);
+            for (free, growth) in self.free[room].iter_mut().zip(growth) {
+                *free -= growth;
+            }
         }
     }
 

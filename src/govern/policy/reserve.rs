@@ -26,7 +26,9 @@ impl<'a> Reservations<'a> {
     pub fn new(stages: &'a [Stage], rooms: &'a [Room]) -> Self {
         let mut free: Vec<i64> = rooms.iter().map(|room| room.memory as i64).collect();
         for stage in stages {
-            path(rooms, stage.room).for_each(|room| free[room] -= stage.outlook.resident as i64);
+            for room in path(rooms, stage.room) {
+                free[room] -= stage.outlook.resident as i64;
+            }
         }
         let mut queue: Vec<usize> = (0..stages.len()).filter(|at| stages[*at].is_runnable()).collect();
         queue.sort_by_key(|at| stages[*at].need());
@@ -91,7 +93,9 @@ impl<'a> Reservations<'a> {
         for room in path(self.rooms, self.stages[index].room) {
             self.free[room] -= max_growth_per_tick;
             let ahead = self.slack[room].iter_mut().take_while(|(other, _)| *other < place);
-            ahead.for_each(|(_, slack)| *slack -= max_growth_per_tick);
+            for (_, slack) in ahead {
+                *slack -= max_growth_per_tick;
+            }
         }
     }
 }

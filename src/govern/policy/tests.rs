@@ -190,7 +190,9 @@ fn a_stride_that_fits_exactly_is_granted_and_then_counts_against_the_next() {
     // The first needs 200 MiB more, which leaves the others two strides between them.
     let behind = Stage { has_had_a_turn: true, ..stage(0, 300) };
     let mut stages = [stage(800, 1000), behind, behind, behind];
-    stages.iter_mut().for_each(|stage| stage.outlook.expected_usage = ExpectedUsage::default());
+    for stage in stages.iter_mut() {
+        stage.outlook.expected_usage = ExpectedUsage::default();
+    }
     assert_eq!(orders(&stages, &[room(1100, 8)]), [Run, Run, Run, Pause]);
 }
 

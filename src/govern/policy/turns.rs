@@ -73,9 +73,10 @@ fn is_running(stage: &Stage) -> bool {
 }
 
 fn length(stage: &Stage) -> f64 {
-    match is_running(stage) {
-        true => stage.outlook.work_left * HYSTERESIS,
-        false => stage.outlook.work_left + stage.paused_for * AGEING,
+    if is_running(stage) {
+        stage.outlook.work_left * HYSTERESIS
+    } else {
+        stage.outlook.work_left + stage.paused_for * AGEING
     }
 }
 

@@ -76,7 +76,9 @@ impl Trace {
         let seconds = |compile: &Compile| compile.iter().map(|script| script.seconds).sum::<f64>();
         let is_longest = |compile: &Compile| seconds(compile) * self.scale >= self.longest.0 * 0.999;
         if let Some(at) = split.compiles.iter().position(is_longest) {
-            split.compiles[at].iter_mut().for_each(|script| script.seconds /= 2.0);
+            for script in &mut split.compiles[at] {
+                script.seconds /= 2.0;
+            }
             let twin = |script: &Script| Script {
                 identity: Script::new(&script.identity.key.stage, "twin", Vec::new()).identity,
                 ..script.clone()

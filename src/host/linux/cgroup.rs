@@ -156,17 +156,18 @@ fn read(file: &Path) -> String {
 /// cannot be dropped. Pages already sent to swap are included: they stay charged, mapped by nobody, until
 /// something needs the room.
 fn reclaimable(stat: &str, is_v2: bool) -> u64 {
-    let [cache, anonymous, in_use]: [&[&str]; 3] = match is_v2 {
-        true => [
+    let [cache, anonymous, in_use]: [&[&str]; 3] = if is_v2 {
+        [
             &["active_file", "inactive_file", "slab_reclaimable"],
             &["active_anon", "inactive_anon"],
             &["anon", "shmem"],
-        ],
-        false => [
+        ]
+    } else {
+        [
             &["total_active_file", "total_inactive_file"],
             &["total_active_anon", "total_inactive_anon"],
             &["total_rss", "total_shmem"],
-        ],
+        ]
     };
     let total = |names| sum(stat, names).unwrap_or(0);
     total(cache).saturating_add(total(anonymous).saturating_sub(total(in_use)))

@@ -33,10 +33,11 @@ pub(super) static ENCLOSURE: LazyLock<Enclosure> = LazyLock::new(|| {
 /// or the minimum and the maximum rate in its two halves.
 fn highest_rate([flags, setting]: [u32; 2]) -> Option<u32> {
     let has = |flag| flags & JOB_OBJECT_CPU_RATE_CONTROL_ENABLE != 0 && flags & flag != 0;
-    match has(JOB_OBJECT_CPU_RATE_CONTROL_MIN_MAX_RATE) {
-        true => Some(setting >> 16),
+    if has(JOB_OBJECT_CPU_RATE_CONTROL_MIN_MAX_RATE) {
+        Some(setting >> 16)
+    } else {
         // Without a hard cap, a job may have whatever others leave idle.
-        false => has(JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP).then_some(setting),
+        has(JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP).then_some(setting)
     }
 }
 

@@ -148,8 +148,12 @@ mod tests {
         let mut shell = Command::new("cmd").stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
         let [mut ours, mut theirs] = [(); 2].map(|()| Process::open(shell.id()).unwrap());
         theirs.suspend().unwrap();
-        (0..3).for_each(|_| ours.suspend().unwrap());
-        (0..3).for_each(|_| ours.resume());
+        for _ in 0..3 {
+            ours.suspend().unwrap();
+        }
+        for _ in 0..3 {
+            ours.resume();
+        }
         // The shell ends at the end of its input, as soon as it can run.
         drop(shell.stdin.take());
         sleep(Duration::from_secs(1));

@@ -146,9 +146,10 @@ fn check(argument: &Argument) -> Result<()> {
         bail!("its target is native, which depends on the machine");
     }
     for word in for_host(argument) {
-        let is_listed = match cfg!(windows) {
-            true => msvc::is_safe(word),
-            false => !word.starts_with('-') || starts_with_any(word, SAFE_FOR_HOST),
+        let is_listed = if cfg!(windows) {
+            msvc::is_safe(word)
+        } else {
+            !word.starts_with('-') || starts_with_any(word, SAFE_FOR_HOST)
         };
         let is_unsafe = starts_with_any(word, UNSAFE_FOR_HOST)
             || word.ends_with("=native")

@@ -136,9 +136,10 @@ fn entry_of(
     started: SystemTime,
     output: Output,
 ) -> Result<(Entry, Headers)> {
-    let listing = match compile.omits_system_headers {
-        true => list_dependencies(call, compile, "M")?,
-        false => fs::read(listing_file).context("nvcc wrote no list of headers")?,
+    let listing = if compile.omits_system_headers {
+        list_dependencies(call, compile, "M")?
+    } else {
+        fs::read(listing_file).context("nvcc wrote no list of headers")?
     };
     let headers = Headers::read(&listing, compile)?;
     if headers.has_changed_since(started) {

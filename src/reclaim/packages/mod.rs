@@ -118,9 +118,10 @@ impl Scope {
         };
 
         for &(spared, keeper) in &choice.spared {
-            let reason = match spared == keeper {
-                true => "it is kept, protected or in use".to_owned(),
-                false => format!("{} needs it", packages[keeper].name),
+            let reason = if spared == keeper {
+                "it is kept, protected or in use".to_owned()
+            } else {
+                format!("{} needs it", packages[keeper].name)
             };
             notes.push(format!("spared the package {}: {reason}", packages[spared].name));
         }

@@ -40,10 +40,11 @@ impl Footer {
     /// Returns `None` unless stderr is a terminal that obeys escape codes and is large enough.
     pub fn open() -> Option<Self> {
         let terminal = Term::stderr();
-        let obeys_escapes = match cfg!(windows) {
+        let obeys_escapes = if cfg!(windows) {
             // On Windows, asking about colours also turns escape codes on.
-            true => terminal.features().colors_supported(),
-            false => std::env::var("TERM").is_ok_and(|kind| !["", "dumb"].contains(&kind.as_str())),
+            terminal.features().colors_supported()
+        } else {
+            std::env::var("TERM").is_ok_and(|kind| !["", "dumb"].contains(&kind.as_str()))
         };
         size().filter(|_| terminal.is_term() && obeys_escapes)?;
         let rows = Rows::default();

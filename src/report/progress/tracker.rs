@@ -131,9 +131,10 @@ impl Tracker {
             self.files.iter().filter(|(_, file)| is_begun(file)).map(|(source, _)| source.as_str()).collect();
         let unlisted = self.files.values().filter(|file| !file.is_listed && !is_begun(file));
         let done_otherwise = self.done_by_earlier_ninjas.len() + unlisted.count();
-        let count = match listings.is_empty() {
-            true => self.count_by_file_list(&past_builds, &begun),
-            false => self.count_listed(&listings, &begun),
+        let count = if listings.is_empty() {
+            self.count_by_file_list(&past_builds, &begun)
+        } else {
+            self.count_listed(&listings, &begun)
         };
         let files_done = done_otherwise + count.done;
         let Some(left) = &count.left else { return Some(Standing { files_done, ..Standing::default() }) };

@@ -225,9 +225,9 @@ fn mismatched_tools_are_conflicts_with_a_fix() {
     case.facts.torch_cuda = Some(Version(12, 8));
     case.facts.gcc = Some(Gcc { path: "/usr/bin/gcc".into(), major: 16 });
     case.facts.driver = Some(Version(570, 26));
-    ["point CUDA_HOME at a CUDA 12", "install gcc-15", "needs driver 580"]
-        .iter()
-        .for_each(|fix| case.conflicts(fix));
+    for fix in ["point CUDA_HOME at a CUDA 12", "install gcc-15", "needs driver 580"] {
+        case.conflicts(fix);
+    }
     case.arch("8.0").warns("needs driver 580");
 }
 

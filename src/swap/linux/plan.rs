@@ -249,9 +249,10 @@ fn place(
     if room(disk) >= 0 {
         return Ok(path.clone());
     }
-    let remedy = match shrinking {
-        true => "the old swap stays on until the new is up, so run `buildprep swap 0` first",
-        false => "lower the size, name another disk with --path, or use --zram",
+    let remedy = if shrinking {
+        "the old swap stays on until the new is up, so run `buildprep swap 0` first"
+    } else {
+        "lower the size, name another disk with --path, or use --zram"
     };
     let (free, floor) = (Size(free(disk)), Size(settings.floor_on(disk.is_root())));
     let message = format!(

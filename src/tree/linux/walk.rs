@@ -134,7 +134,9 @@ impl<V: Visitor> Walk<'_, V> {
                 }
             },
         };
-        self.read_ahead.iter().for_each(|disk| disk.before_listing(&folder.handle));
+        for disk in self.read_ahead.iter() {
+            disk.before_listing(&folder.handle);
+        }
         self.check(self.list(&folder, queue), &folder, c"");
         self.release(folder);
     }

@@ -52,6 +52,8 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
 /// At this size, an allocator maps each piece by itself and gives it back when it is freed.
 fn touched() -> Vec<u8> {
     let mut piece = vec![0; MIB];
-    piece.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+    for byte in piece.iter_mut().step_by(PAGE) {
+        *byte = 1;
+    }
     std::hint::black_box(piece)
 }

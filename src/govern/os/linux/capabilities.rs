@@ -30,7 +30,13 @@ impl Capabilities {
         let pidfd = pidfd_open(Pid::from_raw(pid).context("no process")?, PidfdFlags::empty())?;
         let becomes = |stopped: bool| {
             let is_so = || Stat::of(pid).is_some_and(|stat| stat.is_stopped() == stopped);
-            (0..20_000).any(|_| is_so() || (thread::sleep(Duration::from_micros(200)), false).1)
+            for _ in 0..20_000 {
+                if is_so() {
+                    return true;
+                }
+                thread::sleep(Duration::from_micros(200));
+            }
+            false
         };
         let stop = Stop::new(pid, pidfd.as_fd())?;
         ensure!(becomes(true), "SIGSTOP has no effect");

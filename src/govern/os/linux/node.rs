@@ -343,7 +343,9 @@ impl Os for Node {
         }
         // The oldest first, since a build is dated by its first stage.
         news.sort_by_key(|pid| self.process_table.get(*pid).map(|stat| stat.started));
-        news.iter().for_each(|pid| self.notice(*pid, now));
+        for pid in &news {
+            self.notice(*pid, now);
+        }
 
         self.swap_exists |= self.memory.swap_available_bytes > 0;
         let ended = self.stages.refresh(now, self.swap_exists).into_iter().max();

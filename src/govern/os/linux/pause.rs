@@ -130,7 +130,9 @@ impl Drop for Stop {
             status.words("State").next() == Some("T") && status.pending_signals() & bits(&STOPPING) != 0
         });
         if stopped_again {
-            self.ends().into_iter().for_each(|end| _ = sys::continue_on_hangup(end, 0));
+            for end in self.ends() {
+                let _ = sys::continue_on_hangup(end, 0);
+            }
         }
     }
 }

@@ -122,10 +122,11 @@ impl ProcessTable {
         let is_news = is_ready && !entry.is_announced && !stat.is_loading(pid);
         entry.is_announced |= is_news;
         let rarest = if entry.is_followed { RAREST_IF_FOLLOWED } else { RAREST };
-        let wait = match self.is_first_tick {
+        let wait = if self.is_first_tick {
             // Spread out, so that they do not all fall due in one tick.
-            true => RAREST * f64::from(pid % 97 + 1) / 97.0,
-            false => ((now - entry.found) / 4.0).min(rarest),
+            RAREST * f64::from(pid % 97 + 1) / 97.0
+        } else {
+            ((now - entry.found) / 4.0).min(rarest)
         };
         entry.due = if stat.is_thread { f64::INFINITY } else { now + wait };
         entry.stat = stat;

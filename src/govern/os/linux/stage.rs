@@ -98,13 +98,14 @@ impl Process {
         }
         self.hold.release(None);
         self.gauge.read(now, swap_exists)?;
-        self.state = match has_run {
-            true => State::Busy,
-            false => match Stat::of(self.pid)? {
+        self.state = if has_run {
+            State::Busy
+        } else {
+            match Stat::of(self.pid)? {
                 stat if stat.is_stopped() => State::Stopped,
                 Stat { state: b'R', .. } => State::Busy,
                 _ => State::Asleep,
-            },
+            }
         };
         if self.allows.redo && !self.files_are_checked && self.gauge.resident >= WORTH_REDOING {
             self.files_are_checked = true;

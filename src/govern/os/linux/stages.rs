@@ -127,7 +127,9 @@ impl<P> Stages<P> {
 
     /// Reads every stage, and returns the last sizes of those that have ended.
     pub fn refresh(&mut self, now: f64, swap_exists: bool) -> Vec<u64> {
-        self.unreleased.iter_mut().for_each(|hold| hold.release(None));
+        for hold in &mut self.unreleased {
+            hold.release(None);
+        }
         self.unreleased.retain(|hold| !hold.is_empty());
         let ended = self.by_pid.extract_if(.., |_, stage| stage.process.read(now, swap_exists).is_none());
         ended.map(|(_, stage)| stage.process.gauge.resident).collect()

@@ -97,7 +97,9 @@ impl Tree {
 
     /// Makes the next tick check the paused stages for signals.
     pub fn expect_signal(&mut self) {
-        self.stages.iter_mut().for_each(|stage| stage.process.expect_signal());
+        for stage in self.stages.iter_mut() {
+            stage.process.expect_signal();
+        }
     }
 
     /// The processes that the build has started, as of the last tick.
@@ -195,7 +197,9 @@ impl Tree {
                 let at_work: Vec<i32> = at_work
                     .filter(|pid| self.process_table.ancestors(*pid).any(|above| above == server))
                     .collect();
-                at_work.into_iter().for_each(|pid| self.notice(pid, self.now()));
+                for pid in at_work {
+                    self.notice(pid, self.now());
+                }
             }
         }
     }
@@ -247,7 +251,9 @@ impl Tree {
                 ..Budget::default()
             })
             .collect();
-        self.gauges().for_each(|(run, gauge)| gauge.charge(&mut budgets, index(run).unwrap_or(0)));
+        for (run, gauge) in self.gauges() {
+            gauge.charge(&mut budgets, index(run).unwrap_or(0));
+        }
         let all_there_is = budgets[0].used + self.memory.available_bytes;
         for budget in &mut budgets {
             // Going over a figure that the user gave kills nothing.
@@ -269,7 +275,9 @@ impl Os for Tree {
             }
         }
         self.servers.retain(|server| self.process_table.get(*server).is_some());
-        news.into_iter().for_each(|pid| self.notice(pid, now));
+        for pid in news {
+            self.notice(pid, now);
+        }
 
         self.swap_exists |= self.memory.swap_available_bytes > 0;
         let ended =

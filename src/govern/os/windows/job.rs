@@ -87,7 +87,9 @@ impl<'a> JobWatch<'a> {
         self.stages.retain(|_, stage| runs(&stage.process));
         self.helpers.retain(|_, helper| runs(&helper.process));
         self.ninjas.retain(|(pid, _)| self.helpers.contains_key(pid));
-        codes.into_iter().for_each(|code| self.note_exit(code));
+        for code in codes {
+            self.note_exit(code);
+        }
     }
 
     fn take_in_the_new(&mut self, now: f64) {
@@ -139,7 +141,9 @@ impl Os for JobWatch<'_> {
             holdings.add_stage(stage.footprint, stage.trimmed);
         }
         let helpers = self.helpers.values().filter_map(|helper| helper.process.footprint());
-        helpers.for_each(|footprint| holdings.add_helper(footprint));
+        for footprint in helpers {
+            holdings.add_helper(footprint);
+        }
         if let Ok(memory) = host::memory() {
             self.memory = memory;
         }
