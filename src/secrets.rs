@@ -8,8 +8,10 @@ const BLANK: &str = "***";
 const SECRET_NAMES: &[&str] =
     &["token", "secret", "pass", "key", "auth", "credential", "cookie", "header", "bearer"];
 /// Options of curl and of `login` commands that take a password or a header.
-const SECRET_OPTIONS: &[&str] = &["-u", "-H", "-p", "--user", "--proxy-user"];
-const CLIENTS_WITH_SECRET_OPTIONS: &[&str] = &["curl", "wget", "twine", "login", "sshpass"];
+const SECRET_OPTIONS: &[&str] = &["-u", "-H", "-p", "-t", "--user", "--proxy-user"];
+const CLIENTS_WITH_SECRET_OPTIONS: &[&str] = &["curl", "wget", "twine", "login", "sshpass", "anaconda"];
+/// As in `Bearer TOKEN`, a netrc file's `password TEXT`, and `aws_secret_access_key TEXT`.
+const WORDS_BEFORE_A_SECRET: &[&str] = &["bearer", "basic", "token", "password", "secret", "key"];
 /// The ends of the names of variables that only steer a build.
 const HARMLESS_NAMES: &[&str] = &[
     "arch",
@@ -71,10 +73,10 @@ impl Blanker {
                 _ => self.word(word, depth),
             });
             let is_label = (word.starts_with('-') && !word.contains('=')) || word.ends_with(':');
-            // As in `Authorization: Bearer TOKEN`.
-            let is_scheme = ["bearer", "basic", "token"].contains(&&*word.to_lowercase());
+            let last_part = word.rsplit(['_', '.']).next().unwrap_or(word).to_lowercase();
+            let announces_one = WORDS_BEFORE_A_SECRET.contains(&&*last_part) && !word.contains(['=', '/']);
             is_value_of_secret = (is_label && is_secret_name(word))
-                || is_scheme
+                || announces_one
                 || option.is_some_and(|option| word == option);
             is_in_client |= is_client(word);
             is_in_echo |= has_redirection && ["echo", "printf"].contains(&word.as_str());
@@ -224,6 +226,9 @@ mod tests {
         "curl -H 'Authorization: Bearer SECRET' x",
         "curl -uci:SECRET x",
         "docker login -p SECRET",
+        "sh -c 'cat >.netrc <<END\nmachine host.invalid login ci password SECRET\nEND'",
+        "aws configure set aws_secret_access_key SECRET",
+        "anaconda -t SECRET upload x",
         "sh -c 'tool --password \\\n  SECRET'",
         "pip install -i file://ci:SECRET@host.invalid/simple x",
         "./fetch -u ci:SECRET",

@@ -65,11 +65,16 @@ impl Binary {
         let total = sections().fold(0, |sum: u64, section| sum.saturating_add(section.end - section.start));
         ensure!(total <= length, "its sections overlap");
 
-        let mut modules = read_sections(reader, &layout.loadable)?;
-        let relocatable = read_sections(reader, &layout.relocatable)?;
+        let mut modules = read_sections(reader, &layout.loadable, false)?;
+        // libcudadevrt serves every GPU, and would hide that the code that it was linked into does not.
+        let relocatable = read_sections(reader, &layout.relocatable, kind == Kind::Linked)?;
         let relocatable = if kind == Kind::Linked { after_link(relocatable) } else { relocatable };
         modules.extend(relocatable);
-        modules.extend(layout.cubins.into_iter().map(|code| Module { code: vec![code], fingerprint: 0 }));
+        modules.extend(layout.cubins.into_iter().map(|code| Module {
+            code: vec![code],
+            empty_targets: Vec::new(),
+            fingerprint: 0,
+        }));
         Ok(Some(Self { name: name.into(), kind, modules }))
     }
 
@@ -78,10 +83,14 @@ impl Binary {
     }
 }
 
-fn read_sections<R: Read + Seek>(reader: &mut R, sections: &[Range<u64>]) -> Result<Vec<Module>> {
+fn read_sections<R: Read + Seek>(
+    reader: &mut R,
+    sections: &[Range<u64>],
+    skips_device_runtime: bool,
+) -> Result<Vec<Module>> {
     let mut modules = Vec::new();
     for section in sections {
-        modules.extend(fatbin::read_section(reader, section.clone())?);
+        modules.extend(fatbin::read_section(reader, section.clone(), skips_device_runtime)?);
         ensure!(modules.len() <= MAX_MODULES, "it has more than {MAX_MODULES} modules, which is the limit");
     }
     Ok(modules)

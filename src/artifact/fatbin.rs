@@ -42,11 +42,17 @@ const FLAG_F_SUFFIX: u64 = 0x20_0000;
 
 /// A payload with no function in it takes a few KiB. A larger one is not opened.
 const LARGEST_EMPTY_PAYLOAD: u64 = 32 * KIB;
+/// NVIDIA's device runtime has an entry of under 1 MiB for every architecture, whose sections are named after its source.
+const DEVICE_RUNTIME_MIN_ENTRIES: usize = 6;
+const DEVICE_RUNTIME_MAX_PAYLOAD: u64 = 2048 * KIB;
+const DEVICE_RUNTIME_MARK: &[u8] = b"cuda_device_runtime_cu";
 
 /// The code of one source file, or of one device link. The driver loads the one entry that suits the GPU best.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Module {
     pub code: Vec<Code>,
+    /// Targets that it was compiled for, and that have no function.
+    pub empty_targets: Vec<Code>,
     /// The linker copies a module unchanged, so this finds an object's module again in a library.
     pub fingerprint: u64,
 }
@@ -60,9 +66,13 @@ struct Entry {
 
 /// Reads the fat binaries that lie one after another in `section`.
 ///
-/// Modules with no function are left out. nvcc adds one to whatever it links, for its default target,
-/// and that must not pass for code that runs on those GPUs.
-pub fn read_section<R: Read + Seek>(reader: &mut R, section: Range<u64>) -> Result<Vec<Module>> {
+/// An entry with no function is not code. nvcc adds such a module to whatever it links, for its default target,
+/// and a device link makes such an entry for each target that its objects lack.
+pub fn read_section<R: Read + Seek>(
+    reader: &mut R,
+    section: Range<u64>,
+    skips_device_runtime: bool,
+) -> Result<Vec<Module>> {
     let (mut modules, mut position) = (Vec::new(), section.start);
     for _ in 0..MAX_MODULES {
         position += padding(reader, position..section.end)?;
@@ -73,8 +83,9 @@ pub fn read_section<R: Read + Seek>(reader: &mut R, section: Range<u64>) -> Resu
             .with_context(|| format!("the fat binary at byte {position} is damaged"))?;
         let entries = read_entries(reader, body.clone())
             .with_context(|| format!("the fat binary at byte {position} is damaged"))?;
-        if has_functions(reader, &entries)? {
-            modules.push(module_of(&entries));
+        let module = module_of(reader, &entries)?;
+        if !(module.code.is_empty() || (skips_device_runtime && is_device_runtime(reader, &entries)?)) {
+            modules.push(module);
         }
         position = body.end;
     }
@@ -143,27 +154,34 @@ fn read_entries<R: Read + Seek>(reader: &mut R, mut rest: Range<u64>) -> Result<
 }
 
 /// A payload that cannot be understood counts as having functions, since its header says that it is code.
-fn has_functions<R: Read + Seek>(reader: &mut R, entries: &[Entry]) -> Result<bool> {
-    let is_large = |entry: &Entry| {
-        entry.uncompressed_bytes.max(entry.payload.end - entry.payload.start) > LARGEST_EMPTY_PAYLOAD
-    };
-    if entries.iter().any(is_large) {
-        return Ok(true);
-    }
-    for entry in entries {
-        let is_empty =
-            match (entry.code.form, uncompressed(entry, read_range(reader, entry.payload.clone())?)) {
-                (Form::Machine, Some(bytes)) => cubin::is_empty(&bytes),
-                (Form::Ptx, Some(text)) => [".entry", ".func"]
-                    .iter()
-                    .all(|word| memchr::memmem::find(&text, word.as_bytes()).is_none()),
-                _ => false,
-            };
-        if !is_empty {
-            return Ok(true);
+fn has_functions<R: Read + Seek>(reader: &mut R, entry: &Entry) -> Result<bool> {
+    Ok(match (entry.code.form, start_of_payload(reader, entry, LARGEST_EMPTY_PAYLOAD)?) {
+        (Form::Machine, Some(bytes)) => !cubin::is_empty(&bytes),
+        (Form::Ptx, Some(text)) => {
+            [".entry", ".func"].iter().any(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
         }
+        _ => true,
+    })
+}
+
+fn is_device_runtime<R: Read + Seek>(reader: &mut R, entries: &[Entry]) -> Result<bool> {
+    if entries.len() < DEVICE_RUNTIME_MIN_ENTRIES {
+        return Ok(false);
     }
-    Ok(false)
+    let start = start_of_payload(reader, &entries[0], DEVICE_RUNTIME_MAX_PAYLOAD)?;
+    Ok(start.is_some_and(|start| memchr::memmem::find(&start, DEVICE_RUNTIME_MARK).is_some()))
+}
+
+/// At least the first `LARGEST_EMPTY_PAYLOAD` bytes. `None` if the whole is over `max_bytes`, or cannot be unpacked.
+fn start_of_payload<R: Read + Seek>(
+    reader: &mut R,
+    entry: &Entry,
+    max_bytes: u64,
+) -> Result<Option<Vec<u8>>> {
+    if entry.uncompressed_bytes.max(entry.payload.end - entry.payload.start) > max_bytes {
+        return Ok(None);
+    }
+    Ok(uncompressed(entry, read_range(reader, entry.payload.clone())?))
 }
 
 fn uncompressed(entry: &Entry, payload: Vec<u8>) -> Option<Vec<u8>> {
@@ -172,22 +190,26 @@ fn uncompressed(entry: &Entry, payload: Vec<u8>) -> Option<Vec<u8>> {
     } else if entry.flags & FLAG_ZSTD != 0 {
         let mut bytes = Vec::new();
         let decoder = ruzstd::decoding::StreamingDecoder::new(payload.as_slice()).ok()?;
-        decoder.take(entry.uncompressed_bytes).read_to_end(&mut bytes).ok()?;
+        decoder.take(entry.uncompressed_bytes.min(LARGEST_EMPTY_PAYLOAD)).read_to_end(&mut bytes).ok()?;
         Some(bytes)
     } else {
         Some(payload)
     }
 }
 
-fn module_of(entries: &[Entry]) -> Module {
-    let mut hasher = DefaultHasher::new();
+fn module_of<R: Read + Seek>(reader: &mut R, entries: &[Entry]) -> Result<Module> {
+    let (mut hasher, mut code, mut empty_targets) = (DefaultHasher::new(), Vec::new(), Vec::new());
     for entry in entries {
         (entry.code.to_string(), entry.payload.end - entry.payload.start).hash(&mut hasher);
+        if has_functions(reader, entry)? {
+            code.push(entry.code);
+        } else {
+            empty_targets.push(entry.code);
+        }
     }
-    let mut code: Vec<Code> = entries.iter().map(|entry| entry.code).collect();
     code.sort();
     code.dedup();
-    Module { code, fingerprint: hasher.finish() }
+    Ok(Module { code, empty_targets, fingerprint: hasher.finish() })
 }
 
 fn first_part(range: &Range<u64>, bytes: u64) -> Result<Range<u64>> {

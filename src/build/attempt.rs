@@ -91,10 +91,13 @@ pub fn attempt(
         report.status == "success" && tally.for_other_shards == 0 && tally.without_time.is_empty();
     let stands = guard.close(&compiles, &verifier, is_finished, &mut report);
     let has_gpu_code = report.artifacts.iter().any(|artifact| artifact.modules > 0);
-    if status.success() && stands && !verifier.has_seen_a_compile() && !has_gpu_code {
-        if let Some(warning) = &intent.if_nothing_compiles {
-            tracing::warn!("{warning}");
-        }
+    if status.success()
+        && stands
+        && !verifier.has_seen_a_compile()
+        && !has_gpu_code
+        && let Some(warning) = &intent.if_nothing_compiles
+    {
+        tracing::warn!("{warning}");
     }
     let (Some(caching), Some(store), Some(carried)) = (caching, store, carried) else {
         return Ok((if stands { End::Like(status) } else { End::WrongTargets }, report));

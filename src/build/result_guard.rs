@@ -92,6 +92,7 @@ impl<'a> ResultGuard<'a> {
             found,
             started: self.started,
             cached: self.caches.built_packages(),
+            own_files: self.folders.own_files(),
             with_kernels: &self.intent.packages_with_kernels,
             cached_for_any_list: self.caches.built_packages_of_all_lists(),
         };

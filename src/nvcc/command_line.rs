@@ -151,6 +151,8 @@ impl CommandLine {
             "CMakeTmp",
             "cmTC_",
             "meson-private",
+            "sanity_check_for_cuda",
+            "sanitycheckcuda",
             "conftest",
         ];
         MARKS.iter().any(|mark| path.contains(mark))

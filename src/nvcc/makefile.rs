@@ -12,8 +12,7 @@ const PLAIN_DEFAULTS: [&str; 2] = ["nvcc", "$(CUDA_HOME)/bin/nvcc"];
 /// Whether there is a Makefile in `folders`, and each such file uses `NVCC` as nvcc and no more.
 pub fn takes_nvcc_variable(folders: &[PathBuf]) -> bool {
     let paths = folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name)));
-    let texts: Vec<String> =
-        paths.filter_map(|path| files::read_regular_text(&path, 4 * MIB).ok()?).collect();
+    let texts: Vec<String> = paths.filter_map(|path| files::read_text(&path, 4 * MIB).ok()?).collect();
     !texts.is_empty() && texts.iter().all(|text| text.lines().all(is_harmless))
 }
 

@@ -112,6 +112,26 @@ impl System {
             .join(path.components().filter(|part| matches!(part, Component::Normal(_))).collect::<PathBuf>())
     }
 
+    /// Each link on the way to `path`, and where the way ends. An absolute link starts at this system's root.
+    pub fn links_and_target(&self, path: &Path) -> Vec<PathBuf> {
+        const MAX_LINKS: usize = 40;
+        let (mut links, mut path) = (Vec::new(), path.to_owned());
+        while links.len() < MAX_LINKS {
+            let inside = path.ancestors().take_while(|above| *above != self.root);
+            let Some(link) = inside.filter(|above| above.is_symlink()).last() else { break };
+            let (Ok(target), Ok(rest)) = (link.read_link(), path.strip_prefix(link)) else { break };
+            let folder = link.parent().and_then(|folder| folder.strip_prefix(&self.root).ok());
+            let Some(Ok(next)) =
+                folder.map(|folder| self.locate(&Path::new("/").join(folder).join(target).join(rest)))
+            else {
+                break;
+            };
+            links.push(link.to_owned());
+            path = next;
+        }
+        [links, vec![path]].concat()
+    }
+
     /// A path as the user or the catalogue wrote it, made absolute and given its usual spelling without
     /// following any link.
     pub fn locate(&self, path: &Path) -> Result<PathBuf> {

@@ -40,6 +40,7 @@ impl<'a> Survey<'a> {
             );
             // A kept link is useless without what it points to.
             kept.extend(real_path(&path));
+            kept.extend(system.links_and_target(&path));
         }
         Ok(Self {
             system,

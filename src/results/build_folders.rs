@@ -88,6 +88,11 @@ impl BuildFolders {
         this
     }
 
+    /// The files that runs for this list have written, now or before.
+    pub fn own_files(&self) -> BTreeSet<PathBuf> {
+        self.own.keys().cloned().collect()
+    }
+
     /// Records a file before it is written, so that the next run knows of it even if this one is killed.
     pub fn add(&mut self, output: Output) {
         self.record(output, false);

@@ -52,5 +52,5 @@ impl Compiles {
 }
 
 fn architectures(module: &Module) -> BTreeSet<Version> {
-    module.code.iter().map(|code| code.capability).collect()
+    module.code.iter().chain(&module.empty_targets).map(|code| code.capability).collect()
 }

@@ -33,7 +33,7 @@ pub fn apply(marks: &BTreeMap<PathBuf, Mark>, places: &[PathBuf]) {
     let folders: BTreeSet<&Path> = above.chain(places.iter().map(PathBuf::as_path)).collect();
     for folder in folders {
         let log = folder.join(FILE);
-        let Ok(Some(text)) = files::read_regular_text(&log, MAX_BYTES) else { continue };
+        let Ok(Some(text)) = files::read_text(&log, MAX_BYTES) else { continue };
         let lines = lines_to_append(&text, |output| marks.get(&resolved(folder, output)?).copied());
         if lines.is_empty() {
             continue;

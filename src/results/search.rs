@@ -1,7 +1,7 @@
 //! Lists the files that may be a build's results, in the folders that it is known to write to.
 
 use super::Compiles;
-use crate::{cuda::python::Python, nvcc::CommandLine, sizing::BuildCommand};
+use crate::{cuda::python::Python, host::files, nvcc::CommandLine, sizing::BuildCommand, units::MIB};
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
@@ -24,7 +24,9 @@ pub struct Found {
     /// Libraries, programs and objects that the build wrote, and those that were there before it.
     pub new_binaries: BTreeSet<PathBuf>,
     pub old_binaries: BTreeSet<PathBuf>,
-    pub cuda_sources: Vec<PathBuf>,
+    pub cuda_sources: BTreeSet<PathBuf>,
+    /// What `cmake --install` says that it has just installed.
+    pub installed_by_cmake: BTreeSet<PathBuf>,
     walked: Vec<PathBuf>,
 }
 
@@ -36,6 +38,8 @@ impl Found {
         for folder in command.build_folders.iter().chain(&command.folders).chain(working_folder) {
             found.walk(folder, started);
         }
+        // An object may be in a folder that those walks skipped, as when uv builds inside its cache.
+        found.walked.clear();
         for output in compiles.outputs.keys().filter_map(|output| output.canonicalize().ok()) {
             // setuptools keeps its objects in build/temp.*, and its libraries beside that.
             let is_temp = |folder: &&Path| {
@@ -99,7 +103,14 @@ impl Found {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
         match path.extension().and_then(OsStr::to_str) {
             Some("whl") => _ = self.packages.insert(path.into()),
-            Some("cu") => self.cuda_sources.push(path.into()),
+            Some("cu") => _ = self.cuda_sources.insert(path.into()),
+            Some("txt") if name.starts_with("install_manifest") => {
+                if path.metadata().and_then(|about| about.modified()).is_ok_and(|time| time >= started) {
+                    let text = files::read_text(path, 64 * MIB).ok().flatten().unwrap_or_default();
+                    self.installed_by_cmake
+                        .extend(text.lines().flat_map(|line| Path::new(line).canonicalize()));
+                }
+            }
             _ if CommandLine::is_probe_file(&name) || name.starts_with("CMakeDetermineCompiler") => {}
             extension => {
                 let Ok(about) = path.metadata() else { return };

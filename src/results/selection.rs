@@ -20,6 +20,8 @@ pub struct Selector<'a> {
     /// The packages that an installer has built for this list, now or before.
     pub cached: BTreeSet<String>,
     pub cached_for_any_list: BTreeSet<String>,
+    /// The files that runs for this list have written, now or before.
+    pub own_files: BTreeSet<PathBuf>,
     /// The packages that are of no use without GPU code.
     pub with_kernels: &'a [String],
 }
@@ -74,13 +76,17 @@ impl Selector<'_> {
         }
         selection.packages.extend(self.lacking_kernels(without_code, &selection, &compiles));
 
+        let earlier = self.linked_by_earlier_runs(&selection);
         if selection.is_empty() && !compiles.is_empty() {
             selection.parts = self.with_their_neighbours(objects);
         } else if selection.is_empty() {
             let named = new.iter().filter(|package| self.is_named(package));
             selection.packages = with_code(named.chain(kept));
-            selection.parts = self.up_to_date();
+            if earlier.is_empty() {
+                selection.parts = self.up_to_date();
+            }
         }
+        selection.linked.extend(earlier);
         selection
     }
 
@@ -217,6 +223,20 @@ impl Selector<'_> {
         objects
     }
 
+    /// These are known to be the build's own, so each is judged as it was when it was new.
+    fn linked_by_earlier_runs(&self, selection: &Selection) -> Vec<Artifact> {
+        if !self.found.installed_by_cmake.is_empty() {
+            return Vec::new();
+        }
+        let folders: Vec<PathBuf> =
+            self.command.build_folders.iter().flat_map(|folder| folder.canonicalize()).collect();
+        let is_wanted = |file: &&PathBuf| {
+            folders.iter().any(|folder| file.starts_with(folder))
+                && selection.linked.iter().all(|other| other.path != **file)
+        };
+        read_binaries(self.own_files.iter().filter(is_wanted)).1
+    }
+
     /// The results that make, ninja or an editable install had no need to build again.
     fn up_to_date(&self) -> Vec<Artifact> {
         let sources = self.command.folders.iter().filter(|_| self.command.installs);
@@ -231,6 +251,9 @@ impl Selector<'_> {
         let files = self.found.old_binaries.iter().chain(&self.found.new_binaries);
         let (objects, mut linked) =
             read_binaries(files.filter(|file| folders.iter().any(|folder| file.starts_with(folder))));
+        if !self.found.installed_by_cmake.is_empty() {
+            linked = read_binaries(self.found.installed_by_cmake.iter()).1;
+        }
         let mut earlier = Compiles::default();
         for object in &objects {
             earlier.add_object(object);

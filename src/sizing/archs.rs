@@ -102,12 +102,25 @@ impl Picker<'_> {
         by_nvcc.or_else(|| self.project.grammar.objection(arch, self.facts.torch))
     }
 
+    /// Where the build may bring another toolkit, what this one lacks is only a warning.
+    fn translate_for_the_build(&self, wanted: Arch, findings: &mut Findings) -> Result<Vec<Arch>, String> {
+        let translated = self.translate(wanted);
+        if let Err(objection) = &translated
+            && self.facts.build.changes_tools
+            && let Ok(built) = (Self { toolkit: None, ..*self }).translate(wanted)
+        {
+            findings.warnings.push(format!("if anything is compiled with these tools: {objection}"));
+            return Ok(built);
+        }
+        translated
+    }
+
     /// Translates a list that the user gave. Each item that cannot be built is a conflict. It is only a warning if the
     /// list is `borrowed`, meaning written for another project, and some of it suits this one.
     pub fn given(&self, request: &ArchRequest, borrowed: bool, findings: &mut Findings) -> Vec<Arch> {
         let (mut archs, mut objections) = (Vec::new(), Vec::new());
         for wanted in &request.archs {
-            match self.translate(*wanted) {
+            match self.translate_for_the_build(*wanted, findings) {
                 Ok(built) => archs.extend(built),
                 Err(objection) => objections.push(objection),
             }

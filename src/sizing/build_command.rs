@@ -18,6 +18,8 @@ const OUTPUT_OPTIONS: &[&str] =
 /// Their other options whose value is the next word, and could pass for a package or a folder.
 const WITH_VALUE: &[&str] = &[
     "--src",
+    "--project",
+    "--directory",
     "-c",
     "--constraint",
     "-C",
@@ -57,6 +59,17 @@ const OTHER_TARGETS: &[&str] = &["clean", "distclean", "help", "doc", "docs", "l
 /// Programs after which, or under which, a command has another environment than the one that can be seen now.
 const ENVIRONMENT_SWITCHERS: &[&str] =
     &["source", ".", "export", "conda", "mamba", "micromamba", "poetry", "pdm", "pixi", "hatch", "module"];
+/// Ways to give CMake or meson a compiler that are not followed here.
+const TOOLCHAIN_SETTINGS: &[&str] = &[
+    "--preset",
+    "--toolchain",
+    "CMAKE_TOOLCHAIN_FILE",
+    "cmake.define.CMAKE_CUDA_",
+    "--native-file",
+    "--cross-file",
+];
+/// A folder with one of these keeps the compiler that it was configured with.
+const CONFIGURED_MARKS: &[&str] = &["CMakeCache.txt", "meson-private"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Installer {
@@ -92,7 +105,7 @@ pub struct BuildCommand {
     pub skips_dependencies: bool,
     /// It does more than call an installer.
     pub has_other_commands: bool,
-    /// One of its steps may change the tools that a later one finds.
+    /// It may use other tools than those that can be found now, as when one step changes what a later one finds.
     pub changes_tools: bool,
     pub has_other_sources: bool,
     pub turns_isolation_off: bool,
@@ -116,6 +129,9 @@ impl BuildCommand {
             let one = one.iter().map(|word| word.trim_end_matches([';', '&', '|']));
             build.read_one(&one.filter(|word| !word.is_empty()).collect::<Vec<_>>());
         }
+        let names_tools = |word: &String| TOOLCHAIN_SETTINGS.iter().any(|setting| word.contains(setting));
+        let is_configured = |folder: &PathBuf| CONFIGURED_MARKS.iter().any(|mark| folder.join(mark).exists());
+        build.changes_tools |= words.iter().any(names_tools) || build.build_folders.iter().any(is_configured);
         build
     }
 
@@ -171,12 +187,15 @@ impl BuildCommand {
         self.installs = !matches!(words[verb], "wheel" | "build");
         self.makes_wheels |= !self.installs;
         self.syncs |= matches!(words[verb], "add" | "sync");
+        let outer_folder = self.working_folder.clone();
+        self.working_folder.extend(option_value(words, "--directory"));
         self.choose_python(words, &names);
 
         let (outputs, folders) = (self.output_folders.len(), self.folders.len());
         self.read_arguments(&words[verb + 1..], None);
         if named == self.requirements.len() + self.folders.len() {
-            self.folders.push(self.working_folder.clone());
+            let project = option_value(words, "--project").map(|project| self.working_folder.join(project));
+            self.folders.push(project.unwrap_or(self.working_folder.clone()));
         }
         if outputs == self.output_folders.len() {
             match words[verb] {
@@ -187,6 +206,7 @@ impl BuildCommand {
                 _ => {}
             }
         }
+        self.working_folder = outer_folder;
     }
 
     fn read_other(&mut self, words: &[&str], names: &[&str]) {
@@ -217,10 +237,7 @@ impl BuildCommand {
 
     fn choose_python(&mut self, words: &[&str], names: &[&str]) {
         let is_uv = names.contains(&"uv");
-        let asked = words.iter().enumerate().find_map(|(at, word)| match word.strip_prefix("--python=") {
-            None if *word == "--python" || (*word == "-p" && is_uv) => words.get(at + 1).copied(),
-            attached => attached,
-        });
+        let asked = option_value(words, "--python").or(option_value(words, "-p").filter(|_| is_uv));
         let in_variable = caller::var(if is_uv { "UV_PYTHON" } else { "PIP_PYTHON" });
         let asked = asked.or(in_variable.as_deref());
         // A bare name is looked up on PATH, and any other path starts at the folder that the command runs in.
@@ -232,6 +249,8 @@ impl BuildCommand {
             }
         };
         if let Some(at) = names.iter().position(|name| *name == "uv") {
+            let environment = self.environment_of_uv_project(words);
+            let asked = environment.as_deref().or(asked);
             let arguments = asked.into_iter().chain(words.iter().copied().filter(|word| *word == "--system"));
             self.python = python::Choice::Uv {
                 program: if at > 0 && words[at - 1] == "-m" { "uv".into() } else { program(words[at]) },
@@ -242,6 +261,19 @@ impl BuildCommand {
             let uses_pip = names.iter().any(|name| is_pip(name));
             self.python = python::Choice::Program(program(asked.filter(|_| uses_pip).unwrap_or(words[at])));
         }
+    }
+
+    /// `uv sync` and `uv add` use the project's own environment, whichever one is active. A workspace has it at its top.
+    fn environment_of_uv_project(&self, words: &[&str]) -> Option<String> {
+        if self.installer != Some(Installer::UvProject) || words.contains(&"--active") {
+            return None;
+        }
+        let project =
+            self.working_folder.join(option_value(words, "--project").unwrap_or(".")).canonicalize().ok()?;
+        let name = caller::var("UV_PROJECT_ENVIRONMENT").unwrap_or(".venv".into());
+        let with_projects = project.ancestors().filter(|folder| folder.join("pyproject.toml").exists());
+        let environment = with_projects.map(|folder| folder.join(&name)).find(|folder| folder.is_dir())?;
+        environment.into_os_string().into_string().ok()
     }
 
     /// `file` is the requirements file that the words are from. Another such file is named relative to it.
@@ -319,6 +351,14 @@ impl BuildCommand {
 pub fn assigned(word: &str, name: &str) -> Option<String> {
     let (key, value) = word.split_once('=')?;
     (key.trim_start_matches("-D").split(':').next() == Some(name)).then(|| value.into())
+}
+
+/// The value in `OPTION VALUE` or `OPTION=VALUE`.
+fn option_value<'w>(words: &[&'w str], option: &str) -> Option<&'w str> {
+    words.iter().enumerate().find_map(|(at, word)| match word.strip_prefix(option)? {
+        "" => words.get(at + 1).copied(),
+        attached => attached.strip_prefix('='),
+    })
 }
 
 fn stem(word: &str) -> &str {

@@ -270,6 +270,17 @@ fn a_keep_holds_when_it_is_spelled_through_a_link() {
     assert_eq!(["data/file", "data/link", "data/other"].map(|name| sandbox.has(name)), [true, true, false]);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_keep_follows_absolute_links_inside_the_root_and_keeps_each_of_them() {
+    let sandbox = Sandbox::with(&["data/26/lib/file", "data/26/other", "data/25/file"]);
+    std::os::unix::fs::symlink("/data/latest", sandbox.path("ndk")).unwrap();
+    std::os::unix::fs::symlink("/data/26", sandbox.path("data/latest")).unwrap();
+    sandbox.run("free --path /data --keep /ndk/lib").ok();
+    let names = ["data/latest", "data/26/lib/file", "data/26/other", "data/25"];
+    assert_eq!(names.map(|name| sandbox.has(name)), [true, true, false, false]);
+}
+
 #[test]
 fn a_keep_may_have_a_pattern_in_any_part() {
     let files = ["data/a/lib/x.a", "data/b/lib/y.a", "data/b/lib/y.o", "data/b/other", "data/file"];

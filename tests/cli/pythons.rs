@@ -59,6 +59,20 @@ fn uv_is_asked_for_its_python() {
 }
 
 #[test]
+fn a_cmake_that_may_have_another_toolkit_is_warned_and_not_refused() {
+    let sandbox = with_tools();
+    sandbox.write("configured/CMakeCache.txt", "");
+    let dry_run = |cmake: &str| {
+        let mut run = sandbox.command(&format!("run --dry-run --arch 7.0 -- cmake {cmake}"));
+        ran(run.env("PATH", sandbox.path("bin")).env("CUDA_HOME", sandbox.root()))
+    };
+    dry_run("-B fresh").exits(3, "cannot build 7.0");
+    for cmake in ["--build configured", "--preset old", "-B fresh --toolchain old.cmake"] {
+        dry_run(cmake).exits(0, "cannot build 7.0");
+    }
+}
+
+#[test]
 fn a_missing_nvcc_is_named() {
     let sandbox = with_tools();
     fs::remove_file(sandbox.path("bin/nvcc")).unwrap();

@@ -58,6 +58,16 @@ test_the_empty_module_that_nvcc_links_in_is_not_code() {
   exits 1 'holds only sm_90a' buildprep check libk.so --arch 5.2
 }
 
+test_neither_is_the_device_runtime_nor_a_target_that_only_the_device_link_named() {
+  echo '__global__ void child() {} __global__ void parent() { child<<<1, 1>>>(); }' >a.cu
+  for toolkit in "$cache"/cuda-{12.8,13.0}; do
+    "$toolkit/bin/nvcc" $(gencodes sm_80) -Xcompiler -fPIC -dc a.cu
+    "$toolkit/bin/nvcc" $(gencodes sm_80 sm_90) -shared a.o -L"$toolkit/lib" -o libk.so
+    has "$(code_by_cuobjdump libk.so)" sm_120
+    is "$(code_in libk.so)" sm_80
+  done
+}
+
 test_a_folders_links_are_followed_and_no_library_counts_twice() {
   kernels a
   nvcc $(gencodes sm_90) -c a.cu

@@ -107,6 +107,15 @@ test_an_installed_package_of_another_list_fails_however_it_is_asked_for() {
   run --arch A100 -- uv pip install --no-index other
 }
 
+test_uv_is_followed_into_the_project_that_it_names() {
+  package demo "$two"
+  mkdir app && printf '[project]\nname = "app"\nversion = "1"\ndependencies = ["demo"]\n' >app/pyproject.toml
+  run --arch H100 -- uv sync --no-index --project app
+  for option in --project --directory; do
+    exits 1 'app/.venv/lib/' run --arch A100 -- uv sync --no-index $option app
+  done
+}
+
 test_a_wheel_that_left_its_kernels_out_fails() {
   package demo ''
   exits 1 'since it holds no GPU code; no nvcc ran' run --arch H100 -- python -m build -n -w demo-1
@@ -184,6 +193,23 @@ test_a_library_that_one_recipe_compiles_and_links_follows_the_list() {
   is "$(code_in libk.a)" sm_80
 }
 
+test_a_failed_check_fails_again_whatever_else_is_in_the_folder() {
+  kernels a
+  mkdir vendor && nvcc $two -lib a.cu -o vendor/libother.a
+  printf 'libk.a: a.cu\n\tnvcc -gencode arch=compute_80,code=sm_80 -lib a.cu -o $@\n' >Makefile
+  for _ in 1 2; do exits 1 'libk.a cannot run on 9.0' run --arch H100 -- make; done
+}
+
+test_cmakes_install_is_judged_by_what_it_installed() {
+  kernels a
+  printf 'cmake_minimum_required(VERSION 3.23)\nproject(p CUDA)\nadd_library(p STATIC a.cu)\ninstall(TARGETS p)
+set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "80-real;90-real")\n' >CMakeLists.txt
+  CUDAFLAGS=-L$CUDA_HOME/lib run --arch H100 -- sh -c 'cmake -G "Ninja Multi-Config" -B out && cmake --build out --config Release'
+  run --arch A100 -- cmake --build out --config Debug
+  exits 1 'site/lib/libp.a cannot run on 8.0' run --arch A100 -- cmake --install out --config Release --prefix site
+  run --arch A100 -- cmake --install out --config Debug --prefix other
+}
+
 test_a_stamp_that_hides_another_lists_objects_fails_the_run() {
   kernels a
   printf 'libk.a: stamp\n\tar rc $@ a.o\nstamp: a.cu\n\tnvcc %s -c a.cu && touch $@\n' "$two" >Makefile
@@ -228,6 +254,13 @@ PYTHON
   done
   pip wheel --no-build-isolation -w whole .
   is "$(code_in whole)" 'sm_80 sm_90'
+
+  # uv builds a source archive inside its cache, and keeps that build folder.
+  rm -r build && python -m build -q -n -s
+  printf 'UV_CACHE_DIR=$PWD/own uv pip install -q --no-build-isolation --target $1 dist/*.tar.gz\n' >install.sh
+  run --arch 9.0 -- sh install.sh trimmed
+  sh install.sh plain
+  is "$(code_in trimmed), $(code_in plain)" 'sm_90, sm_80 sm_90'
 }
 
 test_a_folder_that_was_built_for_another_gpu_without_buildprep_fails() {

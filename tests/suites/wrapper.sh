@@ -67,6 +67,7 @@ test_meson_reaches_it() {
 static_library('p', 'a.cu', cuda_args: '$three'.split())" >meson.build
   LDFLAGS=-L$CUDA_HOME/lib run --arch 7.5 -- sh -c "$cache/meson/bin/meson setup out && ninja -C out"
   is "$(targets_of out/libp.a.p/a.cu.o)" sm_75
+  lacks "$(reported .artifacts)" meson-private
 }
 
 test_a_ninja_file_that_names_its_own_nvcc_is_trimmed_and_follows_a_new_list() {
