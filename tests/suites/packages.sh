@@ -34,6 +34,13 @@ test_each_binary_is_under_5_mib_and_needs_nothing_after_glibc_2_17() {
   done
 }
 
+test_asking_for_a_backtrace_changes_no_error() {
+  exits 2 'cannot read missing' "$dist/buildprep-x86_64-linux" check missing
+  plain=$output
+  exits 2 '' env RUST_BACKTRACE=1 "$dist/buildprep-x86_64-linux" check missing
+  is "$output" "$plain"
+}
+
 test_it_runs_and_loads_nvml_on_glibc_2_17() {
   need_conda glibc-2.17 --no-deps sysroot_linux-64=2.17
   old=$cache/glibc-2.17/x86_64-conda-linux-gnu/sysroot/lib64
