@@ -6,7 +6,7 @@ use anyhow::Result;
 use std::path::Path;
 
 /// The daemon's client, if it does all of the build's compiling, so that the wrapper sees none.
-pub fn sole_client(plan: &Plan, intent: &Intent) -> Option<&'static str> {
+fn sole_client(plan: &Plan, intent: &Intent) -> Option<&'static str> {
     let client = plan.remote_builder?;
     let is_client =
         |word: &String| Path::new(word).file_stem().is_some_and(|name| name.eq_ignore_ascii_case(client));

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     cuda::{arch, releases},
-    host::packages,
+    host::{files, packages},
     report::{Cause, Diagnosis, Report},
     results::{BuildFolders, Compiles, Found, InstallerCaches, Selector, Verdict},
     sizing::BuildCommand,
@@ -72,13 +72,11 @@ impl<'a> ResultGuard<'a> {
         let mut stands = true;
         if is_checked {
             stands = self.conclude(self.judge(&command, compiles, &found), verifier, report);
-        } else if is_finished {
-            verifier.shortfall().inspect(|shortfall| tracing::warn!("{shortfall}; {}", verifier.remedy()));
+        } else if is_finished && let Some(shortfall) = verifier.shortfall() {
+            tracing::warn!("{shortfall}; {}", verifier.remedy());
         }
         if !is_finished && report.status == "success" {
-            self.caches.discard(|wheel| {
-                wheel.metadata().and_then(|about| about.modified()).is_ok_and(|time| time >= self.started)
-            });
+            self.caches.discard(|wheel| files::is_modified_since(wheel, self.started));
         }
         self.folders.close(compiles, &found.new_binaries);
         self.caches.close(compiles, self.started);

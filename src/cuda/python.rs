@@ -1,14 +1,12 @@
 //! The build's Python, and the torch in it.
 
 use crate::{
-    host::{caller, command},
+    host::{caller, command, files},
     version::Version,
 };
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use std::{
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -110,8 +108,7 @@ fn interpreter_of(program: &Path) -> Option<PathBuf> {
 
 /// pip names its Python in its first line, or after `exec` in the second if the path is long or has a space.
 fn named_in_script(script: &Path) -> Option<PathBuf> {
-    let mut start = Vec::new();
-    File::open(script).ok()?.take(4096).read_to_end(&mut start).ok()?;
+    let start = files::read_start(script, 4096).ok()??;
     let start = String::from_utf8_lossy(&start);
     let mut lines = start.strip_prefix("#!")?.lines();
     let (first, second) = (lines.next()?, lines.next().and_then(|line| line.strip_prefix("'''exec'")));

@@ -34,7 +34,8 @@ use std::{
 
 /// After swap could not be added, it is not tried again for this long.
 const RETRY: Duration = Duration::from_secs(10);
-const LONGEST_HANDOVER: Duration = Duration::from_secs(30);
+/// How long a governor that is ending may keep the lock from the next.
+const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(30);
 
 /// Governs until it gets a signal to stop, or has been asked to and nothing relies on it.
 pub fn serve(terms: Terms) -> Result<()> {
@@ -125,7 +126,7 @@ fn take_charge() -> Result<Lock> {
     loop {
         if let Some(lock) = Lock::try_take(&state::runtime_file("govern.lock"))? {
             return Ok(lock);
-        } else if State::read().is_some() || started.elapsed() > LONGEST_HANDOVER {
+        } else if State::read().is_some() || started.elapsed() > LONGEST_LOCK_WAIT {
             refuse!("the node's governor is already running; see `buildprep govern status`");
         }
         std::thread::sleep(Duration::from_millis(20));

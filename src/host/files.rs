@@ -66,6 +66,19 @@ pub fn read_start(path: &Path, count: usize) -> Result<Option<Vec<u8>>> {
     Ok(absent_is_none(read).with_context(|| format!("cannot read {}", path.display()))?.map(|_| bytes))
 }
 
+pub fn modified(path: &Path) -> Option<std::time::SystemTime> {
+    path.metadata().and_then(|about| about.modified()).ok()
+}
+
+pub fn is_modified_since(path: &Path, time: std::time::SystemTime) -> bool {
+    modified(path).is_some_and(|modified| modified >= time)
+}
+
+/// One spelling for a file that need not exist yet: its folder's real path, and its own name.
+pub fn in_real_folder(path: &Path) -> Option<std::path::PathBuf> {
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+}
+
 /// Whether something is at `path` that buildprep did not write, given that what it writes there begins
 /// with `mark`. An empty file has nothing to lose. A link, a device or a folder is never buildprep's.
 pub fn is_foreign(path: &Path, mark: &str) -> Result<bool> {

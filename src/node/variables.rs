@@ -203,7 +203,7 @@ fn intent(
     sizing: &Sizing,
     is_lenient: bool,
 ) -> Intent {
-    let is_enforced = sizing.archs_are_explicit && choices.arch_policy != ArchPolicy::Keep;
+    let is_enforced = sizing.enforces_its_list(choices);
     let mode = match choices.arch_policy {
         ArchPolicy::Force => Mode::Force,
         _ if sizing.is_shrunk => Mode::Fewest,

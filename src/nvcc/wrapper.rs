@@ -10,6 +10,7 @@ use super::{
     orders::{self, Orders},
     targets::Target,
 };
+use crate::host::files;
 use std::{
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
@@ -133,12 +134,8 @@ impl Call<'_> {
         let here = std::env::current_dir().unwrap_or_default();
         let source = here.join(source);
         for output in self.line.outputs() {
-            // A build spells one file in several ways. The file may not exist yet, and its folder does.
-            let output = here.join(output);
-            let folder = output.parent().and_then(|folder| folder.canonicalize().ok());
-            let Some(path) = folder.zip(output.file_name()).map(|(folder, name)| folder.join(name)) else {
-                continue;
-            };
+            // A build spells one file in several ways.
+            let Some(path) = files::in_real_folder(&here.join(output)) else { continue };
             self.note(What::Writes(Output { path, source: source.clone(), is_trimmed }));
         }
         for cache in installers::caches_in_use() {

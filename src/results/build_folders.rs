@@ -202,7 +202,7 @@ impl Record {
     fn backdate(&mut self) {
         let Some(state) = self.state_now() else { return };
         let since_1970 = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let source = source_time(&self.output).map_or(LONG_AGO, since_1970);
+        let source = files::modified(&self.output.source).map_or(LONG_AGO, since_1970);
         // Another list's object of the same size, put here from a saved folder, must not match this record.
         let distinct = Duration::from_nanos(since_1970(state.written).subsec_nanos().into());
         let time = SystemTime::UNIX_EPOCH + source.min(LONG_AGO).saturating_sub(AGE_GAP) + distinct;
@@ -222,13 +222,9 @@ impl Record {
     }
 }
 
-fn source_time(output: &Output) -> Option<SystemTime> {
-    output.source.metadata().and_then(|about| about.modified()).ok()
-}
-
 /// The files that were linked from this build's compiles, each with the oldest of the sources.
 fn libraries(compiles: &Compiles, new_binaries: &BTreeSet<PathBuf>) -> Vec<Output> {
-    let age = |output: &&Output| source_time(output).unwrap_or(SystemTime::now());
+    let age = |output: &&Output| files::modified(&output.source).unwrap_or(SystemTime::now());
     let Some(oldest) = compiles.outputs.values().min_by_key(age) else { return Vec::new() };
     let is_trimmed = compiles.outputs.values().any(|output| output.is_trimmed);
     let libraries = new_binaries.iter().filter(|path| !compiles.outputs.contains_key(*path));

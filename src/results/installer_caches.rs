@@ -8,7 +8,7 @@ use super::Compiles;
 use crate::{
     artifact::Artifact,
     cuda::python::{Choice, Python},
-    host::{caller, command, packages},
+    host::{caller, command, files, packages},
     sizing::{BuildCommand, Installer},
 };
 use anyhow::{Context, Result};
@@ -108,8 +108,7 @@ impl InstallerCaches {
         let others: BTreeSet<&PathBuf> = compiles.installer_caches.iter().chain(shared).collect();
         for folder in others.into_iter().filter(|folder| self.0.iter().all(|cache| cache.own != **folder)) {
             for wheel in built_wheels(folder).filter(|_| !compiles.is_empty()) {
-                let is_new =
-                    wheel.metadata().and_then(|about| about.modified()).is_ok_and(|time| time >= started);
+                let is_new = files::is_modified_since(&wheel, started);
                 if is_new && Artifact::read(&wheel).is_ok_and(|wheel| compiles.account_for(&wheel)) {
                     remove(&wheel);
                 }

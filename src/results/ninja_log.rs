@@ -34,7 +34,9 @@ pub fn apply(marks: &BTreeMap<PathBuf, Mark>, places: &[PathBuf]) {
     for folder in folders {
         let log = folder.join(FILE);
         let Ok(Some(text)) = files::read_text(&log, MAX_BYTES) else { continue };
-        let lines = lines_to_append(&text, |output| marks.get(&resolved(folder, output)?).copied());
+        let lines = lines_to_append(&text, |output| {
+            marks.get(&files::in_real_folder(&folder.join(output))?).copied()
+        });
         if lines.is_empty() {
             continue;
         }
@@ -44,11 +46,6 @@ pub fn apply(marks: &BTreeMap<PathBuf, Mark>, places: &[PathBuf]) {
             tracing::warn!("cannot write to {log}: {error}; delete it before a build for other GPUs");
         }
     }
-}
-
-fn resolved(folder: &Path, output: &str) -> Option<PathBuf> {
-    let output = folder.join(output);
-    Some(output.parent()?.canonicalize().ok()?.join(output.file_name()?))
 }
 
 fn lines_to_append(log: &str, mark_of: impl Fn(&str) -> Option<Mark>) -> String {

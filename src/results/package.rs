@@ -27,7 +27,7 @@ impl Package {
     pub fn at(path: &Path) -> Option<Self> {
         // A build's own `.dist-info` folder has no record of files until it is installed.
         let dated = if path.is_dir() { path.join("RECORD") } else { path.into() };
-        let modified = dated.metadata().ok()?.modified().ok()?;
+        let modified = files::modified(&dated)?;
         Some(Self { path: path.into(), name: packages::name_of_file(path), modified })
     }
 
@@ -60,10 +60,13 @@ impl Package {
         self.origin().is_some_and(|origin| origin["dir_info"]["editable"] == true)
     }
 
-    /// Whether a requirement names it, or the URL that it was installed from.
-    pub fn satisfies(&self, requirement: &str) -> bool {
-        packages::name_required(requirement) == self.name
-            || self.direct_url().is_some_and(|url| requirement.contains(&url))
+    /// Whether one of the requirements names it, or the URL that it was installed from.
+    pub fn is_among(&self, requirements: &[String]) -> bool {
+        let url = self.direct_url();
+        requirements.iter().any(|requirement| {
+            packages::name_required(requirement) == self.name
+                || url.as_ref().is_some_and(|url| requirement.contains(url))
+        })
     }
 
     pub fn dependencies(&self) -> Vec<String> {

@@ -105,7 +105,7 @@ impl Found {
             Some("whl") => _ = self.packages.insert(path.into()),
             Some("cu") => _ = self.cuda_sources.insert(path.into()),
             Some("txt") if name.starts_with("install_manifest") => {
-                if path.metadata().and_then(|about| about.modified()).is_ok_and(|time| time >= started) {
+                if files::is_modified_since(path, started) {
                     let text = files::read_text(path, 64 * MIB).ok().flatten().unwrap_or_default();
                     self.installed_by_cmake
                         .extend(text.lines().flat_map(|line| Path::new(line).canonicalize()));

@@ -162,9 +162,8 @@ impl Selector<'_> {
             return Vec::new();
         }
         let installed: Vec<&Package> = old.iter().filter(|package| !package.is_wheel()).collect();
-        let is_required = |package: &&&Package| {
-            self.command.syncs || self.command.requirements.iter().any(|line| package.satisfies(line))
-        };
+        let is_required =
+            |package: &&&Package| self.command.syncs || package.is_among(&self.command.requirements);
         let asked_for = || new.iter().chain(kept.iter().copied());
         let mut unvisited: Vec<&Package> =
             asked_for().chain(installed.iter().filter(is_required).copied()).collect();
@@ -192,10 +191,8 @@ impl Selector<'_> {
         others: &Selection,
         compiles: &Compiles,
     ) -> Vec<Artifact> {
-        let sources: Vec<PathBuf> =
-            self.command.folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-        let has_kernels =
-            self.found.cuda_sources.iter().any(|file| sources.iter().any(|folder| file.starts_with(folder)));
+        let sources = real_folders(&self.command.folders);
+        let has_kernels = self.found.cuda_sources.iter().any(|file| is_in(&sources, file));
         let has_skipped_them = has_kernels && compiles.is_empty() && others.is_empty();
         // An editable package holds only a pointer to its source folder, where its libraries are.
         packages.retain(|artifact| {
@@ -228,11 +225,9 @@ impl Selector<'_> {
         if !self.found.installed_by_cmake.is_empty() {
             return Vec::new();
         }
-        let folders: Vec<PathBuf> =
-            self.command.build_folders.iter().flat_map(|folder| folder.canonicalize()).collect();
+        let folders = real_folders(&self.command.build_folders);
         let is_wanted = |file: &&PathBuf| {
-            folders.iter().any(|folder| file.starts_with(folder))
-                && selection.linked.iter().all(|other| other.path != **file)
+            is_in(&folders, file) && selection.linked.iter().all(|other| other.path != **file)
         };
         read_binaries(self.own_files.iter().filter(is_wanted)).1
     }
@@ -240,17 +235,10 @@ impl Selector<'_> {
     /// The results that make, ninja or an editable install had no need to build again.
     fn up_to_date(&self) -> Vec<Artifact> {
         let sources = self.command.folders.iter().filter(|_| self.command.installs);
-        let folders: Vec<PathBuf> = self
-            .command
-            .build_folders
-            .iter()
-            .chain(sources)
-            .filter_map(|folder| folder.canonicalize().ok())
-            .collect();
+        let folders = real_folders(self.command.build_folders.iter().chain(sources));
         // A library is new where only its host code was compiled again.
         let files = self.found.old_binaries.iter().chain(&self.found.new_binaries);
-        let (objects, mut linked) =
-            read_binaries(files.filter(|file| folders.iter().any(|folder| file.starts_with(folder))));
+        let (objects, mut linked) = read_binaries(files.filter(|file| is_in(&folders, file)));
         if !self.found.installed_by_cmake.is_empty() {
             linked = read_binaries(self.found.installed_by_cmake.iter()).1;
         }
@@ -263,6 +251,14 @@ impl Selector<'_> {
         });
         if linked.is_empty() { objects } else { linked }
     }
+}
+
+fn real_folders<'f>(folders: impl IntoIterator<Item = &'f PathBuf>) -> Vec<PathBuf> {
+    folders.into_iter().filter_map(|folder| folder.canonicalize().ok()).collect()
+}
+
+fn is_in(folders: &[PathBuf], file: &Path) -> bool {
+    folders.iter().any(|folder| file.starts_with(folder))
 }
 
 fn name_of(package: &Artifact) -> String {

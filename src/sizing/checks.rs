@@ -2,7 +2,7 @@
 
 use super::{
     certainty::Compiles,
-    choices::{ArchPolicy, Choices},
+    choices::Choices,
     facts::Facts,
     grammar::Grammar,
     isolation,
@@ -182,8 +182,7 @@ pub fn check_ninja(
         return;
     }
     let message = "ninja is not on PATH, so torch will compile one file at a time, with no trimming and no cache; run `pip install ninja`, and activate that environment";
-    let needs_trimming =
-        sizing.archs_are_explicit && choices.arch_policy != ArchPolicy::Keep && !project.takes_a_list();
+    let needs_trimming = sizing.enforces_its_list(choices) && !project.takes_a_list();
     // The stand-in for an unknown project may not use torch at all.
     let has_torch = facts.python.as_ref().is_some_and(|python| python.torch.is_some());
     let is_known =

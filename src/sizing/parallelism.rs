@@ -1,7 +1,7 @@
 //! Writes one choice of jobs and threads in a project's own variables.
 
 use super::{
-    choices::{ArchPolicy, Choices},
+    choices::Choices,
     facts::Facts,
     jobs::{self, Jobs, Shape},
     project::{Name, Project},
@@ -42,8 +42,7 @@ pub fn size(
     let builds = users_number(facts, project.builds_at_once.as_slice(), None)?.unwrap_or(1);
 
     let default_threads = project.default_threads.unwrap_or(1);
-    let is_trimmed =
-        choices.wraps_nvcc && sizing.archs_are_explicit && choices.arch_policy != ArchPolicy::Keep;
+    let is_trimmed = choices.wraps_nvcc && sizing.enforces_its_list(choices);
     let adjustable =
         !project.threads.is_empty() || project.threads_flag.is_some() || project.options.is_some();
     let listed = if archs == 0 { UNKNOWN_ARCHS } else { archs as u32 };

@@ -1,6 +1,10 @@
 //! The result of sizing: variables with their reasons, and the problems that were found.
 
-use super::{facts::Facts, project::Flag};
+use super::{
+    choices::{ArchPolicy, Choices},
+    facts::Facts,
+    project::Flag,
+};
 use crate::cuda::arch::Arch;
 
 #[derive(Debug, Clone)]
@@ -57,6 +61,11 @@ pub struct Sizing {
 }
 
 impl Sizing {
+    /// Whether targets that serve no GPU of `wanted` are to be dropped.
+    pub fn enforces_its_list(&self, choices: &Choices) -> bool {
+        self.archs_are_explicit && choices.arch_policy != ArchPolicy::Keep
+    }
+
     /// Adds `flag` with its `value` after what the user has in that variable, unless they set it there.
     pub(super) fn add_flag(&mut self, facts: &Facts, flag: &Flag, value: &str, reason: &str) {
         let (name, option) = (&flag.variable.0, flag.text.split('=').next().unwrap_or(""));

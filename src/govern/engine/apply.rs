@@ -39,10 +39,9 @@ impl<O: Os> Engine<O> {
 
     /// Returns whether there was an order to take memory from a stage.
     pub(super) fn reclaim_memory(&mut self, decisions: &[Decision], emit: &mut impl FnMut(Event)) -> bool {
-        let reclaims = |decision: &Decision| matches!(decision.order, Order::PageOut | Order::Redo);
         let mut failed = Vec::new();
         for (stage, decision) in
-            self.stages.values_mut().zip(decisions).filter(|(_, decision)| reclaims(decision))
+            self.stages.values_mut().zip(decisions).filter(|(_, decision)| decision.order.reclaims_memory())
         {
             let order = decision.order;
             let failure = give(&mut self.os, &stage.seen, order);
@@ -69,7 +68,7 @@ impl<O: Os> Engine<O> {
         for stage in failed {
             self.record(|| Entry::ReclaimFailed(stage));
         }
-        decisions.iter().any(reclaims)
+        decisions.iter().any(|decision| decision.order.reclaims_memory())
     }
 }
 

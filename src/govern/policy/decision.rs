@@ -1,7 +1,6 @@
 //! What the policy answers: an order for each stage, and the reason for it.
 
 use crate::{text::count, units::Size};
-use serde::{Deserialize, Serialize};
 use std::fmt;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -10,7 +9,7 @@ pub struct Decision {
     pub reason: Reason,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Order {
     Run,
     Pause,
@@ -59,6 +58,12 @@ pub enum Reason {
         stage: usize,
         missing_bytes: u64,
     },
+}
+
+impl Order {
+    pub fn reclaims_memory(self) -> bool {
+        matches!(self, Self::PageOut | Self::Redo)
+    }
 }
 
 impl Decision {

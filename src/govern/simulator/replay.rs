@@ -25,8 +25,10 @@ impl Os for Replay {
     }
 
     fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {
-        let reclaims = matches!(order, Order::PageOut | Order::Redo);
-        ensure!(!(reclaims && self.unreclaimable.contains(&stage)), "it failed in the recording");
+        ensure!(
+            !(order.reclaims_memory() && self.unreclaimable.contains(&stage)),
+            "it failed in the recording"
+        );
         Ok(())
     }
 }

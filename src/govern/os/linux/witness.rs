@@ -111,7 +111,7 @@ impl RunInfos {
         name.as_bytes() == NAME.to_bytes()
     }
 
-    /// Forgets witnesses that have gone, and reads the signs of those among `news`. Returns whether it read any.
+    /// Forgets witnesses that have gone, and reads the `RunInfo` of those among `news`. Returns whether it read any.
     pub(super) fn refresh(&mut self, news: &[i32], process_table: &ProcessTable) -> bool {
         self.0
             .retain(|run, (witness, _)| process_table.get(*witness).is_some_and(|stat| stat.parent == *run));
