@@ -164,6 +164,8 @@ pub struct ContainerState {
 #[serde(rename_all = "PascalCase")]
 pub struct ContainerConfig {
     pub image: String,
+    #[serde(default, deserialize_with = "null_as_empty")]
+    pub env: Vec<String>,
 }
 
 #[derive(Deserialize)]

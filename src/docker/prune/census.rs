@@ -102,16 +102,22 @@ impl<'a> Census<'a> {
         else {
             return Container { object, holds, busy: true, ..Container::default() };
         };
-        let times = [details.state.started_at, details.state.finished_at];
-        object.used = times.iter().filter_map(|time| time.if_ever(self.now)).fold(object.used, i64::max);
+        let api::ContainerState { started_at, finished_at } = details.state;
+        let finished = if listed.state == "exited" {
+            Some(finished_at.or(self.now))
+        } else {
+            finished_at.if_ever(self.now)
+        };
+        object.used = finished.into_iter().chain(started_at.if_ever(self.now)).fold(object.used, i64::max);
         object.bytes = bytes(details.size_rw.unwrap_or(0));
         // A container inherits its image's labels, and `docker commit` puts a job's labels on the image.
+        let is_marked = |labels| has_runner_label(labels, &details.config.env);
         let inherits_label =
-            images.iter().any(|image| image.id == listed.image_id && has_runner_label(&image.labels));
+            images.iter().any(|image| image.id == listed.image_id && is_marked(&image.labels));
         Container {
             object,
             stopped,
-            is_from_a_runner: has_runner_label(&listed.labels) && !inherits_label,
+            is_from_a_runner: is_marked(&listed.labels) && !inherits_label,
             is_service: !["", "no"].contains(&details.host_config.restart_policy.name.as_str()),
             busy: details.is_busy(),
             // A build step is created from an image ID. The container list also shows an ID when a tag has
@@ -150,11 +156,16 @@ impl<'a> Census<'a> {
 }
 
 /// GitLab's runner says so in a label. GitHub's adds a label with no value, whose name is six hex digits
-/// of a hash of its own settings.
-fn has_runner_label(labels: &api::Labels) -> bool {
+/// of a hash of its own settings. A ticket's number looks the same, so that label counts only beside the
+/// variable that the runner sets in each of its containers.
+fn has_runner_label(labels: &api::Labels, env: &[String]) -> bool {
+    let is_in_actions = env.iter().any(|variable| variable == "GITHUB_ACTIONS=true");
     labels.iter().any(|(name, value)| {
         (name == "com.gitlab.gitlab-runner.managed" && value == "true")
-            || (value.is_empty() && name.len() == 6 && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            || (is_in_actions
+                && value.is_empty()
+                && name.len() == 6
+                && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
     })
 }
 

@@ -28,7 +28,8 @@ fn container(id: &str) -> Value {
 }
 
 fn container_details(finished: &str) -> Value {
-    json!({"State": {"StartedAt": NEVER, "FinishedAt": finished}, "Config": {"Image": "app"}, "ExecIDs": null,
+    json!({"State": {"StartedAt": NEVER, "FinishedAt": finished}, "ExecIDs": null,
+        "Config": {"Image": "app", "Env": ["GITHUB_ACTIONS=true"]},
         "HostConfig": {"RestartPolicy": {"Name": "no"}, "AutoRemove": false}})
 }
 
@@ -251,6 +252,7 @@ fn a_lasting_machine_keeps_a_persons_container_and_untagged_image() {
                 container("github"),
                 with(container("gitlab"), "Labels", json!({"com.gitlab.gitlab-runner.managed": "true"})),
                 with(container("thesis"), "Labels", json!({"facade": "stone"})),
+                with(container("ticket"), "Labels", json!({"104233": ""})),
                 with(container("from-a-committed-job"), "ImageID", json!("committed")),
             ]),
             "GET /images/json" => {
@@ -258,6 +260,9 @@ fn a_lasting_machine_keeps_a_persons_container_and_untagged_image() {
                     image("untagged", &[]),
                     with(image("committed", &["debug:1"]), "Labels", json!({"5bedb4": ""}))
                 ])
+            }
+            "GET /containers/ticket/json" | "GET /containers/gitlab/json" => {
+                with(container_details(LONG_AGO), "Config", json!({"Image": "app", "Env": null}))
             }
             _ if request.starts_with("GET /containers/") => container_details(LONG_AGO),
             _ if request.starts_with("GET /images/") => image_details("untagged", LONG_AGO),
@@ -278,6 +283,16 @@ fn a_time_that_cannot_be_read_counts_as_new() {
     })
     .unwrap();
     assert_eq!((deletions(&pruned), pruned.error.as_str()), (vec![], ""));
+}
+
+#[test]
+fn a_container_that_exited_at_no_known_time_counts_as_new() {
+    let pruned = prune(|request, before| match request {
+        "GET /containers/exited/json" => Some((200, container_details(NEVER))),
+        _ => one_of_each(request, before),
+    })
+    .unwrap();
+    assert_eq!(deletions(&pruned), DELETIONS[1..]);
 }
 
 #[test]

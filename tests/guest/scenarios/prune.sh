@@ -17,8 +17,8 @@ test_the_default_prune_takes_only_old_leftovers_and_a_finished_jobs_builder() {
   for name in deps:1 app:1 app:1; do import_image $name; done
   docker volume create named
   docker volume create buildx_buildkit_kept0_state
-  docker create --name leftover --label 5bedb4 deps:1 sh
-  docker create --name thesis deps:1 sh
+  docker create --name leftover --label 5bedb4 --env GITHUB_ACTIONS=true deps:1 sh
+  docker create --name thesis --label 104233 deps:1 sh
   docker create --name service --restart always deps:1 sh
   for name in $job unrecorded own busy; do builder "$name"; done
   docker exec -d buildx_buildkit_busy0 /bin/busybox sleep 9999
