@@ -24,6 +24,11 @@ pub struct Reliance {
 }
 
 impl Reliance {
+    /// For a governor that starts with a stop pending. A build may have compiled until just before the crash.
+    pub fn after_a_crash() -> Self {
+        Self { ci_jobs: Vec::new(), last_work: Some(Instant::now()) }
+    }
+
     /// Call this after each tick.
     pub fn observe(&mut self, engine: &Engine<Node>) {
         if engine.stages().any(|stage| matches!(stage.state, State::Busy | State::Paused)) {

@@ -69,7 +69,8 @@ pub fn serve(terms: Terms) -> Result<()> {
             .recorded_if_asked();
     let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), profile::NODE, &[], folders()));
     let mut may_add_swap_at = Instant::now();
-    let mut reliance = Reliance::default();
+    let inherited = Request::read(&publisher.state);
+    let mut reliance = if inherited.stop { Reliance::after_a_crash() } else { Reliance::default() };
     protect_itself();
     loop {
         // The request is read before the tick, so that the answer takes in all that came before the request.
@@ -84,7 +85,7 @@ pub fn serve(terms: Terms) -> Result<()> {
         }
         let is_new = Some(request.number) != publisher.state.answered;
         reliance.observe(&engine);
-        if is_new && !request.is_for_a_report {
+        if is_new && request != inherited && !request.is_for_a_report {
             reliance.start_afresh(&engine);
         }
         publisher.state.pending_stop = if request.stop { reliance.count(&request, &engine) } else { None };
@@ -182,19 +183,24 @@ fn first_state(terms: Terms, capabilities: Capabilities) -> State {
     let sees_all_cgroups = || {
         Path::new("/proc/1/ns/cgroup").read_link().ok() == Path::new("/proc/self/ns/cgroup").read_link().ok()
     };
+    let reaches_others = Capabilities::may_trace_other_users();
     let limits = [
         (
             !sees_kernel_threads,
             "it is in a PID namespace of its own, as in a container, and sees only the compilers in there; for the whole machine, run it on the host or with the host's PID namespace",
         ),
         (
-            sees_kernel_threads && !sees_all_cgroups(),
+            sees_kernel_threads && reaches_others && !sees_all_cgroups(),
             "it cannot see other containers' memory limits, and keeps only to the machine's; give it the host's cgroup namespace",
         ),
         (!capabilities.allows.page_out, "it may not move compiles to swap; give it CAP_SYS_NICE"),
         (
             !capabilities.traces,
             "ptrace is forbidden, so a shell's jobs are paused only under ninja, no compile is redone, and job counts stay the safe ones; give it CAP_SYS_PTRACE",
+        ),
+        (
+            capabilities.traces && !reaches_others,
+            "it may not use ptrace on other users' compilers, so job counts stay the safe ones; give it CAP_SYS_PTRACE",
         ),
         (
             capabilities.traces && terms.redo && !capabilities.allows.redo,
@@ -209,7 +215,7 @@ fn first_state(terms: Terms, capabilities: Capabilities) -> State {
         since: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         terms,
         sees_whole_machine,
-        lacks_ptrace: !capabilities.traces,
+        lacks_ptrace: !(capabilities.traces && reaches_others),
         limits: limits.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect(),
         ..State::default()
     }

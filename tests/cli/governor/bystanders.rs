@@ -53,6 +53,10 @@ fn without_ptrace_such_a_job_is_not_paused_and_the_job_count_stays_safe() {
             buildprep govern start
             governed=$(jobs_given)
             buildprep govern stop
+            setpriv --bounding-set -sys_ptrace buildprep govern start
+            status_has CAP_SYS_PTRACE
+            holds "$(jobs_given) < governed"
+            buildprep govern stop
             ./no-ptrace /run/bin/buildprep govern start
             holds "$(jobs_given) < governed"
             {DISOWNED_JOB}

@@ -111,6 +111,25 @@ fn it_comes_back_after_a_crash_even_if_its_binary_has_gone() {
 }
 
 #[test]
+fn a_crash_between_two_compiles_does_not_cut_a_pending_stop_short() {
+    in_a_namespace(
+        r#"
+        buildprep govern start
+        first=$(governor_pid)
+        ./cicc a.cu -o a.log "${endless[@]}" &
+        eventually status_has cicc
+        exits 0 'it goes on for 1 build' buildprep govern stop
+        kill $!
+        eventually status_has '0 builds'
+        kill -KILL "$first"
+        has_another() { [[ $(governor_pid) != "$first" ]]; }
+        eventually has_another
+        status_has 'it goes on for 1 build'
+        "#,
+    );
+}
+
+#[test]
 fn a_governor_that_cannot_wait_for_other_jobs_is_stopped_only_by_force() {
     in_a_namespace(
         r#"

@@ -23,6 +23,14 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// `probe` cannot tell this, since a process needs no privilege to trace its own child.
+    pub fn may_trace_other_users() -> bool {
+        const CAP_SYS_PTRACE: u64 = 1 << 19;
+        let effective = proc::Fields::of(std::process::id() as i32, "status")
+            .and_then(|status| u64::from_str_radix(status.words("CapEff").next()?, 16).ok());
+        effective.is_some_and(|set| set & CAP_SYS_PTRACE != 0)
+    }
+
     /// Fails if this kernel cannot even pause a process safely.
     pub fn probe(may_redo: bool) -> Result<Self> {
         let mut subject = Witness::start(RunInfo::default())?;
