@@ -3,10 +3,10 @@
 
 use crate::{
     artifact::Artifact,
+    compiler::{CommandLine, Mode, Trim},
     cuda::arch::{Arch, ArchRequest, Variant, normalise},
     docker::{api::Time, engine},
     host::mounts,
-    nvcc::{CommandLine, Mode, Trim},
     reclaim::packages::{
         Database,
         plan::{Graph, Set},

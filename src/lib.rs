@@ -1,39 +1,40 @@
 //! buildprep's interface is its command line; see `buildprep --help`.
 //!
-//! Imports point down only: `cli`, `node`, `build`, `daemon`, `report`, `results`, then the subjects, then `converge`, `tree` and `host`.
+//! Imports point down the list below, and no two files import each other. docs/architecture.md says what each folder is for.
 
 mod cli;
 #[cfg(all(any(test, fuzzing), target_os = "linux"))]
 pub mod fuzzing;
+
+mod run;
+
 mod node;
 
-mod build;
 mod daemon;
-mod report;
 mod results;
+
+mod report;
+
+mod compiler;
 
 mod artifact;
 mod cache;
+mod govern;
+mod sizing;
+
+mod build_tools;
 mod cuda;
 mod docker;
-mod govern;
-#[cfg(windows)]
-mod linker;
-mod ninja;
-mod nvcc;
 mod pool;
 mod reclaim;
-mod sizing;
 mod swap;
 
 mod converge;
 mod host;
-mod permissions;
 mod tree;
 
 mod failure;
 mod flags;
-mod secrets;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -108,7 +108,7 @@ enum Docker {
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::nvcc::intercept() {
+    if let Some(status) = crate::compiler::intercept() {
         return status;
     }
     let mut definition = definition();

@@ -2,19 +2,18 @@
 
 use super::support::{assignments, github, output, report_files};
 use crate::{
-    build::{self, Build, Caching, End, Plan, deadline, reach},
     cache::Shard,
     failure::usage,
-    govern::profile,
+    govern::history::profile,
     host::{self, caller},
     node::{
         EnvSettings, Settings,
         variables::{self, Picked, Use},
     },
     report::{Cause, Progress, Report},
-    secrets,
+    run::{self, Build, Caching, End, Plan, deadline, reach},
     sizing::{self, ArchPolicy},
-    text::join,
+    text::{join, secrets},
     units::{Age, GIB, Size},
 };
 use anyhow::Result;
@@ -133,7 +132,7 @@ pub fn main(mut args: RunArgs, config: Settings) -> Result<ExitCode> {
         tracing::warn!("{error:#}");
     }
     Ok(match end {
-        End::Like(status) => build::exit_like(status),
+        End::Like(status) => run::exit_like(status),
         End::ShareDone => ExitCode::SUCCESS,
         End::WrongTargets => ExitCode::FAILURE,
         End::Unfinished => ExitCode::from(UNFINISHED),
@@ -235,7 +234,7 @@ fn attempt(
         cache: None,
         ends_at: None,
     };
-    let (end, mut report) = build::attempt(build, &plan, &picked.intent, caching.as_ref(), lasting_folder())?;
+    let (end, mut report) = run::attempt(build, &plan, &picked.intent, caching.as_ref(), lasting_folder())?;
     report.project = picked.project;
     Ok((end, report))
 }

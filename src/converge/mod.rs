@@ -7,6 +7,7 @@ mod checkpoint;
 mod convergence;
 mod ledger;
 mod lock;
+pub mod permissions;
 mod resource;
 mod task;
 

@@ -5,8 +5,8 @@ use crate::{
     govern::{
         Engine, Order, Reason,
         events::Event,
+        model::stage::Identity,
         os::{self, linux::Node},
-        stages::Identity,
     },
     host::files,
     report::{Ending, Recorder, Report, Tracker},

@@ -14,8 +14,8 @@ use crate::{
     govern::{
         Engine, USUAL_INTERVALS,
         events::Event,
+        history::profile,
         os::linux::{Capabilities, Node, Scope, Wakeups},
-        profile,
     },
     host::{self, files, log, processes},
     report::{Format, Recorder, Report, Use},

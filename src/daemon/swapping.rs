@@ -2,10 +2,9 @@
 //! `status` shows it and `undo` removes it.
 
 use crate::{
-    converge::{Convergence, Ledger, Lock},
+    converge::{Convergence, Ledger, Lock, permissions::Permissions},
     failure::Failure,
     host::{self, SwapKind},
-    permissions::Permissions,
     swap::{self, SwapSettings},
     units::{GIB, MIB, Size},
 };

@@ -1,11 +1,10 @@
 //! What the engine tells the reports.
 
 use super::{
-    curve::Curve,
+    history::past_builds::PastBuilds,
+    model::{curve::Curve, stage::Identity},
     os::Origin,
     policy::{Decision, Order},
-    recall::PastBuilds,
-    stages::Identity,
 };
 use std::rc::Rc;
 

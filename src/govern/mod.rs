@@ -5,24 +5,20 @@
 // Windows has no node's governor and no redo, so the code that only they need is unused there.
 #![cfg_attr(windows, allow(dead_code))]
 
-mod curve;
 mod engine;
 pub mod events;
-mod forecast;
-mod history;
+pub mod history;
+pub mod model;
 pub mod os;
 mod policy;
-pub mod profile;
-mod recall;
 mod recording;
 pub mod simulator;
-pub mod stages;
 
 pub use engine::{Engine, USUAL_INTERVALS};
 #[cfg(target_os = "linux")]
 pub use history::History;
+pub use history::past_builds::{Cost, PastBuilds};
 pub use os::DiskRoom;
 pub use policy::Order;
 #[cfg(target_os = "linux")]
 pub use policy::Reason;
-pub use recall::{Cost, PastBuilds};

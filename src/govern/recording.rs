@@ -4,8 +4,8 @@
 
 use super::{
     history::{History, Shape},
+    model::stage::Key,
     os::{DiskRoom, Snapshot, StageId},
-    stages::Key,
 };
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};

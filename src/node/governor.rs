@@ -2,11 +2,10 @@
 
 use super::settings::Settings;
 use crate::{
-    converge::Convergence,
+    converge::{Convergence, permissions::Permissions},
     daemon::{self, Goal, Governor, Terms},
     failure::usage,
     flags::{IsOn, words},
-    permissions::Permissions,
     sizing::Projects,
     units::MIB,
 };

@@ -1,7 +1,11 @@
 //! Says that the node's governor exists only on Linux.
 
 use super::settings::Settings;
-use crate::{converge::Convergence, failure::refuse, flags::IsOn, permissions::Permissions};
+use crate::{
+    converge::{Convergence, permissions::Permissions},
+    failure::refuse,
+    flags::IsOn,
+};
 use anyhow::Result;
 
 pub fn add_start(_: &mut Convergence, settings: &Settings, permissions: Permissions) -> Result<()> {

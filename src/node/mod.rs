@@ -1,6 +1,8 @@
 //! What is wanted of a machine: the settings, and the resources that they stand for, in order.
 
 pub mod config;
+#[cfg(windows)]
+mod git_link;
 #[cfg_attr(windows, path = "governor_windows.rs")]
 mod governor;
 pub mod last_run;

@@ -1,9 +1,9 @@
 //! What this machine has.
 
 use crate::{
+    converge::permissions::Permissions,
     cuda::{gpu::Gpu, toolkit::Toolkit},
     host::{self, Cpu, Disk, Host, Kind, Memory, SwapArea, caller},
-    permissions::Permissions,
 };
 use anyhow::Result;
 use schemars::JsonSchema;

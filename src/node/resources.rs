@@ -2,11 +2,10 @@
 
 use super::{governor, settings::Settings, storage};
 use crate::{
-    converge::{Change, Convergence, Ledger},
+    converge::{Change, Convergence, Ledger, permissions::Permissions},
     daemon::State,
     failure::usage,
     host,
-    permissions::Permissions,
     reclaim::{Free, Scope, System, catalogue::Catalogue},
     swap::{self, SwapSettings},
 };
@@ -53,7 +52,7 @@ impl Node {
         }
         #[cfg(windows)]
         if self.permissions.rename_git_link && !self.system.is_foreign {
-            resources.add(crate::linker::GitLink { hidden: true });
+            resources.add(crate::node::git_link::GitLink { hidden: true });
         }
         self.add_governor(resources)
     }
@@ -76,7 +75,7 @@ impl Node {
         storage::add_undo(resources, &self.settings, self.permissions);
         swap::add_undo_to(resources);
         #[cfg(windows)]
-        resources.add(crate::linker::GitLink { hidden: false });
+        resources.add(crate::node::git_link::GitLink { hidden: false });
         Ok(())
     }
 
@@ -90,7 +89,7 @@ impl Node {
                 .map(|state| Change::new("governor", &self.system.root, state.to_string()))
                 .collect(),
             #[cfg(windows)]
-            crate::linker::changes(&ledger)?,
+            crate::node::git_link::changes(&ledger)?,
         ]
         .concat())
     }

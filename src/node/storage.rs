@@ -2,9 +2,8 @@
 
 use super::settings::Settings;
 use crate::{
-    converge::{Change, Convergence, Ledger},
+    converge::{Change, Convergence, Ledger, permissions::Permissions},
     docker::{DockerMove, Prune, Trim, TrimSettings},
-    permissions::Permissions,
     pool::{self, Pool},
 };
 use anyhow::Result;

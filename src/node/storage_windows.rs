@@ -2,10 +2,9 @@
 
 use super::settings::Settings;
 use crate::{
-    converge::{Change, Convergence, Ledger},
+    converge::{Change, Convergence, Ledger, permissions::Permissions},
     docker::TrimSettings,
     failure::refuse,
-    permissions::Permissions,
 };
 use anyhow::Result;
 

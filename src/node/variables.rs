@@ -2,19 +2,18 @@
 
 use super::settings::{EnvSettings, Settings};
 use crate::{
-    build::{Check, Intent},
+    compiler::{Mode, Trim},
     daemon::State,
     docker,
     failure::{refuse, usage},
     flags::IsOn,
     host::{caller, packages},
-    nvcc::{Mode, Trim},
-    secrets,
+    run::{Check, Intent},
     sizing::{
         self, ArchPolicy, BuildCommand, Choices, Facts, Project, Projects, Recognised, Sizing, Stated,
         Variable,
     },
-    text::join,
+    text::{join, secrets},
     units::MIB,
 };
 use anyhow::Result;
@@ -179,7 +178,7 @@ pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
         tracing::warn!("{warning}");
     }
     #[cfg(windows)]
-    crate::linker::warning().inspect(|warning| tracing::warn!("{warning}"));
+    crate::node::git_link::warning().inspect(|warning| tracing::warn!("{warning}"));
     if !conflicts.is_empty() && !env.no_check.is_on() {
         refuse!("{}\n(--no-check goes ahead anyway)", conflicts.join("\n"));
     }

@@ -6,14 +6,13 @@ use super::{
     volume::{self, Volume},
 };
 use crate::{
-    converge::{Change, Ledger, Plan, Resource},
+    converge::{Change, Ledger, Plan, Resource, permissions::Permissions},
     docker::{
         self, DockerSettings,
         relocate::{self, Phase, Record, Relocation, checks, daemon, targets},
     },
     failure::{refuse, usage},
     host::{self, Disk, files, systemd, users},
-    permissions::Permissions,
     reclaim::System,
     text::join,
     tree,

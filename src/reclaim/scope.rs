@@ -6,7 +6,7 @@ use super::{
     system::{System, is_within, real_path, usual_spelling},
     targets,
 };
-use crate::{failure::refuse, flags::words, host, permissions::Permissions};
+use crate::{converge::permissions::Permissions, failure::refuse, flags::words, host};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 

@@ -2,7 +2,7 @@
 
 use crate::{
     artifact::{Artifact, Module},
-    nvcc::journal::Output,
+    compiler::journal::Output,
     version::Version,
 };
 use std::{

@@ -1,7 +1,7 @@
 //! Lists the files that may be a build's results, in the folders that it is known to write to.
 
 use super::Compiles;
-use crate::{cuda::python::Python, host::files, nvcc::CommandLine, sizing::BuildCommand, units::MIB};
+use crate::{compiler::CommandLine, cuda::python::Python, host::files, sizing::BuildCommand, units::MIB};
 use std::{
     collections::BTreeSet,
     ffi::OsStr,

@@ -1,6 +1,6 @@
 //! The exit status for each kind of failure.
 
-use crate::{build::NotStarted, failure::Failure};
+use crate::{failure::Failure, run::NotStarted};
 
 pub fn code_for(error: &anyhow::Error) -> u8 {
     match error.downcast_ref() {

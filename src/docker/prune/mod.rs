@@ -19,10 +19,8 @@ use super::{
     settings::PruneSettings,
 };
 use crate::{
-    converge::{Gain, Ledger, Plan, Privilege, Resource},
-    host,
-    permissions::Permissions,
-    tree,
+    converge::{Gain, Ledger, Plan, Privilege, Resource, permissions::Permissions},
+    host, tree,
     units::Size,
 };
 use anyhow::{Context, Result, anyhow, bail};

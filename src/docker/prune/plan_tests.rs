@@ -5,7 +5,7 @@ use super::{
     policy::{DAY, Policy},
     step::Kind,
 };
-use crate::{docker::settings::PruneSettings, permissions::Permissions, units::Age};
+use crate::{converge::permissions::Permissions, docker::settings::PruneSettings, units::Age};
 use proptest::prelude::*;
 use std::time::Duration;
 

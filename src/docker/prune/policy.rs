@@ -5,9 +5,9 @@ use super::{
     inventory::Object,
 };
 use crate::{
+    converge::permissions::Permissions,
     docker::settings::PruneSettings,
     flags::{IsOn, words},
-    permissions::Permissions,
     text::matches,
 };
 

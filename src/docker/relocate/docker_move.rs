@@ -7,11 +7,10 @@ use super::{
     targets,
 };
 use crate::{
-    converge::{Change, Ledger, Plan, Resource},
+    converge::{Change, Ledger, Plan, Resource, permissions::Permissions},
     docker::settings::DockerSettings,
     failure::refuse,
     host::{self, Disk, files, systemd, users},
-    permissions::Permissions,
     units::Size,
 };
 use anyhow::Result;

@@ -5,11 +5,10 @@ use super::{
     plan::{self, Folder, Phase, Record, Seen, Step},
 };
 use crate::{
-    converge::{Change, Ledger},
+    converge::{Change, Ledger, permissions::Permissions},
     docker::{layout::Layout, settings::DockerSettings},
     failure::refuse,
     host,
-    permissions::Permissions,
     tree::{self, Found, Usage},
 };
 use anyhow::Result;

@@ -1,8 +1,8 @@
 //! Which disks may be given data that nobody sent there by name.
 
 use crate::{
+    converge::permissions::Permissions,
     host::{Disk, systemd, temporary_disks},
-    permissions::Permissions,
 };
 use anyhow::Result;
 

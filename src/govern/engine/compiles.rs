@@ -2,7 +2,7 @@
 
 use crate::govern::{
     history::{History, Shape},
-    stages::{Identity, Key},
+    model::stage::{Identity, Key},
 };
 use std::collections::HashMap;
 

@@ -3,18 +3,18 @@
 mod apply;
 mod compiles;
 mod disks;
+mod forecast;
 #[cfg(test)]
 mod tests;
 mod tracked;
 mod trends;
 
 use super::{
+    engine::forecast::Circumstances,
     events::{Event, Usage, Work},
-    forecast::Circumstances,
-    history::History,
+    history::{History, past_builds::PastBuilds},
     os::{Budget, DiskRoom, Observed, Os, Snapshot, StageId, State},
     policy::{self, Decision, Mode, Order, Reason, Room, path, tightest},
-    recall::PastBuilds,
     recording::{self, Entry, Recording},
 };
 use crate::{host::caller, units::MIB};

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    govern::{os::Allows, stages::Identity},
+    govern::{model::stage::Identity, os::Allows},
     units::MIB,
 };
 use anyhow::{Result, bail};

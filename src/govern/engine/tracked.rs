@@ -1,9 +1,9 @@
 //! One stage, as the engine has come to know it over many ticks.
 
+use super::forecast::Forecast;
 use crate::{
     govern::{
         events::StageRecord,
-        forecast::Forecast,
         os::{Budget, Observed, StageId, State},
         policy::{Decision, Mode, Order, Reason},
     },

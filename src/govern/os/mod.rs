@@ -5,7 +5,7 @@ pub mod linux;
 #[cfg(windows)]
 pub mod windows;
 
-use super::{policy::Order, stages::Identity};
+use super::{model::stage::Identity, policy::Order};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, rc::Rc};

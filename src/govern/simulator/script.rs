@@ -1,6 +1,6 @@
 //! What a simulated stage does.
 
-use crate::govern::stages::Identity;
+use crate::govern::model::stage::Identity;
 use std::rc::Rc;
 
 /// The stages of one file, in order.

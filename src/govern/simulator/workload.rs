@@ -1,7 +1,7 @@
 //! Builds to simulate, made from recorded compiles.
 
 use super::script::{Compile, Script};
-use crate::{govern::stages::Identity, units::MIB};
+use crate::{govern::model::stage::Identity, units::MIB};
 use serde_json::Value;
 
 pub const EPYC: &str = include_str!("../../../tests/fixtures/traces/epyc.json");

@@ -2,6 +2,7 @@ pub mod cgroup;
 pub mod limits;
 mod memory;
 pub mod mounts;
+pub mod proc;
 pub mod processes;
 pub mod sys;
 pub mod systemd;

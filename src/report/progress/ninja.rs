@@ -4,8 +4,8 @@
 //! reads them: a large or slow folder must not hold up the governor.
 
 use crate::{
-    govern::{os::Ninja, stages},
-    ninja,
+    build_tools::ninja,
+    govern::{model::stage, os::Ninja},
     units::MIB,
 };
 use std::{
@@ -98,7 +98,7 @@ fn compiles(ninja: &Ninja) -> Vec<File> {
     };
     let file = |step: ninja::Step| {
         step.output.extension().filter(|extension| *extension == "o" || *extension == "obj")?;
-        let source = stages::source_name(step.input.to_str().filter(|input| stages::is_source(input))?)?;
+        let source = stage::source_name(step.input.to_str().filter(|input| stage::is_source(input))?)?;
         let output = locate(&step.output);
         let first_seen = modified(&output);
         let state = match first_seen.filter(|_| first_seen >= modified(&locate(&step.input))) {

@@ -63,7 +63,7 @@ fn ninjas_outputs_count_although_no_compile_of_them_was_seen() {
     let ninja =
         Ninja { pid: std::process::id(), folder: folder.path().into(), root: "/".into(), has_targets: false };
     let (mut tracker, stage) =
-        (Tracker::default(), crate::govern::stages::Identity::of("cicc", &["a.cu".into()]));
+        (Tracker::default(), crate::govern::model::stage::Identity::of("cicc", &["a.cu".into()]));
     tracker.began(&stage.unwrap(), &Origin { ninja: Some(ninja), ..Origin::default() }, &Default::default());
     let mut comes_to = |wanted: &str| {
         let is_so = |_| {

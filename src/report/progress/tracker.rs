@@ -8,8 +8,8 @@ use super::{
 use crate::govern::{
     Cost, PastBuilds,
     events::{self, StageRecord},
+    model::stage::{Identity, short_name},
     os::Origin,
-    stages::{Identity, short_name},
 };
 use std::{
     collections::{BTreeSet, HashMap},

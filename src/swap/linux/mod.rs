@@ -8,11 +8,10 @@ mod zram;
 
 use super::settings::SwapSettings;
 use crate::{
-    converge::{Change, Convergence, Ledger, Plan, Resource, checkpoint},
+    converge::{Change, Convergence, Ledger, Plan, Resource, checkpoint, permissions::Permissions},
     failure::{refuse, usage},
     flags::IsOn,
     host::{self, files, users},
-    permissions::Permissions,
     units::Size,
 };
 use anyhow::{Result, bail};

@@ -5,11 +5,10 @@ use super::{
     plan::{Drive, Machine, Pagefile, Record, path_on},
 };
 use crate::{
-    converge::{Change, Convergence, Ledger},
+    converge::{Change, Convergence, Ledger, permissions::Permissions},
     failure::refuse,
     flags::IsOn,
     host::{self, paging},
-    permissions::Permissions,
     swap::settings::SwapSettings,
     units::Size,
 };

@@ -1,10 +1,10 @@
 //! Stand-ins for the names of files and builds that may be another user's, and the real names for those who may see them.
 
-use super::{
+use super::stages;
+use crate::host::{
+    cgroup::Hierarchy,
     proc::{Fields, Stat},
-    stages,
 };
-use crate::host::cgroup::Hierarchy;
 use std::{
     hash::{BuildHasher, RandomState},
     path::Path,

@@ -4,10 +4,15 @@
 use super::{
     inject,
     pause::{Hold, Stop},
-    proc::{self, Stat},
     witness::{RunInfo, Witness},
 };
-use crate::{govern::os::Allows, host::sys};
+use crate::{
+    govern::os::Allows,
+    host::{
+        proc::{self, Stat},
+        sys,
+    },
+};
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::{os::fd::AsFd, thread, time::Duration};

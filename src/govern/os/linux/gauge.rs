@@ -1,7 +1,10 @@
 //! The memory that one process holds, mostly at the cost of one read from a file that stays open.
 
-use super::proc::{self, Fields};
-use crate::{govern::os::Budget, units::MIB};
+use crate::{
+    govern::os::Budget,
+    host::proc::{self, Fields},
+    units::MIB,
+};
 use std::{fs::File, time::Instant};
 
 /// Less than this is not worth a closer look.

@@ -9,8 +9,9 @@
 
 use super::{
     pause::{self, HARMLESS, intercepted_signal},
-    proc, repeatable,
+    repeatable,
 };
+use crate::host::proc;
 use anyhow::{Context, Result, bail, ensure};
 use nix::{
     libc::{self, user_regs_struct},

@@ -9,7 +9,6 @@ mod ninja;
 mod node;
 mod oom;
 mod pause;
-mod proc;
 mod process_table;
 mod repeatable;
 mod stage;

@@ -1,10 +1,10 @@
 //! Finds the ninja that a stage works for.
 
-use super::{
-    proc::{self, Stat},
-    process_table::ProcessTable,
+use super::process_table::ProcessTable;
+use crate::{
+    govern::os::Ninja,
+    host::proc::{self, Stat},
 };
-use crate::govern::os::Ninja;
 use std::path::PathBuf;
 
 pub fn is_ninja(stat: &Stat) -> bool {
@@ -13,7 +13,7 @@ pub fn is_ninja(stat: &Stat) -> bool {
 
 pub fn above(pid: i32, process_table: &ProcessTable) -> Option<Ninja> {
     let ninja = process_table.ancestors(pid).find(|pid| process_table.get(*pid).is_some_and(is_ninja))?;
-    let has_targets = crate::ninja::has_targets(&proc::words(ninja, "cmdline")?)?;
+    let has_targets = crate::build_tools::ninja::has_targets(&proc::words(ninja, "cmdline")?)?;
     // These links reach into a container, and break when the process ends.
     let [folder, root] = ["cwd", "root"].map(|link| PathBuf::from(format!("/proc/{ninja}/{link}")));
     Some(Ninja { pid: ninja as u32, folder, root, has_targets })

@@ -5,20 +5,20 @@ use super::{
     capabilities::Capabilities,
     ninja,
     oom::Kills,
-    proc::{self, Fields, Stat},
     process_table::ProcessTable,
     stages::{self, Stages},
     witness::RunInfos,
 };
 use crate::{
     govern::{
+        model::stage::{Identity, Kind},
         os::{Budget, Origin, Os, Snapshot, StageId},
         policy::Order,
-        stages::{Identity, Kind},
     },
     host::{
         self, Memory,
         cgroup::{self, Groups, Hierarchy, Limits},
+        proc::{self, Fields, Stat},
         processes, sys,
     },
     text,

@@ -3,12 +3,11 @@
 //! A `Hold` uses ptrace. No parent, shell or terminal notices it, and nobody else's SIGCONT ends
 //! it. A `Stop` uses SIGSTOP, for where ptrace may not be used.
 
-use super::{
-    ninja,
+use super::{ninja, process_table::ProcessTable};
+use crate::host::{
     proc::{self, Fields, Stat},
-    process_table::ProcessTable,
+    sys,
 };
-use crate::host::sys;
 use nix::{
     errno::Errno,
     libc,

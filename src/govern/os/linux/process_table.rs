@@ -3,7 +3,7 @@
 //! Process numbers are handed out in order, so only the numbers since the last tick are tried. A
 //! process can start another program at any time, so each is read again, ever more rarely.
 
-use super::proc::{self, Stat};
+use crate::host::proc::{self, Stat};
 use std::{
     collections::{HashMap, HashSet},
     fs::File,

@@ -3,8 +3,13 @@
 //! What has gone through a pipe cannot be read a second time, and a compiler that finds its input
 //! empty writes an empty object and reports success.
 
-use super::proc::{self, Fields};
-use crate::{host::files, units::MIB};
+use crate::{
+    host::{
+        files,
+        proc::{self, Fields},
+    },
+    units::MIB,
+};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
 use std::{

@@ -4,12 +4,14 @@ use super::{
     gauge::Gauge,
     inject,
     pause::{self, HARMLESS, Hold, STOPPING, Stop},
-    proc::{self, Fields, Stat},
     repeatable,
 };
 use crate::{
     govern::os::{Allows, State},
-    host::sys,
+    host::{
+        proc::{self, Fields, Stat},
+        sys,
+    },
     units::MIB,
 };
 use anyhow::{Context, Result, ensure};

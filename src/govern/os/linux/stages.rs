@@ -3,14 +3,16 @@
 use super::{
     capabilities::Capabilities,
     pause::{self, Hold},
-    proc::{self, Stat},
     process_table::ProcessTable,
     stage::Process,
 };
-use crate::govern::{
-    os::{Allows, Observed, StageId, State},
-    policy::Order,
-    stages::{Identity, Kind},
+use crate::{
+    govern::{
+        model::stage::{Identity, Kind},
+        os::{Allows, Observed, StageId, State},
+        policy::Order,
+    },
+    host::proc::{self, Stat},
 };
 use anyhow::{Context, Result};
 use std::{collections::BTreeMap, os::fd::BorrowedFd, rc::Rc};

@@ -6,7 +6,6 @@ use super::{
     gauge::Gauge,
     ninja,
     oom::Kills,
-    proc::{self, Fields},
     process_table::ProcessTable,
     stages::Stages,
     witness::{RunInfo, RunInfos},
@@ -16,7 +15,11 @@ use crate::{
         os::{Budget, Origin, Os, Snapshot, StageId, State},
         policy::Order,
     },
-    host::{self, Memory, MemoryGauge, cgroup::Groups},
+    host::{
+        self, Memory, MemoryGauge,
+        cgroup::Groups,
+        proc::{self, Fields},
+    },
     units::MIB,
 };
 use anyhow::Result;

@@ -4,11 +4,11 @@
 //! and must not be passed on. And its arguments are a `RunInfo` that other governors can read, even
 //! from outside a container, so that no two of them ever have the same stage.
 
-use super::{
+use super::process_table::ProcessTable;
+use crate::host::{
     proc::{self, Fields},
-    process_table::ProcessTable,
+    processes, sys,
 };
-use crate::host::{processes, sys};
 use anyhow::Result;
 use nix::{
     poll::{PollFd, PollFlags, poll},

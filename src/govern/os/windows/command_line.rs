@@ -2,8 +2,8 @@
 
 use crate::{
     govern::{
+        model::stage::{Identity, Key},
         os::StageId,
-        stages::{Identity, Key},
     },
     host::processes::Launch,
     units::MIB,

@@ -3,9 +3,9 @@
 use super::{budget::Holdings, command_line, stage::Stage};
 use crate::{
     govern::{
+        model::stage::Kind,
         os::{Ninja, Origin, Os, Snapshot, StageId, State},
         policy::Order,
-        stages::Kind,
     },
     host::{
         self, Memory,
@@ -168,7 +168,7 @@ impl Os for JobWatch<'_> {
                 pid,
                 root: folder.clone(),
                 folder,
-                has_targets: crate::ninja::has_targets(&command)?,
+                has_targets: crate::build_tools::ninja::has_targets(&command)?,
             })
         };
         let ninja = self.ninjas.last().and_then(|(pid, known)| known.get_or_init(|| read(*pid)).clone());

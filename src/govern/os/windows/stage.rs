@@ -2,9 +2,9 @@
 
 use crate::{
     govern::{
+        model::stage::Identity,
         os::{Allows, Observed, StageId, State},
         policy::Order,
-        stages::Identity,
     },
     host::handle::{Footprint, Process},
     units::MIB,

@@ -1,0 +1,3 @@
+//! What the files and command lines of shells and build tools say.
+
+pub mod ninja;

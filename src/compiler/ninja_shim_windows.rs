@@ -1,0 +1,37 @@
+//! Intercepts ninja on Windows. Builds start programs there without a shell, so no script will do. A
+//! copy of buildprep goes by ninja's name instead, beside a file that names the real ninja.
+
+use super::wrapper::{NINJA_WORD, is_named};
+use crate::{
+    cache::write_whole,
+    host::{caller, files},
+};
+use anyhow::{Context, Result};
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{self, Path, PathBuf},
+};
+
+const REAL: &str = "real-ninja.txt";
+
+/// Writes the copy, and returns the folder to put on PATH. After the run the copy stays, and only passes calls on.
+pub fn write(home: &Path) -> Result<PathBuf> {
+    let (own, real) = (env::current_exe()?, path::absolute(caller::which("ninja").context("no ninja")?)?);
+    // The config file has no version, so each buildprep binary needs a copy of its own.
+    let digest = blake3::hash(format!("{own:?} {:?} {real:?}", own.metadata()?.modified()?).as_bytes());
+    let folder = path::absolute(home.join("wrappers").join(&digest.to_hex()[..16]))?;
+    if !folder.join("ninja.exe").is_file() {
+        files::write_atomically(&folder.join(REAL), real.to_str().context("not UTF-8")?)?;
+        write_whole(&folder.join("ninja.exe"), &fs::read(own)?)?;
+    }
+    Ok(folder)
+}
+
+/// If this process is the copy named ninja, returns the words that a script would have put before its arguments.
+pub fn leading_words() -> Option<[OsString; 3]> {
+    let own = env::current_exe().ok().filter(|own| is_named(own.as_os_str(), "ninja"))?;
+    let real = fs::read_to_string(own.with_file_name(REAL)).ok()?;
+    Some([NINJA_WORD.into(), OsString::new(), real.into()])
+}

@@ -1,0 +1,349 @@
+//! What earlier stages did, and from that, what the next one will do. Losing it costs only speed.
+
+pub mod past_builds;
+pub mod profile;
+
+use super::model::stage::{Identity, Key};
+use past_builds::PastBuilds;
+use serde::{Deserialize, Serialize};
+use std::collections::{HashMap, HashSet};
+
+/// A node's governor runs for months, so past this many stages it starts afresh.
+const MOST_STAGES: usize = 50_000;
+/// In the peak to reserve for, the peak that the project's recipe states weighs as much as this many files that were really seen.
+const STATED_PEAK_WEIGHT: u64 = 8;
+/// On a node, the seconds in which a program's highest peak loses half of its weight.
+const HALF_LIFE: f64 = 3600.0;
+/// On a node, a file's peak keeps this share of itself when a run of the file stays below it.
+const KEPT_SHARE: f64 = 0.75;
+/// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
+const FIRST_GUESS: Shape = Shape { peak: 0, bytes_after_peak: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
+const FIRST_GUESS_SHARE_AFTER_PEAK: f64 = 0.3;
+
+/// One stage's memory over time: it climbs to a peak, falls to a lower level, and stays there until it ends.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub peak: u64,
+    pub bytes_after_peak: u64,
+    /// Seconds of work until the peak.
+    pub climb: f64,
+    /// Seconds of work in all. Zero if only the peak is known.
+    pub seconds: f64,
+    /// Seconds of work in the stages of the same file that come after it. Zero if not known.
+    pub later: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Estimate {
+    pub likely: Shape,
+    /// The highest peak to expect. Memory is reserved for this one.
+    pub reserve_bytes: u64,
+    /// The highest of the project's stated peak and of every peak of this program.
+    pub highest_of_kind: u64,
+    /// This very file was seen before.
+    pub is_known: bool,
+    /// This very file's stage was seen to its end, so its duration is known too.
+    pub is_timed: bool,
+}
+
+/// Totals over the files that one program has compiled.
+#[derive(Debug, Default, Clone)]
+struct Totals {
+    highest: u64,
+    files: f64,
+    peaks: f64,
+    timed_files: f64,
+    /// Peak, rest, climb and seconds, over the timed files.
+    timed: [f64; 4],
+    followed_files: f64,
+    later: f64,
+}
+
+#[derive(Debug, Default, Clone)]
+pub struct History {
+    /// The bytes that the project says one compile needs.
+    pub project_peak_bytes: u64,
+    shapes: HashMap<Key, Shape>,
+    totals: HashMap<String, Totals>,
+    /// It is of all the builds on a node. Nothing then tells whether a stage ran to its end, so a known peak
+    /// comes down only by degrees.
+    is_of_a_node: bool,
+    loaded_peaks: HashMap<Key, u64>,
+    /// The keys that were learned in this run, and not only loaded.
+    fresh: HashSet<Key>,
+    /// The files that this run has compiled.
+    compiled: HashSet<String>,
+}
+
+impl History {
+    pub fn new(project_peak_bytes: u64, earlier: impl IntoIterator<Item = (Key, Shape)>) -> Self {
+        let mut history = Self { project_peak_bytes, ..Self::default() };
+        for (key, shape) in earlier {
+            history.set(&key, shape);
+            history.loaded_peaks.insert(key, shape.peak);
+        }
+        history
+    }
+
+    pub fn of_a_node(project_peak_bytes: u64, earlier: impl IntoIterator<Item = (Key, Shape)>) -> Self {
+        let mut history = Self { is_of_a_node: true, ..Self::new(project_peak_bytes, earlier) };
+        history.fade(f64::INFINITY);
+        history
+    }
+
+    pub fn is_of_a_node(&self) -> bool {
+        self.is_of_a_node
+    }
+
+    /// Lets `seconds` pass. Each program's highest peak sinks towards what nine in ten of its files stay
+    /// within, so that one huge link does not raise the reserve for every later one.
+    pub fn fade(&mut self, seconds: f64) {
+        let mut peaks = HashMap::<&str, Vec<u64>>::new();
+        for (key, shape) in &self.shapes {
+            peaks.entry(&key.stage).or_default().push(shape.peak);
+        }
+        for (program, totals) in &mut self.totals {
+            let usual = peaks.get_mut(program.as_str()).map_or(0, |peaks| {
+                let rank = (peaks.len() - 1) * 9 / 10;
+                *peaks.select_nth_unstable(rank).1
+            });
+            totals.highest = usual.max((totals.highest as f64 * 0.5f64.powf(seconds / HALF_LIFE)) as u64);
+        }
+    }
+
+    pub fn known(&self) -> impl Iterator<Item = (&Key, &Shape)> {
+        self.shapes.iter()
+    }
+
+    pub fn learned(&self) -> impl Iterator<Item = (&Key, &Shape)> {
+        self.shapes.iter().filter(|(key, _)| self.fresh.contains(key))
+    }
+
+    pub fn recall(&self) -> PastBuilds {
+        PastBuilds::from(self.shapes.iter())
+    }
+
+    /// Records this run's files on a file list (see `recall`), so that the next run of this build can expect them.
+    pub fn note_whole_build(&mut self) {
+        for key in self.recall().file_list_keys(&self.compiled.iter().map(String::as_str).collect()) {
+            self.shapes.insert(key.clone(), Shape::default());
+            self.fresh.insert(key);
+        }
+    }
+
+    /// In a build that failed, any stage may have been cut short. So this stops the run's file list from being
+    /// saved, and any shape that does not raise the peak that was loaded.
+    pub fn distrust_this_run(&mut self) {
+        self.fresh.retain(|key| !past_builds::is_on_a_file_list(key));
+        self.fresh.retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak > *peak));
+    }
+
+    /// A stage that is still climbing already shows how high other stages of the same program can go.
+    pub fn note_size(&mut self, stage: &Identity, size: u64) {
+        match self.totals.get_mut(&stage.key.stage) {
+            Some(totals) => totals.highest = totals.highest.max(size),
+            None => {
+                _ = self.totals.insert(stage.key.stage.clone(), Totals { highest: size, ..Totals::default() })
+            }
+        }
+    }
+
+    /// Raises the known peak, and never lowers it. This is for a stage that has passed its peak, or was cut short.
+    pub fn note_peak(&mut self, stage: &Identity, peak: u64) {
+        let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
+        if peak > known.peak {
+            self.set(&stage.key, Shape { peak, ..known });
+            self.fresh.insert(stage.key.clone());
+        }
+    }
+
+    /// `is_repeat` says that an earlier stage of the same compile had the same key, as nvcc's two
+    /// runs of the preprocessor do. The larger of the two is the one to be ready for.
+    pub fn note_end(&mut self, stage: &Identity, shape: Shape, is_repeat: bool) {
+        if self.shapes.len() >= MOST_STAGES {
+            *self = Self { is_of_a_node: self.is_of_a_node, ..Self::new(self.project_peak_bytes, []) };
+        }
+        let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
+        if !is_repeat && !self.is_of_a_node {
+            self.set(&stage.key, Shape { later: known.later, ..shape });
+        } else {
+            let kept = if is_repeat { known.peak } else { (known.peak as f64 * KEPT_SHARE) as u64 };
+            // A stage that stayed far below its peak may have been cut short, so its times are not believed.
+            let timed = if shape.peak >= known.peak / 10 * 9 { shape } else { known };
+            let peak = shape.peak.max(kept);
+            self.set(
+                &stage.key,
+                Shape {
+                    peak,
+                    bytes_after_peak: timed.bytes_after_peak.min(peak),
+                    later: known.later,
+                    ..timed
+                },
+            );
+        }
+        if stage.has_source {
+            self.compiled.insert(stage.key.source().into());
+        }
+        self.fresh.insert(stage.key.clone());
+    }
+
+    /// Once a whole compile has ended, it is known how much work followed each of its stages.
+    pub fn note_later_work(&mut self, key: &Key, later: f64) {
+        if let Some(known) = self.shapes.get(key) {
+            self.set(key, Shape { later, ..*known });
+        }
+    }
+
+    fn set(&mut self, key: &Key, shape: Shape) {
+        let totals = self.totals.entry(key.stage.clone()).or_default();
+        if let Some(replaced) = self.shapes.insert(key.clone(), shape) {
+            totals.add(replaced, -1.0);
+        }
+        totals.add(shape, 1.0);
+    }
+
+    pub fn estimate(&self, stage: &Identity) -> Estimate {
+        // Peaks are sampled, and vary a little from one run to the next.
+        let padded = |peak: u64| peak + peak / 25;
+        let nothing = Totals::default();
+        let totals = self.totals.get(&stage.key.stage).unwrap_or(&nothing);
+        let highest_of_kind = self.project_peak_bytes.max(totals.highest);
+        if let Some(known) = self.shapes.get(&stage.key) {
+            let later = if known.later > 0.0 { known.later } else { totals.usual_later_work() };
+            let likely =
+                if known.seconds > 0.0 { Shape { later, ..*known } } else { totals.typical(known.peak) };
+            return Estimate {
+                likely,
+                reserve_bytes: padded(known.peak),
+                highest_of_kind,
+                is_known: true,
+                is_timed: known.seconds > 0.0,
+            };
+        }
+        let faded_stated_peak =
+            self.project_peak_bytes / (STATED_PEAK_WEIGHT + totals.files as u64) * STATED_PEAK_WEIGHT;
+        let likely_peak =
+            (self.project_peak_bytes as f64 * stage.share + totals.peaks) / (1.0 + totals.files);
+        let reserve_bytes = padded(totals.highest).max(faded_stated_peak);
+        Estimate {
+            likely: totals.typical((likely_peak as u64).min(reserve_bytes)),
+            reserve_bytes,
+            highest_of_kind,
+            is_known: false,
+            is_timed: false,
+        }
+    }
+}
+
+impl Totals {
+    fn add(&mut self, shape: Shape, sign: f64) {
+        self.highest = self.highest.max(shape.peak);
+        self.files += sign;
+        self.peaks += sign * shape.peak as f64;
+        if shape.later > 0.0 {
+            self.followed_files += sign;
+            self.later += sign * shape.later;
+        }
+        if shape.seconds > 0.0 {
+            self.timed_files += sign;
+            let figures = [shape.peak as f64, shape.bytes_after_peak as f64, shape.climb, shape.seconds];
+            for (total, figure) in self.timed.iter_mut().zip(figures) {
+                *total += sign * figure;
+            }
+        }
+    }
+
+    fn usual_later_work(&self) -> f64 {
+        self.later.max(0.0) / self.followed_files.max(1.0)
+    }
+
+    /// The mean shape, scaled to `peak`.
+    fn typical(&self, peak: u64) -> Shape {
+        if self.timed_files < 1.0 {
+            return Shape {
+                peak,
+                bytes_after_peak: (peak as f64 * FIRST_GUESS_SHARE_AFTER_PEAK) as u64,
+                ..FIRST_GUESS
+            };
+        }
+        let [mean_peak, bytes_after_peak, climb, seconds] =
+            self.timed.map(|total| total.max(0.0) / self.timed_files);
+        Shape {
+            peak,
+            bytes_after_peak: (peak as f64 * bytes_after_peak / mean_peak.max(1.0)) as u64,
+            climb,
+            seconds,
+            later: self.usual_later_work(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::{GIB, MIB};
+
+    fn stage(program: &str, source: &str) -> Identity {
+        Identity::of(program, &[format!("{source}.cu")]).unwrap()
+    }
+
+    fn shape(mib: u64, seconds: f64) -> Shape {
+        Shape { peak: mib * MIB, bytes_after_peak: mib * MIB / 2, climb: seconds / 4.0, seconds, later: 0.0 }
+    }
+
+    #[test]
+    fn small_files_wear_the_projects_stated_peak_down() {
+        let mut history = History::new(3 * GIB, []);
+        assert_eq!(history.estimate(&stage("cc1", "next")).reserve_bytes, 3 * GIB);
+        for file in 0..1000 {
+            history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false);
+        }
+        let estimate = history.estimate(&stage("cc1", "next"));
+        assert_eq!((estimate.reserve_bytes / MIB, estimate.likely.peak / MIB), (26, 25));
+        assert_eq!(history.estimate(&stage("cicc", "next")).reserve_bytes, 3 * GIB);
+    }
+
+    #[test]
+    fn a_whole_run_replaces_a_peak_and_one_cut_short_only_raises_it() {
+        let file = stage("cicc", "a");
+        let mut history = History::new(GIB, [(file.key.clone(), shape(500, 10.0))]);
+        history.note_peak(&file, 100 * MIB);
+        assert_eq!((history.estimate(&file).likely.peak, history.learned().count()), (500 * MIB, 0));
+        history.note_end(&file, shape(100, 10.0), false);
+        assert_eq!(history.estimate(&file).reserve_bytes, 104 * MIB);
+        assert_eq!(history.learned().count(), 1);
+        history.distrust_this_run();
+        assert_eq!(history.learned().count(), 0);
+    }
+
+    #[test]
+    fn on_a_node_a_files_peak_comes_down_by_degrees() {
+        let file = stage("cicc", "a");
+        let mut history = History::of_a_node(GIB, [(file.key.clone(), shape(400, 10.0))]);
+        let mut after_a_light_run = || {
+            history.note_end(&file, shape(200, 1.0), false);
+            let likely = history.estimate(&file).likely;
+            (likely.peak / MIB, likely.seconds)
+        };
+        assert_eq!(
+            [(); 4].map(|()| after_a_light_run()),
+            [(300, 10.0), (225, 10.0), (200, 10.0), (200, 1.0)]
+        );
+    }
+
+    #[test]
+    fn on_a_node_one_huge_link_is_forgotten_in_hours_and_by_a_restart() {
+        let mut history = History::of_a_node(100 * MIB, []);
+        for (file, mib) in (0..20).map(|file| (file, if file == 0 { 20_000 } else { 100 })) {
+            history.note_end(&stage("ld", &file.to_string()), shape(mib, 1.0), false);
+        }
+        let reserve = |history: &History, file| history.estimate(&stage("ld", file)).reserve_bytes / MIB;
+        let restarted =
+            History::of_a_node(100 * MIB, history.learned().map(|(key, shape)| (key.clone(), *shape)));
+        assert_eq!([reserve(&history, "new"), reserve(&restarted, "new")], [20_800, 104]);
+        history.fade(HALF_LIFE);
+        assert_eq!(reserve(&history, "new"), 10_400);
+        history.fade(8.0 * HALF_LIFE);
+        assert_eq!([reserve(&history, "new"), reserve(&history, "0")], [104, 20_800]);
+    }
+}

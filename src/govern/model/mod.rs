@@ -1,0 +1,4 @@
+//! The terms that the rest of the governor shares.
+
+pub mod curve;
+pub mod stage;

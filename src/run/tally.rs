@@ -1,0 +1,97 @@
+//! Counts what became of the compiles, from the wrapper's journal.
+
+use crate::{
+    compiler::journal::WrapperEvent,
+    report::{CacheFigures, clock},
+    text::count,
+};
+use std::{collections::BTreeMap, path::PathBuf};
+
+#[derive(Default)]
+pub struct Tally {
+    pub figures: CacheFigures,
+    pub called: u32,
+    pub failed: u32,
+    pub repeated: u32,
+    pub for_other_shards: u32,
+    /// One item for each compile that the deadline left no time for: its expected seconds, if they are known.
+    pub without_time: Vec<Option<f64>>,
+    /// The number of CUDA compiles in each folder's ninja file.
+    planned: BTreeMap<PathBuf, u32>,
+    /// The paths of objects that were left for another run. On Unix each now holds a dangling symlink.
+    pub left_out: Vec<PathBuf>,
+    pub not_stored: u32,
+}
+
+impl Tally {
+    pub fn add(&mut self, what: WrapperEvent) {
+        match what {
+            WrapperEvent::Called { .. } => self.called += 1,
+            WrapperEvent::Hit => self.figures.hits += 1,
+            WrapperEvent::Missed => self.figures.misses += 1,
+            WrapperEvent::Bypassed(reason) => {
+                self.figures.bypassed += 1;
+                *self.figures.bypass_reasons.entry(reason).or_default() += 1;
+            }
+            WrapperEvent::NotStored(why) => {
+                self.not_stored += 1;
+                if self.not_stored == 1 {
+                    tracing::warn!(
+                        "a compile could not be kept in the cache, and will be done again next time: {why}"
+                    );
+                }
+            }
+            WrapperEvent::Failed => self.failed += 1,
+            WrapperEvent::Repeated(source) => {
+                self.repeated += 1;
+                tracing::info!("{source} was refused memory, and will be compiled again alone");
+            }
+            WrapperEvent::OtherShards => self.for_other_shards += 1,
+            WrapperEvent::NoTime { expected } => self.without_time.push(expected),
+            WrapperEvent::Planned { folder, compiles } => _ = self.planned.insert(folder, compiles),
+            WrapperEvent::LeftOut(link) => self.left_out.push(link),
+            WrapperEvent::Started { .. }
+            | WrapperEvent::Finished { .. }
+            | WrapperEvent::Writes(_)
+            | WrapperEvent::InstallerCache(_) => {}
+        }
+    }
+
+    fn done(&self) -> u32 {
+        self.figures.hits + self.figures.misses + self.figures.bypassed
+    }
+
+    pub fn left(&self) -> u32 {
+        self.called.max(self.planned.values().sum()).saturating_sub(self.done())
+    }
+
+    pub fn what_is_left(&self) -> String {
+        let known: Vec<f64> = self.without_time.iter().flatten().copied().collect();
+        let left = self.left().saturating_sub(self.for_other_shards);
+        let work = match known.iter().sum::<f64>() / known.len() as f64 * f64::from(left) {
+            seconds if seconds > 0.0 => format!(", about {} of CPU time", clock(seconds)),
+            _ => String::new(),
+        };
+        let next = match self.figures.misses.saturating_sub(self.not_stored) {
+            0 => "nothing new reached the cache, so the next run needs more time",
+            _ => "run the same command again to carry on",
+        };
+        let kept = self.figures.hits + self.figures.misses - self.not_stored;
+        format!(
+            "the deadline came with {} in the cache and {left} known to be left{work}; {next}",
+            count(kept, "compile")
+        )
+    }
+}
+
+impl CacheFigures {
+    pub fn in_words(&self) -> Vec<String> {
+        let Self { hits, misses, bypassed, .. } = self;
+        let reasons =
+            self.bypass_reasons.iter().map(|(reason, times)| format!("{times} bypassed the cache: {reason}"));
+        [format!("cache: {hits} hit, {misses} missed, {bypassed} bypassed")]
+            .into_iter()
+            .chain(reasons)
+            .collect()
+    }
+}
