@@ -1,7 +1,8 @@
 //! The digests by which an entry is found.
 
 use blake3::{Hash, Hasher};
-use std::{fs::File, path::Path};
+use fs_err::File;
+use std::path::Path;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Key {

@@ -77,25 +77,6 @@ fn deal(pieces: &[Piece], hands: usize) -> Vec<usize> {
         dealt[at] = usual.and((0..hands).min_by_key(|hand| loads[*hand])).unwrap_or(back_and_forth);
         loads[dealt[at]] += weight(at);
     }
-    // Swap pieces between the fullest hand and another, for as long as some swap lightens the fullest.
-    for _ in 0..pieces.len().min(200) {
-        let Some(fullest) = (0..hands).max_by_key(|hand| loads[*hand]).filter(|_| usual.is_some()) else {
-            break;
-        };
-        let gain = |(ours, theirs): (usize, usize)| {
-            let moved = weight(ours).saturating_sub(weight(theirs));
-            moved.min((loads[fullest] - loads[dealt[theirs]]).saturating_sub(moved))
-        };
-        let ours = order.iter().filter(|at| dealt[**at] == fullest);
-        let trades = ours.flat_map(|ours| order.iter().map(move |theirs| (*ours, *theirs)));
-        let Some((ours, theirs)) = trades.max_by_key(|trade| gain(*trade)).filter(|trade| gain(*trade) > 0)
-        else {
-            break;
-        };
-        loads[fullest] -= weight(ours) - weight(theirs);
-        loads[dealt[theirs]] += weight(ours) - weight(theirs);
-        dealt.swap(ours, theirs);
-    }
     // Rotate the hands by a hash, or a build of many small libraries would give the first file of each to shard 1.
     let turn = order.first().map_or(0, |first| scatter(&pieces[*first].name));
     dealt.into_iter().map(|hand| (hand + turn) % hands).collect()
@@ -111,17 +92,6 @@ mod tests {
         assert_eq!(" 2 / 4 ".parse(), Ok(Shard { number: 2, of: 4 }));
         assert!(["0/4", "5/4"].iter().all(|text| text.parse::<Shard>().unwrap_err().contains("1/4 to 4/4")));
         assert!(["2", "1/0", "1/257", "-1/4", "a/b"].iter().all(|text| text.parse::<Shard>().is_err()));
-    }
-
-    #[test]
-    fn trading_finds_what_dealing_alone_misses() {
-        let pieces = [3, 3, 2, 2, 2].map(|seconds| Piece {
-            name: String::new(),
-            seconds: Some(seconds.into()),
-            bytes: 0,
-        });
-        let hands = deal(&pieces, 2);
-        assert!(hands[0] == hands[1] && hands[2..].iter().all(|hand| *hand != hands[0]), "{hands:?}");
     }
 
     proptest! {

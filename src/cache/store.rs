@@ -8,17 +8,19 @@
 //! ```
 
 use super::{entry::Entry, key::Key};
-use crate::failure::refuse;
-use anyhow::{Context, Result};
+use crate::{
+    failure::refuse,
+    host::files::{self, Readers},
+};
+use anyhow::Result;
+use fs_err as fs;
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs::File,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 const FORMAT: &str = "v1";
-const STAGING: &str = ".buildprep-";
 /// A file that is still being staged after this long was left by a kill.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
@@ -38,7 +40,7 @@ impl Store {
     /// Makes the folder, so that a mistake in its name shows before the build and not after it.
     pub fn create(folder: &Path) -> Result<Self> {
         let store = Self::at(folder);
-        if let Err(error) = fs::create_dir_all(store.0.join("objects")) {
+        if let Err(error) = std::fs::create_dir_all(store.0.join("objects")) {
             refuse!(
                 "cannot use {} as the cache: {error}; name a folder that this user can write",
                 folder.display()
@@ -69,7 +71,7 @@ impl Store {
 
     pub fn put(&self, key: &Key, entry: &Entry) -> Result<()> {
         fs::create_dir_all(self.folder_of(&key.base_digest))?;
-        Ok(write_whole(&self.path_of(key), &entry.pack(&key.full_digest.to_string())?)?)
+        files::write_for(Readers::ByUmask, &self.path_of(key), entry.pack(&key.full_digest.to_string())?)
     }
 
     fn profile_dir(&self, profile_dir: ProfileDir) -> PathBuf {
@@ -79,18 +81,18 @@ impl Store {
         })
     }
 
-    /// The files on `profile_dir`, in an order that is the same on every machine.
-    pub fn on(&self, profile_dir: ProfileDir) -> Vec<PathBuf> {
+    /// The files in `profile_dir`, in an order that is the same on every machine.
+    pub fn profiles_in(&self, profile_dir: ProfileDir) -> Vec<PathBuf> {
         let mut files: Vec<PathBuf> =
             listed(&self.profile_dir(profile_dir)).filter(|path| is_digest(path, ".json")).collect();
         files.sort();
         files
     }
 
-    pub fn shelve(&self, profile_dir: ProfileDir, content: &[u8]) -> Result<PathBuf> {
+    pub fn add_profile(&self, profile_dir: ProfileDir, content: &str) -> Result<PathBuf> {
         fs::create_dir_all(self.profile_dir(profile_dir))?;
-        let path = self.profile_dir(profile_dir).join(format!("{}.json", blake3::hash(content)));
-        write_whole(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        let path = self.profile_dir(profile_dir).join(format!("{}.json", blake3::hash(content.as_bytes())));
+        files::write_for(Readers::ByUmask, &path, content)?;
         Ok(path)
     }
 
@@ -105,8 +107,9 @@ impl Store {
         for path in folders.iter().flat_map(|folder| listed(folder)) {
             let Some(found) = path.symlink_metadata().ok().filter(|found| found.is_file()) else { continue };
             let used = found.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-            let is_staged =
-                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(STAGING.as_bytes()));
+            let is_staged = path
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(files::STAGED.as_bytes()));
             if is_digest(&path, ".gz") {
                 entries.push((used, found.len(), path));
             } else if is_staged && used.elapsed().is_ok_and(|age| age > ABANDONED) {
@@ -134,18 +137,6 @@ fn is_digest(path: &Path, ending: &str) -> bool {
     digest.is_some_and(|digest| {
         [32, 64].contains(&digest.len()) && digest.bytes().all(|byte| byte.is_ascii_hexdigit())
     })
-}
-
-/// The file appears whole or not at all, with the permissions that the umask gives.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let mut staged =
-        builder.prefix(STAGING).tempfile_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-    staged.write_all(bytes)?;
-    staged.persist(path)?;
-    Ok(())
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use super::support::{formats::Format, output, sudo};
 use crate::{
     node::{
         EnvSettings, Settings,
-        variables::{self, Picked, Place, Use},
+        variables::{self, Place, Use},
     },
     sizing::MEMORY_VARIABLE,
     units::{GIB, MIB},
@@ -34,8 +34,9 @@ pub fn main(args: EnvArgs, config: Settings) -> Result<()> {
         Format::DockerBuild => Place::Container,
         _ => Place::Anywhere,
     };
-    let Picked { mut variables, memory, .. } =
-        variables::pick(&settings, Use::Shell, variables::node_governs(&settings, place)?)?;
+    let picked = variables::pick(&settings, Use::Shell, variables::node_governs(&settings, place)?)?;
+    let mut variables = picked.variables();
+    let memory = picked.facts.memory;
     // Whole GiB, so that a build argument does not differ, and void the layer cache, on every run.
     let mebibytes = if memory < 4 * GIB { memory / MIB } else { memory / GIB * 1024 };
     if matches!(format, Format::DockerRun | Format::DockerBuild) {

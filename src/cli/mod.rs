@@ -67,7 +67,7 @@ enum Command {
     /// Pick the build variables: eval "$(buildprep env)"
     Env(env::EnvArgs),
     /// Run a build with those variables, inside the memory that there is
-    Run(Box<run::RunArgs>),
+    Run(Box<crate::run::RunOptions>),
     /// Show which GPUs a wheel, a library or a program can run on
     Check(check::CheckArgs),
     /// Govern every compiler on this machine, in any container

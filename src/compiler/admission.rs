@@ -1,9 +1,10 @@
 //! Whether a compile is left for another run: another shard's, or one with more time.
 
 use super::{
+    call::Call,
     config::{Deadline, Timings},
     journal::{Note, Reader, WrapperEvent},
-    wrapper::Call,
+    source_name::name_in_project,
 };
 use crate::{
     build_tools::ninja,
@@ -15,12 +16,14 @@ use std::{collections::BTreeMap, fs::File, path::Path, time::SystemTime};
 /// Whether `shard` is the one that compiles this source. `name` is the source's path in its project,
 /// which is the same on every machine.
 pub fn is_ours(shard: Shard, timings: &Timings, source: &Path, name: &str, output: &Path) -> bool {
-    let seconds = |source: &Path| Some(timings.get(&name_in_profile(source))?.values().sum());
+    let seconds = |source: &Path| {
+        Some(timings.get(&name_in_profile(source))?.iter().map(|timing| timing.work_secs).sum())
+    };
     let here = std::env::current_dir().unwrap_or_default();
     let steps = cuda_steps(&here);
     if let Some(own) = steps.iter().position(|step| here.join(&step.output) == here.join(output)) {
         let piece = |step: &ninja::Step| Piece {
-            name: super::caching::name_in_project(&step.input),
+            name: name_in_project(&step.input),
             seconds: seconds(&step.input),
             bytes: step.input.metadata().map_or(0, |found| found.len()),
         };
@@ -66,8 +69,8 @@ pub fn admit(call: &Call, source: &Path) -> bool {
     let learned = call.config.timings.get(&name_in_profile(source)).map(|stages| {
         stages
             .iter()
-            .filter(|(arch, _)| arch.is_empty() || numbers.contains(arch))
-            .map(|(_, seconds)| seconds)
+            .filter(|timing| timing.arch.is_none_or(|arch| numbers.contains(&arch.number())))
+            .map(|timing| timing.work_secs)
             .sum()
     });
     let expected = learned.or_else(|| shortest(&notes));

@@ -1,7 +1,7 @@
 //! nvcc's command line, taken apart so that it can be put together again word for word.
 
 use super::options::{self, JOINED, Role};
-use crate::{host::files, units::MIB};
+use crate::build_tools::response_file::{self, Quoting};
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
@@ -30,6 +30,10 @@ impl Argument {
         Self { role, name: name.into(), value: value.into(), words: vec![format!("-{name}"), value.into()] }
     }
 
+    pub fn flag(name: &str) -> Self {
+        Self { words: vec![format!("-{name}")], ..Self::option(name, "") }
+    }
+
     pub fn is(&self, role: Role) -> bool {
         self.role == Some(role)
     }
@@ -47,7 +51,10 @@ impl CommandLine {
     /// The flags in a variable such as NVCC_APPEND_FLAGS.
     pub fn of_variable(name: &str) -> Option<Self> {
         let mut line = Self::default();
-        line.add(split(std::env::var_os(name).unwrap_or_default().to_str()?)?, 0)?;
+        line.add(
+            response_file::split(std::env::var_os(name).unwrap_or_default().to_str()?, Quoting::Nvcc)?,
+            0,
+        )?;
         Some(line)
     }
 
@@ -70,9 +77,7 @@ impl CommandLine {
                 continue;
             }
             for file in argument.value.split(',').map(Path::new) {
-                // Read only plain files. A pipe can be read only once, and nvcc needs its contents.
-                let text = files::read_text(Some(file).filter(|file| file.is_file())?, 4 * MIB).ok()??;
-                self.add(split(&text)?, depth + 1)?;
+                self.add(response_file::read(file, Quoting::Nvcc)?, depth + 1)?;
             }
         }
         Some(())
@@ -195,11 +200,6 @@ fn read(word: String, rest: &mut impl Iterator<Item = String>) -> Option<Argumen
     };
     let (role, name, value) = (options::named(name).map(|(role, _)| role), name.into(), value.into());
     Some(Argument { role, name, value, words })
-}
-
-/// nvcc's own rules for backslashes and single quotes are not a shell's, so those are not understood.
-fn split(text: &str) -> Option<Vec<String>> {
-    shlex::split(&text.replace('\r', " ")).filter(|_| !text.contains(['\\', '\'', '#']))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What `run` tells the wrapper. Both ends are the same binary, so the file has no version.
 
 use super::trim::Trim;
-use crate::{cache::Shard, cuda::arch::Arch};
+use crate::{cache::Shard, cuda::arch::Arch, govern::history::Timing};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
@@ -13,8 +13,8 @@ use std::{
 pub(super) const VARIABLE: &str = "BUILDPREP_NVCC";
 const FILE: &str = "config.json";
 
-/// Seconds of work by source name and then by architecture, which is empty for the host's stages.
-pub type Timings = BTreeMap<String, BTreeMap<String, f64>>;
+/// By the short name of each source.
+pub type Timings = BTreeMap<String, Vec<Timing>>;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct WrapperConfig {

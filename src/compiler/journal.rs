@@ -1,6 +1,7 @@
 //! What the wrapper did with each compile: one line of JSON for each, in a file that `run` follows.
 
 use super::targets::Target;
+use crate::cache::Bypass;
 use serde::{Deserialize, Serialize};
 use std::{
     fs::File,
@@ -30,7 +31,7 @@ pub enum WrapperEvent {
     /// A pip or uv above the compile keeps the wheels that it builds in this cache.
     InstallerCache(PathBuf),
     Hit,
-    Bypassed(String),
+    Bypassed(Bypass),
     Missed,
     /// A missed compile begins. `expected` is its seconds of work, if they are known or can be guessed.
     Started {

@@ -5,6 +5,7 @@
 
 mod admission;
 mod caching;
+mod call;
 mod command_line;
 mod config;
 mod installers;
@@ -15,6 +16,7 @@ mod ninja_shim_windows;
 #[cfg(windows)]
 mod oom_retry;
 mod options;
+mod source_name;
 mod targets;
 mod trim;
 mod wrapper;

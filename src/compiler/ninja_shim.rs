@@ -1,6 +1,6 @@
 //! The wrapper in ninja's place, for builds that name their own nvcc in a ninja file, as flash-attention 3 does.
 
-use super::{config::WrapperConfig, wrapper::NVCC_WORD, wrapper_env};
+use super::{call::NVCC_WORD, config::WrapperConfig, wrapper_env};
 use crate::{build_tools::ninja::WRAPPED_FILE, host::files, units::MIB};
 use std::{ffi::OsString, path::Path, process::Command};
 

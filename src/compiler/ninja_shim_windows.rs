@@ -1,11 +1,8 @@
 //! Intercepts ninja on Windows. Builds start programs there without a shell, so no script will do. A
 //! copy of buildprep goes by ninja's name instead, beside a file that names the real ninja.
 
-use super::wrapper::{NINJA_WORD, is_named};
-use crate::{
-    cache::write_whole,
-    host::{caller, files},
-};
+use super::call::{NINJA_WORD, is_named};
+use crate::host::{caller, files};
 use anyhow::{Context, Result};
 use std::{
     env,
@@ -24,7 +21,7 @@ pub fn write(home: &Path) -> Result<PathBuf> {
     let folder = path::absolute(home.join("wrappers").join(&digest.to_hex()[..16]))?;
     if !folder.join("ninja.exe").is_file() {
         files::write_atomically(&folder.join(REAL), real.to_str().context("not UTF-8")?)?;
-        write_whole(&folder.join("ninja.exe"), &fs::read(own)?)?;
+        files::write_for(files::Readers::ByUmask, &folder.join("ninja.exe"), fs::read(own)?)?;
     }
     Ok(folder)
 }

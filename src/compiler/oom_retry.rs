@@ -1,7 +1,7 @@
 //! Runs a compile again, alone, when Windows refused it memory. There a stage cannot be redone, and
 //! pausing the others frees none of their commit, so the compile waits until they have ended.
 
-use super::{command_line::CommandLine, journal::WrapperEvent, options::Role, wrapper::Call};
+use super::{call::Call, command_line::CommandLine, journal::WrapperEvent, options::Role};
 use memchr::memmem;
 use std::{
     fs::File,

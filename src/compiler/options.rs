@@ -103,6 +103,9 @@ const OPTIONS: &[(Role, bool, &str)] = &[
 /// Options of one letter whose value may follow with no space, as in `-Iinclude` or `-t8`.
 pub const JOINED: &[&str] = &["I", "D", "U", "L", "l", "O", "t"];
 
+pub const DEPENDENCY_ROLES: &[Role] =
+    &[Role::Dependencies, Role::OwnDependencies, Role::DependencyFile, Role::DependencyFormat];
+
 /// The role of the option of that name, and whether it takes a value.
 pub fn named(name: &str) -> Option<(Role, bool)> {
     let found = OPTIONS.iter().find(|(_, _, names)| names.split(' ').any(|known| known == name));

@@ -2,37 +2,22 @@
 
 use super::{
     caching,
+    call::{Call, NINJA_WORD, NVCC_WORD, is_named, start},
     command_line::CommandLine,
     config::{self, WrapperConfig},
-    installers,
-    journal::{self, Output, WrapperEvent},
+    journal::{self, WrapperEvent},
     ninja_shim,
-    targets::Target,
     wrapper_env::{self, CMAKE_TAG_PREFIX},
 };
-use crate::host::files;
+use crate::cache::{Bypass, BypassReason};
 use std::{
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::{Command, ExitCode},
 };
 
-pub(super) const NVCC_WORD: &str = "__nvcc";
-pub(super) const NINJA_WORD: &str = "__ninja";
-
 /// An edited command has its options files written out, and may then be more than the system can start.
 const LONGEST_COMMAND_BYTES: usize = if cfg!(windows) { 32_000 } else { 1_000_000 };
-
-/// A compile that the wrapper understands.
-pub(super) struct Call<'a> {
-    pub config: &'a WrapperConfig,
-    /// Where the config and the journal are.
-    pub folder: &'a Path,
-    /// nvcc, after any launchers such as ccache.
-    pub program: Vec<OsString>,
-    pub line: CommandLine,
-    pub targets: Vec<Target>,
-}
 
 /// Acts as the wrapper if that is how this process was called. It comes before all else, to be quick.
 pub fn intercept() -> Option<ExitCode> {
@@ -66,7 +51,11 @@ fn wrap(config: &WrapperConfig, folder: &Path, tag: &OsStr, command: &[OsString]
     let (program, arguments) = command.split_at(at + 1);
     let Some(given) = CommandLine::parse(arguments) else {
         if config.cache.is_some() {
-            journal::write(folder, WrapperEvent::Bypassed("its command line is not understood".into()));
+            let bypass = Bypass {
+                reason: BypassReason::UnsupportedCommand,
+                detail: "its command line is not understood".into(),
+            };
+            journal::write(folder, WrapperEvent::Bypassed(bypass));
         }
         return untouched();
     };
@@ -106,47 +95,6 @@ fn wrap(config: &WrapperConfig, folder: &Path, tag: &OsStr, command: &[OsString]
         }
     }
     if call.line == given { untouched() } else { hand_over(&mut call.command(&call.line)) }
-}
-
-pub(super) fn is_named(program: &OsStr, name: &str) -> bool {
-    Path::new(program).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
-}
-
-/// Makes a command for `words`, with the config variable and the shims' folder taken out of its
-/// environment. Nothing that it starts can then be wrapped a second time, through PATH or a launcher.
-fn start(config: &WrapperConfig, words: &[OsString]) -> Command {
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env_remove(config::VARIABLE);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let others = std::env::split_paths(&path).filter(|folder| Some(folder) != config.shims.as_ref());
-    command.envs(config.shims.as_ref().and(std::env::join_paths(others).ok()).map(|path| ("PATH", path)));
-    command
-}
-
-impl Call<'_> {
-    pub fn command(&self, line: &CommandLine) -> Command {
-        let mut command = start(self.config, &self.program);
-        command.args(line.words());
-        command
-    }
-
-    /// Tells `run` where this compile's code will end up, so that no other build takes it for its own.
-    fn note_results(&self, source: &str, is_trimmed: bool) {
-        let here = std::env::current_dir().unwrap_or_default();
-        let source = here.join(source);
-        for output in self.line.outputs() {
-            // A build spells one file in several ways.
-            let Some(path) = files::in_real_folder(&here.join(output)) else { continue };
-            self.note(WrapperEvent::Writes(Output { path, source: source.clone(), is_trimmed }));
-        }
-        for cache in installers::caches_in_use() {
-            self.note(WrapperEvent::InstallerCache(cache));
-        }
-    }
-
-    pub fn note(&self, what: WrapperEvent) {
-        journal::write(self.folder, what);
-    }
 }
 
 /// Replaces this process with the command. Windows has no exec, so there it runs the command and exits as it did.

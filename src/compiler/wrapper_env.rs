@@ -1,10 +1,10 @@
 //! The ways in which each build system is brought to call the wrapper, with no edit to the project.
 
 use super::{
+    call::{COMPILER_CACHES, NINJA_WORD, NVCC_WORD, is_named},
     config::{self, WrapperConfig},
     journal::Reader,
     makefile,
-    wrapper::{NINJA_WORD, NVCC_WORD, is_named},
 };
 use crate::{
     host::{self, caller, files},
@@ -20,7 +20,6 @@ use tempfile::TempDir;
 
 /// From this version on, torch puts a ccache or sccache that it finds in front of nvcc.
 const TORCH_FINDS_CACHES: Version = Version(2, 12);
-pub(super) const COMPILER_CACHES: [&str; 2] = ["ccache", "sccache"];
 /// Builds look for these beside the nvcc that they find.
 const TOOLKIT_PROGRAMS: [&str; 8] =
     ["bin2c", "cu++filt", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "nvprune", "ptxas"];

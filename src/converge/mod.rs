@@ -6,7 +6,6 @@
 mod checkpoint;
 mod convergence;
 mod ledger;
-mod lock;
 pub mod permissions;
 mod resource;
 mod task;
@@ -15,6 +14,5 @@ mod task;
 pub use checkpoint::checkpoint;
 pub use convergence::Convergence;
 pub use ledger::Ledger;
-pub use lock::Lock;
 pub use resource::{Change, Gain, Plan, Privilege, Resource};
 pub use task::ResourceOutcome;

@@ -36,7 +36,7 @@ const TEGRA: &[Version] = &[
     Version(11, 0),
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Variant {
     Plain,
     /// `f`: features of one family, for its later members too.
@@ -45,7 +45,7 @@ pub enum Variant {
     Exact,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Arch {
     pub capability: Version,
@@ -80,6 +80,11 @@ impl Arch {
             Variant::Family => "f",
             Variant::Exact => "a",
         }
+    }
+
+    /// As nvcc numbers it, such as `90a`.
+    pub fn number(self) -> String {
+        format!("{}{}{}", self.capability.0, self.capability.1, self.suffix())
     }
 
     /// One item in lower case, as in `8.6+ptx`, `sm_90a` or `compute_80`.
@@ -190,9 +195,11 @@ impl FromStr for ArchRequest {
         let items: Vec<&str> = folded.split(' ').filter(|item| !item.is_empty()).collect();
         let (mut request, mut rest) = (Self::default(), items.as_slice());
         while let Some(item) = rest.first().copied() {
-            if let Some((arch, words)) = gpu_names::starting(rest) {
-                request.archs.push(arch);
-                rest = &rest[words..];
+            if Arch::parse(item).is_none()
+                && let Some(gpu) = gpu_names::starting(rest)
+            {
+                request.archs.push(Arch { ptx: gpu.wants_ptx, ..Arch::plain(gpu.capability) });
+                rest = &rest[gpu.words..];
                 continue;
             }
             rest = &rest[1..];

@@ -1,6 +1,5 @@
 //! GPUs by the names that people and nvidia-smi give them.
 
-use super::arch::Arch;
 use crate::version::Version;
 use serde::Deserialize;
 use std::{collections::BTreeMap, sync::LazyLock};
@@ -18,15 +17,19 @@ struct Names {
 static NAMES: LazyLock<Names> =
     LazyLock::new(|| toml::from_str(include_str!("gpu_names.toml")).expect("the built-in table is tested"));
 
-/// The GPU whose name these lower-case words begin with, and how many of them the name takes.
-pub fn starting(words: &[&str]) -> Option<(Arch, usize)> {
-    if Arch::parse(words.first()?).is_some() {
-        return None;
-    }
+pub struct NamedGpu {
+    pub capability: Version,
+    pub wants_ptx: bool,
+    /// How many words its name takes.
+    pub words: usize,
+}
+
+/// The GPU whose name these lower-case words begin with.
+pub fn starting(words: &[&str]) -> Option<NamedGpu> {
     (1..=words.len().min(MOST_WORDS)).rev().find_map(|count| {
         let text = words[..count].join(" ");
         let (name, ptx) = text.strip_suffix("+ptx").map_or((text.as_str(), false), |name| (name, true));
-        Some((Arch { ptx, ..Arch::plain(capability_of(name)?) }, count))
+        Some(NamedGpu { capability: capability_of(name)?, wants_ptx: ptx, words: count })
     })
 }
 

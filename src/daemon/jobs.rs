@@ -3,7 +3,7 @@
 //! A job is known by the process that its runner keeps for it. So a job needs no privilege to be counted,
 //! and one that dies leaves nothing behind that could hold the governor.
 
-use super::state::ProcessId;
+use super::process_id::ProcessId;
 use crate::host::processes;
 use procfs::process::{Process, Stat};
 

@@ -5,6 +5,8 @@
 
 #[cfg(target_os = "linux")]
 mod jobs;
+#[cfg_attr(windows, allow(dead_code))]
+mod process_id;
 #[cfg(target_os = "linux")]
 mod publisher;
 #[cfg(target_os = "linux")]

@@ -1,21 +1,12 @@
 //! What still relies on the governor, once it has been asked to stop.
 
-use super::{
-    jobs,
-    request::Request,
-    state::{PendingStop, ProcessId},
-};
+use super::{jobs, process_id::ProcessId, request::Request, state::PendingStop};
 use crate::govern::{
-    Engine,
-    os::{State, linux::Node},
+    Driver, Engine,
+    model::{compile::BUILD_OVER_SECS, snapshot::State},
+    os::linux::Node,
 };
-use std::{
-    collections::HashSet,
-    time::{Duration, Instant},
-};
-
-/// A build may be this long between two compiles. One whose stages all sleep for longer holds nothing up.
-const BUILD_OVER: Duration = Duration::from_secs(60);
+use std::{collections::HashSet, time::Instant};
 
 #[derive(Default)]
 pub struct Reliance {
@@ -30,14 +21,14 @@ impl Reliance {
     }
 
     /// Call this after each tick.
-    pub fn observe(&mut self, engine: &Engine<Node>) {
+    pub fn observe(&mut self, engine: &Engine) {
         if engine.stages().any(|stage| matches!(stage.state, State::Busy | State::Paused)) {
             self.last_work = Some(Instant::now());
         }
     }
 
     /// For a new request to stop. The build that has just ended is most likely the asker's own, and is not waited for.
-    pub fn start_afresh(&mut self, engine: &Engine<Node>) {
+    pub fn start_afresh(&mut self, engine: &Engine) {
         self.ci_jobs.clear();
         if engine.stages().next().is_none() {
             self.last_work = None;
@@ -45,17 +36,18 @@ impl Reliance {
     }
 
     /// Returns `None` once nothing relies on the governor.
-    pub fn count(&mut self, request: &Request, engine: &Engine<Node>) -> Option<PendingStop> {
+    pub fn count(&mut self, request: &Request, driver: &Driver<Node>) -> Option<PendingStop> {
         // One live job is reason enough to go on, so the machine is searched only when a known one has ended.
         if self.ci_jobs.is_empty() || !self.ci_jobs.iter().all(ProcessId::is_alive) {
             self.ci_jobs = jobs::all();
             self.ci_jobs.retain(|job| !request.released_by.contains(job));
         }
-        let builds: HashSet<&str> = engine.stages().map(|stage| &*stage.build).collect();
-        let is_compiling = self.last_work.is_some_and(|at| at.elapsed() < BUILD_OVER);
+        let builds: HashSet<&str> = driver.engine().stages().map(|stage| &*stage.build).collect();
+        // A build whose stages have all slept for that long holds nothing up.
+        let is_compiling = self.last_work.is_some_and(|at| at.elapsed().as_secs_f64() < BUILD_OVER_SECS);
         let pending = PendingStop {
             ci_jobs: self.ci_jobs.len(),
-            runs: engine.os.runs_that_rely_on_it(),
+            runs: driver.os.runs_that_rely_on_it(),
             builds: if is_compiling { builds.len().max(1) } else { 0 },
             released_by: request.released_by.clone(),
         };

@@ -1,6 +1,9 @@
 //! What root asks of the running governor. It is a file, so it outlasts a crash of the governor.
 
-use super::state::{self, ProcessId, State};
+use super::{
+    process_id::ProcessId,
+    state::{self, State},
+};
 use crate::{host::files, units::MIB};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

@@ -109,7 +109,7 @@ impl Governor {
 
 impl Resource for Governor {
     type Step = Step;
-    const NAME: &'static str = "governor";
+    const NAME: &'static str = State::RESOURCE;
 
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
         Ok(match (&self.goal, State::read(), &self.failure) {

@@ -8,17 +8,17 @@ use super::{
     supervisor, swapping,
 };
 use crate::{
-    converge::Lock,
     docker,
     failure::refuse,
     govern::{
-        Engine, USUAL_INTERVALS,
+        Driver,
         events::Event,
-        history::profile,
+        history::{History, node_profile},
+        model::disk::DiskUse,
         os::linux::{Capabilities, Node, Scope, Wakeups},
     },
-    host::{self, files, log, processes},
-    report::{Format, Recorder, Report, Use},
+    host::{self, files, lock::Lock, log, processes},
+    report::{Format, Report},
     units::Size,
 };
 use anyhow::{Context, Result};
@@ -63,56 +63,16 @@ pub fn serve(terms: Terms) -> Result<()> {
     }
 
     let profile_file = host::state_folder().join("profile.json");
-    let history = profile::history_of_node(&profile_file, state.terms.job_memory_bytes);
-    let mut engine =
-        Engine::new(Node::new(capabilities, scope, Instant::now())?, history, true, USUAL_INTERVALS)
-            .recorded_if_asked();
-    let mut publisher = Publisher::new(state, Recorder::start(Vec::new(), profile::NODE, &[], folders()));
-    let mut may_add_swap_at = Instant::now();
-    let inherited = Request::read(&publisher.state);
-    let mut reliance = if inherited.stop { Reliance::after_a_crash() } else { Reliance::default() };
+    let history = History::of_a_node(state.terms.job_memory_bytes, node_profile::load(&profile_file));
+    let mut driver = Driver::start(Node::new(capabilities, scope, Instant::now())?, history, true, folders());
+    let mut publisher = Publisher::new(state);
     protect_itself();
-    loop {
-        // The request is read before the tick, so that the answer takes in all that came before the request.
-        let request = Request::read(&publisher.state);
-        engine.update_disk_rooms(publisher.recorder.disk_rooms());
-        let interval = engine.step(&mut |event| publisher.record(event));
-        if publisher.state.terms.add_swap
-            && Instant::now() >= may_add_swap_at
-            && !supply_swap(&mut engine, &mut publisher)
-        {
-            may_add_swap_at = Instant::now() + RETRY;
-        }
-        let is_new = Some(request.number) != publisher.state.answered;
-        reliance.observe(&engine);
-        if is_new && request != inherited && !request.is_for_a_report {
-            reliance.start_afresh(&engine);
-        }
-        publisher.state.pending_stop = if request.stop { reliance.count(&request, &engine) } else { None };
-        if request.stop && publisher.state.pending_stop.is_none() {
-            break;
-        }
-        if is_new {
-            // Nothing may grow while this process works out the advice.
-            engine.pause_all(&mut |event| publisher.record(event));
-            write_reports(&publisher.report());
-            publisher.state.answered = Some(request.number);
-        }
-        publisher.publish(&engine);
-        let signals = wakeups.wait(interval, &engine.os.endings())?;
-        if signals.iter().any(|signal| signal != SIGCHLD) {
-            break;
-        } else if signals.contains(SIGCHLD) {
-            Wakeups::reap().for_each(drop);
-        }
-    }
+    govern(&mut driver, &mut publisher, &wakeups)?;
 
     // The profile and the report take time. Meanwhile no job count may rely on it, and no earlier report may pass for its last.
     let withdrawn = remove_reports().and(files::remove_if_present(&state::state_file()));
-    let (history, node) = engine.finish(&mut |event| publisher.record(event));
-    // Every stage goes on before any disk is waited for.
-    drop(node);
-    if let Err(error) = profile::save_of_node(&profile_file, &history) {
+    driver.finish(&mut |event| publisher.record(event));
+    if let Err(error) = node_profile::save(&profile_file, driver.release().learned()) {
         tracing::warn!("cannot save what was learned: {error:#}");
     }
     let report = publisher.report();
@@ -121,16 +81,56 @@ pub fn serve(terms: Terms) -> Result<()> {
     withdrawn
 }
 
+/// Ticks, and answers requests, until it is time to stop.
+fn govern(driver: &mut Driver<Node>, publisher: &mut Publisher, wakeups: &Wakeups) -> Result<()> {
+    let mut may_add_swap_at = Instant::now();
+    let inherited = Request::read(&publisher.state);
+    let mut reliance = if inherited.stop { Reliance::after_a_crash() } else { Reliance::default() };
+    loop {
+        // The request is read before the tick, so that the answer takes in all that came before the request.
+        let request = Request::read(&publisher.state);
+        let interval = driver.tick(&mut |event| publisher.record(event));
+        if publisher.state.terms.add_swap
+            && Instant::now() >= may_add_swap_at
+            && !supply_swap(driver, publisher)
+        {
+            may_add_swap_at = Instant::now() + RETRY;
+        }
+        let is_new = Some(request.number) != publisher.state.answered;
+        reliance.observe(driver.engine());
+        if is_new && request != inherited && !request.is_for_a_report {
+            reliance.start_afresh(driver.engine());
+        }
+        publisher.state.pending_stop = if request.stop { reliance.count(&request, driver) } else { None };
+        if request.stop && publisher.state.pending_stop.is_none() {
+            return Ok(());
+        }
+        if is_new {
+            // Nothing may grow while this process works out the advice.
+            driver.pause_all(&mut |event| publisher.record(event));
+            write_reports(&publisher.report());
+            publisher.state.answered = Some(request.number);
+        }
+        publisher.publish(driver);
+        let signals = wakeups.wait(interval, &driver.os.endings())?;
+        if signals.iter().any(|signal| signal != SIGCHLD) {
+            return Ok(());
+        } else if signals.contains(SIGCHLD) {
+            Wakeups::reap().for_each(drop);
+        }
+    }
+}
+
 /// Takes the lock that only one governor can hold. One that is ending holds it a little longer than it has a state.
 fn take_charge() -> Result<Lock> {
     let started = Instant::now();
     loop {
-        if let Some(lock) = Lock::try_take(&state::runtime_file("govern.lock"))? {
+        if let Some(lock) = Lock::take_within(&state::runtime_file("govern.lock"), Duration::from_millis(20))?
+        {
             return Ok(lock);
         } else if State::read().is_some() || started.elapsed() > LONGEST_LOCK_WAIT {
             refuse!("the node's governor is already running; see `buildprep govern status`");
         }
-        std::thread::sleep(Duration::from_millis(20));
     }
 }
 
@@ -151,18 +151,23 @@ fn write_reports(report: &Report) {
 }
 
 /// The folders whose disks to watch. A build's own folders are not known, but most are on one of these disks.
-fn folders() -> Vec<(Use, PathBuf)> {
-    let docker =
-        docker::configured_roots().into_iter().filter(|root| root.exists()).map(|root| (Use::Docker, root));
-    [(Use::System, host::system_root()), (Use::Temporary, "/tmp".into())].into_iter().chain(docker).collect()
+fn folders() -> Vec<(DiskUse, PathBuf)> {
+    let docker = docker::configured_roots()
+        .into_iter()
+        .filter(|root| root.exists())
+        .map(|root| (DiskUse::Docker, root));
+    [(DiskUse::System, host::system_root()), (DiskUse::Temporary, "/tmp".into())]
+        .into_iter()
+        .chain(docker)
+        .collect()
 }
 
 /// Adds swap if a stage is short of it. Returns false if that failed.
-fn supply_swap(engine: &mut Engine<Node>, publisher: &mut Publisher) -> bool {
-    let others = || engine.os.others_stage_short_of_swap().map(|(stage, size)| (stage.into(), size));
+fn supply_swap(driver: &mut Driver<Node>, publisher: &mut Publisher) -> bool {
+    let others = || driver.os.others_stage_short_of_swap().map(|(stage, size)| (stage.into(), size));
     let Some((stage, size)) = publisher.short_of_swap.take().or_else(others) else { return true };
     // Nothing may grow while this process waits for the disk.
-    engine.pause_all(&mut |event| publisher.record(event));
+    driver.pause_all(&mut |event| publisher.record(event));
     publisher.short_of_swap = None;
     let added = swapping::add_for(size);
     match &added {
@@ -171,7 +176,11 @@ fn supply_swap(engine: &mut Engine<Node>, publisher: &mut Publisher) -> bool {
             .warn(format!("added {} of swap, since {stage} could not fit in memory alone", Size(*more))),
         Err(error) => {
             publisher.recorder.warn(format!("cannot add swap for {stage}: {error:#}"));
-            publisher.recorder.record(Event::ShortOfSwap { stage, size });
+            publisher.recorder.record(Event::ShortOfSwap {
+                stage,
+                size,
+                swap_bytes: host::swap_on_disk_bytes().unwrap_or(0),
+            });
         }
     }
     added.is_ok()

@@ -1,8 +1,9 @@
 //! What the node's governor tells everybody else. Any user can read it, so on a machine that lasts it names
 //! no file and no container.
 
+use super::process_id::ProcessId;
 use crate::{
-    host::{self, files, processes},
+    host::{self, files},
     report::{Format, Standing},
     text::{count, join},
     units::{MIB, Size},
@@ -49,13 +50,6 @@ pub struct State {
     pub builds: Vec<BuildState>,
     pub redone: u32,
     pub paged_out: u32,
-}
-
-/// A process, as distinct from any later one with its number.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct ProcessId {
-    pub pid: u32,
-    pub start: u64,
 }
 
 /// The governor will stop once these have ended.
@@ -116,17 +110,10 @@ pub fn last_report(format: Format) -> Result<Option<String>> {
     files::read_text(&report_file(format), 64 * MIB)
 }
 
-impl ProcessId {
-    pub fn of(pid: u32) -> Option<Self> {
-        Some(Self { pid, start: processes::start_time(pid)? })
-    }
-
-    pub fn is_alive(&self) -> bool {
-        Self::of(self.pid) == Some(*self)
-    }
-}
-
 impl State {
+    /// The name of the governor among the resources.
+    pub const RESOURCE: &str = "governor";
+
     /// Returns `None` unless the governor is running.
     pub fn read() -> Option<Self> {
         let state: Self = serde_json::from_str(&files::read_text(&state_file(), 16 * MIB).ok()??).ok()?;

@@ -1,7 +1,7 @@
 //! Starts the governor again when it crashes, as systemd does for the service. Jobs have been given counts
 //! that are safe only while it runs.
 
-use super::state::{ProcessId, State};
+use super::{process_id::ProcessId, state::State};
 use crate::{govern::os::linux::Wakeups, host::processes};
 use anyhow::{Context, Result, ensure};
 use nix::{

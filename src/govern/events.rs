@@ -1,27 +1,30 @@
 //! What the engine tells the reports.
 
 use super::{
-    history::past_builds::PastBuilds,
-    model::{curve::Curve, stage::Identity},
+    history::PastBuilds,
+    model::{compile::CompileId, curve::Curve, disk::DiskState, snapshot::StageId, stage::Identity},
     os::Origin,
     policy::{Decision, Order},
 };
-use std::rc::Rc;
+use std::{ops::Range, rc::Rc};
 
 #[derive(Debug, Clone)]
 pub enum Event {
     /// The use of the root budget, sent at each tick.
     Tick(Usage),
-    Began {
+    CompileStarted {
+        compile: Rc<CompileId>,
+        /// Its first stage.
         stage: Rc<Identity>,
-        build: Rc<str>,
         origin: Origin,
-        /// What was known of earlier builds when this stage's build began.
+        /// What was known of earlier builds when this compile's build began.
         past_builds: Rc<PastBuilds>,
     },
+    /// Its last stage has ended, and no other has followed.
+    CompileFinished(Rc<CompileId>),
     /// Every stage there is, about twice a second.
     Working(Vec<Work>),
-    Ended(StageRecord),
+    StageEnded(StageRecord),
     /// The stage has another order than before, or stays paused for another reason.
     Decided {
         stage: Rc<Identity>,
@@ -30,6 +33,7 @@ pub enum Event {
     },
     /// Memory was short, so it was taken from a stage. `failure` says why that did not work.
     MemoryReclaimed {
+        id: StageId,
         stage: Rc<Identity>,
         order: Order,
         bytes: u64,
@@ -44,16 +48,21 @@ pub enum Event {
     ShortOfSwap {
         stage: Rc<Identity>,
         size: u64,
+        /// The swap that there is on disks.
+        swap_bytes: u64,
     },
-    /// CPUs are idle because a disk has no room for more compiles. The number is its index in `Engine::update_disk_rooms`'s list.
-    HeldForDisk(usize),
+    /// A disk as it has just been read.
+    DiskRead(DiskState),
+    /// A CPU is idle at this tick, because the disk has no room for another compile.
+    IdleForDisk {
+        mount: Rc<str>,
+    },
 }
 
 /// How far one stage has come.
 #[derive(Debug, Clone)]
 pub struct Work {
-    pub stage: Rc<Identity>,
-    pub build: Rc<str>,
+    pub compile: Rc<CompileId>,
     /// Seconds in which it was neither paused nor waiting.
     pub worked: f64,
     pub size: u64,
@@ -73,20 +82,17 @@ pub struct Usage {
     pub running: usize,
     pub paused: usize,
     /// How many of the paused stages are waiting for room on a disk.
-    pub held: usize,
+    pub awaiting_disk: usize,
     pub cpus: u32,
 }
 
 /// The life of one stage. Times are the snapshots' own.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct StageRecord {
-    /// The source's name, or its alias if it may be another user's.
-    pub file: String,
-    pub stage: String,
-    /// The architecture that a cicc or a ptxas compiles for, as nvcc numbers it, such as `90a`.
-    pub arch: Option<String>,
-    pub has_source: bool,
-    pub build: Rc<str>,
+    pub stage: Rc<Identity>,
+    pub compile: Rc<CompileId>,
+    /// Counts the compiles as they start, and so tells two of one source apart.
+    pub compile_number: u64,
     /// The memory and the CPUs that its build had when it began.
     pub budget_bytes: u64,
     pub cpus: u32,
@@ -97,9 +103,8 @@ pub struct StageRecord {
     pub end: f64,
     pub peak_bytes: u64,
     pub cpu_seconds: f64,
-    pub pauses: Vec<(f64, f64)>,
+    pub pauses: Vec<Range<f64>>,
     pub redone: u32,
-    pub paged_out: u32,
     pub too_large: bool,
 }
 
@@ -111,8 +116,8 @@ impl StageRecord {
     pub fn note_pause(&mut self, since: f64, now: f64) {
         let crowded = self.pauses.len() >= Self::MOST_PAUSES;
         match self.pauses.last_mut() {
-            Some((_, end)) if crowded || since - *end < 0.2 => *end = now,
-            _ => self.pauses.push((since, now)),
+            Some(last) if crowded || since - last.end < 0.2 => last.end = now,
+            _ => self.pauses.push(since..now),
         }
     }
 }

@@ -3,16 +3,18 @@
 //! Each line is one `Entry` as JSON. Only the release that wrote a recording is meant to read it.
 
 use super::{
+    engine::EngineSettings,
     history::{History, Shape},
-    model::stage::Key,
-    os::{DiskRoom, Snapshot, StageId},
+    model::{
+        snapshot::{Snapshot, StageId},
+        stage::StageKey,
+    },
 };
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::{
     fs::{self, File},
     io::Write,
-    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
@@ -21,7 +23,6 @@ pub const VARIABLE: &str = "BUILDPREP_RECORD";
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Entry {
     Start(Start),
-    Disks(Vec<DiskRoom>),
     Snapshot(Snapshot),
     /// After the last snapshot, this stage could not be paged out or redone.
     ReclaimFailed(StageId),
@@ -30,11 +31,10 @@ pub enum Entry {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Start {
     pub release: String,
-    pub governs: bool,
-    pub interval_secs: RangeInclusive<f64>,
+    pub settings: EngineSettings,
     pub is_of_a_node: bool,
     pub project_peak_bytes: u64,
-    pub profile: Vec<(Key, Shape)>,
+    pub profile: Vec<(StageKey, Shape)>,
 }
 
 pub struct Recording {
@@ -44,12 +44,7 @@ pub struct Recording {
 
 impl Recording {
     /// Makes a new file in `folder` that only this user can read, since it names sources.
-    pub fn start(
-        folder: &Path,
-        history: &History,
-        governs: bool,
-        interval_secs: RangeInclusive<f64>,
-    ) -> Result<Self> {
+    pub fn start(folder: &Path, history: &History, settings: EngineSettings) -> Result<Self> {
         let create = || {
             fs::create_dir_all(folder)?;
             anyhow::Ok(
@@ -61,8 +56,7 @@ impl Recording {
         let mut recording = Self { file, path };
         recording.write(&Entry::Start(Start {
             release: env!("CARGO_PKG_VERSION").into(),
-            governs,
-            interval_secs,
+            settings,
             is_of_a_node: history.is_of_a_node(),
             project_peak_bytes: history.project_peak_bytes,
             profile: history.known().map(|(key, shape)| (key.clone(), *shape)).collect(),

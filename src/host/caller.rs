@@ -1,6 +1,11 @@
 //! The environment of whoever asked for this run, which `sudo` would otherwise hide.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::OnceLock};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    sync::OnceLock,
+};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -57,13 +62,16 @@ pub fn search_path() -> Vec<PathBuf> {
 
 /// Finds a program as the caller's shell would.
 pub fn which(name: &str) -> Option<PathBuf> {
-    let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
-    search_path().into_iter().map(|folder| folder.join(&file)).find(|path| super::is_program(path))
+    which_in(name, var_os("PATH"))
+}
+
+pub fn which_in(name: impl AsRef<OsStr>, search_path: Option<impl AsRef<OsStr>>) -> Option<PathBuf> {
+    which::which_in(name, search_path, std::env::current_dir().unwrap_or_default()).ok()
 }
 
 /// Sets a variable for this process and all that it starts. Call it before any thread is started.
 #[allow(unsafe_code)]
-pub fn set(name: &str, value: &std::ffi::OsStr) {
+pub fn set(name: &str, value: &OsStr) {
     // SAFETY: with one thread, nothing reads the environment while it changes.
     unsafe { std::env::set_var(name, value) }
 }

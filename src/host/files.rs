@@ -9,7 +9,7 @@ use std::{
 use tempfile::NamedTempFile;
 
 /// How the name of a file begins until it takes the place of the one that it replaces.
-const STAGED: &str = ".buildprep-";
+pub const STAGED: &str = ".buildprep-";
 
 /// The text of a file as an editor on any system may have saved it; `None` if there is no file.
 pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
@@ -33,6 +33,15 @@ pub fn read_regular_text(path: &Path, limit: u64) -> Result<Option<String>> {
     read_opened(opened, path, limit)
 }
 
+#[cfg(windows)]
+pub fn read_regular_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    // Even asking about a named pipe opens it.
+    if path.to_string_lossy().starts_with(r"\\.\") || path.metadata().is_ok_and(|found| !found.is_file()) {
+        bail!("{} is not a regular file", path.display());
+    }
+    read_text(path, limit)
+}
+
 /// A name for an open file that nobody can point elsewhere.
 #[cfg(target_os = "linux")]
 pub fn by_handle(file: &impl std::os::fd::AsRawFd) -> std::path::PathBuf {
@@ -48,15 +57,11 @@ fn read_opened(opened: io::Result<impl Read>, path: &Path, limit: u64) -> Result
     if bytes.len() as u64 > limit {
         bail!("{} is over the limit of {}; is it the right file?", path.display(), crate::units::Size(limit));
     }
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.map(Some).with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if has_errors {
+        bail!("{} is not UTF-8 text; save it as UTF-8", path.display());
+    }
+    Ok(Some(text.into_owned()))
 }
 
 /// The first `count` bytes of a file; `None` if there is no file.
@@ -100,11 +105,13 @@ pub enum Readers {
     Owner,
     /// Whoever could before. For a new file, the umask decides.
     Unchanged,
+    /// The umask decides, as it does for a file that a compiler writes.
+    ByUmask,
 }
 
 /// Replaces a file so that a kill or a power cut leaves the old text or the new, readable by all.
 pub fn write_durably(path: &Path, text: &str) -> Result<()> {
-    replace(path, text, Readers::Everyone, true)
+    replace(path, text.as_bytes(), Readers::Everyone, true)
 }
 
 /// Replaces a file in one step, without waiting for the disk. All can read it.
@@ -113,8 +120,8 @@ pub fn write_atomically(path: &Path, text: &str) -> Result<()> {
 }
 
 /// As `write_atomically`, for a file that not everyone may read.
-pub fn write_for(readers: Readers, path: &Path, text: &str) -> Result<()> {
-    replace(path, text, readers, false)
+pub fn write_for(readers: Readers, path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, content.as_ref(), readers, false)
 }
 
 #[cfg(unix)]
@@ -123,6 +130,7 @@ fn stage(folder: &Path, path: &Path, readers: Readers) -> io::Result<NamedTempFi
     let mode = match readers {
         Readers::Everyone => Some(0o644),
         Readers::Owner => Some(0o600),
+        Readers::ByUmask => None,
         Readers::Unchanged => fs::metadata(path).ok().map(|old| old.permissions().mode() & 0o777),
     };
     let at_creation = fs::Permissions::from_mode(mode.unwrap_or(0o666));
@@ -140,11 +148,11 @@ fn stage(folder: &Path, _: &Path, _: Readers) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(STAGED).tempfile_in(folder)
 }
 
-fn replace(path: &Path, text: &str, readers: Readers, durably: bool) -> Result<()> {
+fn replace(path: &Path, content: &[u8], readers: Readers, durably: bool) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = make_parent(path)?;
         let mut staged = stage(folder, path, readers)?;
-        staged.write_all(text.as_bytes())?;
+        staged.write_all(content)?;
         if durably {
             staged.as_file().sync_all()?;
         }

@@ -6,9 +6,11 @@ pub mod caller;
 pub mod command;
 mod facts;
 pub mod files;
+pub mod lock;
 pub mod log;
 pub mod packages;
 pub mod progress;
+pub mod secrets;
 pub mod slurm;
 
 #[cfg(target_os = "linux")]
@@ -22,6 +24,11 @@ mod windows;
 pub use windows::*;
 
 pub use facts::*;
+
+/// The size of all swap but zram, which takes memory itself.
+pub fn swap_on_disk_bytes() -> anyhow::Result<u64> {
+    Ok(swap_areas()?.iter().filter(|area| area.kind != SwapKind::Zram).map(|area| area.size_bytes).sum())
+}
 
 /// Seconds since 1970.
 pub fn now() -> i64 {

@@ -1,5 +1,7 @@
 //! Shows that long work is moving: a bar on a terminal, plain lines anywhere else.
 
+use crate::units::Size;
+use indicatif::{ProgressBar, ProgressStyle};
 use std::{
     io::{IsTerminal, stderr},
     sync::{
@@ -9,8 +11,6 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
-
-const BAR_WIDTH: u64 = 24;
 
 pub enum Unit {
     Entries,
@@ -37,34 +37,39 @@ pub fn watch<T>(interval: Duration, mut tick: impl FnMut() + Send, work: impl Fn
 
 /// Runs `work`, which counts what it has done in the counter that it is given.
 pub fn show<T>(action: &str, unit: Unit, work: impl FnOnce(&AtomicU64) -> T) -> T {
-    let terminal = stderr().is_terminal() && tracing::enabled!(tracing::Level::INFO);
-    let (done, started, mut frame) = (AtomicU64::new(0), Instant::now(), 0);
+    let is_terminal = stderr().is_terminal() && tracing::enabled!(tracing::Level::INFO);
+    let bar = if is_terminal { unit.bar() } else { ProgressBar::hidden() };
+    let done = AtomicU64::new(0);
+    let started = Instant::now();
     let draw = || {
-        frame += 1;
-        let (filled, figures) = unit.describe(done.load(Relaxed), frame);
-        let line = format!("{figures}, {} s", started.elapsed().as_secs());
-        if terminal {
-            let bar: String = (0..BAR_WIDTH).map(|at| if filled.contains(&at) { '=' } else { ' ' }).collect();
-            eprint!("\r[{bar}] {line}\x1b[K");
+        let done = done.load(Relaxed);
+        let line = format!("{}, {} s", unit.describe(done), started.elapsed().as_secs());
+        if is_terminal {
+            bar.set_message(line);
+            bar.set_position(done);
         } else {
             tracing::info!("{}: {line}", action.split(" (").next().unwrap_or(action));
         }
     };
-    let result = watch(Duration::from_millis(if terminal { 200 } else { 5000 }), draw, || work(&done));
-    if terminal && frame > 0 {
-        eprint!("\r\x1b[K");
-    }
+    let result = watch(Duration::from_millis(if is_terminal { 200 } else { 5000 }), draw, || work(&done));
+    bar.finish_and_clear();
     result
 }
 
 impl Unit {
-    fn describe(&self, done: u64, frame: u64) -> (std::ops::Range<u64>, String) {
-        use crate::units::Size;
+    fn describe(&self, done: u64) -> String {
         match *self {
-            Self::Entries => (frame % BAR_WIDTH..frame % BAR_WIDTH + 4, format!("{done} entries")),
-            Self::Bytes(total) => {
-                (0..done * BAR_WIDTH / total.max(1), format!("{} of {}", Size(done), Size(total)))
-            }
+            Self::Entries => format!("{done} entries"),
+            Self::Bytes(total) => format!("{} of {}", Size(done), Size(total)),
         }
+    }
+
+    fn bar(&self) -> ProgressBar {
+        let (bar, template) = match *self {
+            Self::Entries => (ProgressBar::no_length(), "[{spinner}] {msg}"),
+            Self::Bytes(total) => (ProgressBar::new(total), "[{bar:24}] {msg}"),
+        };
+        let style = ProgressStyle::with_template(template).expect("the templates are fixed");
+        bar.with_style(style.progress_chars("= ").tick_chars(r"-\|/ "))
     }
 }

@@ -3,7 +3,7 @@
 use super::settings::Settings;
 use crate::{
     converge::{Convergence, permissions::Permissions},
-    daemon::{self, Goal, Governor, Terms},
+    daemon::{Goal, Governor, Terms},
     failure::usage,
     flags::{IsOn, words},
     sizing::Projects,
@@ -25,15 +25,7 @@ pub fn add_start(resources: &mut Convergence, settings: &Settings, permissions: 
     Ok(())
 }
 
-pub fn add_stop(resources: &mut Convergence) {
-    resources.add(Governor::new(Goal::Stopped));
-}
-
-pub fn serve(settings: &Settings, permissions: Permissions) -> Result<()> {
-    daemon::serve(terms(settings, permissions)?)
-}
-
-fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {
+pub fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {
     let (govern, env) = (&settings.govern, &settings.env);
     let projects = Projects::with(&settings.projects);
     let project = env.project.as_ref().map(|name| projects.named(name)).transpose()?;

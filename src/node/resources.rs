@@ -1,15 +1,35 @@
 //! Turns settings into resources to converge.
+// Several resources exist only on Linux.
+#![cfg_attr(windows, allow(unused_variables))]
 
-use super::{governor, settings::Settings, storage};
+use super::settings::Settings;
 use crate::{
     converge::{Change, Convergence, Ledger, permissions::Permissions},
     daemon::State,
-    failure::usage,
+    failure::{refuse, usage},
+    flags::IsOn,
     host,
     reclaim::{Free, Scope, System, catalogue::Catalogue},
     swap::{self, SwapSettings},
 };
+#[cfg(target_os = "linux")]
+use crate::{
+    daemon::{self, Goal, Governor},
+    docker::{DockerMove, Prune, Trim},
+    node::governor,
+    pool::{self, Pool},
+};
 use anyhow::Result;
+
+const GOVERNOR: &str = "the node's governor exists only on Linux; leave it out on Windows";
+const STORAGE: &str = "pools and the docker commands exist only on Linux; leave them out on Windows";
+
+fn require_linux(refusal: &str) -> Result<()> {
+    if cfg!(windows) {
+        refuse!("{refusal}");
+    }
+    Ok(())
+}
 
 /// A machine, and what is wanted of it.
 pub struct Node {
@@ -52,30 +72,44 @@ impl Node {
         }
         #[cfg(windows)]
         if self.permissions.rename_git_link && !self.system.is_foreign {
-            resources.add(crate::node::git_link::GitLink { hidden: true });
+            resources.add(super::git_link::GitLink { hidden: true });
         }
         self.add_governor(resources)
     }
 
     pub fn add_governor(&self, resources: &mut Convergence) -> Result<()> {
-        governor::add_start(resources, &self.settings, self.permissions)
+        if self.settings.govern.start.is_on() {
+            require_linux(GOVERNOR)?;
+        }
+        #[cfg(target_os = "linux")]
+        governor::add_start(resources, &self.settings, self.permissions)?;
+        Ok(())
     }
 
     pub fn add_governors_end(&self, resources: &mut Convergence) {
-        governor::add_stop(resources);
+        #[cfg(target_os = "linux")]
+        resources.add(Governor::new(Goal::Stopped));
     }
 
     pub fn serve_as_governor(&self) -> Result<()> {
-        governor::serve(&self.settings, self.permissions)
+        require_linux(GOVERNOR)?;
+        #[cfg(target_os = "linux")]
+        daemon::serve(governor::terms(&self.settings, self.permissions)?)?;
+        Ok(())
     }
 
     /// The reverse of `add_everything`, as far as that can be put back.
     pub fn add_undo(&self, resources: &mut Convergence) -> Result<()> {
         self.add_governors_end(resources);
-        storage::add_undo(resources, &self.settings, self.permissions);
+        // Docker's data may be inside the pool, so it is moved back before the pool is removed.
+        #[cfg(target_os = "linux")]
+        {
+            resources.add(DockerMove::new(None, self.settings.docker.clone(), self.permissions));
+            resources.add(Pool::new(None, self.settings.docker.clone(), self.permissions));
+        }
         swap::add_undo_to(resources);
         #[cfg(windows)]
-        resources.add(crate::node::git_link::GitLink { hidden: false });
+        resources.add(super::git_link::GitLink { hidden: false });
         Ok(())
     }
 
@@ -84,12 +118,13 @@ impl Node {
         let ledger = self.ledger()?;
         Ok([
             swap::changes(&ledger)?,
-            storage::changes(&ledger)?,
+            #[cfg(target_os = "linux")]
+            [Pool::changes(&ledger)?, DockerMove::changes(&ledger)?].concat(),
             (State::read().filter(|_| !self.system.is_foreign).iter())
-                .map(|state| Change::new("governor", &self.system.root, state.to_string()))
+                .map(|state| Change::new(State::RESOURCE, &self.system.root, state.to_string()))
                 .collect(),
             #[cfg(windows)]
-            crate::node::git_link::changes(&ledger)?,
+            super::git_link::changes(&ledger)?,
         ]
         .concat())
     }
@@ -117,8 +152,13 @@ impl Node {
         self.settings.docker.before_docker = false;
     }
 
+    /// A pool is sized by what is free when it is made, so deletion cannot be left for later.
     pub fn pool_takes_all_space(&self) -> Result<bool> {
-        storage::pool_takes_all_space(&self.settings)
+        #[cfg(target_os = "linux")]
+        if self.settings.pool.path.is_some() {
+            return Ok(pool::disks()?.len() > 1);
+        }
+        Ok(false)
     }
 
     fn prunes(&self) -> bool {
@@ -144,11 +184,19 @@ impl Node {
     }
 
     pub fn add_prune(&self, resources: &mut Convergence) -> Result<()> {
-        storage::add_prune(resources, &self.settings, self.permissions)
+        require_linux(STORAGE)?;
+        #[cfg(target_os = "linux")]
+        resources.add(Prune::new(self.settings.docker.prune.clone().unwrap_or_default(), self.permissions));
+        Ok(())
     }
 
     pub fn add_trims(&self, resources: &mut Convergence) -> Result<()> {
-        self.settings.docker.caches.iter().try_for_each(|cache| storage::add_trim(resources, cache))
+        for cache in &self.settings.docker.caches {
+            require_linux(STORAGE)?;
+            #[cfg(target_os = "linux")]
+            resources.add(Trim::new(cache)?);
+        }
+        Ok(())
     }
 
     pub fn add_swap(&self, resources: &mut Convergence) -> Result<()> {
@@ -163,14 +211,28 @@ impl Node {
     }
 
     pub fn add_pool(&self, resources: &mut Convergence) -> Result<()> {
-        storage::add_pool(resources, &self.settings, self.permissions)
+        require_linux(STORAGE)?;
+        #[cfg(target_os = "linux")]
+        resources.add(Pool::new(
+            Some(self.settings.pool.clone()),
+            self.settings.docker.clone(),
+            self.permissions,
+        ));
+        Ok(())
     }
 
     pub fn add_docker_move(&self, resources: &mut Convergence) -> Result<()> {
         if self.settings.docker.move_to.is_none() {
             usage!("say where to, as in `buildprep docker move auto`");
         }
-        storage::add_docker_move(resources, &self.settings, self.permissions)
+        require_linux(STORAGE)?;
+        #[cfg(target_os = "linux")]
+        resources.add(DockerMove::new(
+            self.settings.docker.move_to.clone(),
+            self.settings.docker.clone(),
+            self.permissions,
+        ));
+        Ok(())
     }
 }
 

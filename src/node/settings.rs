@@ -91,8 +91,7 @@ pub struct MetricsSettings {
 #[merge(strategy = merge::option::overwrite_none)]
 pub struct EnvSettings {
     /// The project, as in flash-attn, vllm or mamba-ssm; a wrong name lists them all [default: recognised]
-    #[arg(long = "for", alias = "project", value_name = "PROJECT")]
-    #[serde(alias = "for")]
+    #[arg(long = "for", value_name = "PROJECT")]
     pub project: Option<String>,
     /// The architectures, as in 8.0 9.0a, or GPUs, as in H100 [default: the visible GPUs, else all that the tools know]
     #[arg(long, value_name = "LIST")]
@@ -123,10 +122,6 @@ pub struct EnvSettings {
     /// The peak memory of one compile: one file for one architecture
     #[arg(long, value_name = "SIZE")]
     pub job_memory: Option<Size>,
-    /// What an attempt that ran out of memory has shown one compile to need.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub least_job_memory: Option<u64>,
     /// Add the variables that name a wheel: MATRIX_CUDA_VERSION, CXX11_ABI and the like
     #[arg(long, switch())]
     pub matrix: Option<bool>,

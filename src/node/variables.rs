@@ -2,18 +2,12 @@
 
 use super::settings::{EnvSettings, Settings};
 use crate::{
-    compiler::{Mode, Trim},
     daemon::State,
     docker,
     failure::{refuse, usage},
     flags::IsOn,
-    host::{caller, packages},
-    run::{Check, Intent},
-    sizing::{
-        self, ArchPolicy, BuildCommand, Choices, Facts, Project, Projects, Recognised, Sizing, Stated,
-        Variable,
-    },
-    text::{join, secrets},
+    host::{self, caller, secrets},
+    sizing::{self, BuildCommand, Choices, Facts, Projects, Recognised, Sizing, Stated, Variable},
     units::MIB,
 };
 use anyhow::Result;
@@ -25,14 +19,18 @@ const PROJECT_VARIABLE: &str = "BUILDPREP_PROJECT";
 /// Names and values, in order.
 pub type Pairs = Vec<(String, String)>;
 
+/// The variables, with all that they were picked from.
 pub struct Picked {
-    /// `project` is the name that the user is shown. `recipe` names the recipe that was used for it.
-    pub project: String,
-    pub recipe: String,
-    pub intent: Intent,
-    pub variables: Pairs,
-    pub memory: u64,
-    pub compile_memory: u64,
+    pub recognised: Recognised,
+    pub facts: Facts,
+    pub choices: Choices,
+    pub sizing: Sizing,
+}
+
+impl Picked {
+    pub fn variables(&self) -> Pairs {
+        self.sizing.variables.iter().map(|variable| (variable.name.clone(), variable.value.clone())).collect()
+    }
 }
 
 /// Who will use the variables.
@@ -45,6 +43,9 @@ pub enum Use<'a> {
     Run {
         command: &'a [OsString],
         caches: bool,
+        memory_cap_bytes: Option<u64>,
+        /// What an attempt that ran out of memory has shown one compile to need.
+        least_compile_bytes: u64,
     },
 }
 
@@ -92,7 +93,7 @@ fn check_names(settings: &Settings) -> Result<()> {
 pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
     let mut lenient = settings.clone();
     lenient.env.no_check.get_or_insert(!describes_the_build(settings));
-    Ok(pick(&lenient, Use::LaterSteps, node_governs(settings, Place::Anywhere)?)?.variables)
+    Ok(pick(&lenient, Use::LaterSteps, node_governs(settings, Place::Anywhere)?)?.variables())
 }
 
 /// Where a later build will run.
@@ -119,37 +120,33 @@ pub fn node_governs(settings: &Settings, place: Place) -> Result<bool> {
 pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
     check_names(settings)?;
     let env = &settings.env;
-    let (command, caches) =
-        if let Use::Run { command, caches } = user { (command, caches) } else { (&[][..], false) };
-    let (projects, build) = (Projects::with(&settings.projects), BuildCommand::read(command, Path::new(".")));
-    let recognised = match &env.project {
-        Some(name) => Recognised { projects: vec![projects.named(name)?.clone()], by: Some("as asked") },
-        None => projects.recognise(
-            &build,
-            caller::var(PROJECT_VARIABLE).as_deref(),
-            !matches!(user, Use::LaterSteps),
-        )?,
-    };
+    let command = if let Use::Run { command, .. } = user { command } else { &[] };
+    let build = BuildCommand::read(command, Path::new("."));
+    let recognised = recognise(settings, &build, user)?;
     let project = &recognised.projects[0];
-    let stated = Stated {
-        cuda: env.cuda,
-        torch: env.torch,
-        memory: env.memory.map(|size| size.0),
-        cpus: env.cpus.map(|cpus| cpus.get().into()),
+    let memory = match user {
+        Use::Run { memory_cap_bytes: Some(cap), .. } => Some(cap.min(host::memory()?.usable())),
+        _ => env.memory.map(|size| size.0),
     };
+    let stated =
+        Stated { cuda: env.cuda, torch: env.torch, memory, cpus: env.cpus.map(|cpus| cpus.get().into()) };
     let facts = Facts::gather(&stated, project, &build)?;
     let choices = Choices {
         arch: env.arch.clone(),
         configured_arch: env.configured_arch.clone(),
         arch_policy: env.arch_policy.unwrap_or_default(),
         jobs: env.jobs.map(|jobs| jobs.get().into()),
-        job_memory: match (env.job_memory, env.least_job_memory) {
-            (stated, Some(least)) if least > stated.unwrap_or(project.compile_memory).0 => Some(least),
-            (stated, _) => stated.map(|size| size.0),
+        job_memory: match user {
+            Use::Run { least_compile_bytes, .. }
+                if least_compile_bytes > env.job_memory.unwrap_or(project.compile_memory).0 =>
+            {
+                Some(least_compile_bytes)
+            }
+            _ => env.job_memory.map(|size| size.0),
         },
         governed,
         wraps_nvcc: !command.is_empty(),
-        caches,
+        caches: matches!(user, Use::Run { caches: true, .. }),
     };
     let mut sizing = sizing::size(&recognised.projects, &facts, &choices)?;
     if env.project.is_some() {
@@ -159,95 +156,49 @@ pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
     if env.matrix.is_on() {
         sizing.variables.extend(sizing::matrix(&stated, &facts)?);
     }
-
     if env.explain.is_on() {
-        tracing::info!(
-            "project {}: {}",
-            recognised.label(),
-            recognised.by.unwrap_or("taken for a torch extension")
-        );
-        for Variable { name, value, reason, .. } in &sizing.variables {
-            tracing::info!("{name}={}: {reason}", secrets::blank_value(value));
-        }
+        explain(&recognised, &sizing);
     }
-    let sizing::Findings { notes, warnings, conflicts } = &sizing.findings;
-    for note in notes {
+    act_on(&sizing.findings, env.no_check.is_on())?;
+    Ok(Picked { recognised, facts, choices, sizing })
+}
+
+fn recognise(settings: &Settings, build: &BuildCommand, user: Use) -> Result<Recognised> {
+    let projects = Projects::with(&settings.projects);
+    match &settings.env.project {
+        Some(name) => Ok(Recognised { projects: vec![projects.named(name)?.clone()], by: Some("as asked") }),
+        None => projects.recognise(
+            build,
+            caller::var(PROJECT_VARIABLE).as_deref(),
+            !matches!(user, Use::LaterSteps),
+        ),
+    }
+}
+
+fn explain(recognised: &Recognised, sizing: &Sizing) {
+    let label = recognised.label().unwrap_or("unknown".into());
+    tracing::info!("project {label}: {}", recognised.by.unwrap_or("taken for a torch extension"));
+    for Variable { name, value, reason, .. } in &sizing.variables {
+        tracing::info!("{name}={}: {reason}", secrets::blank_value(value));
+    }
+}
+
+fn act_on(findings: &sizing::Findings, is_lenient: bool) -> Result<()> {
+    for note in &findings.notes {
         tracing::info!("{note}");
     }
-    for warning in warnings {
+    for warning in &findings.warnings {
         tracing::warn!("{warning}");
     }
     #[cfg(windows)]
-    crate::node::git_link::warning().inspect(|warning| tracing::warn!("{warning}"));
-    if !conflicts.is_empty() && !env.no_check.is_on() {
-        refuse!("{}\n(--no-check goes ahead anyway)", conflicts.join("\n"));
+    if let Some(warning) = super::git_link::warning() {
+        tracing::warn!("{warning}");
     }
-    for conflict in conflicts {
+    if !findings.conflicts.is_empty() && !is_lenient {
+        refuse!("{}\n(--no-check goes ahead anyway)", findings.conflicts.join("\n"));
+    }
+    for conflict in &findings.conflicts {
         tracing::warn!("{conflict}");
     }
-    Ok(Picked {
-        project: recognised.label(),
-        recipe: project.name.clone(),
-        intent: intent(&recognised, &facts, &choices, &sizing, env.no_check.is_on()),
-        variables: sizing.variables.into_iter().map(|variable| (variable.name, variable.value)).collect(),
-        memory: facts.memory,
-        compile_memory: sizing.compile_memory,
-    })
-}
-
-fn intent(
-    recognised: &Recognised,
-    facts: &Facts,
-    choices: &Choices,
-    sizing: &Sizing,
-    is_lenient: bool,
-) -> Intent {
-    let is_enforced = sizing.enforces_its_list(choices);
-    let mode = match choices.arch_policy {
-        ArchPolicy::Force => Mode::Force,
-        _ if sizing.is_shrunk => Mode::Fewest,
-        _ => Mode::Best,
-    };
-    let with_kernels = recognised.projects.iter().filter(|project| project.ships_kernels);
-    let expects_compiles = recognised.by.is_some() || sizing.archs_are_explicit || choices.caches;
-    Intent {
-        command: facts.build.clone(),
-        wanted: sizing.wanted.clone(),
-        announced: sizing.archs.iter().filter(|_| recognised.projects[0].takes_a_list()).copied().collect(),
-        trim: is_enforced.then(|| Trim { wanted: sizing.wanted.clone(), mode }),
-        check: match (sizing.archs_are_explicit, is_lenient) {
-            (false, _) => Check::Skips,
-            (true, true) => Check::Warns,
-            (true, false) => Check::Fails,
-        },
-        packages_with_kernels: with_kernels
-            .flat_map(|project| &project.packages)
-            .map(|name| packages::normalised(name))
-            .collect(),
-        threads: sizing.threads,
-        toolkit: facts.toolkit.clone(),
-        torch: facts.torch,
-        if_nothing_compiles: expects_compiles
-            .then(|| why_nothing_compiled(&recognised.projects[0], facts, sizing)),
-    }
-}
-
-fn why_nothing_compiled(project: &Project, facts: &Facts, sizing: &Sizing) -> String {
-    let is_set = |name: &str| {
-        facts.inherited.0.contains_key(name) || sizing.variables.iter().any(|variable| variable.name == name)
-    };
-    let unset = project.source_build.iter().filter(|(name, _)| !is_set(&name.0));
-    let switches = join(unset.map(|(name, value)| format!("{}={value}", name.0)), " ");
-    let cause = if !switches.is_empty() {
-        format!(
-            "{} probably used a prebuilt wheel, or left its kernels for later; set {switches} to compile them",
-            project.name
-        )
-    } else if facts.build.installer.is_some() && facts.build.folders.is_empty() {
-        "the installer probably took a prebuilt wheel, or one from its cache; add --no-binary NAME --no-cache-dir to compile".into()
-    } else {
-        "either its build folder was up to date, or the result has no CUDA in it; see the build's own output"
-            .into()
-    };
-    format!("no nvcc ran: {cause}")
+    Ok(())
 }

@@ -4,8 +4,7 @@
 
 use super::system::{System, children, is_within};
 use crate::{
-    converge::Lock,
-    host::{self, files, processes},
+    host::{self, files, lock::Lock, processes},
     tree,
     units::KIB,
 };

@@ -3,12 +3,13 @@
 //! The simulator runs the build's own trace as it was, and then with each change. The ratio of the
 //! two is applied to the time that the compiles really took.
 
-use super::summary::roughly;
+use super::{disks, recorder::DiskWait, summary::roughly};
 use crate::{
     govern::{
         events::StageRecord,
         simulator::what_if::{Setup, Trace},
     },
+    sizing::JOBS_A_CPU,
     text::count,
     units::Size,
 };
@@ -20,14 +21,12 @@ const LEAST_SECONDS: f64 = 5.0;
 /// The simulated time over the real one must be in this range. Otherwise the simulation has missed
 /// something, such as files that wait for each other.
 const FAITHFUL: std::ops::Range<f64> = 0.6..1.4;
-const GOVERNED_JOBS_A_CPU: usize = 3;
 
 pub struct Circumstances<'a> {
     /// The whole command's duration, if there is a command. The node's governor knows only of the compiles.
     pub seconds: Option<f64>,
     pub governed: bool,
-    /// The disk for whose sake CPUs sat idle, what to do about it, and for how many seconds.
-    pub disk: Option<(&'a str, &'a str, f64)>,
+    pub disk_wait: Option<&'a DiskWait>,
 }
 
 /// One build's compiles, as they really went.
@@ -52,9 +51,13 @@ pub fn advise(stages: &[StageRecord], around: &Circumstances) -> Option<String> 
         let gain = format!("about {} instead of {}", roughly(otherwise + seconds), roughly(whole));
         (compiling - seconds >= least_gain).then_some((seconds, gain))
     };
-    if let Some((disk, remedy, _)) = around.disk.filter(|(.., idle)| *idle >= least_gain) {
+    if let Some(DiskWait { disk, .. }) = around.disk_wait.filter(|wait| wait.idle_secs >= least_gain) {
         let (_, gain) = offer(as_it_was)?;
-        return Some(format!("Room on {disk} limited the build. With more: {gain}. To get it, {remedy}."));
+        return Some(format!(
+            "Room on {} limited the build. With more: {gain}. To get it, {}.",
+            disks::name(disk),
+            disks::remedy(disk)
+        ));
     }
     if !FAITHFUL.contains(&(as_it_was / compiling)) {
         return None;
@@ -70,8 +73,8 @@ impl Run {
     /// Where the stages belong to several builds, this takes the build that did the most work.
     fn of(stages: &[StageRecord], around: &Circumstances) -> Option<Self> {
         let mut builds = HashMap::<&str, Vec<&StageRecord>>::new();
-        for stage in stages.iter().filter(|stage| stage.has_source) {
-            builds.entry(&stage.build).or_default().push(stage);
+        for stage in stages.iter().filter(|stage| stage.stage.has_source) {
+            builds.entry(&stage.compile.build).or_default().push(stage);
         }
         let work = |stages: &Vec<&StageRecord>| stages.iter().map(|stage| stage.curve.seconds).sum::<f64>();
         let stages = builds.into_values().max_by(|a, b| work(a).total_cmp(&work(b)))?;
@@ -109,16 +112,18 @@ impl Run {
                 ),
                 false => format!(
                     "The safe job count limited the build: {at_a_time}. Under the governor: {}.",
-                    with(trace, Setup { jobs: cpus * GOVERNED_JOBS_A_CPU, governed: true, ..*setup })?.1
+                    with(trace, Setup { jobs: cpus * JOBS_A_CPU as usize, governed: true, ..*setup })?.1
                 ),
             })
         };
         let shorter_file = || {
-            let (seconds, file) =
-                Some(&trace.longest).filter(|(seconds, _)| *seconds >= 0.7 * self.compiling)?;
+            if trace.longest_secs < 0.7 * self.compiling {
+                return None;
+            }
             Some(format!(
-                "One long file limited the build: {file} took {}. If it were split in two: {}.",
-                roughly(*seconds),
+                "One long file limited the build: {} took {}. If it were split in two: {}.",
+                trace.longest_file,
+                roughly(trace.longest_secs),
                 with(&trace.with_longest_split(), Setup { jobs: setup.jobs.max(cpus), ..*setup })?.1
             ))
         };
@@ -167,8 +172,8 @@ mod tests {
     use super::*;
     use crate::{
         govern::{
-            History,
             events::Event,
+            history::History,
             simulator::{
                 run::run_with_events,
                 workload::{EPYC, MAMBA, shuffled},
@@ -183,21 +188,20 @@ mod tests {
         let seconds = run_with_events(
             &shuffled(&[traces], files, 1, 0.1),
             setup,
-            &mut History::new(6 * GIB, []),
+            &mut History::empty(6 * GIB),
             &mut |event| {
-                if let Event::Ended(record) = event {
+                if let Event::StageEnded(record) = event {
                     stages.push(record);
                 }
             },
         );
         stages.sort_by(|a, b| a.start.total_cmp(&b.start));
-        let around = Circumstances { seconds: Some(seconds), governed: setup.governed, disk: None };
+        let around = Circumstances { seconds: Some(seconds), governed: setup.governed, disk_wait: None };
         (advise(&stages, &around).unwrap_or_default(), seconds / 60.0)
     }
 
     #[test]
     fn it_names_the_limit_and_the_change_takes_about_as_long_as_it_says() {
-        assert_eq!(GOVERNED_JOBS_A_CPU, crate::sizing::JOBS_A_CPU as usize);
         let tight = Setup { memory: 15 * GIB, cpus: 8, jobs: 24, governed: true };
         let roomy = Setup { memory: 64 * GIB, ..tight };
         let small = Setup { cpus: 2, jobs: 6, ..roomy };

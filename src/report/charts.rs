@@ -10,6 +10,7 @@ use crate::{
     units::{MIB, Size},
 };
 use maud::{Markup, html};
+use std::ops::Range;
 
 const WIDTH: f64 = 1000.0;
 /// Room for the labels of the upright axis.
@@ -104,7 +105,7 @@ pub fn cpus(report: &Report) -> Markup {
 pub fn timeline(report: &Report) -> Markup {
     let lanes = lanes(&report.stages);
     let pitch = (600.0 / lanes.len() as f64).clamp(4.0, 20.0);
-    let bar = |lane: usize, (start, end): (f64, f64), colour: &str| {
+    let bar = |lane: usize, Range { start, end }: Range<f64>, colour: &str| {
         let width = (x(report, end) - x(report, start) - 0.5).max(0.3);
         html! {
             rect class=(colour) x=(tenths(x(report, start))) y=(tenths(lane as f64 * pitch))
@@ -117,12 +118,12 @@ pub fn timeline(report: &Report) -> Markup {
                 @for stage in stages {
                     g {
                         title {
-                            (printable(&stage.stage)) " of " (printable(&stage.file)) ": " (Size(stage.peak_bytes))
+                            (printable(&stage.stage.program)) " of " (printable(stage.stage.shown_source())) ": " (Size(stage.peak_bytes))
                             ", " (clock(stage.end - stage.start))
                             @if stage.redone > 0 { ", started again" }
                         }
-                        (bar(lane, (stage.start, stage.end), if stage.stage == "cicc" { "memory" } else { "other" }))
-                        @for pause in &stage.pauses { (bar(lane, *pause, "paused")) }
+                        (bar(lane, stage.start..stage.end, if stage.stage.program == "cicc" { "memory" } else { "other" }))
+                        @for pause in &stage.pauses { (bar(lane, pause.clone(), "paused")) }
                     }
                 }
             }
@@ -136,7 +137,7 @@ fn lanes(stages: &[StageRecord]) -> Vec<Vec<&StageRecord>> {
     for stage in stages {
         let is_free = |lane: &Vec<&StageRecord>| lane[lane.len() - 1].end <= stage.start + 0.01;
         let same_file =
-            lanes.iter().position(|lane| is_free(lane) && lane[lane.len() - 1].file == stage.file);
+            lanes.iter().position(|lane| is_free(lane) && lane[lane.len() - 1].compile == stage.compile);
         match same_file.or_else(|| lanes.iter().position(is_free)) {
             Some(lane) => lanes[lane].push(stage),
             None => lanes.push(vec![stage]),

@@ -15,7 +15,9 @@ impl Containers {
     pub fn note(&mut self, build: &Rc<str>) {
         if self.0.len() >= MOST && !self.0.contains_key(build) {
             let least = self.0.iter().min_by(|a, b| a.1.cpu_seconds.total_cmp(&b.1.cpu_seconds));
-            least.map(|(name, _)| name.clone()).and_then(|name| self.0.remove(&name));
+            if let Some(name) = least.map(|(name, _)| name.clone()) {
+                self.0.remove(&name);
+            }
         }
         self.0
             .entry(build.clone())
@@ -23,7 +25,7 @@ impl Containers {
     }
 
     pub fn stage_ended(&mut self, stage: &StageRecord) {
-        let Some(container) = self.0.get_mut(&stage.build) else { return };
+        let Some(container) = self.0.get_mut(&stage.compile.build) else { return };
         container.stages += 1;
         container.cpu_seconds = ((container.cpu_seconds + stage.cpu_seconds) * 1000.0).round() / 1000.0;
         container.heaviest_stage_bytes = container.heaviest_stage_bytes.max(stage.peak_bytes);

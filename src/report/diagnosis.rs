@@ -1,12 +1,11 @@
 //! Why a build failed. It rules out only what was watched, and names what could not be.
 
 use super::{
-    disks::Watched,
-    figures::{Cause, Diagnosis, HeavyFile, Report},
+    disks,
+    figures::{Cause, Diagnosis, HeavyFile},
 };
 use crate::{
-    govern::os::Ceiling,
-    host::{self, SwapKind},
+    govern::{events::Usage, model::disk::DiskState, os::Ceiling},
     text::join,
     units::{GIB, MIB, Size},
 };
@@ -14,11 +13,16 @@ use crate::{
 /// Programs double their arrays, so one that had this share of its limit may well have asked for more.
 const NEAR_A_CEILING: f64 = 0.5;
 const LITTLE_COMMIT: u64 = 512 * MIB;
-const SIGXFSZ: i32 = 25;
 
-/// What the system says of the ways to be refused memory or space, which leave no kill to count.
+/// What the system says of the ways to run out of memory or space, or to be refused either.
 #[derive(Debug, Default)]
 pub struct Evidence {
+    /// A process of the build was killed for memory, or on Windows was refused it.
+    pub ran_out_of_memory: bool,
+    /// The command ended as one does that outgrows `ulimit -f`.
+    pub wrote_too_much: bool,
+    /// The swap that there is on disks.
+    pub swap_bytes: u64,
     /// The nearest that a process came to its `ulimit`.
     pub ceiling: Option<Ceiling>,
     /// The limits that the whole build had: the flag of `ulimit`, and the bytes.
@@ -33,47 +37,50 @@ pub struct Evidence {
     pub has_unowned_kill: bool,
 }
 
-pub fn diagnose(report: &Report, disks: &[Watched], was_killed: bool, evidence: &Evidence) -> Diagnosis {
-    let memory = || was_killed.then(|| killed(report)).map(|message| (Cause::OutOfMemory, message));
-    let disk = || full_disk(report, disks, evidence).map(|message| (Cause::DiskFull, message));
-    let refusal = || refused(evidence).map(|message| (Cause::OutOfMemory, message));
-    let (cause, message) = memory()
-        .or_else(disk)
-        .or_else(refusal)
-        .unwrap_or_else(|| (Cause::Other, unexplained(disks, evidence)));
+/// `fullest` is the tick with the most memory in use.
+pub fn diagnose(
+    evidence: &Evidence,
+    disks: &[DiskState],
+    fullest: Usage,
+    heaviest: Option<&HeavyFile>,
+) -> Diagnosis {
+    let (cause, message) = if evidence.ran_out_of_memory {
+        (Cause::OutOfMemory, killed(evidence, fullest, heaviest))
+    } else if let Some(message) = full_disk(disks, evidence) {
+        (Cause::DiskFull, message)
+    } else if let Some(message) = refused(evidence) {
+        (Cause::OutOfMemory, message)
+    } else {
+        (Cause::Other, unexplained(disks, evidence))
+    };
     Diagnosis { cause, message }
 }
 
-/// The command that adds enough swap for a stage of that size to go on.
-pub fn swap_command(size: u64) -> String {
-    let areas = host::swap_areas().unwrap_or_default();
-    let there: u64 =
-        areas.iter().filter(|area| area.kind != SwapKind::Zram).map(|area| area.size_bytes).sum();
+/// The command that adds enough swap to what there is for a stage of that size to go on.
+pub fn swap_command(swap_bytes: u64, stage_bytes: u64) -> String {
     // The stage's true peak is unknown, but no recorded peak is twice another, so its size again is enough.
-    format!("`buildprep swap {}G`", (there + size).div_ceil(GIB))
+    format!("`buildprep swap {}G`", (swap_bytes + stage_bytes).div_ceil(GIB))
 }
 
-fn killed(report: &Report) -> String {
-    let heaviest = report.heaviest_files.first();
-    let advice =
-        match heaviest.filter(|heavy| heavy.too_large || heavy.peak_bytes > report.budget_bytes / 10 * 8) {
-            Some(HeavyFile { file, stage, peak_bytes, .. }) => format!(
-                "{stage} of {file} alone had reached {}; give it more memory, or swap with {}",
-                Size(*peak_bytes),
-                swap_command(*peak_bytes)
-            ),
-            None => "lower MAX_JOBS or --memory, or add swap with `buildprep swap SIZE`".into(),
-        };
-    format!("the build ran out of memory, with {} in use: {advice}", Size(report.peak_memory_bytes))
+fn killed(evidence: &Evidence, fullest: Usage, heaviest: Option<&HeavyFile>) -> String {
+    let advice = match heaviest.filter(|heavy| heavy.too_large || heavy.peak_bytes > fullest.budget / 10 * 8)
+    {
+        Some(HeavyFile { file, stage, peak_bytes, .. }) => format!(
+            "{stage} of {file} alone had reached {}; give it more memory, or swap with {}",
+            Size(*peak_bytes),
+            swap_command(evidence.swap_bytes, *peak_bytes)
+        ),
+        None => "lower MAX_JOBS or --memory, or add swap with `buildprep swap SIZE`".into(),
+    };
+    format!("the build ran out of memory, with {} in use: {advice}", Size(fullest.memory))
 }
 
-fn full_disk(report: &Report, disks: &[Watched], evidence: &Evidence) -> Option<String> {
-    let wrote_too_much = report.signal == Some(SIGXFSZ) || report.exit_code == Some(128 + SIGXFSZ);
-    match evidence.limits.iter().find(|(flag, _)| *flag == "-f" && wrote_too_much) {
-        Some((_, most)) => {
+fn full_disk(disks: &[DiskState], evidence: &Evidence) -> Option<String> {
+    match evidence.limits.iter().find(|(flag, _)| *flag == "-f") {
+        Some((_, most)) if evidence.wrote_too_much => {
             Some(format!("a file outgrew the {} that `ulimit -f` allows; raise that limit", Size(*most)))
         }
-        None => disks.iter().find_map(|disk| Some(format!("{disk} {}", disk.shortage()?))),
+        _ => disks.iter().find_map(disks::shortage),
     }
 }
 
@@ -94,7 +101,7 @@ fn refused(evidence: &Evidence) -> Option<String> {
     }))
 }
 
-fn unexplained(disks: &[Watched], evidence: &Evidence) -> String {
+fn unexplained(disks: &[DiskState], evidence: &Evidence) -> String {
     let mut limits = evidence.limits.clone();
     limits.extend(evidence.ceiling.iter().map(|ceiling| (ceiling.flag, ceiling.limit)));
     limits.sort_unstable();
@@ -115,7 +122,10 @@ fn unexplained(disks: &[Watched], evidence: &Evidence) -> String {
             .map(|client| format!("the memory and disk of the machine where {client} compiles")),
     );
     doubts.extend(
-        disks.iter().filter(|disk| !disk.had_room()).map(|disk| format!("{disk}, which was full already")),
+        disks
+            .iter()
+            .filter(|disk| !disk.had_room())
+            .map(|disk| format!("{}, which was full already", disks::name(disk))),
     );
 
     if evidence.has_unowned_kill {
@@ -125,7 +135,7 @@ fn unexplained(disks: &[Watched], evidence: &Evidence) -> String {
     }
 
     let roomy: Vec<_> =
-        disks.iter().filter(|disk| disk.had_room()).map(|disk| disk.mount().display()).collect();
+        disks.iter().filter(|disk| disk.had_room()).map(|disk| disk.mount.display()).collect();
     let whose = if evidence.has_unowned_kill { " of its own" } else { "" };
     let mut message =
         format!("the build failed; see its own output. No process{whose} was seen to be killed for memory");
@@ -171,7 +181,7 @@ fn a_limit_is_blamed_only_if_it_was_neared_and_is_never_ruled_out() {
             "where docker compiles",
         ),
     ] {
-        let found = diagnose(&Report::default(), &[], false, &evidence);
+        let found = diagnose(&evidence, &[], Usage::default(), None);
         assert!(found.cause == cause && found.message.contains(part), "{found:?}");
     }
 }

@@ -2,10 +2,11 @@
 
 use crate::{
     artifact::Summary,
+    cache::BypassReason,
     govern::events::{StageRecord, Usage},
 };
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Report {
@@ -19,7 +20,7 @@ pub struct Report {
     pub start: String,
     pub end: String,
     pub duration_seconds: f64,
-    pub status: &'static str,
+    pub status: Status,
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     pub diagnosis: Option<Diagnosis>,
@@ -31,9 +32,7 @@ pub struct Report {
     /// The budget at the moment of the peak.
     pub budget_bytes: u64,
     pub peak_swap_bytes: u64,
-    /// The most that the working folder's disk filled by, and the least that was free on it.
-    pub peak_disk_bytes: u64,
-    pub least_disk_free_bytes: Option<u64>,
+    /// The working folder's disk is first.
     pub disks: Vec<DiskFigures>,
     pub cpus: u32,
     pub cpu_seconds: f64,
@@ -53,9 +52,44 @@ pub struct Report {
     pub image: Option<String>,
     pub image_size_bytes: Option<u64>,
     #[serde(skip)]
+    pub(super) is_of_the_node: bool,
+    #[serde(skip)]
     pub(super) samples: Vec<Usage>,
     #[serde(skip)]
     pub(super) stages: Vec<StageRecord>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Status {
+    #[default]
+    Succeeded,
+    Failed,
+    /// A signal ended it.
+    Cancelled,
+    /// A shard has stored its share, whatever became of the link.
+    ShareDone,
+    /// The deadline left work for another run.
+    Unfinished,
+    /// The command succeeded, and a GPU that was asked for cannot run its result.
+    WrongTargets,
+}
+
+/// The four words that reports use.
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Succeeded | Self::ShareDone => "success",
+            Self::Failed | Self::WrongTargets => "failure",
+            Self::Cancelled => "cancelled",
+            Self::Unfinished => "unfinished",
+        })
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -85,7 +119,9 @@ pub struct CacheFigures {
     pub misses: u32,
     pub bypassed: u32,
     /// How many were bypassed for each reason.
-    pub bypass_reasons: BTreeMap<String, u32>,
+    pub bypass_reasons: BTreeMap<BypassReason, u32>,
+    /// The same in words, which may change from one release to the next.
+    pub bypass_details: BTreeMap<String, u32>,
     /// Compiles that a deadline or a shard left for another run.
     pub left: u32,
 }

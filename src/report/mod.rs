@@ -1,4 +1,7 @@
 //! What happens during a build, what limited it, and why it failed if it did.
+//!
+//! The `Recorder` reads the governor's events. `Report::new` joins what it kept with the build's `Outcome`.
+//! Nothing here steers a build.
 
 mod advice;
 mod charts;
@@ -8,17 +11,16 @@ mod disks;
 mod figures;
 mod format;
 mod html;
+mod outcome;
 mod progress;
 mod recorder;
 mod summary;
+mod timeline;
 
-#[cfg(target_os = "linux")]
 pub use diagnosis::Evidence;
-pub use disks::Use;
-pub use figures::{CacheFigures, Cause, Diagnosis, Report};
+pub use figures::{CacheFigures, Cause, Report, Status};
 pub use format::Format;
-#[cfg(target_os = "linux")]
-pub use progress::Tracker;
+pub use outcome::{Outcome, Subject};
 pub use progress::{Progress, Standing};
-pub use recorder::{Ending, Recorder};
+pub use recorder::Recorder;
 pub use summary::clock;

@@ -1,6 +1,6 @@
 //! The report in words: one line for the log, and a table for a job summary.
 
-use super::figures::{ContainerFigures, DiskFigures, HeavyFile, Report};
+use super::figures::{CacheFigures, ContainerFigures, DiskFigures, HeavyFile, Report};
 use crate::{
     artifact::Summary,
     text::{count, join, markdown},
@@ -35,6 +35,18 @@ pub fn roughly(seconds: f64) -> String {
 pub(super) struct Table {
     pub heads: &'static [&'static str],
     pub rows: Vec<Vec<String>>,
+}
+
+impl CacheFigures {
+    pub fn in_words(&self) -> Vec<String> {
+        let Self { hits, misses, bypassed, .. } = self;
+        let reasons =
+            self.bypass_details.iter().map(|(reason, times)| format!("{times} bypassed the cache: {reason}"));
+        [format!("cache: {hits} hit, {misses} missed, {bypassed} bypassed")]
+            .into_iter()
+            .chain(reasons)
+            .collect()
+    }
 }
 
 impl Report {
@@ -88,7 +100,7 @@ impl Report {
                 size(disk.least_free_bytes),
             ]
         };
-        let reasons = self.cache.iter().flat_map(|cache| &cache.bypass_reasons);
+        let reasons = self.cache.iter().flat_map(|cache| &cache.bypass_details);
         let artifact = |artifact: &Summary| {
             let gpus = artifact.gpus.iter().map(|gpu| format!("{}: {}", gpu.arch, artifact.in_words(gpu)));
             vec![artifact.path.clone(), artifact.targets.join(" "), join(gpus, "; ")]
@@ -124,7 +136,7 @@ impl Report {
 
     pub fn markdown(&self) -> String {
         // The node's governor has no command of its own to report on.
-        let title = if self.command.is_empty() { "govern".into() } else { format!("run: {}", self.status) };
+        let title = if self.is_of_the_node { "govern".into() } else { format!("run: {}", self.status) };
         let mut text = format!("### buildprep {title}\n");
         text.extend(
             self.diagnosis.iter().map(|diagnosis| format!("\n**{}**\n", markdown(&diagnosis.message))),
@@ -147,7 +159,6 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::CacheFigures;
 
     #[test]
     fn an_estimate_is_no_more_exact_than_it_deserves() {
@@ -164,13 +175,13 @@ mod tests {
 
     #[test]
     fn both_formats_show_the_cache_and_the_containers_and_keep_their_names_inert() {
-        let bypass_reasons = [("<i>-G|".to_owned(), 3)].into();
+        let bypass_details = [("<i>-G|".to_owned(), 3)].into();
         let report = Report {
             cache: Some(CacheFigures {
                 hits: 7,
                 bypassed: 3,
                 left: 2,
-                bypass_reasons,
+                bypass_details,
                 ..CacheFigures::default()
             }),
             containers: vec![ContainerFigures { name: "<b>box".into(), ..ContainerFigures::default() }],

@@ -1,6 +1,6 @@
 //! Follows a running build's compiles: from the wrapper's journal, and from the processes that are seen.
 
-use super::{command::BuildObserver, tally::Tally, verify::Verifier};
+use super::{plan::RunPlan, tally::Tally, verify::Verifier};
 use crate::{
     compiler::{
         CommandLine, Target,
@@ -12,24 +12,29 @@ use crate::{
 };
 use std::{ffi::OsString, path::Path};
 
-pub struct Follower<'a> {
+pub struct Follower {
     pub verifier: Verifier,
     pub tally: Tally,
     pub compiles: Compiles,
     pub journal: Option<Reader>,
-    folders: &'a mut BuildFolders,
+    pub folders: BuildFolders,
     toolkit_archs: Vec<Arch>,
 }
 
-impl<'a> Follower<'a> {
-    pub fn new(verifier: Verifier, toolkit_archs: Vec<Arch>, folders: &'a mut BuildFolders) -> Self {
+impl Follower {
+    pub fn new(plan: &RunPlan) -> Self {
+        let intent = &plan.intent;
         Self {
-            verifier,
+            verifier: Verifier::new(&intent.wanted, &intent.announced, intent.trim.is_some()),
             tally: Tally::default(),
             compiles: Compiles::default(),
             journal: None,
-            folders,
-            toolkit_archs,
+            folders: BuildFolders::open(
+                plan.lasting_folder.as_deref(),
+                intent.list_tag().as_deref(),
+                &intent.command.places(),
+            ),
+            toolkit_archs: intent.toolkit_archs(),
         }
     }
 
@@ -61,25 +66,23 @@ impl<'a> Follower<'a> {
             tracing::warn!("{warning}");
         }
     }
-}
 
-impl BuildObserver for Follower<'_> {
-    fn event(&mut self, event: &Event) {
+    pub fn event(&mut self, event: &Event) {
         match event {
             Event::Tick(_) => self.catch_up(),
             // Where nvcc's command line is not seen, as in a container, only its stages show the targets.
-            Event::Ended(stage)
-                if !self.verifier.knows_command_lines && !CommandLine::is_probe_file(&stage.file) =>
-            {
-                if let Some(arch) = stage.arch.as_deref().and_then(Arch::parse) {
-                    self.compiled(&stage.file, &[arch]);
+            Event::StageEnded(record) if !self.verifier.knows_command_lines => {
+                let is_probe = CommandLine::is_probe_file(&record.compile.source.to_string_lossy());
+                if !is_probe && let Some(arch) = record.stage.compiled_arch() {
+                    self.compiled(record.stage.shown_source(), &[arch]);
                 }
             }
             _ => {}
         }
     }
 
-    fn nvcc_started(&mut self, command: &[OsString]) {
+    /// `command` is nvcc's whole command line.
+    pub fn nvcc_started(&mut self, command: &[OsString]) {
         // Skip a script that is named nvcc: its command line starts with its shell, and it may change the arguments.
         let Some((_, arguments)) =
             command.split_first().filter(|(program, _)| Path::new(program).ends_with("nvcc"))
@@ -88,8 +91,9 @@ impl BuildObserver for Follower<'_> {
         };
         let Some(line) = CommandLine::parse(arguments).and_then(|line| line.with_variables()) else { return };
         self.verifier.knows_command_lines = true;
-        if let Some(source) =
-            line.cuda_sources().next().filter(|_| !line.is_probe() && !line.only_preprocesses())
+        if !line.is_probe()
+            && !line.only_preprocesses()
+            && let Some(source) = line.cuda_sources().next()
         {
             self.called(source, &line.targets(&self.toolkit_archs).unwrap_or_default());
         }

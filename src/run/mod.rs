@@ -1,26 +1,25 @@
-//! One run of a build: start it, govern it, pass signals on, and end as it ends.
+//! One `run`: `plan` decides everything beforehand, `execute` carries a plan out, and `supervise` stays with
+//! the build for as long as any of it is left.
 
-#[cfg(target_os = "linux")]
-mod linux;
-#[cfg(target_os = "linux")]
-pub use linux::{Plan, exit_like, run};
-
-#[cfg(windows)]
-mod windows;
-#[cfg(windows)]
-pub use windows::{Plan, exit_like, run};
-
-mod attempt;
-mod carried_profile;
 mod command;
 pub mod deadline;
+mod execute;
 mod follower;
+mod governance;
 mod intent;
-pub mod reach;
+mod options;
+mod os;
+mod outcome;
+mod plan;
+mod profiles;
+mod reach;
 mod result_guard;
+mod retry;
+mod supervise;
 mod tally;
 mod verify;
 
-pub use attempt::{Caching, End, attempt};
-pub use command::{Build, NotStarted};
-pub use intent::{Check, Intent};
+pub use command::NotStarted;
+pub use options::RunOptions;
+pub use plan::RunPlan;
+pub use retry::execute_with_retries;

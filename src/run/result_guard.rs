@@ -1,14 +1,17 @@
 //! Stands around one build: keeps other lists' results away from it, and checks its own afterwards.
 
 use super::{
-    Build,
+    command::Launch,
+    follower::Follower,
     intent::{Check, Intent},
+    plan::RunPlan,
     verify::Verifier,
 };
 use crate::{
+    artifact::Summary,
     cuda::{arch, releases},
     host::{files, packages},
-    report::{Cause, Diagnosis, Report},
+    report::Status,
     results::{BuildFolders, Compiles, Found, InstallerCaches, Selector, Verdict},
     sizing::BuildCommand,
     text::{count, join},
@@ -26,71 +29,94 @@ const MOST_RESULTS_LOGGED: usize = 5;
 
 pub struct ResultGuard<'a> {
     intent: &'a Intent,
-    words: Vec<OsString>,
+    words: &'a [OsString],
     started: SystemTime,
     caches: InstallerCaches,
-    pub folders: BuildFolders,
+}
+
+/// What a build compiled for, and whether that is what was asked.
+#[derive(Default)]
+pub struct Judgement {
+    pub built_archs: Vec<String>,
+    pub artifacts: Vec<Summary>,
+    pub advice: Vec<String>,
+    /// Why its results fail the build.
+    pub shortfall: Option<String>,
 }
 
 impl<'a> ResultGuard<'a> {
-    /// `may_be_partial` says that a shard or a deadline may leave objects out, which some builds survive.
-    pub fn open(
-        build: &mut Build,
-        intent: &'a Intent,
-        may_be_partial: bool,
-        lasting_folder: Option<&Path>,
-    ) -> Result<Self> {
-        let (words, command, list) = (build.command.clone(), &intent.command, intent.list_tag());
-        let caches =
-            match list.as_deref().or(may_be_partial.then_some("all")).filter(|_| !command.is_native()) {
-                Some(list) => {
-                    InstallerCaches::open(list, command, &mut build.command, lasting_folder.is_some())?
-                }
-                None => InstallerCaches::default(),
-            };
-        build.variables.extend(caches.variables());
-        let folders = BuildFolders::open(lasting_folder, list.as_deref(), &command.places());
-        Ok(Self { intent, words, started: SystemTime::now() - CLOCK_LAG, caches, folders })
+    pub fn open(plan: &'a RunPlan, launch: &mut Launch) -> Result<Self> {
+        let intent = &plan.intent;
+        // Some builds survive the objects that a shard or a deadline leaves out.
+        let list = intent.list_tag().or(plan.may_leave_compiles_out().then(|| "all".into()));
+        let caches = match list {
+            Some(list) if !intent.command.is_native() => InstallerCaches::open(
+                &list,
+                &intent.command,
+                &mut launch.words,
+                plan.lasting_folder.is_some(),
+            )?,
+            _ => InstallerCaches::default(),
+        };
+        launch.variables.extend(caches.variables());
+        Ok(Self { intent, words: &plan.command, started: SystemTime::now() - CLOCK_LAG, caches })
     }
 
-    /// `is_finished` says that the build succeeded with all its objects. Returns false if its results fail it.
-    pub fn close(
-        self,
-        compiles: &Compiles,
-        verifier: &Verifier,
-        is_finished: bool,
-        report: &mut Report,
-    ) -> bool {
+    pub fn close(self, follower: Follower, status: Status) -> Judgement {
+        let Follower { verifier, compiles, folders, .. } = follower;
         // The command may have made the folders that it names.
-        let command = BuildCommand::read(&self.words, Path::new("."));
-        let is_checked = is_finished && self.intent.check != Check::Skips;
+        let command = BuildCommand::read(self.words, Path::new("."));
+        let is_checked = status == Status::Succeeded && self.intent.check != Check::Skips;
         let found = if is_checked || !compiles.outputs.is_empty() {
-            Found::after(&command, compiles, self.started)
+            Found::after(&command, &compiles, self.started)
         } else {
             Found::default()
         };
-        let mut stands = true;
+        let mut judgement = Judgement {
+            built_archs: verifier.built(),
+            advice: verifier.advice.clone(),
+            ..Judgement::default()
+        };
         if is_checked {
-            stands = self.conclude(self.judge(&command, compiles, &found), verifier, report);
-        } else if is_finished && let Some(shortfall) = verifier.shortfall() {
+            let verdict = self.judge(&command, &compiles, &found, &folders);
+            judgement.shortfall = self.shortfall_of(&verdict, &verifier);
+            judgement.artifacts = verdict.artifacts;
+        } else if status == Status::Succeeded
+            && let Some(shortfall) = verifier.shortfall()
+        {
             tracing::warn!("{shortfall}; {}", verifier.remedy());
         }
-        if !is_finished && report.status == "success" {
+        let has_gpu_code =
+            verifier.has_seen_a_compile() || judgement.artifacts.iter().any(|artifact| artifact.modules > 0);
+        if status == Status::Succeeded
+            && judgement.shortfall.is_none()
+            && !has_gpu_code
+            && let Some(warning) = &self.intent.if_nothing_compiles
+        {
+            tracing::warn!("{warning}");
+        }
+        if matches!(status, Status::ShareDone | Status::Unfinished) {
             self.caches.discard(|wheel| files::is_modified_since(wheel, self.started));
         }
-        self.folders.close(compiles, &found.new_binaries);
-        self.caches.close(compiles, self.started);
-        stands
+        folders.close(&compiles, &found.new_binaries);
+        self.caches.close(&compiles, self.started);
+        judgement
     }
 
-    fn judge(&self, command: &BuildCommand, compiles: &Compiles, found: &Found) -> Verdict {
+    fn judge(
+        &self,
+        command: &BuildCommand,
+        compiles: &Compiles,
+        found: &Found,
+        folders: &BuildFolders,
+    ) -> Verdict {
         let selector = Selector {
             command,
             compiles,
             found,
             started: self.started,
             cached: self.caches.built_packages(),
-            own_files: self.folders.own_files(),
+            own_files: folders.own_files(),
             with_kernels: &self.intent.packages_with_kernels,
             cached_for_any_list: self.caches.built_packages_of_all_lists(),
         };
@@ -99,29 +125,28 @@ impl<'a> ResultGuard<'a> {
         selector.select().judge(&arch::gpus_meant(&self.intent.wanted, &known))
     }
 
-    fn conclude(&self, verdict: Verdict, verifier: &Verifier, report: &mut Report) -> bool {
-        log(&verdict);
+    /// Logs the verdict. Returns why it fails the build, if it does.
+    fn shortfall_of(&self, verdict: &Verdict, verifier: &Verifier) -> Option<String> {
+        log(verdict);
         let mut shortfalls = verdict.shortfalls.clone();
         // With no result in sight, only the compiles can be judged. Those in a container may be another build's.
+        if verdict.artifacts.is_empty() {
+            shortfalls.extend(verifier.shortfall());
+        }
         let is_certain = !verdict.artifacts.is_empty() || verifier.knows_command_lines;
-        shortfalls.extend(verifier.shortfall().filter(|_| verdict.artifacts.is_empty()));
-        let message = format!("{}; {}", shortfalls.join("; "), self.remedy(&verdict, verifier));
+        if shortfalls.is_empty() {
+            return None;
+        }
+        let message = format!("{}; {}", shortfalls.join("; "), self.remedy(verdict, verifier));
+        if self.intent.check == Check::Warns || !is_certain {
+            tracing::warn!("{message}");
+            return None;
+        }
         let unfit = verdict.artifacts.iter().filter(|artifact| artifact.shortfall().is_some());
         let unfit: Vec<String> =
             unfit.map(|artifact| packages::name_of_file(artifact.path.as_ref())).collect();
-        report.artifacts = verdict.artifacts;
-        if shortfalls.is_empty() {
-            return true;
-        }
-        if self.intent.check == Check::Warns || !is_certain {
-            tracing::warn!("{message}");
-            return true;
-        }
         self.caches.discard(|wheel| unfit.contains(&packages::name_of_file(wheel)));
-        let message = format!("{message} (--no-check accepts such a result)");
-        (report.status, report.exit_code) = ("failure", Some(1));
-        report.diagnosis = Some(Diagnosis { cause: Cause::WrongTargets, message });
-        false
+        Some(format!("{message} (--no-check accepts such a result)"))
     }
 
     fn remedy(&self, verdict: &Verdict, verifier: &Verifier) -> String {

@@ -2,7 +2,7 @@
 
 use crate::{
     compiler::journal::WrapperEvent,
-    report::{CacheFigures, clock},
+    report::{CacheFigures, Status, clock},
     text::count,
 };
 use std::{collections::BTreeMap, path::PathBuf};
@@ -29,9 +29,10 @@ impl Tally {
             WrapperEvent::Called { .. } => self.called += 1,
             WrapperEvent::Hit => self.figures.hits += 1,
             WrapperEvent::Missed => self.figures.misses += 1,
-            WrapperEvent::Bypassed(reason) => {
+            WrapperEvent::Bypassed(bypass) => {
                 self.figures.bypassed += 1;
-                *self.figures.bypass_reasons.entry(reason).or_default() += 1;
+                *self.figures.bypass_reasons.entry(bypass.reason).or_default() += 1;
+                *self.figures.bypass_details.entry(bypass.detail).or_default() += 1;
             }
             WrapperEvent::NotStored(why) => {
                 self.not_stored += 1;
@@ -61,7 +62,16 @@ impl Tally {
         self.figures.hits + self.figures.misses + self.figures.bypassed
     }
 
-    pub fn left(&self) -> u32 {
+    pub fn in_the_cache(&self) -> u32 {
+        self.figures.hits + self.figures.misses - self.not_stored
+    }
+
+    pub fn into_figures(self, status: Status) -> CacheFigures {
+        let left = if matches!(status, Status::ShareDone | Status::Unfinished) { self.left() } else { 0 };
+        CacheFigures { left, ..self.figures }
+    }
+
+    fn left(&self) -> u32 {
         self.called.max(self.planned.values().sum()).saturating_sub(self.done())
     }
 
@@ -76,22 +86,9 @@ impl Tally {
             0 => "nothing new reached the cache, so the next run needs more time",
             _ => "run the same command again to carry on",
         };
-        let kept = self.figures.hits + self.figures.misses - self.not_stored;
         format!(
             "the deadline came with {} in the cache and {left} known to be left{work}; {next}",
-            count(kept, "compile")
+            count(self.in_the_cache(), "compile")
         )
-    }
-}
-
-impl CacheFigures {
-    pub fn in_words(&self) -> Vec<String> {
-        let Self { hits, misses, bypassed, .. } = self;
-        let reasons =
-            self.bypass_reasons.iter().map(|(reason, times)| format!("{times} bypassed the cache: {reason}"));
-        [format!("cache: {hits} hit, {misses} missed, {bypassed} bypassed")]
-            .into_iter()
-            .chain(reasons)
-            .collect()
     }
 }

@@ -6,8 +6,9 @@ use super::{
     choices::{ArchPolicy, Choices},
     facts::Facts,
     jobs,
+    outcome::{Findings, Sizing},
     project::{Name, Project},
-    variable::{Findings, Sizing, Variable},
+    variable::Variable,
 };
 use crate::{
     cuda::{

@@ -1,12 +1,15 @@
 //! Picks the architectures to build, and checks each one against the project, nvcc and torch.
 
-use super::{facts::Facts, grammar::Grammar, project::Project, variable::Findings};
-use crate::cuda::{
-    arch::{Arch, ArchRequest, Variant, normalise, shrink, with_ptx_on_last},
-    releases,
-    toolkit::Toolkit,
+use super::{facts::Facts, grammar::Grammar, outcome::Findings, project::Project};
+use crate::{
+    cuda::{
+        arch::{Arch, ArchRequest, Variant, normalise, shrink, with_ptx_on_last},
+        releases,
+        toolkit::Toolkit,
+    },
+    text::join,
+    version::Version,
 };
-use crate::{text::join, version::Version};
 
 #[derive(Clone, Copy)]
 pub struct Picker<'a> {

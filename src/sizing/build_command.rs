@@ -1,6 +1,8 @@
 //! What a build's command line says: what it builds, with which installer, and how.
 
+use super::project_name;
 use crate::{
+    build_tools::shell,
     cuda::python,
     host::{caller, files},
     units::MIB,
@@ -118,16 +120,10 @@ pub struct BuildCommand {
 impl BuildCommand {
     pub fn read(command: &[OsString], folder: &Path) -> Self {
         let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let is_shell_line = |pair: &&[String]| pair[0].starts_with('-') && pair[0].ends_with('c');
-        let is_shell = words.first().is_some_and(|program| stem(program).ends_with("sh"));
-        let line = words.windows(2).find(is_shell_line).filter(|_| is_shell);
-        let words = line.and_then(|pair| shlex::split(&pair[1].replace('\n', " ; "))).unwrap_or(words);
+        let words = shell::words_of(&words);
         let mut build = Self { words: words.clone(), working_folder: folder.into(), ..Self::default() };
-        let ends_a_command =
-            |word: &String| ["&&", "||", "|"].contains(&word.as_str()) || word.ends_with(';');
-        for one in words.split_inclusive(ends_a_command) {
-            let one = one.iter().map(|word| word.trim_end_matches([';', '&', '|']));
-            build.read_one(&one.filter(|word| !word.is_empty()).collect::<Vec<_>>());
+        for command in shell::commands(&words) {
+            build.read_one(&command);
         }
         let names_tools = |word: &String| TOOLCHAIN_SETTINGS.iter().any(|setting| word.contains(setting));
         let is_configured = |folder: &PathBuf| CONFIGURED_MARKS.iter().any(|mark| folder.join(mark).exists());
@@ -138,6 +134,14 @@ impl BuildCommand {
     /// False for `pip install NAME`, which has nothing to do with the folder that it runs in.
     pub fn may_build_its_folder(&self) -> bool {
         self.requirements.is_empty() || self.words.iter().any(|word| ["&&", ";"].contains(&word.as_str()))
+    }
+
+    /// What the project that it builds calls itself, as far as that can be told.
+    pub fn project_name(&self) -> String {
+        match self.requirements.first().filter(|_| self.folders.is_empty()) {
+            Some(requirement) => project_name::of_requirement(requirement),
+            None => project_name::of_folders(&self.folders, &self.working_folder),
+        }
     }
 
     /// The folders that it runs in or names.

@@ -6,8 +6,8 @@ use super::{
     facts::Facts,
     grammar::Grammar,
     isolation,
+    outcome::{Findings, Sizing},
     project::Project,
-    variable::{Findings, Sizing},
 };
 use crate::cuda::{
     arch::{self, Arch},

@@ -1,6 +1,11 @@
 //! Gathers what sizing needs to know, asking only for what the user has not said.
 
-use super::{build_command::BuildCommand, inherited::Inherited, isolation, project::Project, tools::Chooser};
+use super::{
+    build_command::{BuildCommand, Installer},
+    inherited::Inherited,
+    project::Project,
+    tools::Chooser,
+};
 use crate::{
     cuda::{
         gpu::{Gpu, Status},
@@ -88,10 +93,28 @@ fn uv_has_ninja(build: &BuildCommand, python: Option<&Python>) -> bool {
         && python.is_some_and(|python| python.program.with_file_name(ninja).exists())
 }
 
+/// Before this version, pip did not isolate a package that has no pyproject.toml.
+const PIP_ALWAYS_ISOLATES: Version = Version(25, 3);
+const ISOLATION_SWITCHES: &[&str] =
+    &["PIP_NO_BUILD_ISOLATION", "UV_NO_BUILD_ISOLATION", "UV_NO_BUILD_ISOLATION_PACKAGE"];
+
 impl Facts {
     /// Whether the installer will bring the build's tools itself.
     pub fn is_isolated(&self) -> bool {
-        isolation::is_asked_for(&self.build, self)
+        let is_switched = ISOLATION_SWITCHES.iter().any(|name| self.inherited.0.contains_key(*name));
+        self.build.installer.is_some() && !self.build.turns_isolation_off && !is_switched
+    }
+
+    /// Whether the installer will build in an environment of its own, with another torch or none.
+    pub fn is_surely_isolated(&self) -> bool {
+        let has_old_pip =
+            self.python.as_ref().and_then(|python| python.pip).is_some_and(|pip| pip < PIP_ALWAYS_ISOLATES);
+        let has_pyproject = self.build.folders.iter().any(|folder| folder.join("pyproject.toml").exists());
+        self.is_isolated()
+            && match self.build.installer {
+                Some(Installer::Pip) => !has_old_pip || has_pyproject,
+                installer => installer == Some(Installer::Isolating),
+            }
     }
 
     pub fn gather(stated: &Stated, project: &Project, build: &BuildCommand) -> Result<Self> {
@@ -120,19 +143,6 @@ impl Facts {
         let (toolkit, gcc) = tools?;
         let memory = host::memory()?;
         let temp_folder = caller::path("TMPDIR").unwrap_or_else(std::env::temp_dir);
-        let unknown = gpu
-            .devices
-            .iter()
-            .filter(|device| device.capability().is_none())
-            .map(|device| format!("GPU {} does not tell its architecture", device.index));
-        let broken = matches!(
-            gpu.status,
-            Status::StubLibrary
-                | Status::VersionMismatch
-                | Status::NoPermission
-                | Status::Timeout
-                | Status::Error
-        );
         let mut facts = Self {
             cpus: stated.cpus.unwrap_or_else(|| host::cpu().usable),
             memory: stated.memory.unwrap_or(memory.usable()).min(memory_cap()?.unwrap_or(u64::MAX)),
@@ -144,7 +154,7 @@ impl Facts {
                 .filter_map(|device| device.capability())
                 .chain(gpu.also_possible.clone())
                 .collect(),
-            gpu_trouble: unknown.chain(gpu.detail.clone().filter(|_| broken)).next(),
+            gpu_trouble: trouble_with(&gpu),
             driver: gpu.driver_version.and_then(|version| version.parse().ok()),
             driver_cuda: gpu.cuda_driver_version.and_then(|version| version.parse().ok()),
             toolkit,
@@ -156,19 +166,38 @@ impl Facts {
             inherited: Inherited(caller::variables()),
             ..Self::default()
         };
-        // An isolated build installs a torch of its own choosing.
-        let installed =
-            facts.python.as_ref().filter(|_| !isolation::is_certain(build, &facts)).and_then(|python| {
-                Some(TorchBuild {
-                    version: python.torch?,
-                    cuda: python.torch_cuda,
-                    is_cpu_only: python.torch_cuda.is_none(),
-                })
-            });
-        if let Some(torch) = stated.torch.or(installed) {
-            (facts.torch, facts.torch_cuda, facts.torch_is_cpu_only) =
-                (Some(torch.version), torch.cuda, torch.is_cpu_only);
+        if let Some(torch) = stated.torch.or_else(|| facts.installed_torch()) {
+            facts.torch = Some(torch.version);
+            facts.torch_cuda = torch.cuda;
+            facts.torch_is_cpu_only = torch.is_cpu_only;
         }
         Ok(facts)
+    }
+
+    fn installed_torch(&self) -> Option<TorchBuild> {
+        // An isolated build installs a torch of its own choosing.
+        if self.is_surely_isolated() {
+            return None;
+        }
+        let python = self.python.as_ref()?;
+        Some(TorchBuild {
+            version: python.torch?,
+            cuda: python.torch_cuda,
+            is_cpu_only: python.torch_cuda.is_none(),
+        })
+    }
+}
+
+fn trouble_with(gpu: &Gpu) -> Option<String> {
+    if let Some(device) = gpu.devices.iter().find(|device| device.capability().is_none()) {
+        return Some(format!("GPU {} does not tell its architecture", device.index));
+    }
+    match gpu.status {
+        Status::StubLibrary
+        | Status::VersionMismatch
+        | Status::NoPermission
+        | Status::Timeout
+        | Status::Error => gpu.detail.clone(),
+        _ => None,
     }
 }

@@ -52,9 +52,6 @@ impl Inherited {
     }
 }
 
-/// FNV-1a, which unlike the standard hasher is the same in every release.
 fn mark(name: &str, value: &str) -> String {
-    let digest =
-        value.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    format!("{name}.{digest:08x}")
+    format!("{name}.{}", &blake3::hash(value.as_bytes()).to_hex()[..8])
 }

@@ -12,9 +12,11 @@ mod inherited;
 mod isolation;
 mod jobs;
 mod matrix;
+mod outcome;
 mod own_recipe;
 mod parallelism;
 mod project;
+mod project_name;
 mod projects;
 mod switches;
 #[cfg(test)]
@@ -27,11 +29,11 @@ pub use build_command::{BuildCommand, Installer};
 pub use choices::{ArchPolicy, Choices};
 pub use facts::{Facts, MEMORY_VARIABLE, Stated, TorchBuild, memory_cap};
 pub use matrix::matrix;
-#[cfg(all(test, target_os = "linux"))]
+pub use outcome::{Findings, Sizing};
 pub use parallelism::JOBS_A_CPU;
 pub use project::{Name, Project};
 pub use projects::{Projects, Recognised};
-pub use variable::{Findings, Sizing, Variable};
+pub use variable::Variable;
 
 use anyhow::Result;
 

@@ -1,6 +1,6 @@
 //! The recipe that a repository carries itself, as `[tool.buildprep]` in its pyproject.toml.
 
-use super::{project::Project, projects};
+use super::project::{Project, built_in};
 use crate::{failure::usage, host::files, text::matches, units::MIB};
 use anyhow::Result;
 use std::path::Path;
@@ -51,7 +51,7 @@ fn parse(text: &str, base: &str) -> Result<Option<Project>, String> {
     let file = text.parse::<Table>().map_err(|error| error.message().to_owned())?;
     let Some(own) = file.get("tool").and_then(|tools| tools.get("buildprep")) else { return Ok(None) };
     let mut own = own.as_table().ok_or("it must be a table")?.clone();
-    let mut recipes = projects::built_in::<Table>();
+    let mut recipes = built_in::<Table>();
     let mut recipe = match own.remove("extends") {
         Some(name) => {
             let known = name.as_str().and_then(|name| recipes.remove(name));

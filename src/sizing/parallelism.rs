@@ -4,9 +4,10 @@ use super::{
     choices::Choices,
     facts::Facts,
     jobs::{self, Jobs, Shape},
+    outcome::Sizing,
     project::{Name, Project},
     threads,
-    variable::{Sizing, Variable},
+    variable::Variable,
 };
 use crate::{
     failure::usage,
@@ -26,6 +27,24 @@ const PAUSED_JOB_FILES: u64 = 256 * MIB;
 /// The length assumed for an architecture list that is not known. Projects' own defaults run to about this many.
 const UNKNOWN_ARCHS: u32 = 8;
 
+/// The counts that the user has set, and that therefore hold.
+struct UsersCounts {
+    jobs: Option<u32>,
+    threads: Option<u32>,
+    builds_at_once: u32,
+}
+
+/// One choice of jobs and threads, with what it was made from.
+struct Choice<'a> {
+    project: &'a Project,
+    facts: &'a Facts,
+    choices: &'a Choices,
+    users: UsersCounts,
+    shape: Shape,
+    compile_bytes: u64,
+    plan: Jobs,
+}
+
 pub fn size(
     project: &Project,
     facts: &Facts,
@@ -33,35 +52,57 @@ pub fn size(
     archs: usize,
     sizing: &mut Sizing,
 ) -> Result<()> {
-    let cost = sizing.compile_memory;
-    let users_jobs =
-        if choices.jobs.is_some() { choices.jobs } else { users_number(facts, &project.jobs, None)? };
-    let flagged_threads = threads::in_users_flags(project, facts);
-    // To nvcc, 0 threads means one for each CPU.
-    let users_threads = flagged_threads.or(users_number(facts, &project.threads, Some(facts.cpus))?);
-    let builds = users_number(facts, project.builds_at_once.as_slice(), None)?.unwrap_or(1);
-
-    let default_threads = project.default_threads.unwrap_or(1);
+    let users = UsersCounts {
+        jobs: if choices.jobs.is_some() { choices.jobs } else { users_number(facts, &project.jobs, None)? },
+        // To nvcc, 0 threads means one for each CPU.
+        threads: threads::in_users_flags(project, facts).or(users_number(
+            facts,
+            &project.threads,
+            Some(facts.cpus),
+        )?),
+        builds_at_once: users_number(facts, project.builds_at_once.as_slice(), None)?.unwrap_or(1),
+    };
     let is_trimmed = choices.wraps_nvcc && sizing.enforces_its_list(choices);
+    let shape = shape_of(project, archs, is_trimmed, users.threads);
+    let compile_bytes = sizing.compile_memory;
+    let plan = choose(project, facts, choices, &users, &shape, compile_bytes);
+    let choice = Choice { project, facts, choices, users, shape, compile_bytes, plan };
+    choice.write(sizing);
+    sizing.findings.warnings.extend(choice.memory_warning());
+    Ok(())
+}
+
+fn shape_of(project: &Project, archs: usize, is_trimmed: bool, users_threads: Option<u32>) -> Shape {
+    let default_threads = project.default_threads.unwrap_or(1);
     let adjustable =
         !project.threads.is_empty() || project.threads_flag.is_some() || project.options.is_some();
     let listed = if archs == 0 { UNKNOWN_ARCHS } else { archs as u32 };
-    let shape = Shape {
+    Shape {
         archs: project
             .archs_per_file
             .map_or(listed, |fixed| if is_trimmed { fixed.min(listed) } else { fixed }),
         threads: users_threads.or((!adjustable).then_some(default_threads)),
         preferred_threads: if project.threads.is_empty() { default_threads } else { 1 },
         files: project.files.unwrap_or(u32::MAX),
-    };
-    let fit = jobs::compiles_that_fit(facts.memory, cost);
+    }
+}
+
+fn choose(
+    project: &Project,
+    facts: &Facts,
+    choices: &Choices,
+    users: &UsersCounts,
+    shape: &Shape,
+    compile_bytes: u64,
+) -> Jobs {
+    let fit = jobs::compiles_that_fit(facts.memory, compile_bytes);
     let holds = |bytes: u64, each: u64| u32::try_from(bytes / each).unwrap_or(u32::MAX);
     let room = if choices.governed { fit.max(holds(facts.memory, PAUSED_JOB)) } else { fit };
-    let slots = facts.cpus.min(room) / builds;
+    let slots = facts.cpus.min(room) / users.builds_at_once;
     let with_waiting =
         facts.cpus.saturating_mul(JOBS_A_CPU).min(room).min(holds(facts.temp_free, PAUSED_JOB_FILES));
-    let plan = match users_jobs {
-        None if choices.governed => shape.fill(slots.max(with_waiting / builds)),
+    match users.jobs {
+        None if choices.governed => shape.fill(slots.max(with_waiting / users.builds_at_once)),
         None => shape.fill(slots),
         Some(number) if project.divides_jobs_by_threads => {
             let threads = shape.threads.unwrap_or(1);
@@ -71,60 +112,84 @@ pub fn size(
         Some(jobs) => {
             Jobs { jobs, threads: shape.threads.unwrap_or((slots / jobs).clamp(1, shape.archs.max(1))) }
         }
-    };
-
-    let (width, reserve) = (shape.width(plan.threads), jobs::reserve(facts.memory));
-    let compiles = shape.compiles(plan).saturating_mul(builds);
-    let source = if choices.job_memory.is_some() { "from --job-memory" } else { &project.memory_source };
-    let overlap =
-        if choices.governed { ", and more that wait for their turn under the governor" } else { "" };
-    let mut arithmetic = format!(
-        "({} available - {} reserve) / {} a compile ({source}) = {} at their peak{overlap}; {}; {} of {} each",
-        Size(facts.memory),
-        Size(reserve),
-        Size(cost),
-        count(fit, "compile"),
-        count(facts.cpus, "CPU"),
-        count(plan.jobs, "job"),
-        count(width, "compile"),
-    );
-    let mut jobs_value = plan.jobs;
-    if project.divides_jobs_by_threads {
-        jobs_value = jobs_value.saturating_mul(plan.threads);
-        arithmetic += &format!("; {} divides this by its {}", project.name, count(plan.threads, "thread"));
     }
-    (sizing.jobs, sizing.threads) = (plan.jobs, plan.threads);
-    let mut set = |names: &[Name], users: Option<u32>, picked: u32, reason: &str| {
-        sizing.variables.extend(names.iter().map(|Name(name)| match (facts.inherited.users(name), users) {
-            _ if let Some(jobs) = choices.jobs.filter(|_| project.jobs.iter().any(|job| job.0 == *name)) => {
-                Variable::stated(name, jobs, "from --jobs")
+}
+
+impl Choice<'_> {
+    fn write(&self, sizing: &mut Sizing) {
+        let Self { project, facts, shape, plan, .. } = self;
+        sizing.jobs = plan.jobs;
+        sizing.threads = plan.threads;
+        let jobs =
+            if project.divides_jobs_by_threads { plan.jobs.saturating_mul(plan.threads) } else { plan.jobs };
+        let for_threads = format!(
+            "a job is min({}, {}) compiles wide",
+            count(plan.threads, "thread"),
+            count(shape.archs, "architecture")
+        );
+        let mut set = |names: &[Name], users: Option<u32>, picked: u32, reason: &str| {
+            sizing
+                .variables
+                .extend(names.iter().map(|Name(name)| self.variable(name, users, picked, reason)));
+        };
+        set(&project.jobs, self.users.jobs, jobs, &self.arithmetic());
+        set(&project.also_jobs, self.users.jobs, plan.jobs, "the same count, for another part of the build");
+        set(&project.threads, self.users.threads, plan.threads, &for_threads);
+        set(project.builds_at_once.as_slice(), None, 1, "each build at once would multiply the jobs");
+        if let Some(flag) = &project.threads_flag {
+            let is_changed = shape.width(plan.threads) != shape.width(project.default_threads.unwrap_or(1));
+            if (is_changed || facts.inherited.is_ours(&flag.variable.0)) && !threads::is_in(flag, facts) {
+                sizing.append(facts, flag, &plan.threads.to_string(), &for_threads);
             }
+        }
+    }
+
+    fn variable(&self, name: &str, users: Option<u32>, picked: u32, reason: &str) -> Variable {
+        if let Some(jobs) = self.choices.jobs
+            && self.project.jobs.iter().any(|job| job.0 == name)
+        {
+            return Variable::stated(name, jobs, "from --jobs");
+        }
+        match (self.facts.inherited.users(name), users) {
             (Some(own), _) => Variable::stated(name, own.trim(), "your own value"),
             (None, Some(number)) => Variable::picked(name, number, "follows your own value"),
             (None, None) => Variable::picked(name, picked, reason),
-        }));
-    };
-    set(&project.jobs, users_jobs, jobs_value, &arithmetic);
-    set(&project.also_jobs, users_jobs, plan.jobs, "the same count, for another part of the build");
-    let threads_reason = format!(
-        "a job is min({}, {}) compiles wide",
-        count(plan.threads, "thread"),
-        count(shape.archs, "architecture")
-    );
-    set(&project.threads, users_threads, plan.threads, &threads_reason);
-    set(project.builds_at_once.as_slice(), None, 1, "each build at once would multiply the jobs");
-    if let Some(flag) = project.threads_flag.as_ref().filter(|flag| {
-        let is_changed = width != shape.width(default_threads) || facts.inherited.is_ours(&flag.variable.0);
-        is_changed && !threads::is_in(flag, facts)
-    }) {
-        sizing.append(facts, flag, &plan.threads.to_string(), &threads_reason);
+        }
     }
 
-    let needed =
-        u64::from(if choices.governed { 1 } else { compiles }).saturating_mul(cost).saturating_add(reserve);
-    if needed > facts.memory {
+    fn arithmetic(&self) -> String {
+        let Self { project, facts, choices, plan, .. } = self;
+        let source = if choices.job_memory.is_some() { "from --job-memory" } else { &project.memory_source };
+        let overlap =
+            if choices.governed { ", and more that wait for their turn under the governor" } else { "" };
+        let mut text = format!(
+            "({} available - {} reserve) / {} a compile ({source}) = {} at their peak{overlap}; {}; {} of {} each",
+            Size(facts.memory),
+            Size(jobs::reserve(facts.memory)),
+            Size(self.compile_bytes),
+            count(jobs::compiles_that_fit(facts.memory, self.compile_bytes), "compile"),
+            count(facts.cpus, "CPU"),
+            count(plan.jobs, "job"),
+            count(self.shape.width(plan.threads), "compile"),
+        );
+        if project.divides_jobs_by_threads {
+            text += &format!("; {} divides this by its {}", project.name, count(plan.threads, "thread"));
+        }
+        text
+    }
+
+    fn memory_warning(&self) -> Option<String> {
+        let facts = self.facts;
+        let at_once = self.shape.compiles(self.plan).saturating_mul(self.users.builds_at_once);
+        let at_their_peak = if self.choices.governed { 1 } else { at_once };
+        let needed = u64::from(at_their_peak)
+            .saturating_mul(self.compile_bytes)
+            .saturating_add(jobs::reserve(facts.memory));
+        if needed <= facts.memory {
+            return None;
+        }
         let lacking = needed - facts.memory;
-        let remedy = if compiles > 1 && !choices.governed {
+        let remedy = if at_their_peak > 1 {
             "lower your own job and thread counts, unset them, or build under `buildprep run`".to_owned()
         } else if facts.swap >= lacking {
             format!("the {} of free swap will have to take the rest", Size(facts.swap))
@@ -134,14 +199,13 @@ pub fn size(
                 Size((lacking - facts.swap).next_multiple_of(GIB))
             )
         };
-        let what = count(if choices.governed { 1 } else { compiles }, "compile");
-        sizing.findings.warnings.push(format!(
-            "{what} and the rest of the system may need {}, and {} is available; {remedy}",
+        Some(format!(
+            "{} and the rest of the system may need {}, and {} is available; {remedy}",
+            count(at_their_peak, "compile"),
             Size(needed),
             Size(facts.memory)
-        ));
+        ))
     }
-    Ok(())
 }
 
 /// The first of `names` that the user has set. `zero` is what 0 stands for, where it is allowed.

@@ -1,6 +1,6 @@
 //! A project's recipe: how it reads its build variables, and what it can build.
 
-use super::grammar::Grammar;
+use super::{grammar::Grammar, project_name::fold};
 use crate::{
     cuda::arch::ArchRequest,
     host::files,
@@ -155,7 +155,21 @@ impl TryFrom<String> for Name {
     }
 }
 
+pub(super) fn built_in<T: serde::de::DeserializeOwned>() -> BTreeMap<String, T> {
+    toml::from_str(include_str!("projects.toml")).expect("the built-in projects are tested")
+}
+
 impl Project {
+    pub(super) fn called(mut self, name: &str) -> Self {
+        self.name = fold(name);
+        self
+    }
+
+    /// Whether it is the recipe of a build system, and not of one project.
+    pub fn is_generic(&self) -> bool {
+        ["torch", "cmake", "torch-cmake"].contains(&self.name.as_str())
+    }
+
     pub(super) fn is_in(&self, folder: &Path) -> bool {
         has_any_marker(folder, &self.markers) && !has_any_marker(folder, &self.unless)
     }

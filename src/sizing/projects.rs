@@ -1,6 +1,11 @@
 //! The known projects, and how to tell which of them a build is of.
 
-use super::{build_command::BuildCommand, own_recipe, project::Project};
+use super::{
+    build_command::BuildCommand,
+    own_recipe,
+    project::{Project, built_in},
+    project_name::{fold, package_names},
+};
 use crate::{failure::usage, text::join};
 use anyhow::Result;
 use std::{cmp::Reverse, collections::BTreeMap, path::Path};
@@ -18,16 +23,10 @@ pub struct Recognised {
 }
 
 impl Recognised {
-    pub fn label(&self) -> String {
-        match self.by {
-            Some(_) => join(self.projects.iter().map(|project| &project.name), ", "),
-            None => "unknown".into(),
-        }
+    /// `None` for an unknown project.
+    pub fn label(&self) -> Option<String> {
+        self.by.map(|_| join(self.projects.iter().map(|project| &project.name), ", "))
     }
-}
-
-pub(super) fn built_in<T: serde::de::DeserializeOwned>() -> BTreeMap<String, T> {
-    toml::from_str(include_str!("projects.toml")).expect("the built-in projects are tested")
 }
 
 impl Projects {
@@ -93,41 +92,6 @@ impl Projects {
     }
 }
 
-impl Project {
-    pub(super) fn called(mut self, name: &str) -> Self {
-        self.name = fold(name);
-        self
-    }
-}
-
-/// What a pip argument could be naming: `flash_attn==2.8`, a git URL, or a source archive.
-fn package_names(word: &str) -> Vec<String> {
-    let word = fold(word.trim_matches(['"', '\'']));
-    let (place, fragment) = word.split_once('#').unwrap_or((&word, ""));
-    let name = |part: &str| {
-        let name = part.split(['=', '<', '>', '~', '!', '[', '@', '.', ';', ' ']).next().unwrap_or("");
-        let versioned = name
-            .rsplit_once('-')
-            .filter(|(_, last)| part.ends_with(".tar.gz") && last.starts_with(|c: char| c.is_ascii_digit()));
-        versioned.map_or(name, |(name, _)| name).to_owned()
-    };
-    if place.ends_with(".whl") {
-        return Vec::new();
-    }
-    // A URL's first part may be `name @ git+https:`, and its repository is anywhere after the owner.
-    let parts: Vec<&str> = match place.split_once("://") {
-        Some((scheme, path)) => path.split('/').skip(2).chain([scheme]).collect(),
-        None => place.rsplit('/').take(1).collect(),
-    };
-    let fragments = fragment.split('&').map(|part| part.trim_start_matches("egg=").to_owned());
-    parts.into_iter().map(name).chain(fragments).collect()
-}
-
-/// Unlike `packages::normalised`, this keeps dots, since it also takes the names of archives.
-fn fold(name: &str) -> String {
-    name.trim().to_lowercase().replace('_', "-")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -174,7 +138,8 @@ mod tests {
         ] {
             let words: Vec<_> = shlex::split(command).unwrap().into_iter().map(Into::into).collect();
             let build = BuildCommand::read(&words, source.path());
-            assert_eq!(projects.recognise(&build, None, true).unwrap().label(), expected, "{command}");
+            let label = projects.recognise(&build, None, true).unwrap().label();
+            assert_eq!(label.as_deref().unwrap_or("unknown"), expected, "{command}");
         }
         assert!(projects.0.values().all(|project| !project.memory_source.is_empty()));
     }

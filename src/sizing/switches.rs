@@ -3,8 +3,9 @@
 use super::{
     choices::{ArchPolicy, Choices},
     facts::Facts,
+    outcome::Sizing,
     project::{Name, Project},
-    variable::{Sizing, Variable},
+    variable::Variable,
 };
 use crate::cuda::arch::Arch;
 

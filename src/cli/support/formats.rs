@@ -17,7 +17,6 @@ pub enum Format {
     Github,
     Json,
     /// Shell-quoted arguments for `docker run`
-    #[value(alias = "docker")]
     DockerRun,
     /// Shell-quoted arguments for `docker build`
     DockerBuild,

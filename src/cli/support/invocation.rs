@@ -6,10 +6,10 @@ use super::{
     typed::Typed,
 };
 use crate::{
-    converge::{Convergence, Lock, Privilege},
+    converge::{Convergence, Privilege},
     failure::{self, Failure},
     flags::Switch,
-    host,
+    host::{self, lock::Lock},
     node::{Node, Settings, config::Source, last_run::LastRun},
     reclaim::trash,
 };
@@ -133,7 +133,7 @@ impl Invocation {
     fn apply(&self, resources: &mut Convergence) -> Result<()> {
         let system = &self.node.system;
         let _lock = if system.is_foreign {
-            Lock::on_folder(&system.root)?
+            Some(Lock::take(&system.root)?)
         } else {
             host::is_root().then(|| Lock::take(&host::runtime_folder().join("lock"))).transpose()?
         };

@@ -3,6 +3,7 @@
 use super::{exit, output};
 use crate::{
     converge::{Convergence, ResourceOutcome},
+    daemon::State,
     host,
     node::variables::{self, Pairs},
     reclaim::{System, trash},
@@ -114,7 +115,7 @@ impl Outcome {
     }
 
     fn started_governor(&self) -> bool {
-        self.resources.iter().any(|resource| resource.name == "governor" && !resource.steps.is_empty())
+        self.resources.iter().any(|resource| resource.name == State::RESOURCE && !resource.steps.is_empty())
     }
 
     pub fn step_outputs(&self) -> Pairs {

@@ -1,9 +1,9 @@
 //! Which compiles the cache can take. Each refusal is a reason in the report.
 
-use super::{DEPENDENCY_ROLES, msvc};
+use super::msvc;
 use crate::compiler::{
     command_line::{Argument, CommandLine},
-    options::Role,
+    options::{DEPENDENCY_ROLES, Role},
 };
 use anyhow::{Context, Result, bail};
 use std::path::{Path, PathBuf};

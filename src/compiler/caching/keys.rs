@@ -1,12 +1,15 @@
 //! What goes into a compile's key. Folders stay out, so that builds in different ones share objects.
 
-use super::{DEPENDENCY_ROLES, cacheable::Compile, headers::Headers, msvc, toolchain};
+use super::{cacheable::Compile, headers::Headers, msvc, toolchain};
 use crate::{
     cache::{Ingredients, Key},
-    compiler::{options::Role, wrapper::Call},
+    compiler::{
+        call::Call,
+        options::{DEPENDENCY_ROLES, Role},
+    },
 };
 use anyhow::Result;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 /// Variables that steer nvcc or its tools, beyond those that hold flags or say where headers are.
 const VARIABLES: &[&str] = &[
@@ -88,23 +91,4 @@ pub fn full(base_digest: blake3::Hash, compile: &Compile, headers: &Headers) -> 
         }
     }
     Key { base_digest, full_digest: key.digest() }
-}
-
-/// A source's path from the top of its project, or else from the working folder.
-pub fn name_in_project(source: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    let mut path = PathBuf::new();
-    for part in here.join(source).components() {
-        if part == Component::ParentDir { _ = path.pop() } else { path.push(part) }
-    }
-    let holding = |names: &'static [&str]| {
-        path.ancestors().filter(move |folder| names.iter().any(|name| folder.join(name).is_file()))
-    };
-    let top = holding(&["pyproject.toml", "setup.py"])
-        .next()
-        .or_else(|| holding(&["CMakeLists.txt", "meson.build", "Makefile"]).last())
-        .or(Some(here.as_path()).filter(|here| path.starts_with(here)))
-        .or(path.parent());
-    let name = top.and_then(|top| path.strip_prefix(top).ok()).unwrap_or(&path);
-    name.to_string_lossy().replace('\\', "/")
 }

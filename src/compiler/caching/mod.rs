@@ -8,33 +8,27 @@ mod msvc;
 mod tests;
 mod toolchain;
 
-pub use keys::name_in_project;
-
 use super::{
     admission,
+    call::{COMPILER_CACHES, Call, is_named},
     command_line::{Argument, CommandLine},
     journal::WrapperEvent,
     options::Role,
-    wrapper::{Call, is_named},
-    wrapper_env::COMPILER_CACHES,
+    source_name::name_in_project,
 };
 use crate::{
-    cache::{Entry, Key, Store},
+    cache::{Bypass, BypassReason::*, Entry, Key, Store},
     host::files,
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use cacheable::Compile;
 use headers::Headers;
 use std::{
     fs,
     io::Write,
-    path::Path,
-    process::{Command, ExitCode, Output, Stdio},
+    process::{ExitCode, Output},
     time::{Instant, SystemTime},
 };
-
-const DEPENDENCY_ROLES: &[Role] =
-    &[Role::Dependencies, Role::OwnDependencies, Role::DependencyFile, Role::DependencyFormat];
 
 /// Runs the compile through the cache. Returns `None` if the caller still has to run it in the ordinary way.
 pub fn compile(call: &mut Call) -> Option<ExitCode> {
@@ -42,79 +36,89 @@ pub fn compile(call: &mut Call) -> Option<ExitCode> {
     let given_program = call.program.clone();
     // Skip ccache and sccache: their answer may be stale, and must not get into buildprep's cache.
     call.program.retain(|word| !COMPILER_CACHES.iter().any(|name| is_named(word, name)));
-    let done =
-        through(&store, call).inspect_err(|reason| call.note(WrapperEvent::Bypassed(format!("{reason:#}"))));
+    let done = through(&store, call).inspect_err(|bypass| call.note(WrapperEvent::Bypassed(bypass.clone())));
     call.program = given_program;
     done.ok()
 }
 
-fn through(store: &Store, call: &Call) -> Result<ExitCode> {
-    let compile = Compile::of(&call.line)?;
+fn through(store: &Store, call: &Call) -> Result<ExitCode, Bypass> {
+    let compile = Compile::of(&call.line).map_err(|error| UnsupportedCommand.with(error))?;
     let name = name_in_project(&compile.source);
     let is_ours =
         |shard| admission::is_ours(shard, &call.config.timings, &compile.source, &name, &compile.output);
     if !call.config.shard.is_none_or(is_ours) {
         call.note(WrapperEvent::OtherShards);
-        return leave_out(call, &compile);
+        return leave_out(call, &compile).map_err(|error| IoError.with(error));
     }
-    let base_digest = keys::base_digest(call, &compile, &name)?;
+    let base_digest =
+        keys::base_digest(call, &compile, &name).map_err(|error| UnknownToolchain.with(error))?;
     // Where this source was never compiled in this way, no list of headers can lead to an entry.
     // The compile itself then lists them, which saves preprocessing twice.
-    let mut known = None;
+    let mut key_before = None;
     if store.has_any(&base_digest) || compile.omits_system_headers {
-        let listing = list_dependencies(call, &compile, "M")?;
-        let headers = Headers::read(&listing, &compile)?;
+        let listing = list_dependencies(call, &compile, "M").map_err(|error| UnlistedHeaders.with(error))?;
+        let headers = Headers::read(&listing, &compile).map_err(|error| UncacheableSource.with(error))?;
         let key = keys::full(base_digest, &compile, &headers);
         if let Some(entry) = store.get(&key) {
-            serve(call, &compile, &entry, &headers, listing)?;
+            serve(call, &compile, &entry, &headers, listing).map_err(|error| IoError.with(error))?;
             call.note(WrapperEvent::Hit);
             return Ok(ExitCode::SUCCESS);
         }
-        known = Some(key);
+        key_before = Some(key);
     }
     if !admission::admit(call, &compile.source) {
-        return leave_out(call, &compile);
+        return leave_out(call, &compile).map_err(|error| IoError.with(error));
     }
+    let compiled = run_compile(call, &compile).map_err(|error| IoError.with(error))?;
+    if !compiled.output.status.success() {
+        return Ok(exit_like(compiled.output.status));
+    }
+    match entry_of(call, &compile, compiled) {
+        Ok((entry, headers)) => {
+            call.note(WrapperEvent::Missed);
+            let key = keys::full(base_digest, &compile, &headers);
+            let digest_now = || keys::base_digest(call, &compile, &name);
+            if let Err(error) = store_if_unchanged(store, &key, key_before, &entry, digest_now) {
+                call.note(WrapperEvent::NotStored(format!("{error:#}")));
+            }
+        }
+        Err(bypass) => call.note(WrapperEvent::Bypassed(bypass)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
 
+struct Compiled {
+    output: Output,
+    /// By the clock that dates files.
+    started: SystemTime,
+    /// The list of headers that the compile wrote.
+    listing: std::io::Result<Vec<u8>>,
+}
+
+fn run_compile(call: &Call, compile: &Compile) -> Result<Compiled> {
     let scratch =
         tempfile::NamedTempFile::new_in(call.folder).context("the temporary folder cannot be written")?;
-    let started_at = scratch.as_file().metadata()?.modified()?;
+    let started = scratch.as_file().metadata()?.modified()?;
     let mut line = call.line.clone();
-    let listing_file = match &compile.dependency_file {
-        Some(file) => file.as_path(),
-        None => {
-            line.0.push(flag("MD"));
-            line.0.push(Argument::option("MF", &scratch.path().to_string_lossy()));
-            scratch.path()
-        }
-    };
-    let started = Instant::now();
+    if compile.dependency_file.is_none() {
+        line.0.extend([Argument::flag("MD"), Argument::option("MF", &scratch.path().to_string_lossy())]);
+    }
+    let clock = Instant::now();
     #[cfg(windows)]
     crate::host::job::start_counting_cpu_time();
     #[cfg(unix)]
     let output = run(call, &line);
     #[cfg(windows)]
-    let output = super::oom_retry::output(call, &line, |line| command(call, line));
+    let output = super::oom_retry::output(call, &line, |line| call.uncached_command(line));
     let output = output.context("nvcc cannot be started")?;
     show(&output.stdout, &output.stderr);
-    if !output.status.success() {
-        call.note(WrapperEvent::Failed);
-        return Ok(exit_like(output.status));
-    }
-    call.note(WrapperEvent::Finished { seconds: work_seconds().unwrap_or(started.elapsed().as_secs_f64()) });
-    match entry_of(call, &compile, listing_file, started_at, output) {
-        Ok((entry, headers)) => {
-            call.note(WrapperEvent::Missed);
-            let key = keys::full(base_digest, &compile, &headers);
-            if let Err(error) =
-                store_if_unchanged(store, &key, known, &entry, || keys::base_digest(call, &compile, &name))
-            {
-                call.note(WrapperEvent::NotStored(format!("{error:#}")));
-            }
-        }
-        Err(reason) => call.note(WrapperEvent::Bypassed(format!("{reason:#}"))),
-    }
-    Ok(ExitCode::SUCCESS)
+    call.note(if output.status.success() {
+        WrapperEvent::Finished { seconds: work_seconds().unwrap_or(clock.elapsed().as_secs_f64()) }
+    } else {
+        WrapperEvent::Failed
+    });
+    let listing = fs::read(compile.dependency_file.as_deref().unwrap_or(scratch.path()));
+    Ok(Compiled { output, started, listing })
 }
 
 fn store_if_unchanged(
@@ -130,24 +134,20 @@ fn store_if_unchanged(
     store.put(key, entry)
 }
 
-fn entry_of(
-    call: &Call,
-    compile: &Compile,
-    listing_file: &Path,
-    started: SystemTime,
-    output: Output,
-) -> Result<(Entry, Headers)> {
+fn entry_of(call: &Call, compile: &Compile, compiled: Compiled) -> Result<(Entry, Headers), Bypass> {
     let listing = if compile.omits_system_headers {
-        list_dependencies(call, compile, "M")?
+        list_dependencies(call, compile, "M")
     } else {
-        fs::read(listing_file).context("nvcc wrote no list of headers")?
+        compiled.listing.context("nvcc wrote no list of headers")
     };
-    let headers = Headers::read(&listing, compile)?;
-    if headers.has_changed_since(started) {
-        bail!("a source or header changed while it compiled");
+    let listing = listing.map_err(|error| UnlistedHeaders.with(error))?;
+    let headers = Headers::read(&listing, compile).map_err(|error| UncacheableSource.with(error))?;
+    if headers.has_changed_since(compiled.started) {
+        return Err(InputChanged.with(anyhow!("a source or header changed while it compiled")));
     }
-    let object = fs::read(&compile.output).context("nvcc wrote no object")?;
-    Ok((Entry::new(object, output.stdout, output.stderr, &headers.paths()), headers))
+    let object =
+        fs::read(&compile.output).context("nvcc wrote no object").map_err(|error| IoError.with(error))?;
+    Ok((Entry::new(object, compiled.output.stdout, compiled.output.stderr, &headers.paths()), headers))
 }
 
 fn serve(
@@ -163,7 +163,8 @@ fn serve(
     if let Some(file) = &compile.dependency_file {
         fs::write(file, listing).context("the dependency file cannot be written")?;
     }
-    crate::cache::write_whole(&compile.output, &entry.object).context("the object cannot be written")?;
+    files::write_for(files::Readers::ByUmask, &compile.output, &entry.object)
+        .context("the object cannot be written")?;
     let [stdout, stderr] = entry.messages_for(&headers.paths());
     show(&stdout, &stderr);
     Ok(())
@@ -196,7 +197,7 @@ fn list_dependencies(call: &Call, compile: &Compile, mode: &str) -> Result<Vec<u
     {
         *argument = Argument::option("rdc", "true");
     }
-    line.0.push(flag(mode));
+    line.0.push(Argument::flag(mode));
     if !line.all(Role::DependencyFormat).any(|argument| !argument.value.is_empty()) {
         line.0.push(Argument::option("MT", &compile.output.to_string_lossy()));
     }
@@ -204,19 +205,8 @@ fn list_dependencies(call: &Call, compile: &Compile, mode: &str) -> Result<Vec<u
     Ok(output.context("nvcc cannot list its headers")?.stdout)
 }
 
-fn flag(name: &str) -> Argument {
-    Argument { words: vec![format!("-{name}")], ..Argument::option(name, "") }
-}
-
-fn command(call: &Call, line: &CommandLine) -> Command {
-    let mut command = call.command(line);
-    // ccache may also go by the name of nvcc or gcc.
-    command.env("CCACHE_DISABLE", "1").stdin(Stdio::null());
-    command
-}
-
 fn run(call: &Call, line: &CommandLine) -> std::io::Result<Output> {
-    command(call, line).output()
+    call.uncached_command(line).output()
 }
 
 fn show(stdout: &[u8], stderr: &[u8]) {

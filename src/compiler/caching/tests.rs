@@ -90,7 +90,7 @@ fn a_source_changes_the_recipe_and_a_header_only_the_whole_key() {
 fn a_source_is_named_from_the_top_of_its_project() {
     let folder =
         folder_with(&[("py/setup.py", ""), ("cmake/CMakeLists.txt", ""), ("cmake/part/CMakeLists.txt", "")]);
-    let name = |path: &str| keys::name_in_project(&folder.path().join(path));
+    let name = |path: &str| crate::compiler::source_name::name_in_project(&folder.path().join(path));
     assert_eq!(name("py/build/../csrc/a.cu"), "csrc/a.cu");
     assert_eq!(name("cmake/part/a.cu"), "part/a.cu");
 }

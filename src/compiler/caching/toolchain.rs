@@ -1,19 +1,37 @@
 //! The programs that a compile will run, as nvcc itself names them in a dry run.
 
-use super::{DEPENDENCY_ROLES, command, flag, msvc};
+use super::msvc;
 use crate::{
     cache::Ingredients,
-    compiler::{command_line::Argument, options::Role, wrapper::Call},
+    compiler::{
+        call::Call,
+        command_line::Argument,
+        options::{DEPENDENCY_ROLES, Role},
+    },
 };
 use anyhow::{Context, Result};
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Output},
 };
 
 /// Adds the contents of every tool, and each option that nvcc gives them, wherever it got that from.
 pub fn add(call: &Call, key: &mut Ingredients) -> Result<()> {
+    let output = dry_run(call)?;
+    if cfg!(windows) {
+        return msvc::add_tools(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), key);
+    }
+    let tools = add_options(&String::from_utf8_lossy(&output.stderr), key)?;
+    // Sorted by content, since the same toolkit may be anywhere.
+    let contents = tools.iter().map(|tool| Ok(*Ingredients::of_file(tool)?.as_bytes()));
+    for content in contents.collect::<Result<BTreeSet<_>>>().context("a tool of nvcc's cannot be read")? {
+        key.add(content);
+    }
+    Ok(())
+}
+
+fn dry_run(call: &Call) -> Result<Output> {
     let of_this_file = [
         Role::Output,
         Role::Threads,
@@ -24,23 +42,24 @@ pub fn add(call: &Call, key: &mut Ingredients) -> Result<()> {
     ];
     let mut line = call.line.without(&[DEPENDENCY_ROLES, &of_this_file].concat());
     line.0.retain(|argument| !argument.name.is_empty());
-    line.0.extend([flag("dryrun"), Argument { words: vec!["file.cu".into()], ..flag("") }]);
-    let mut nvcc = command(call, &line);
+    line.0
+        .extend([Argument::flag("dryrun"), Argument { words: vec!["file.cu".into()], ..Argument::flag("") }]);
+    let mut nvcc = call.uncached_command(&line);
     // With threads, nvcc's dry run looks for the output of commands that it never ran.
     for name in ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"] {
         let flags =
             crate::compiler::CommandLine::of_variable(name).unwrap_or_default().without(&of_this_file);
         nvcc.env(name, flags.words().join(" "));
     }
-    let output =
-        nvcc.output().ok().filter(|output| output.status.success()).context("nvcc's dry run fails")?;
-    if cfg!(windows) {
-        return msvc::add_tools(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), key);
-    }
-    let text = String::from_utf8_lossy(&output.stderr);
+    nvcc.output().ok().filter(|output| output.status.success()).context("nvcc's dry run fails")
+}
 
-    let (mut settings, mut tools, mut host) = (BTreeMap::new(), BTreeSet::new(), None);
-    for step in text.lines().filter_map(|line| line.strip_prefix("#$ ")) {
+/// Adds the options in a dry run, and returns its programs.
+fn add_options(dry_run: &str, key: &mut Ingredients) -> Result<BTreeSet<PathBuf>> {
+    let mut settings = BTreeMap::new();
+    let mut tools = BTreeSet::new();
+    let mut host = None;
+    for step in dry_run.lines().filter_map(|line| line.strip_prefix("#$ ")) {
         if let Some((name, value)) = step.split_once('=').filter(|(name, _)| !name.contains([' ', '"'])) {
             settings.insert(name, value.trim());
             continue;
@@ -51,10 +70,9 @@ pub fn add(call: &Call, key: &mut Ingredients) -> Result<()> {
         if words[0] == "rm" {
             continue;
         }
-        words[1..]
-            .iter()
-            .filter(|word| !word.contains('/') && !word.contains("tmpxft"))
-            .for_each(|word| key.add(word));
+        for word in words[1..].iter().filter(|word| !word.contains('/') && !word.contains("tmpxft")) {
+            key.add(word);
+        }
         let tool = locate(&words[0], &settings).context("a tool of nvcc's cannot be found")?;
         if words.iter().any(|word| word == "-E") {
             host = Some(tool.clone());
@@ -79,15 +97,7 @@ pub fn add(call: &Call, key: &mut Ingredients) -> Result<()> {
             .flatten(),
     );
     tools.extend(setting("NVVMIR_LIBRARY_DIR")?.read_dir()?.flatten().map(|entry| entry.path()));
-
-    // Sorted by content, since the same toolkit may be anywhere.
-    let contents = tools.iter().map(|tool| Ok(*Ingredients::of_file(tool)?.as_bytes()));
-    contents
-        .collect::<Result<BTreeSet<_>>>()
-        .context("a tool of nvcc's cannot be read")?
-        .iter()
-        .for_each(|content| key.add(content));
-    Ok(())
+    Ok(tools)
 }
 
 fn locate(name: &str, settings: &BTreeMap<&str, &str>) -> Option<PathBuf> {

@@ -1,79 +1,60 @@
-//! Carries the policy's decisions out.
+//! Carries the policy's decisions out. There is one for each stage, in the stages' order.
 
-use super::Engine;
+use super::tracked::{Stages, Tracked};
 use crate::govern::{
     events::Event,
-    os::{Observed, Os, State},
+    model::snapshot::{Observed, State},
+    os::Os,
     policy::{Decision, Mode, Order, Room, tightest},
-    recording::Entry,
 };
 
-impl<O: Os> Engine<O> {
-    /// Stages stop before others go on, and both happen before anything slow is done.
-    pub(super) fn pause_and_resume(
-        &mut self,
-        decisions: &[Decision],
-        rooms: &[Room],
-        emit: &mut impl FnMut(Event),
-    ) {
-        for (stage, decision) in self.stages.values().zip(decisions) {
-            if decision.order != Order::Run && stage.seen.state != State::Paused {
-                give(&mut self.os, &stage.seen, Order::Pause);
-            }
-        }
-        for (stage, decision) in self.stages.values_mut().zip(decisions) {
-            if decision.order != Order::Run {
-                continue;
-            }
-            stage.has_had_a_turn = true;
-            if stage.seen.state == State::Paused {
-                give(&mut self.os, &stage.seen, Order::Run);
-            }
-            let room = tightest(rooms, stage.seen.budget);
-            if stage.forecast.size() > room && stage.mode() != Mode::Blocked && !stage.record.too_large {
-                stage.record.too_large = true;
-                emit(Event::TooLarge { stage: stage.seen.identity.clone(), room });
-            }
+/// Stages stop before others go on, and both happen before anything slow is done.
+pub fn pause_and_resume(
+    stages: &mut Stages,
+    decisions: &[Decision],
+    rooms: &[Room],
+    os: &mut impl Os,
+    emit: &mut impl FnMut(Event),
+) {
+    for (stage, decision) in stages.values().zip(decisions) {
+        if decision.order != Order::Run && stage.seen.state != State::Paused {
+            give(os, &stage.seen, Order::Pause);
         }
     }
-
-    /// Returns whether there was an order to take memory from a stage.
-    pub(super) fn reclaim_memory(&mut self, decisions: &[Decision], emit: &mut impl FnMut(Event)) -> bool {
-        let mut failed = Vec::new();
-        for (stage, decision) in
-            self.stages.values_mut().zip(decisions).filter(|(_, decision)| decision.order.reclaims_memory())
-        {
-            let order = decision.order;
-            let failure = give(&mut self.os, &stage.seen, order);
-            if failure.is_some() {
-                failed.push(stage.seen.id);
-            } else if order == Order::Redo {
-                stage.forecast.restart();
-                stage.has_had_a_turn = false;
-                stage.record.redone += 1;
-            } else if stage.is_paging_out {
-                // Paging out takes several ticks, and is reported only at the first.
-                continue;
-            } else {
-                stage.is_paging_out = true;
-                stage.record.paged_out += 1;
-            }
-            emit(Event::MemoryReclaimed {
-                stage: stage.seen.identity.clone(),
-                order,
-                bytes: stage.seen.resident,
-                failure,
-            });
+    for (stage, decision) in stages.values_mut().zip(decisions) {
+        if decision.order != Order::Run {
+            continue;
         }
-        for stage in failed {
-            self.record(|| Entry::ReclaimFailed(stage));
+        stage.has_had_a_turn = true;
+        if stage.seen.state == State::Paused {
+            give(os, &stage.seen, Order::Run);
         }
-        decisions.iter().any(|decision| decision.order.reclaims_memory())
+        let room = tightest(rooms, stage.seen.budget);
+        if stage.forecast.size() > room && stage.mode() != Mode::Blocked && !stage.record.too_large {
+            stage.record.too_large = true;
+            emit(Event::TooLarge { stage: stage.seen.identity.clone(), room });
+        }
     }
 }
 
+pub fn reclaim_memory(stage: &mut Tracked, order: Order, os: &mut impl Os, emit: &mut impl FnMut(Event)) {
+    let failure = give(os, &stage.seen, order);
+    if failure.is_none() {
+        if order == Order::Redo {
+            stage.note_redo();
+        } else if stage.is_paging_out {
+            // Paging out takes several ticks, and is reported only at the first.
+            return;
+        } else {
+            stage.is_paging_out = true;
+        }
+    }
+    let Observed { id, identity, resident: bytes, .. } = stage.seen.clone();
+    emit(Event::MemoryReclaimed { id, stage: identity, order, bytes, failure });
+}
+
 /// Returns why the order failed, if it did. Most often the stage has just ended.
-pub(super) fn give(os: &mut impl Os, stage: &Observed, order: Order) -> Option<String> {
+pub fn give(os: &mut impl Os, stage: &Observed, order: Order) -> Option<String> {
     let error = os.apply(stage.id, order).err()?;
     // The error may quote the stage's arguments, which are not for other users to read.
     let why =

@@ -1,7 +1,8 @@
-//! The loop behind every governed build: sample, decide, apply and emit.
+//! What a tick does with its snapshot: follow the stages, ask the policy, apply its orders and emit events.
 
 mod apply;
 mod compiles;
+mod describe;
 mod disks;
 mod forecast;
 #[cfg(test)]
@@ -10,107 +11,95 @@ mod tracked;
 mod trends;
 
 use super::{
-    engine::forecast::Circumstances,
     events::{Event, Usage, Work},
-    history::{History, past_builds::PastBuilds},
-    os::{Budget, DiskRoom, Observed, Os, Snapshot, StageId, State},
-    policy::{self, Decision, Mode, Order, Reason, Room, path, tightest},
-    recording::{self, Entry, Recording},
+    history::{History, PastBuilds},
+    model::{
+        compile::BUILD_OVER_SECS,
+        snapshot::{Budget, Observed, Snapshot, StageId, State},
+    },
+    os::Os,
+    policy::{self, Decision, Order, Reason, Room, tightest},
 };
-use crate::{host::caller, units::MIB};
 use compiles::Compiles;
-use disks::{Disks, Writer};
+use disks::DiskEstimates;
+use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, HashMap},
-    ops::RangeInclusive,
-    path::Path,
     rc::Rc,
 };
-use tracked::Tracked;
+use tracked::{Stages, Tracked};
 use trends::{BudgetTrend, BuildTrend};
 
-/// Seconds between ticks: the shortest when memory is nearly full, the longest when it is not.
-pub const USUAL_INTERVALS: RangeInclusive<f64> = 0.05..=0.25;
-/// A stage that takes fewer seconds than this is left to the kernel's own scheduler.
-const BRIEF: f64 = 0.5;
-/// Seconds without a stage after which a build is taken to be over.
-const BUILD_OVER: f64 = 60.0;
-/// Seconds between two lists of every stage's work.
-const SURVEY: f64 = 0.5;
-/// Seconds between two fadings of a node's history.
-const FADING: f64 = 300.0;
-/// Swap is asked for when a stage has less than a tenth of its room left, or less than this many bytes.
-const LEAST_LEEWAY: u64 = 64 * MIB;
+/// The time between two lists of every stage's work.
+const SURVEY_SECS: f64 = 0.5;
+/// The time between two fadings of a node's history.
+const FADING_SECS: f64 = 300.0;
 
-pub struct Engine<O> {
-    pub os: O,
-    history: History,
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct EngineSettings {
     /// When this is false, the engine only watches and learns.
-    governs: bool,
-    intervals: RangeInclusive<f64>,
-    stages: BTreeMap<StageId, Tracked>,
-    compiles: Compiles,
-    disks: Disks,
-    past_builds: Option<Rc<PastBuilds>>,
-    builds: BTreeMap<Rc<str>, BuildTrend>,
-    budgets: HashMap<Rc<str>, BudgetTrend>,
-    last_budgets: Vec<Budget>,
-    last_tick: f64,
-    last_survey: f64,
-    last_fading: f64,
-    /// When a stage last ended.
-    last_stage: f64,
-    /// When a stage last began or ended, or seemed about to begin.
-    last_change: f64,
-    recording: Option<Recording>,
+    pub governs: bool,
+    /// The time between ticks when memory is nearly full, and when it is not.
+    pub shortest_interval_secs: f64,
+    pub longest_interval_secs: f64,
 }
 
-impl<O: Os> Engine<O> {
-    pub fn new(os: O, history: History, governs: bool, intervals: RangeInclusive<f64>) -> Self {
+impl EngineSettings {
+    pub fn usual(governs: bool) -> Self {
+        Self { governs, shortest_interval_secs: 0.05, longest_interval_secs: 0.25 }
+    }
+}
+
+pub struct Engine {
+    settings: EngineSettings,
+    history: History,
+    stages: Stages,
+    compiles: Compiles,
+    disks: DiskEstimates,
+    past_builds: Option<Rc<PastBuilds>>,
+    build_trends: BTreeMap<Rc<str>, BuildTrend>,
+    budget_trends: HashMap<Rc<str>, BudgetTrend>,
+    last_budgets: Vec<Budget>,
+    last: Moments,
+}
+
+/// When each of these last happened, by the snapshots' clock.
+#[derive(Default)]
+struct Moments {
+    tick: f64,
+    survey: f64,
+    fading: f64,
+    stage_end: f64,
+    /// A stage began or ended, or seemed about to begin.
+    change: f64,
+}
+
+impl Engine {
+    pub fn new(history: History, settings: EngineSettings) -> Self {
         Self {
-            os,
+            settings,
             history,
-            governs,
-            intervals,
-            stages: BTreeMap::new(),
+            stages: Stages::new(),
             compiles: Compiles::default(),
-            disks: Disks::default(),
+            disks: DiskEstimates::default(),
             past_builds: None,
-            builds: BTreeMap::new(),
-            budgets: HashMap::new(),
+            build_trends: BTreeMap::new(),
+            budget_trends: HashMap::new(),
             last_budgets: Vec::new(),
-            last_tick: 0.0,
-            last_survey: 0.0,
-            last_fading: 0.0,
-            last_stage: 0.0,
-            last_change: 0.0,
-            recording: None,
+            last: Moments::default(),
         }
     }
 
-    /// Records all that it is told from now on, if `BUILDPREP_RECORD` names a folder for that.
-    pub fn recorded_if_asked(self) -> Self {
-        match caller::path(recording::VARIABLE) {
-            Some(folder) => self.recorded_in(&folder),
-            None => self,
-        }
+    pub fn settings(&self) -> EngineSettings {
+        self.settings
     }
 
-    pub(super) fn recorded_in(mut self, folder: &Path) -> Self {
-        match Recording::start(folder, &self.history, self.governs, self.intervals.clone()) {
-            Ok(recording) => self.recording = Some(recording),
-            Err(error) => tracing::warn!("{error:#}; the build goes on unrecorded"),
-        }
-        self
+    pub fn history(&self) -> &History {
+        &self.history
     }
 
-    fn record(&mut self, entry: impl FnOnce() -> Entry) {
-        if let Some(recording) = &mut self.recording
-            && let Err(error) = recording.write(&entry())
-        {
-            tracing::warn!("{error:#}; the build goes on unrecorded");
-            self.recording = None;
-        }
+    pub fn into_history(self) -> History {
+        self.history
     }
 
     /// Why the stage has the order that it has, once the policy has seen it.
@@ -127,215 +116,210 @@ impl<O: Os> Engine<O> {
         &self.last_budgets
     }
 
-    /// Tells the engine the room on each disk that compiles write to. The order must be the same each time.
-    pub fn update_disk_rooms(&mut self, disks: impl IntoIterator<Item = DiskRoom>) {
-        let disks: Vec<DiskRoom> = disks.into_iter().collect();
-        self.record(|| Entry::Disks(disks.clone()));
-        self.disks.measure(disks);
-    }
-
-    /// One turn of the loop. Returns the seconds until the next is due.
-    pub fn step(&mut self, emit: &mut impl FnMut(Event)) -> f64 {
-        let mut snapshot = self.os.sample();
-        self.record(|| Entry::Snapshot(snapshot.clone()));
-        self.follow(std::mem::take(&mut snapshot.stages), &snapshot, emit);
-        if snapshot.has_new_processes {
-            self.last_change = snapshot.now;
-        }
+    /// Returns the seconds until the next tick is due.
+    pub fn step(&mut self, mut snapshot: Snapshot, os: &mut impl Os, emit: &mut impl FnMut(Event)) -> f64 {
+        self.age_history(snapshot.now);
+        self.follow(std::mem::take(&mut snapshot.stages), &snapshot, os, emit);
         self.survey(snapshot.now, emit);
         emit(Event::Tick(self.usage(&snapshot)));
-        let rooms = self.rooms(&snapshot);
-        self.ask_for_swap(&rooms, &snapshot.budgets, emit);
-        let interval = self.interval(&snapshot);
+        let rooms = describe::rooms(&self.stages, &snapshot, &mut self.budget_trends);
+        self.ask_for_swap(&rooms, &snapshot.budgets, os, emit);
+        let mut interval_secs = self.interval_secs(&snapshot);
+        if self.settings.governs {
+            let decisions = self.decide(&snapshot, &rooms, interval_secs, emit);
+            if let Some(disk) = disk_that_idles_a_cpu(&decisions, rooms[0].cpus) {
+                emit(Event::IdleForDisk { mount: snapshot.disks[disk].mount.clone() });
+                interval_secs = self.settings.shortest_interval_secs;
+            }
+            apply::pause_and_resume(&mut self.stages, &decisions, &rooms, os, emit);
+            for (stage, decision) in self.stages.values_mut().zip(&decisions) {
+                if decision.order.reclaims_memory() {
+                    apply::reclaim_memory(stage, decision.order, os, emit);
+                    // Memory that was taken from a stage is put to use at once.
+                    interval_secs = 0.0;
+                }
+            }
+        }
         self.last_budgets = snapshot.budgets;
-        if !self.governs {
-            return interval;
-        }
-        let interval = if self.hold_for_disks(rooms[0].cpus, snapshot.now, emit) {
-            *self.intervals.start()
-        } else {
-            interval
-        };
-        self.unblock_restarts();
-        let (stages, builds) = self.describe(&rooms, interval, snapshot.now);
-        let decisions = policy::decide(&stages, &builds, &rooms);
-        self.note_decisions(&decisions, snapshot.now, emit);
-        self.block_restarts(&decisions);
-        self.pause_and_resume(&decisions, &rooms, emit);
-        // Memory that was taken from a stage is put to use at once.
-        if self.reclaim_memory(&decisions, emit) { 0.0 } else { interval }
+        interval_secs
     }
 
-    /// For when the governor itself is about to be stopped: nothing may grow with nobody watching.
-    pub fn pause_all(&mut self, emit: &mut impl FnMut(Event)) {
-        self.step(emit);
-        for stage in self.stages.values().filter(|stage| self.governs && stage.seen.allows.pause) {
-            apply::give(&mut self.os, &stage.seen, Order::Pause);
+    pub fn pause_all(&self, os: &mut impl Os) {
+        for stage in self.stages().filter(|stage| self.settings.governs && stage.allows.pause) {
+            apply::give(os, stage, Order::Pause);
         }
     }
 
-    /// Accounts for the stages that are left. Dropping the OS layer then lets them go on.
-    pub fn finish(mut self, emit: &mut impl FnMut(Event)) -> (History, O) {
-        self.governs = false;
-        self.recording = None;
-        self.step(emit);
-        self.compiles.settle(f64::INFINITY, &mut self.history);
-        for stage in self.stages.into_values() {
+    pub fn stop_governing(&mut self) {
+        self.settings.governs = false;
+    }
+
+    /// Accounts for the stages that are left. They were cut short, so only their peaks are learned.
+    pub fn end_all(&mut self, emit: &mut impl FnMut(Event)) {
+        self.close_finished_compiles(f64::INFINITY, emit);
+        for stage in std::mem::take(&mut self.stages).into_values() {
             self.history.note_peak(&stage.seen.identity, stage.forecast.highest);
-            emit(Event::Ended(stage.record));
+            emit(Event::StageEnded(stage.record));
         }
-        // The node's governor sees many builds, and the end of none.
-        if !self.history.is_of_a_node() {
-            self.history.note_whole_build();
+        for compile in std::mem::take(&mut self.compiles).live() {
+            emit(Event::CompileFinished(compile.clone()));
         }
-        (self.history, self.os)
+        self.history.note_end_of_build();
     }
 
-    fn follow(&mut self, observed: Vec<Observed>, snapshot: &Snapshot, emit: &mut impl FnMut(Event)) {
-        let now = snapshot.now;
-        if self.stages.is_empty() && now - self.last_stage > BUILD_OVER {
+    fn age_history(&mut self, now: f64) {
+        if self.stages.is_empty() && now - self.last.stage_end > BUILD_OVER_SECS {
             self.past_builds = None;
         }
-        if self.history.is_of_a_node() && now - self.last_fading >= FADING {
-            self.history.fade(now - self.last_fading);
-            self.last_fading = now;
+        if self.history.is_of_a_node() && now - self.last.fading >= FADING_SECS {
+            self.history.fade(now - self.last.fading);
+            self.last.fading = now;
         }
-        let before = std::mem::replace(&mut self.last_tick, now);
+    }
+
+    fn follow(
+        &mut self,
+        observed: Vec<Observed>,
+        snapshot: &Snapshot,
+        os: &impl Os,
+        emit: &mut impl FnMut(Event),
+    ) {
+        let now = snapshot.now;
+        let before = std::mem::replace(&mut self.last.tick, now);
         let mut present: Vec<StageId> = observed.iter().map(|seen| seen.id).collect();
         present.sort_unstable();
-        for (_, stage) in self.stages.extract_if(.., |id, _| present.binary_search(id).is_err()) {
-            self.compiles.stage_ended(&stage.seen.identity, stage.forecast.shape(), now, &mut self.history);
-            (self.last_change, self.last_stage) = (now, now);
-            emit(Event::Ended(stage.record));
+        let ended: Vec<_> = self.stages.extract_if(.., |id, _| present.binary_search(id).is_err()).collect();
+        for (_, stage) in ended {
+            self.stage_ended(stage, now, emit);
         }
         for seen in observed {
-            let Some(stage) = self.stages.get_mut(&seen.id) else {
-                self.compiles.stage_began(&seen.identity);
-                emit(Event::Began {
-                    stage: seen.identity.clone(),
-                    build: seen.build.clone(),
-                    origin: self.os.origin(seen.id),
-                    past_builds: self.past_builds.get_or_insert_with(|| self.history.recall().into()).clone(),
-                });
-                let (budget, known) = (&snapshot.budgets[seen.budget], self.history.estimate(&seen.identity));
-                self.stages.insert(seen.id, Tracked::new(seen, budget, known.is_timed, now));
-                self.last_change = now;
-                continue;
-            };
-            let (had_peaked, highest) = (stage.forecast.has_peaked(), stage.forecast.highest);
-            stage.update(seen, before, now);
-            if stage.forecast.highest > highest {
-                self.history.note_size(&stage.seen.identity, stage.forecast.highest);
-            } else if stage.forecast.has_peaked() && !had_peaked {
-                self.history.note_peak(&stage.seen.identity, highest);
+            match self.stages.get_mut(&seen.id) {
+                Some(stage) => stage.update_and_learn(seen, before, now, &mut self.history),
+                None => self.stage_began(seen, snapshot, os, emit),
             }
         }
-        self.compiles.settle(now, &mut self.history);
-    }
-
-    fn survey(&mut self, now: f64, emit: &mut impl FnMut(Event)) {
-        if now - self.last_survey >= SURVEY && !self.stages.is_empty() {
-            self.last_survey = now;
-            let work = |stage: &Tracked| {
-                let likely = self.history.estimate(&stage.seen.identity).likely;
-                Work {
-                    stage: stage.seen.identity.clone(),
-                    build: stage.seen.build.clone(),
-                    worked: stage.forecast.worked,
-                    size: stage.forecast.size(),
-                    usual_rest_of_file: likely.seconds + likely.later,
-                    is_paused: matches!(stage.seen.state, State::Paused | State::Stopped),
-                    cpus: stage.record.cpus,
-                }
-            };
-            emit(Event::Working(self.stages.values().map(work).collect()));
+        self.close_finished_compiles(now, emit);
+        if snapshot.has_new_processes {
+            self.last.change = now;
         }
     }
 
-    fn ask_for_swap(&mut self, rooms: &[Room], budgets: &[Budget], emit: &mut impl FnMut(Event)) {
-        for stage in self.stages.values_mut().filter(|stage| budgets[stage.seen.budget].more_swap_helps) {
-            let (room, size) = (tightest(rooms, stage.seen.budget), stage.forecast.size());
-            let left = (room + rooms[stage.seen.budget].swap).saturating_sub(stage.seen.resident);
-            // A small stage beside something else that has taken the memory is not the trouble.
-            let is_short = left < LEAST_LEEWAY.max(room / 10) && size >= LEAST_LEEWAY;
-            if is_short && size > stage.short_of_swap_at + stage.short_of_swap_at / 20 {
-                stage.short_of_swap_at = size;
-                emit(Event::ShortOfSwap { stage: stage.seen.identity.clone(), size });
-            }
+    fn stage_began(
+        &mut self,
+        seen: Observed,
+        snapshot: &Snapshot,
+        os: &impl Os,
+        emit: &mut impl FnMut(Event),
+    ) {
+        let compile = self.compiles.stage_began(&seen, snapshot.now);
+        if compile.is_first_stage {
+            emit(Event::CompileStarted {
+                compile: compile.id.clone(),
+                stage: seen.identity.clone(),
+                origin: os.origin(seen.id),
+                past_builds: self
+                    .past_builds
+                    .get_or_insert_with(|| self.history.past_builds().into())
+                    .clone(),
+            });
+        }
+        let was_known = self.history.estimate(&seen.identity).is_timed;
+        let mut stage = Tracked::new(seen, &compile, snapshot, was_known);
+        stage.continues_a_compile = self.compiles.has_ended_a_stage(&compile.id);
+        self.stages.insert(stage.seen.id, stage);
+        self.last.change = snapshot.now;
+    }
+
+    fn stage_ended(&mut self, stage: Tracked, now: f64, emit: &mut impl FnMut(Event)) {
+        let record = stage.record;
+        self.compiles.stage_ended(
+            &record.compile,
+            &record.stage,
+            stage.forecast.shape(),
+            now,
+            &mut self.history,
+        );
+        for other in self.stages.values_mut() {
+            other.continues_a_compile |= other.record.compile_number == record.compile_number;
+        }
+        self.last.change = now;
+        self.last.stage_end = now;
+        emit(Event::StageEnded(record));
+    }
+
+    fn close_finished_compiles(&mut self, now: f64, emit: &mut impl FnMut(Event)) {
+        for compile in self.compiles.close_finished(now, &mut self.history) {
+            self.disks.compile_finished(&compile);
+            emit(Event::CompileFinished(compile));
         }
     }
 
-    /// Marks the stages that must wait for room on a disk. Returns whether holding them leaves a CPU idle.
-    fn hold_for_disks(&mut self, cpus: u32, now: f64, emit: &mut impl FnMut(Event)) -> bool {
-        if self.disks.are_roomy(self.stages.len()) {
-            for stage in self.stages.values_mut() {
-                stage.awaits_disk_space = None;
-            }
-            return false;
-        }
-        let writer = |stage: &Tracked| Writer {
-            compile: (stage.seen.build.clone(), stage.seen.identity.source.clone()),
-            is_running: stage.seen.state == State::Busy,
-            has_begun: stage.has_had_a_turn
-                || stage.mode() == Mode::Unpausable
-                || self.compiles.has_ended_a_stage(&stage.seen.identity),
-            is_waiting: stage.mode() == Mode::Blocked,
-        };
-        let holds = self.disks.holds(&self.stages.values().map(writer).collect::<Vec<_>>(), now);
-        for (stage, hold) in self.stages.values_mut().zip(&holds) {
-            let may_pause = stage.seen.allows.pause && stage.seen.state != State::Stopped;
-            stage.awaits_disk_space =
-                if may_pause { hold.map(|disk| self.disks.free_bytes(disk)) } else { None };
-        }
-        let free_to_run = self.stages.values().filter(|stage| stage.awaits_disk_space.is_none()).count();
-        let costs_time = free_to_run < self.stages.len().min(cpus as usize);
-        if costs_time && let Some(disk) = holds.into_iter().flatten().next() {
-            emit(Event::HeldForDisk(disk));
-        }
-        costs_time
-    }
+    fn decide(
+        &mut self,
+        snapshot: &Snapshot,
+        rooms: &[Room],
+        interval_secs: f64,
+        emit: &mut impl FnMut(Event),
+    ) -> Vec<Decision> {
+        let writers = || describe::writers(&self.stages, &self.compiles);
+        let disks = self.disks.update(&snapshot.disks, self.stages.len(), snapshot.now, writers);
+        let builds = describe::builds(&self.stages, &mut self.build_trends, snapshot.now);
+        let names: Vec<_> = builds.keys().collect();
+        let stages = describe::stages(&self.stages, &self.history, &names, rooms, interval_secs);
+        let decisions = policy::decide(stages, &Vec::from_iter(builds.values().copied()), rooms, &disks);
 
-    fn note_decisions(&mut self, decisions: &[Decision], now: f64, emit: &mut impl FnMut(Event)) {
-        for (stage, &decision) in self.stages.values_mut().zip(decisions) {
-            if stage.note_decision(decision, now) {
+        let ids: Vec<StageId> = self.stages.keys().copied().collect();
+        for (stage, &decision) in self.stages.values_mut().zip(&decisions) {
+            if stage.note_decision(decision, &ids, snapshot.now) {
                 let resident_bytes = stage.seen.resident;
                 emit(Event::Decided { stage: stage.seen.identity.clone(), decision, resident_bytes });
             }
         }
+        decisions
     }
 
-    /// Makes a stage that is about to be redone again wait for the end of the stage that gets its memory.
-    /// One redo corrects an estimate. A second shows that the stage overtakes the one that it made way for,
-    /// which could go on for ever.
-    fn block_restarts(&mut self, decisions: &[Decision]) {
-        let ids: Vec<StageId> = self.stages.keys().copied().collect();
-        for (stage, decision) in self.stages.values_mut().zip(decisions) {
-            if let Decision { order: Order::Redo, reason: Reason::MemoryNeededBy { stage: leader, .. } } =
-                *decision
-                && stage.record.redone > 0
-            {
-                stage.restart_blocked_by = Some(ids[leader]);
-            }
+    fn survey(&mut self, now: f64, emit: &mut impl FnMut(Event)) {
+        if now - self.last.survey < SURVEY_SECS || self.stages.is_empty() {
+            return;
         }
+        self.last.survey = now;
+        let work = |stage: &Tracked| {
+            let likely = self.history.estimate(&stage.seen.identity).likely;
+            Work {
+                compile: stage.record.compile.clone(),
+                worked: stage.forecast.worked,
+                size: stage.forecast.size(),
+                usual_rest_of_file: likely.seconds + likely.later,
+                is_paused: matches!(stage.seen.state, State::Paused | State::Stopped),
+                cpus: stage.record.cpus,
+            }
+        };
+        emit(Event::Working(self.stages.values().map(work).collect()));
     }
 
-    /// Lets a redone stage start again once the stage that got its memory has ended, waits for a disk, or is
-    /// blocked. A blocked stage may be waiting for the very one that was redone for it.
-    fn unblock_restarts(&mut self) {
-        let gets_on = |id: &StageId| {
-            self.stages
-                .get(id)
-                .is_some_and(|leader| leader.awaits_disk_space.is_none() && leader.mode() != Mode::Blocked)
-        };
-        let leaders: Vec<_> =
-            self.stages.values().map(|stage| stage.restart_blocked_by.filter(gets_on)).collect();
-        for (stage, leader) in self.stages.values_mut().zip(leaders) {
-            stage.restart_blocked_by = leader;
+    fn ask_for_swap(
+        &mut self,
+        rooms: &[Room],
+        budgets: &[Budget],
+        os: &impl Os,
+        emit: &mut impl FnMut(Event),
+    ) {
+        for stage in self.stages.values_mut().filter(|stage| budgets[stage.seen.budget].more_swap_helps) {
+            let size = stage.forecast.size();
+            let room_bytes = tightest(rooms, stage.seen.budget);
+            let left_bytes = (room_bytes + rooms[stage.seen.budget].swap).saturating_sub(stage.seen.resident);
+            let has_grown = size > stage.short_of_swap_at + stage.short_of_swap_at / 20;
+            if has_grown && policy::is_short_of_swap(size, room_bytes, left_bytes) {
+                stage.short_of_swap_at = size;
+                let swap_bytes = os.swap_on_disk_bytes();
+                emit(Event::ShortOfSwap { stage: stage.seen.identity.clone(), size, swap_bytes });
+            }
         }
     }
 
     fn usage(&self, snapshot: &Snapshot) -> Usage {
         let count = |states: &[State]| self.stages().filter(|seen| states.contains(&seen.state)).count();
+        let decisions = self.stages.values().filter_map(|stage| stage.decision);
         let root = &snapshot.budgets[0];
         Usage {
             at: snapshot.now,
@@ -344,89 +328,30 @@ impl<O: Os> Engine<O> {
             swap: root.swapped,
             running: count(&[State::Busy]),
             paused: count(&[State::Paused, State::Stopped]),
-            held: self.stages.values().filter(|stage| stage.awaits_disk_space.is_some()).count(),
+            awaiting_disk: decisions.filter_map(|decision| decision.reason.disk()).count(),
             cpus: root.cpus,
         }
     }
 
-    fn rooms(&mut self, snapshot: &Snapshot) -> Vec<Room> {
-        let budgets = &snapshot.budgets;
-        let mut rooms: Vec<Room> = (budgets.iter())
-            .map(|budget| Room {
-                parent: budget.parent,
-                swap: budget.swap_free,
-                cpus: budget.cpus,
-                ..Room::default()
-            })
-            .collect();
-        let (mut held, mut any_runs) = (vec![0; rooms.len()], vec![false; rooms.len()]);
-        for seen in self.stages() {
-            for room in path(&rooms, seen.budget) {
-                held[room] += seen.resident;
-                any_runs[room] |= seen.state == State::Busy;
-            }
-        }
-        self.budgets.retain(|name, _| budgets.iter().any(|budget| budget.name == *name));
-        for (index, (room, budget)) in rooms.iter_mut().zip(budgets).enumerate() {
-            let not_by_stages = budget.used.saturating_sub(held[index]);
-            room.memory = budget.memory.saturating_sub(policy::margin(budget.memory) + not_by_stages);
-            let trend = self.budgets.entry(budget.name.clone()).or_default();
-            room.worth_waiting = trend.is_worth_waiting(budget, any_runs[index], snapshot.now);
-        }
-        rooms
-    }
-
-    fn interval(&self, snapshot: &Snapshot) -> f64 {
+    fn interval_secs(&self, snapshot: &Snapshot) -> f64 {
+        let EngineSettings { shortest_interval_secs, longest_interval_secs, .. } = self.settings;
         // One stage's end is the next one's start, and that one should be found while it is small.
-        if snapshot.now - self.last_change < *self.intervals.end() {
-            return *self.intervals.start();
+        if snapshot.now - self.last.change < longest_interval_secs {
+            return shortest_interval_secs;
         }
         let times = snapshot.budgets.iter().map(|budget| {
             let free = budget.memory.saturating_sub(budget.used + policy::margin(budget.memory));
             policy::time_to_fill(free, budget.cpus)
         });
-        times.fold(*self.intervals.end(), f64::min).max(*self.intervals.start())
+        times.fold(longest_interval_secs, f64::min).max(shortest_interval_secs)
     }
+}
 
-    /// Puts the stages and their builds in the policy's terms.
-    fn describe(
-        &mut self,
-        rooms: &[Room],
-        interval: f64,
-        now: f64,
-    ) -> (Vec<policy::Stage>, Vec<policy::Build>) {
-        let mut tallies = BTreeMap::<Rc<str>, (usize, bool)>::new();
-        for stage in self.stages.values() {
-            let (count, any_runs) = tallies.entry(stage.seen.build.clone()).or_default();
-            (*count, *any_runs) = (*count + 1, *any_runs || stage.seen.state == State::Busy);
-        }
-        self.builds.retain(|_, trend| now - trend.last_seen < BUILD_OVER);
-        let builds = tallies.iter().map(|(name, (count, any_runs))| {
-            self.builds.entry(name.clone()).or_insert(BuildTrend::new(now)).update(*count, *any_runs, now)
-        });
-        let (builds, names) = (builds.collect(), tallies.keys().collect::<Vec<_>>());
-
-        let room_for = |seen: &Observed| tightest(rooms, seen.budget);
-        let can_give_back = |seen: &Observed| {
-            seen.allows.redo || (seen.allows.page_out && rooms[seen.budget].swap >= room_for(seen))
-        };
-        let cannot_reclaim_memory = !self.stages().all(can_give_back);
-        let stages = self.stages.values().map(|stage| {
-            let (seen, estimate) = (&stage.seen, self.history.estimate(&stage.seen.identity));
-            let around = Circumstances { room: room_for(seen), interval, cannot_reclaim_memory };
-            policy::Stage {
-                build: names.partition_point(|name| **name < seen.build),
-                room: seen.budget,
-                outlook: stage.forecast.outlook(estimate, around),
-                mode: stage.deferral().map_or(stage.mode(), Mode::Deferred),
-                paused_for: stage.paused_for,
-                has_had_a_turn: stage.has_had_a_turn,
-                continues_a_compile: self.compiles.has_ended_a_stage(&seen.identity),
-                is_brief: estimate.likely.seconds.max(stage.forecast.worked) < BRIEF,
-                can_redo: seen.allows.redo,
-                can_page_out: seen.allows.page_out,
-            }
-        });
-        (stages.collect(), builds)
+/// The index of a disk that so many stages wait for that a CPU is left with none.
+fn disk_that_idles_a_cpu(decisions: &[Decision], cpus: u32) -> Option<usize> {
+    let others = decisions.iter().filter(|decision| decision.reason.disk().is_none()).count();
+    if others >= cpus as usize {
+        return None;
     }
+    decisions.iter().find_map(|decision| decision.reason.disk())
 }

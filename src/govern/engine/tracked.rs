@@ -1,15 +1,19 @@
 //! One stage, as the engine has come to know it over many ticks.
 
-use super::forecast::Forecast;
+use super::{compiles::Membership, forecast::Forecast};
 use crate::{
     govern::{
         events::StageRecord,
-        os::{Budget, Observed, StageId, State},
+        history::History,
+        model::{
+            curve::Curve,
+            snapshot::{Observed, Snapshot, StageId, State},
+        },
         policy::{Decision, Mode, Order, Reason},
     },
     units::MIB,
 };
-use std::mem::discriminant;
+use std::{collections::BTreeMap, mem::discriminant};
 
 /// Seconds without any CPU time after which a stage is waiting, as for a child, a pipe or a lock.
 const BLOCKED: f64 = 0.06;
@@ -24,6 +28,9 @@ const LONGEST_GAP: f64 = 2.0;
 /// A stage at the edge of two limits may be paused for each in turn, at every tick.
 const NEW_REASON_GAP_SECS: f64 = 1.0;
 
+/// Ids rise, so the oldest stage is first.
+pub type Stages = BTreeMap<StageId, Tracked>;
+
 pub struct Tracked {
     pub seen: Observed,
     pub forecast: Forecast,
@@ -35,10 +42,10 @@ pub struct Tracked {
     pub has_had_a_turn: bool,
     /// Paging out takes several ticks, and counts once.
     pub is_paging_out: bool,
-    /// The free bytes of the disk that it waits for.
-    pub awaits_disk_space: Option<u64>,
-    /// The stage that this one keeps being redone for. This one does not start again before that stage ends.
-    pub restart_blocked_by: Option<StageId>,
+    /// Another stage of its compile has ended.
+    pub continues_a_compile: bool,
+    /// The stage that got this one's memory at its second or a later redo.
+    pub redone_twice_for: Option<StageId>,
     /// Its size when it was last said to be short of swap.
     pub short_of_swap_at: u64,
     /// `None` until the policy has seen it.
@@ -56,18 +63,23 @@ struct Steady {
 }
 
 impl Tracked {
-    pub fn new(seen: Observed, budget: &Budget, was_known: bool, now: f64) -> Self {
+    pub fn new(seen: Observed, compile: &Membership, snapshot: &Snapshot, was_known: bool) -> Self {
+        let now = snapshot.now;
         let record = StageRecord {
-            file: seen.identity.shown_source().into(),
-            stage: seen.identity.program.clone(),
-            arch: seen.identity.key.arch().map(Into::into),
-            has_source: seen.identity.has_source,
-            build: seen.build.clone(),
-            budget_bytes: budget.memory,
-            cpus: budget.cpus,
+            stage: seen.identity.clone(),
+            compile: compile.id.clone(),
+            compile_number: compile.number,
+            budget_bytes: snapshot.budgets[seen.budget].memory,
+            cpus: snapshot.budgets[seen.budget].cpus,
             was_known,
+            curve: Curve::default(),
             start: now,
-            ..StageRecord::default()
+            end: now,
+            peak_bytes: 0,
+            cpu_seconds: 0.0,
+            pauses: Vec::new(),
+            redone: 0,
+            too_large: false,
         };
         let mut stage = Self {
             forecast: Forecast::new(),
@@ -77,8 +89,8 @@ impl Tracked {
             steady: Steady::default(),
             has_had_a_turn: false,
             is_paging_out: false,
-            awaits_disk_space: None,
-            restart_blocked_by: None,
+            continues_a_compile: false,
+            redone_twice_for: None,
             short_of_swap_at: 0,
             decision: None,
             emitted: None,
@@ -88,7 +100,19 @@ impl Tracked {
         stage
     }
 
-    pub fn update(&mut self, seen: Observed, before: f64, now: f64) {
+    /// A peak is learned as soon as it is seen, since it tells what other stages may reach.
+    pub fn update_and_learn(&mut self, seen: Observed, before: f64, now: f64, history: &mut History) {
+        let had_peaked = self.forecast.has_peaked();
+        let highest = self.forecast.highest;
+        self.update(seen, before, now);
+        if self.forecast.highest > highest {
+            history.note_size(&self.seen.identity, self.forecast.highest);
+        } else if self.forecast.has_peaked() && !had_peaked {
+            history.note_peak(&self.seen.identity, highest);
+        }
+    }
+
+    fn update(&mut self, seen: Observed, before: f64, now: f64) {
         let elapsed = (now - before).min(LONGEST_GAP);
         let worked = if seen.state == State::Busy { elapsed } else { 0.0 };
         self.forecast.observe(seen.resident, seen.swapped, worked);
@@ -112,8 +136,20 @@ impl Tracked {
     }
 
     /// Returns whether it is news: another order, or the same pause for a reason of another kind.
-    pub fn note_decision(&mut self, decision: Decision, now: f64) -> bool {
+    /// `ids` are those of all stages, in the order that the decision's indexes refer to.
+    pub fn note_decision(&mut self, decision: Decision, ids: &[StageId], now: f64) -> bool {
         self.decision = Some(decision);
+        self.redone_twice_for = match decision.reason {
+            Reason::MemoryNeededBy { stage, .. }
+                if decision.order == Order::Redo && self.record.redone > 0 =>
+            {
+                Some(ids[stage])
+            }
+            Reason::RedoneTwice | Reason::NoDiskSpace { .. } | Reason::MemoryNeededBy { .. } => {
+                self.redone_twice_for
+            }
+            _ => None,
+        };
         let is_news = match self.emitted {
             // A stage runs from its start.
             None => decision.order != Order::Run,
@@ -130,10 +166,18 @@ impl Tracked {
         is_news
     }
 
-    /// Why the stage must stay paused, whatever the memory and the CPUs allow.
-    pub fn deferral(&self) -> Option<Reason> {
-        let for_disk = self.awaits_disk_space.map(|free_bytes| Reason::NoDiskSpace { free_bytes });
-        for_disk.or(self.restart_blocked_by.map(|_| Reason::RedoneTwice))
+    pub fn note_redo(&mut self) {
+        self.forecast.restart();
+        self.has_had_a_turn = false;
+        self.record.redone += 1;
+    }
+
+    /// Whether its compile has begun to work, or cannot be kept from that.
+    pub fn has_begun_its_compile(&self) -> bool {
+        self.has_had_a_turn
+            || self.record.redone > 0
+            || self.continues_a_compile
+            || self.mode() == Mode::Unpausable
     }
 
     pub fn mode(&self) -> Mode {

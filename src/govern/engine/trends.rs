@@ -1,7 +1,9 @@
 //! What the engine remembers of each build and each budget from one tick to the next.
 
-use super::compiles::LONGEST_HANDOVER;
-use crate::govern::{os::Budget, policy};
+use crate::govern::{
+    model::{compile::LONGEST_HANDOVER_SECS, snapshot::Budget},
+    policy,
+};
 
 /// Seconds for which a lone stage waits for memory that others have taken, before it tries anyway.
 const PATIENCE: f64 = 120.0;
@@ -27,7 +29,10 @@ impl BuildTrend {
         if any_runs {
             self.last_served = now;
         }
-        policy::Build { stalled: now - self.last_served, is_ending: now - self.last_full > LONGEST_HANDOVER }
+        policy::Build {
+            stalled: now - self.last_served,
+            is_ending: now - self.last_full > LONGEST_HANDOVER_SECS,
+        }
     }
 }
 

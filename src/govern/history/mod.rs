@@ -1,11 +1,18 @@
 //! What earlier stages did, and from that, what the next one will do. Losing it costs only speed.
 
-pub mod past_builds;
-pub mod profile;
+pub mod node_profile;
+mod past_builds;
+mod profile;
+pub mod profile_file;
+mod profile_format;
+mod shape;
 
-use super::model::stage::{Identity, Key};
-use past_builds::PastBuilds;
-use serde::{Deserialize, Serialize};
+pub use past_builds::{Cost, PastBuilds};
+pub use profile::{Profile, ProfileName, ProjectProfile, Timing};
+pub use shape::Shape;
+
+use super::model::stage::{Identity, StageKey};
+use profile::FileList;
 use std::collections::{HashMap, HashSet};
 
 /// A node's governor runs for months, so past this many stages it starts afresh.
@@ -19,19 +26,6 @@ const KEPT_SHARE: f64 = 0.75;
 /// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
 const FIRST_GUESS: Shape = Shape { peak: 0, bytes_after_peak: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
 const FIRST_GUESS_SHARE_AFTER_PEAK: f64 = 0.3;
-
-/// One stage's memory over time: it climbs to a peak, falls to a lower level, and stays there until it ends.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
-    pub peak: u64,
-    pub bytes_after_peak: u64,
-    /// Seconds of work until the peak.
-    pub climb: f64,
-    /// Seconds of work in all. Zero if only the peak is known.
-    pub seconds: f64,
-    /// Seconds of work in the stages of the same file that come after it. Zero if not known.
-    pub later: f64,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Estimate {
@@ -53,8 +47,11 @@ struct Totals {
     files: f64,
     peaks: f64,
     timed_files: f64,
-    /// Peak, rest, climb and seconds, over the timed files.
-    timed: [f64; 4],
+    /// These four are over the timed files.
+    timed_peak_bytes: f64,
+    timed_bytes_after_peak: f64,
+    timed_climb_secs: f64,
+    timed_work_secs: f64,
     followed_files: f64,
     later: f64,
 }
@@ -63,29 +60,36 @@ struct Totals {
 pub struct History {
     /// The bytes that the project says one compile needs.
     pub project_peak_bytes: u64,
-    shapes: HashMap<Key, Shape>,
+    shapes: HashMap<StageKey, Shape>,
     totals: HashMap<String, Totals>,
     /// It is of all the builds on a node. Nothing then tells whether a stage ran to its end, so a known peak
     /// comes down only by degrees.
     is_of_a_node: bool,
-    loaded_peaks: HashMap<Key, u64>,
+    loaded_peaks: HashMap<StageKey, u64>,
     /// The keys that were learned in this run, and not only loaded.
-    fresh: HashSet<Key>,
+    fresh: HashSet<StageKey>,
+    earlier_builds: Vec<FileList>,
     /// The files that this run has compiled.
-    compiled: HashSet<String>,
+    compiled: FileList,
+    /// `compiled`, once the build is known to have ended with them.
+    whole_build: Option<FileList>,
 }
 
 impl History {
-    pub fn new(project_peak_bytes: u64, earlier: impl IntoIterator<Item = (Key, Shape)>) -> Self {
-        let mut history = Self { project_peak_bytes, ..Self::default() };
-        for (key, shape) in earlier {
+    pub fn empty(project_peak_bytes: u64) -> Self {
+        Self { project_peak_bytes, ..Self::default() }
+    }
+
+    pub fn new(project_peak_bytes: u64, earlier: ProjectProfile) -> Self {
+        let mut history = Self { earlier_builds: earlier.builds, ..Self::empty(project_peak_bytes) };
+        for (key, shape) in earlier.stages {
             history.set(&key, shape);
             history.loaded_peaks.insert(key, shape.peak);
         }
         history
     }
 
-    pub fn of_a_node(project_peak_bytes: u64, earlier: impl IntoIterator<Item = (Key, Shape)>) -> Self {
+    pub fn of_a_node(project_peak_bytes: u64, earlier: ProjectProfile) -> Self {
         let mut history = Self { is_of_a_node: true, ..Self::new(project_peak_bytes, earlier) };
         history.fade(f64::INFINITY);
         history
@@ -100,7 +104,7 @@ impl History {
     pub fn fade(&mut self, seconds: f64) {
         let mut peaks = HashMap::<&str, Vec<u64>>::new();
         for (key, shape) in &self.shapes {
-            peaks.entry(&key.stage).or_default().push(shape.peak);
+            peaks.entry(&key.program).or_default().push(shape.peak);
         }
         for (program, totals) in &mut self.totals {
             let usual = peaks.get_mut(program.as_str()).map_or(0, |peaks| {
@@ -111,47 +115,46 @@ impl History {
         }
     }
 
-    pub fn known(&self) -> impl Iterator<Item = (&Key, &Shape)> {
+    pub fn known(&self) -> impl Iterator<Item = (&StageKey, &Shape)> {
         self.shapes.iter()
     }
 
-    pub fn learned(&self) -> impl Iterator<Item = (&Key, &Shape)> {
-        self.shapes.iter().filter(|(key, _)| self.fresh.contains(key))
+    /// What this run adds to the profile.
+    pub fn learned(&self) -> ProjectProfile {
+        ProjectProfile {
+            stages: self.fresh.iter().map(|key| (key.clone(), self.shapes[key])).collect(),
+            builds: self.whole_build.iter().cloned().collect(),
+        }
     }
 
-    pub fn recall(&self) -> PastBuilds {
-        PastBuilds::from(self.shapes.iter())
+    pub fn past_builds(&self) -> PastBuilds {
+        PastBuilds::new(&self.shapes, self.earlier_builds.iter().chain(&self.whole_build).cloned().collect())
     }
 
-    /// Records this run's files on a file list (see `recall`), so that the next run of this build can expect them.
-    pub fn note_whole_build(&mut self) {
-        for key in self.recall().file_list_keys(&self.compiled.iter().map(String::as_str).collect()) {
-            self.shapes.insert(key.clone(), Shape::default());
-            self.fresh.insert(key);
+    /// Lets the next run of this build expect the same files. The node's governor sees many builds, and the end of none.
+    pub fn note_end_of_build(&mut self) {
+        if !self.is_of_a_node && !self.compiled.is_empty() {
+            self.whole_build = Some(std::mem::take(&mut self.compiled));
         }
     }
 
     /// In a build that failed, any stage may have been cut short. So this stops the run's file list from being
     /// saved, and any shape that does not raise the peak that was loaded.
     pub fn distrust_this_run(&mut self) {
-        self.fresh.retain(|key| !past_builds::is_on_a_file_list(key));
+        self.whole_build = None;
         self.fresh.retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak > *peak));
     }
 
     /// A stage that is still climbing already shows how high other stages of the same program can go.
     pub fn note_size(&mut self, stage: &Identity, size: u64) {
-        match self.totals.get_mut(&stage.key.stage) {
-            Some(totals) => totals.highest = totals.highest.max(size),
-            None => {
-                _ = self.totals.insert(stage.key.stage.clone(), Totals { highest: size, ..Totals::default() })
-            }
-        }
+        let totals = self.totals.entry(stage.key.program.clone()).or_default();
+        totals.highest = totals.highest.max(size);
     }
 
     /// Raises the known peak, and never lowers it. This is for a stage that has passed its peak, or was cut short.
     pub fn note_peak(&mut self, stage: &Identity, peak: u64) {
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
-        if peak > known.peak {
+        if peak > known.peak && stage.names_a_file() {
             self.set(&stage.key, Shape { peak, ..known });
             self.fresh.insert(stage.key.clone());
         }
@@ -160,8 +163,12 @@ impl History {
     /// `is_repeat` says that an earlier stage of the same compile had the same key, as nvcc's two
     /// runs of the preprocessor do. The larger of the two is the one to be ready for.
     pub fn note_end(&mut self, stage: &Identity, shape: Shape, is_repeat: bool) {
+        if !stage.names_a_file() {
+            self.totals.entry(stage.key.program.clone()).or_default().add(shape, 1.0);
+            return;
+        }
         if self.shapes.len() >= MOST_STAGES {
-            *self = Self { is_of_a_node: self.is_of_a_node, ..Self::new(self.project_peak_bytes, []) };
+            *self = Self { is_of_a_node: self.is_of_a_node, ..Self::empty(self.project_peak_bytes) };
         }
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
         if !is_repeat && !self.is_of_a_node {
@@ -181,21 +188,21 @@ impl History {
                 },
             );
         }
-        if stage.has_source {
-            self.compiled.insert(stage.key.source().into());
+        if stage.has_source && !self.is_of_a_node {
+            self.compiled.insert(stage.key.source.clone());
         }
         self.fresh.insert(stage.key.clone());
     }
 
     /// Once a whole compile has ended, it is known how much work followed each of its stages.
-    pub fn note_later_work(&mut self, key: &Key, later: f64) {
+    pub fn note_later_work(&mut self, key: &StageKey, later: f64) {
         if let Some(known) = self.shapes.get(key) {
             self.set(key, Shape { later, ..*known });
         }
     }
 
-    fn set(&mut self, key: &Key, shape: Shape) {
-        let totals = self.totals.entry(key.stage.clone()).or_default();
+    fn set(&mut self, key: &StageKey, shape: Shape) {
+        let totals = self.totals.entry(key.program.clone()).or_default();
         if let Some(replaced) = self.shapes.insert(key.clone(), shape) {
             totals.add(replaced, -1.0);
         }
@@ -206,7 +213,7 @@ impl History {
         // Peaks are sampled, and vary a little from one run to the next.
         let padded = |peak: u64| peak + peak / 25;
         let nothing = Totals::default();
-        let totals = self.totals.get(&stage.key.stage).unwrap_or(&nothing);
+        let totals = self.totals.get(&stage.key.program).unwrap_or(&nothing);
         let highest_of_kind = self.project_peak_bytes.max(totals.highest);
         if let Some(known) = self.shapes.get(&stage.key) {
             let later = if known.later > 0.0 { known.later } else { totals.usual_later_work() };
@@ -246,10 +253,10 @@ impl Totals {
         }
         if shape.seconds > 0.0 {
             self.timed_files += sign;
-            let figures = [shape.peak as f64, shape.bytes_after_peak as f64, shape.climb, shape.seconds];
-            for (total, figure) in self.timed.iter_mut().zip(figures) {
-                *total += sign * figure;
-            }
+            self.timed_peak_bytes += sign * shape.peak as f64;
+            self.timed_bytes_after_peak += sign * shape.bytes_after_peak as f64;
+            self.timed_climb_secs += sign * shape.climb;
+            self.timed_work_secs += sign * shape.seconds;
         }
     }
 
@@ -266,13 +273,14 @@ impl Totals {
                 ..FIRST_GUESS
             };
         }
-        let [mean_peak, bytes_after_peak, climb, seconds] =
-            self.timed.map(|total| total.max(0.0) / self.timed_files);
+        let mean = |total: f64| total.max(0.0) / self.timed_files;
+        let bytes_after_peak =
+            peak as f64 * mean(self.timed_bytes_after_peak) / mean(self.timed_peak_bytes).max(1.0);
         Shape {
             peak,
-            bytes_after_peak: (peak as f64 * bytes_after_peak / mean_peak.max(1.0)) as u64,
-            climb,
-            seconds,
+            bytes_after_peak: bytes_after_peak as u64,
+            climb: mean(self.timed_climb_secs),
+            seconds: mean(self.timed_work_secs),
             later: self.usual_later_work(),
         }
     }
@@ -291,9 +299,22 @@ mod tests {
         Shape { peak: mib * MIB, bytes_after_peak: mib * MIB / 2, climb: seconds / 4.0, seconds, later: 0.0 }
     }
 
+    fn profile_of(stage: &Identity, shape: Shape) -> ProjectProfile {
+        ProjectProfile { stages: [(stage.key.clone(), shape)].into(), builds: Vec::new() }
+    }
+
+    #[test]
+    fn a_stage_that_names_no_file_is_never_taken_for_one_that_was_seen() {
+        let piped = Identity::of("cc1plus", &["-".into()]).unwrap();
+        let mut history = History::empty(GIB);
+        history.note_end(&piped, shape(20, 1.0), false);
+        history.note_peak(&piped, 30 * MIB);
+        assert!(!history.estimate(&piped).is_known && history.learned().is_empty());
+    }
+
     #[test]
     fn small_files_wear_the_projects_stated_peak_down() {
-        let mut history = History::new(3 * GIB, []);
+        let mut history = History::empty(3 * GIB);
         assert_eq!(history.estimate(&stage("cc1", "next")).reserve_bytes, 3 * GIB);
         for file in 0..1000 {
             history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false);
@@ -306,20 +327,20 @@ mod tests {
     #[test]
     fn a_whole_run_replaces_a_peak_and_one_cut_short_only_raises_it() {
         let file = stage("cicc", "a");
-        let mut history = History::new(GIB, [(file.key.clone(), shape(500, 10.0))]);
+        let mut history = History::new(GIB, profile_of(&file, shape(500, 10.0)));
         history.note_peak(&file, 100 * MIB);
-        assert_eq!((history.estimate(&file).likely.peak, history.learned().count()), (500 * MIB, 0));
+        assert_eq!((history.estimate(&file).likely.peak, history.learned().stages.len()), (500 * MIB, 0));
         history.note_end(&file, shape(100, 10.0), false);
         assert_eq!(history.estimate(&file).reserve_bytes, 104 * MIB);
-        assert_eq!(history.learned().count(), 1);
+        assert_eq!(history.learned().stages.len(), 1);
         history.distrust_this_run();
-        assert_eq!(history.learned().count(), 0);
+        assert_eq!(history.learned().stages.len(), 0);
     }
 
     #[test]
     fn on_a_node_a_files_peak_comes_down_by_degrees() {
         let file = stage("cicc", "a");
-        let mut history = History::of_a_node(GIB, [(file.key.clone(), shape(400, 10.0))]);
+        let mut history = History::of_a_node(GIB, profile_of(&file, shape(400, 10.0)));
         let mut after_a_light_run = || {
             history.note_end(&file, shape(200, 1.0), false);
             let likely = history.estimate(&file).likely;
@@ -333,13 +354,12 @@ mod tests {
 
     #[test]
     fn on_a_node_one_huge_link_is_forgotten_in_hours_and_by_a_restart() {
-        let mut history = History::of_a_node(100 * MIB, []);
+        let mut history = History::of_a_node(100 * MIB, ProjectProfile::default());
         for (file, mib) in (0..20).map(|file| (file, if file == 0 { 20_000 } else { 100 })) {
             history.note_end(&stage("ld", &file.to_string()), shape(mib, 1.0), false);
         }
         let reserve = |history: &History, file| history.estimate(&stage("ld", file)).reserve_bytes / MIB;
-        let restarted =
-            History::of_a_node(100 * MIB, history.learned().map(|(key, shape)| (key.clone(), *shape)));
+        let restarted = History::of_a_node(100 * MIB, history.learned());
         assert_eq!([reserve(&history, "new"), reserve(&restarted, "new")], [20_800, 104]);
         history.fade(HALF_LIFE);
         assert_eq!(reserve(&history, "new"), 10_400);

@@ -1,5 +1,6 @@
 //! Tells from a process's name and arguments whether it is a stage, and of which file.
 
+use crate::cuda::arch::Arch;
 use serde::{Deserialize, Serialize};
 use std::{fmt, path::Path, sync::LazyLock};
 
@@ -13,6 +14,8 @@ const HEADERS: &[&str] = &["h", "hh", "hpp", "hxx", "cuh"];
 const NVCC_MARKS: &[&str] = &["cpp1", "cpp4", "cudafe1", "stub", "reg", "fatbin", "compute_", "sm_"];
 /// Flags whose value may look like a source, and is not the one being compiled.
 const TAKE_A_FILE: &[&str] = &["-o", "-include", "-imacros", "--gen_c_file_name", "--stub_file_name"];
+/// nvcc's own files are named tmpxft_<pid>_<number>-<number>_<source>.<more>.
+const NVCC_FILE_MARK: &str = "tmpxft_";
 const LONGEST_NAME: usize = 120;
 /// No file's name has a slash.
 const DIGEST_MARK: char = '/';
@@ -38,10 +41,12 @@ static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
 
 /// What history knows a stage by.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key {
-    pub stage: String,
-    /// The source, and after a space the architecture if the stage has one.
-    pub file: String,
+pub struct StageKey {
+    /// With ` -E` after it if the stage only preprocesses.
+    pub program: String,
+    /// The source's `short_name`, or a digest that stands for it.
+    pub source: String,
+    pub arch: Option<Arch>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,11 +58,16 @@ pub struct Identity {
     pub source: String,
     /// The source as its arguments spell it, or else the output. Empty if they name neither.
     pub path: String,
+    /// Its working folder, or empty if that is not known.
+    pub folder: String,
+    /// How the temporary files begin that are named in its arguments, as in `tmpxft_01f3`. That is the same
+    /// for all the stages of one call of nvcc.
+    pub nvcc_prefix: Option<String>,
     /// What to call the source in a log or a report, if it may be another user's.
     pub alias: Option<String>,
     /// It works on a file of the build, unlike a linker or a test of the compiler.
     pub has_source: bool,
-    pub key: Key,
+    pub key: StageKey,
     /// Its kind may be redone, and it names its output and takes nothing from its standard input.
     pub looks_repeatable: bool,
 }
@@ -91,31 +101,46 @@ impl Identity {
             .or_else(|| input(HEADERS));
         let named = path.and_then(source_name);
         let has_source = named.is_some();
-        let source = named.or_else(|| source_name(output.filter(|_| path.is_none())?)).unwrap_or_else(|| {
+        let source = named.or_else(|| source_name(path.or(output)?)).unwrap_or_else(|| {
             let reads_a_pipe = words().filter(|word| *word == "-").count() > usize::from(output == Some("-"));
             if reads_a_pipe { STANDARD_INPUT } else { NO_FILE }.into()
         });
 
-        let arch = after(&["-arch"])
-            .or_else(|| words().find_map(|word| word.strip_prefix("-arch=")))
-            .and_then(|arch| arch.rsplit('_').next());
-        let key = Key {
-            stage: if words().any(|word| word == "-E") { format!("{program} -E") } else { program.into() },
-            file: arch
-                .map_or(short_name(&source).into(), |arch| format!("{} {arch:.8}", short_name(&source))),
+        let arch = after(&["-arch"]).or_else(|| words().find_map(|word| word.strip_prefix("-arch=")));
+        let arch = arch.and_then(|arch| Arch::parse(arch.rsplit('_').next()?));
+        let key = StageKey {
+            program: if words().any(|word| word == "-E") { format!("{program} -E") } else { program.into() },
+            source: short_name(&source).into(),
+            arch: if takes_an_arch(program) { arch } else { None },
         };
-        let looks_repeatable = kind.redo && output.is_some() && words().all(|word| word != "-");
-        let path = path.or(output).unwrap_or_default().into();
+        // clang and rustc are told a bare name beside the path.
+        let path = after(&["--orig_src_file_name"]).or_else(|| input(SOURCES)).or(path).or(output);
         Some(Self {
             share: kind.share,
             program: program.into(),
             source,
-            path,
+            path: path.unwrap_or_default().into(),
+            folder: String::new(),
+            nvcc_prefix: words().find_map(nvcc_prefix),
             alias: None,
             has_source,
             key,
-            looks_repeatable,
+            looks_repeatable: kind.redo && output.is_some() && words().all(|word| word != "-"),
         })
+    }
+
+    pub fn in_folder(self, folder: &Path) -> Self {
+        Self { folder: folder.to_string_lossy().into(), ..self }
+    }
+
+    /// Whether `path` is a file that nvcc made from the source.
+    pub fn reads_an_intermediate(&self) -> bool {
+        nvcc_prefix(&self.path).is_some() || self.path.ends_with(".ptx") || self.path.contains(".cudafe1.")
+    }
+
+    /// The architecture whose device code it compiles. A device link has one too, and compiles nothing.
+    pub fn compiled_arch(&self) -> Option<Arch> {
+        if self.program == "nvlink" { None } else { self.key.arch }
     }
 
     /// The only name of the source that may be shown or stored.
@@ -123,17 +148,17 @@ impl Identity {
         self.alias.as_deref().unwrap_or(&self.source)
     }
 
-    /// A key that no other file of the same name has, on a machine of many users and projects. `owner` tells
-    /// the user and the working folder.
-    pub fn key_for(&self, owner: &[u8]) -> Key {
-        let (folder, name) = self.path.rsplit_once('/').unwrap_or(("", &self.path));
+    /// A key that no other file of the same name has, on a machine of many users and projects.
+    pub fn key_for(&self, owner: &str) -> StageKey {
         // The folder of nvcc's own files says nothing of the source, and may be new each time.
-        let folder = if name.starts_with("tmpxft_") { "" } else { folder };
-        self.key.digested(&[owner, folder.as_bytes(), self.source.as_bytes()].join(&0))
+        let subfolder = match self.path.rsplit_once('/') {
+            Some((subfolder, _)) if nvcc_prefix(&self.path).is_none() => subfolder,
+            _ => "",
+        };
+        self.key.digested([owner, &self.folder, subfolder, &self.source].join("\0").as_bytes())
     }
 
-    /// Whether its arguments name a source or an output.
-    #[cfg(windows)]
+    /// Whether its arguments name a source or an output. If not, nothing tells it from a heavier stage of its program.
     pub fn names_a_file(&self) -> bool {
         ![STANDARD_INPUT, NO_FILE].contains(&self.source.as_str())
     }
@@ -145,31 +170,24 @@ impl fmt::Display for Identity {
     }
 }
 
-impl Key {
-    /// The `short_name` of its source.
-    pub fn source(&self) -> &str {
-        self.split().map_or(&self.file, |(source, _)| source)
-    }
-
-    /// The architecture of a stage that compiles device code, such as `90a`.
-    pub fn arch(&self) -> Option<&str> {
-        self.split().map(|(_, arch)| arch).filter(|_| ["cicc", "ptxas"].contains(&self.stage.as_str()))
-    }
-
+impl StageKey {
     /// This key with a digest of `identity` in place of the source's name.
     pub fn digested(&self, identity: &[u8]) -> Self {
-        let arch = self.split().map(|(_, arch)| format!(" {arch}")).unwrap_or_default();
-        let file = format!("{DIGEST_MARK}{}{arch}", &blake3::hash(identity).to_hex()[..16]);
-        Self { stage: self.stage.clone(), file }
+        Self { source: format!("{DIGEST_MARK}{}", &blake3::hash(identity).to_hex()[..16]), ..self.clone() }
     }
 
     pub fn is_digested(&self) -> bool {
-        self.file.starts_with(DIGEST_MARK)
+        self.source.starts_with(DIGEST_MARK)
     }
+}
 
-    fn split(&self) -> Option<(&str, &str)> {
-        self.file.rsplit_once(' ').filter(|(_, last)| last.starts_with(|c: char| c.is_ascii_digit()))
-    }
+pub fn takes_an_arch(program: &str) -> bool {
+    ["cicc", "ptxas", "nvlink"].contains(&program)
+}
+
+fn nvcc_prefix(path: &str) -> Option<String> {
+    let (pid, _) = path.rsplit(['/', '\\']).next()?.strip_prefix(NVCC_FILE_MARK)?.split_once('_')?;
+    Some(format!("{NVCC_FILE_MARK}{pid:.16}"))
 }
 
 pub fn is_source(path: &str) -> bool {
@@ -184,9 +202,11 @@ fn has_extension(path: &str, extensions: &[&str]) -> bool {
 /// A source's name, without its folder, its extension or what nvcc adds. Returns `None` for `-` and
 /// /dev/null, and for the file on which nvcc tests the host's compiler.
 pub fn source_name(path: &str) -> Option<String> {
-    let name = path.rsplit(['/', '\\']).next().filter(|_| path != "-" && !path.starts_with("/dev/null"))?;
-    // nvcc's own files are named tmpxft_<pid>_<number>-<number>_<source>.<more>.
-    let name = name.strip_prefix("tmpxft_").map_or(Some(name), |rest| rest.splitn(3, '_').nth(2))?;
+    if path == "-" || path.starts_with("/dev/null") {
+        return None;
+    }
+    let name = path.rsplit(['/', '\\']).next()?;
+    let name = name.strip_prefix(NVCC_FILE_MARK).map_or(Some(name), |rest| rest.splitn(3, '_').nth(2))?;
     let mut stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     while let Some((shorter, mark)) = stem.rsplit_once('.')
         && NVCC_MARKS.iter().any(|known| mark == *known || (known.ends_with('_') && mark.starts_with(known)))
@@ -211,12 +231,12 @@ mod tests {
         for (line, file, repeatable) in [
             (
                 "cicc --c++17 --orig_src_file_name /a/my_fwd.cu -arch compute_90a /tmp/tmpxft_0a_00-7_my_fwd.cpp1.ii -o /tmp/x.ptx",
-                "my_fwd 90a",
+                "my_fwd",
                 true,
             ),
             (
                 "ptxas -arch=sm_80 -m64 /tmp/tmpxft_000001f3_00000000-6_my_fwd.compute_80.ptx -o /tmp/x.cubin",
-                "my_fwd 80",
+                "my_fwd",
                 true,
             ),
             ("cc1plus -quiet /tmp/tmpxft_0a_00-6_my_fwd.cudafe1.cpp -o -", "my_fwd", false),
@@ -225,7 +245,7 @@ mod tests {
         ] {
             let words: Vec<String> = line.split(' ').map(Into::into).collect();
             let identity = Identity::of(&words[0], &words[1..]).unwrap();
-            assert_eq!((identity.key.file.as_str(), identity.looks_repeatable), (file, repeatable));
+            assert_eq!((identity.key.source.as_str(), identity.looks_repeatable), (file, repeatable));
         }
         let is_stage = |name| Kind::of(name).is_some();
         assert!(is_stage("clang++-18") && is_stage("clang-18.1") && is_stage("cc1") && !is_stage("ninja"));
@@ -240,19 +260,20 @@ mod tests {
             ("cc1plus a.cpp -o a.s", None),
         ] {
             let words: Vec<String> = line.split(' ').map(Into::into).collect();
-            assert_eq!(Identity::of(&words[0], &words[1..]).unwrap().key.arch(), arch, "{line}");
+            let compiled = Identity::of(&words[0], &words[1..]).unwrap().compiled_arch();
+            assert_eq!(compiled.map(Arch::number).as_deref(), arch, "{line}");
         }
     }
 
     #[test]
     fn a_key_for_an_owner_tells_folders_apart_but_not_nvccs_temporary_names() {
         let key = |path: &str, owner: &str| {
-            Identity::of("ptxas", &["-arch=sm_80".into(), path.into()]).unwrap().key_for(owner.as_bytes())
+            Identity::of("ptxas", &["-arch=sm_80".into(), path.into()]).unwrap().key_for(owner)
         };
         assert_ne!(key("a/kernel.ptx", "1"), key("b/kernel.ptx", "1"));
         assert_ne!(key("a/kernel.ptx", "1"), key("a/kernel.ptx", "2"));
         assert_eq!(key("/x/tmpxft_0a_00-6_kernel.ptx", "1"), key("/y/tmpxft_0b_00-7_kernel.ptx", "1"));
-        assert_eq!(key("a/kernel.ptx", "1").arch(), Some("80"));
+        assert_eq!(key("a/kernel.ptx", "1").arch, Arch::parse("80"));
     }
 
     #[test]
@@ -280,7 +301,7 @@ mod tests {
         #[test]
         fn any_arguments_give_a_short_name(words in prop::collection::vec("-o|-arch|tmpxft_\\PC{0,9}|\\PC{0,300}", 0..6)) {
             let identity = Identity::of("cicc", &words).unwrap();
-            prop_assert!(identity.key.file.chars().count() <= LONGEST_NAME + 9);
+            prop_assert!(identity.key.source.chars().count() <= LONGEST_NAME);
         }
     }
 }

@@ -5,10 +5,12 @@ pub mod linux;
 #[cfg(windows)]
 pub mod windows;
 
-use super::{model::stage::Identity, policy::Order};
+use super::{
+    model::snapshot::{Snapshot, StageId},
+    policy::Order,
+};
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use std::{path::PathBuf, rc::Rc};
+use std::path::PathBuf;
 
 pub trait Os {
     fn sample(&mut self) -> Snapshot;
@@ -17,9 +19,14 @@ pub trait Os {
     /// that the stage does not allow that order.
     fn apply(&mut self, stage: StageId, order: Order) -> Result<()>;
 
-    /// Asked once, after the tick that first showed the stage.
+    /// Asked once for each compile, at the tick that first shows one of its stages.
     fn origin(&self, _stage: StageId) -> Origin {
         Origin::default()
+    }
+
+    /// The swap that there is, zram aside. Asked only when a stage needs more.
+    fn swap_on_disk_bytes(&self) -> u64 {
+        0
     }
 }
 
@@ -66,76 +73,4 @@ impl Ceiling {
     pub fn share(&self) -> f64 {
         self.reached as f64 / self.limit.max(1) as f64
     }
-}
-
-/// Identifies a stage. Unlike a pid, it is never used twice.
-pub type StageId = u64;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Snapshot {
-    /// Seconds since any fixed moment.
-    pub now: f64,
-    /// A tree, in which a parent comes before its children. The first is the root.
-    pub budgets: Vec<Budget>,
-    pub stages: Vec<Observed>,
-    /// Stages may be about to start, under a limit that is not in `budgets` yet.
-    pub has_new_processes: bool,
-}
-
-/// A limit that the stages below it share: the machine, a cgroup, or a cap that the user gave.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Budget {
-    /// Identifies the budget, and stays the same from one tick to the next.
-    pub name: Rc<str>,
-    pub parent: Option<usize>,
-    /// The limit in bytes: used plus available.
-    pub memory: u64,
-    /// The memory held by the stages, and by whatever else is counted as the builds' own.
-    pub used: u64,
-    pub swapped: u64,
-    pub swap_free: u64,
-    /// Adding swap would help: the limit is not merely a user's cap, and no cgroup would forbid using more swap.
-    pub more_swap_helps: bool,
-    pub cpus: u32,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Observed {
-    pub id: StageId,
-    pub identity: Rc<Identity>,
-    /// The name of the stage's build. Builds take fair turns.
-    pub build: Rc<str>,
-    /// The index of the innermost budget above it.
-    pub budget: usize,
-    pub resident: u64,
-    pub swapped: u64,
-    pub cpu_seconds: f64,
-    pub state: State,
-    pub allows: Allows,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum State {
-    /// It has had a CPU since the last tick, or is in line for one.
-    Busy,
-    Asleep,
-    /// This governor has paused it.
-    Paused,
-    /// Somebody else has stopped it, and only they may continue it.
-    Stopped,
-}
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct DiskRoom {
-    pub free: u64,
-    /// A deletion is under way on it, so room is worth waiting for.
-    pub is_being_freed: bool,
-}
-
-/// What may be done to a stage.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Allows {
-    pub pause: bool,
-    pub page_out: bool,
-    pub redo: bool,
 }

@@ -48,7 +48,9 @@ pub enum Reason {
         missing_bytes: u64,
     },
     OtherBuildStalled,
+    /// `disk` is an index into the disks that the policy was given.
     NoDiskSpace {
+        disk: usize,
         free_bytes: u64,
     },
     /// It was redone for another stage twice, and waits for that one to end.
@@ -63,6 +65,13 @@ pub enum Reason {
 impl Order {
     pub fn reclaims_memory(self) -> bool {
         matches!(self, Self::PageOut | Self::Redo)
+    }
+}
+
+impl Reason {
+    /// The disk that the stage waits for.
+    pub fn disk(self) -> Option<usize> {
+        if let Self::NoDiskSpace { disk, .. } = self { Some(disk) } else { None }
     }
 }
 
@@ -123,7 +132,7 @@ impl fmt::Display for Reason {
                 Size(missing_bytes)
             ),
             Self::OtherBuildStalled => write!(f, "a stalled build has the first claim to memory"),
-            Self::NoDiskSpace { free_bytes } => {
+            Self::NoDiskSpace { free_bytes, .. } => {
                 write!(f, "a disk has {} free, which is too little for another compile", Size(free_bytes))
             }
             Self::RedoneTwice => {

@@ -1,20 +1,23 @@
 //! Decides which stages may run. Pure, so that the simulator runs this very code.
 //!
-//! Stages are offered a CPU in the order of `turns`. A `Room` is what one budget leaves for its stages. A
+//! `deferral` first sets aside those that must wait in any case. The others are offered a CPU in the order of `turns`. A `Room` is what one budget leaves for its stages. A
 //! stage gets the CPU if, in every room above it, a CPU is free, `reserve` finds its growth safe and `pace`
 //! expects it to climb without a pause. `stalemate` sees to it that something always happens.
 
 mod decision;
+mod deferral;
 mod pace;
 mod reserve;
 mod stage;
 mod stalemate;
+mod swap;
 #[cfg(test)]
 mod tests;
 mod turns;
 
 pub use decision::{Decision, Order, Reason};
-pub use stage::{Build, ExpectedUsage, Mode, Outlook, Room, Stage, path, tightest};
+pub use stage::{Build, Disk, Disks, ExpectedUsage, Mode, Outlook, Room, Stage, path, tightest};
+pub use swap::is_short_of_swap;
 
 use crate::units::{GIB, MIB};
 use pace::Pace;
@@ -34,7 +37,12 @@ pub fn time_to_fill(free: u64, cpus: u32) -> f64 {
 }
 
 /// Returns one decision for each stage.
-pub fn decide(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<Decision> {
+pub fn decide(mut stages: Vec<Stage>, builds: &[Build], rooms: &[Room], disks: &Disks) -> Vec<Decision> {
+    let deferrals = deferral::reasons(&stages, disks);
+    for (stage, reason) in stages.iter_mut().zip(deferrals) {
+        stage.mode = reason.map_or(stage.mode, Mode::Deferred);
+    }
+    let stages = stages.as_slice();
     let mut scheduler = Scheduler::new(stages, rooms);
     // Stages that are under way are planned for first, starting with the one nearest its peak.
     let mut slowed = vec![None; stages.len()];

@@ -27,9 +27,30 @@ pub struct Build {
     pub is_ending: bool,
 }
 
+/// The disks that compiles write to.
+#[derive(Debug, Clone, Default)]
+pub struct Disks {
+    pub all: Vec<Disk>,
+    /// A compile has begun and is not blocked, so its end will make room.
+    pub has_compile_at_work: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Disk {
+    pub free_bytes: u64,
+    /// A deletion is under way on it, so room is worth waiting for.
+    pub is_being_freed: bool,
+    /// The most that one compile is expected to write.
+    pub bytes_per_compile: u64,
+    /// What the compiles that have begun are still expected to write.
+    pub promised_bytes: u64,
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Stage {
     pub build: usize,
+    /// The same number for all the stages of one compile.
+    pub compile: u64,
     /// The innermost room that it is in.
     pub room: usize,
     pub outlook: Outlook,
@@ -38,10 +59,15 @@ pub struct Stage {
     pub paused_for: f64,
     /// It has been told to run, since it began or was started again.
     pub has_had_a_turn: bool,
-    /// An earlier stage of its file has ended.
+    /// Its compile has begun to work, or cannot be kept from that.
+    pub compile_has_begun: bool,
+    /// An earlier stage of its compile has ended.
     pub continues_a_compile: bool,
+    /// The index of the stage that got its memory at its second or a later redo.
+    pub redone_twice_for: Option<usize>,
     /// It will end sooner than it could be given a turn, so it is not counted against the CPUs.
     pub is_brief: bool,
+    pub can_pause: bool,
     pub can_redo: bool,
     pub can_page_out: bool,
 }
@@ -53,7 +79,7 @@ pub enum Mode {
     /// It waits for something else, such as a child, a pipe or a lock. It keeps the memory that it
     /// has, and gets neither a reservation nor a CPU.
     Blocked,
-    /// It stays paused whatever the memory and the CPUs allow, and gets neither a reservation nor a CPU.
+    /// `deferral` keeps it paused whatever the memory and the CPUs allow. It gets neither a reservation nor a CPU.
     Deferred(Reason),
     /// It runs whatever the policy says.
     Unpausable,

@@ -19,7 +19,7 @@ fn stage(resident: u64, peak: u64) -> Stage {
         work_left: 200.0,
         is_guess: false,
     };
-    Stage { outlook, can_redo: true, can_page_out: true, ..Stage::default() }
+    Stage { outlook, can_pause: true, can_redo: true, can_page_out: true, ..Stage::default() }
 }
 
 fn lasting(seconds: f64) -> Stage {
@@ -37,11 +37,11 @@ fn orders(stages: &[Stage], rooms: &[Room]) -> Vec<Order> {
 }
 
 fn orders_of(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<Order> {
-    decide(stages, builds, rooms).iter().map(|decision| decision.order).collect()
+    decide(stages.into(), builds, rooms, &Disks::default()).iter().map(|decision| decision.order).collect()
 }
 
 fn explained(stages: &[Stage], room: Room) -> Vec<String> {
-    let decisions = decide(stages, &[Build::default()], &[room]);
+    let decisions = decide(stages.into(), &[Build::default()], &[room], &Disks::default());
     decisions.iter().map(|decision| format!("{}: {}", decision.order, decision.reason)).collect()
 }
 
@@ -60,12 +60,48 @@ fn the_decision_in_the_architecture_page_comes_out_as_it_says() {
     }
 }
 
+/// A disk with room for `places` more compiles, beside one that is at work.
+fn disks(places: u64, is_being_freed: bool) -> Disks {
+    let disk =
+        Disk { free_bytes: places * GIB + MIB, is_being_freed, bytes_per_compile: GIB, promised_bytes: 0 };
+    Disks { all: vec![Disk { free_bytes: 100 * GIB, ..disk }, disk], has_compile_at_work: true }
+}
+
+fn of_compile(compile: u64, compile_has_begun: bool) -> Stage {
+    Stage { compile, compile_has_begun, ..lasting(100.0) }
+}
+
+fn orders_on(disks: &Disks, stages: &[Stage]) -> Vec<Order> {
+    let decisions = decide(stages.into(), &[Build::default()], &[room(8000, 8)], disks);
+    decisions.iter().map(|decision| decision.order).collect()
+}
+
 #[test]
-fn a_deferred_stage_stays_paused_with_its_reason_and_leaves_its_cpu_to_another() {
-    let deferred = Stage { mode: Mode::Deferred(Reason::NoDiskSpace { free_bytes: MIB }), ..lasting(900.0) };
-    let lines = explained(&[deferred, lasting(1.0)], room(8000, 1));
-    assert_eq!(lines[0], "pause: a disk has 1 MiB free, which is too little for another compile");
-    assert!(lines[1].starts_with("run: there is a CPU"), "{}", lines[1]);
+fn a_stage_that_waits_for_a_disk_says_so_and_leaves_its_cpu_to_another() {
+    let stages = vec![lasting(900.0), of_compile(1, true)];
+    let decisions = decide(stages, &[Build::default()], &[room(8000, 1)], &disks(0, false));
+    assert_eq!(decisions[0], Decision::pause(Reason::NoDiskSpace { disk: 1, free_bytes: MIB }));
+    assert_eq!(decisions[1].order, Run);
+}
+
+#[test]
+fn a_disks_places_go_to_whole_compiles_and_one_begins_if_none_is_at_work() {
+    let stages = [of_compile(0, true), of_compile(1, false), of_compile(2, false), of_compile(1, false)];
+    assert_eq!(orders_on(&disks(1, false), &stages), [Run, Run, Pause, Run]);
+    assert_eq!(orders_on(&disks(0, false), &stages), [Run, Pause, Pause, Pause]);
+    let stuck = Disks { has_compile_at_work: false, ..disks(0, false) };
+    assert_eq!(orders_on(&stuck, &stages), [Run, Run, Pause, Run]);
+    assert_eq!(orders_on(&disks(0, true), &stages), [Pause; 4]);
+}
+
+#[test]
+fn a_stage_that_was_redone_twice_waits_for_the_other_unless_that_one_is_blocked() {
+    let redone = Stage { redone_twice_for: Some(1), ..lasting(10.0) };
+    assert_eq!(orders(&[redone, lasting(10.0)], &[room(8000, 8)]), [Pause, Run]);
+    assert_eq!(
+        orders(&[redone, Stage { mode: Mode::Blocked, ..lasting(10.0) }], &[room(8000, 8)]),
+        [Run, Run]
+    );
 }
 
 #[test]
@@ -166,7 +202,7 @@ fn the_margin_and_the_time_to_fill_follow_the_machine() {
 fn only_as_many_make_way_as_the_oldest_needs_and_each_redo_names_it() {
     let mut stages = [30, 40, 60, 7870].map(|resident| stage(resident, 7900));
     assert_eq!(orders(&stages, &[room(8000, 8)]), [Redo, Redo, Pause, Pause]);
-    let decisions = decide(&stages, &[Build::default()], &[room(8000, 8)]);
+    let decisions = decide(stages.into(), &[Build::default()], &[room(8000, 8)], &Disks::default());
     assert_eq!(
         [decisions[0].reason, decisions[1].reason],
         [50, 20].map(|mib| Reason::MemoryNeededBy { stage: 3, missing_bytes: mib * MIB })
@@ -277,13 +313,19 @@ proptest! {
     #![proptest_config(crate::testing::seeded())]
 
     #[test]
-    fn every_order_has_a_reason_that_suits_it_and_no_deferred_stage_runs(
-        sizes in prop::collection::vec((0..4000u64, 0..4000u64, 0..4usize), 1..12),
-        memory in 0..20_000u64, cpus in 1..6u32, swap in 0..3000u64,
+    fn every_order_has_a_reason_that_suits_it(
+        sizes in prop::collection::vec((0..4000u64, 0..4000u64, 0..3usize, any::<bool>()), 1..12),
+        memory in 0..20_000u64, cpus in 1..6u32, swap in 0..3000u64, places in 0..12u64,
     ) {
-        let modes = [Mode::Ready, Mode::Blocked, Mode::Unpausable, Mode::Deferred(Reason::RedoneTwice)];
-        let stages: Vec<Stage> = sizes.iter().map(|&(resident, need, mode)| Stage { mode: modes[mode], ..stage(resident, resident + need) }).collect();
-        let decisions = decide(&stages, &[Build::default()], &[Room { swap: swap * MIB, ..room(memory, cpus) }]);
+        let modes = [Mode::Ready, Mode::Blocked, Mode::Unpausable];
+        let mut stages: Vec<Stage> = sizes.iter().zip(0..).map(|(&(resident, need, mode, compile_has_begun), compile)| {
+            Stage { mode: modes[mode], can_pause: mode < 2, compile, compile_has_begun, ..stage(resident, resident + need) }
+        }).collect();
+        stages.push(Stage { compile: 99, redone_twice_for: Some(0), ..stage(0, 100) });
+        let room = Room { swap: swap * MIB, ..room(memory, cpus) };
+        let decisions = decide(stages.clone(), &[Build::default()], &[room], &disks(places, false));
+        let begin = stages.iter().zip(&decisions).filter(|(stage, decision)| stage.can_pause && !stage.compile_has_begun && decision.order == Run);
+        prop_assert!(begin.count() as u64 <= places);
         for (stage, Decision { order, reason }) in stages.iter().zip(decisions) {
             let suits = match reason {
                 Reason::Fits { .. } | Reason::Stalemate => order == Run && stage.mode == Mode::Ready,
@@ -294,6 +336,8 @@ proptest! {
                 Reason::Reserved { growth_bytes, free_bytes, reserved_bytes } => {
                     order == Pause && growth_bytes + reserved_bytes > free_bytes
                 }
+                Reason::NoDiskSpace { .. } => order == Pause && stage.can_pause && !stage.compile_has_begun,
+                Reason::RedoneTwice => order == Pause && stage.redone_twice_for.is_some(),
                 _ => order == Pause,
             };
             prop_assert!(suits, "{:?} for {:?}", reason, stage);

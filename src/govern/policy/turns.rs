@@ -30,6 +30,15 @@ enum Claim {
     New,
 }
 
+/// The order among the stages of all builds. The fields count from first to last, and `false` goes before `true`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Precedence {
+    is_pausable: bool,
+    turn_in_build: usize,
+    build_is_served: bool,
+    is_paused: bool,
+}
+
 /// The work that one build has in sight.
 #[derive(Clone, Copy, Default)]
 struct Work {
@@ -47,23 +56,23 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
         (work.total, work.longest) = (work.total + left, work.longest.max(left));
         work.set_aside += if stage.paused_for > 0.0 { stage.outlook.resident } else { 0 };
     }
-    let mut ready: Vec<(usize, Claim, f64)> = (stages.iter().enumerate())
-        .filter(|(_, stage)| stage.is_runnable())
-        .map(|(index, stage)| {
-            (index, claim(stage, builds[stage.build], work[stage.build], rooms[stage.room]), length(stage))
-        })
-        .collect();
-    ready.sort_by(|a, b| a.1.cmp(&b.1).then(b.2.total_cmp(&a.2)));
+    let claim_of = |stage: &Stage| claim(stage, builds[stage.build], work[stage.build], rooms[stage.room]);
+    let mut ready: Vec<(usize, &Stage)> =
+        stages.iter().enumerate().filter(|(_, stage)| stage.is_runnable()).collect();
+    ready.sort_by(|(_, a), (_, b)| claim_of(a).cmp(&claim_of(b)).then(length(b).total_cmp(&length(a))));
 
     let mut turns_taken = vec![0; builds.len()];
-    let mut turns: Vec<(usize, _)> = (ready.into_iter())
-        .map(|(index, claim, _)| {
-            let stage = &stages[index];
-            turns_taken[stage.build] += 1;
-            let is_served = builds[stage.build].stalled < LONGEST_STALL;
-            (index, (claim != Claim::Unpausable, turns_taken[stage.build], is_served, !is_running(stage)))
-        })
-        .collect();
+    let mut turns = Vec::new();
+    for (index, stage) in ready {
+        turns_taken[stage.build] += 1;
+        let precedence = Precedence {
+            is_pausable: stage.mode != Mode::Unpausable,
+            turn_in_build: turns_taken[stage.build],
+            build_is_served: builds[stage.build].stalled < LONGEST_STALL,
+            is_paused: !is_running(stage),
+        };
+        turns.push((index, precedence));
+    }
     turns.sort_by_key(|(_, precedence)| *precedence);
     turns.into_iter().map(|(index, _)| index).collect()
 }

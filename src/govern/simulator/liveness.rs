@@ -63,7 +63,7 @@ proptest! {
     ) {
         let named = builds.iter().zip(["a", "b", "c"]);
         let started = named.map(|((compiles, jobs, limit), name)| Build::new(name, compiles, *jobs, limit * MIB));
-        let machine = governed(Machine::new(started.collect(), cpus, memory * MIB), &mut History::new(project_peak * MIB, []));
+        let machine = governed(Machine::new(started.collect(), cpus, memory * MIB), &mut History::empty(project_peak * MIB));
         prop_assert!(machine.builds.iter().all(|build| build.ended_at > 0.0));
     }
 
@@ -79,7 +79,7 @@ proptest! {
         };
         let compiles: Vec<Compile> = bursts.iter().enumerate().map(compile).collect();
         let machine = Machine::new(vec![Build::new("", &compiles, compiles.len(), u64::MAX)], cpus, memory * MIB);
-        let redone = governed(machine, &mut History::new(100 * MIB, [])).redone;
+        let redone = governed(machine, &mut History::empty(100 * MIB)).redone;
         prop_assert!(redone as usize <= compiles.len().pow(2), "{redone}");
     }
 
@@ -90,7 +90,7 @@ proptest! {
         let compile = |(file, mib): (usize, &u64)| vec![Script { can_redo: false, ..climb("clang", &file.to_string(), *mib, 10) }];
         let compiles: Vec<Compile> = peaks.iter().enumerate().map(compile).collect();
         let machine = Machine::new(vec![Build::new("", &compiles, 3 * cpus as usize, u64::MAX)], cpus, memory * MIB);
-        prop_assert!(governed(machine, &mut History::new(HIGHEST_PEAK / 2 * MIB, [])).peak <= memory * MIB);
+        prop_assert!(governed(machine, &mut History::empty(HIGHEST_PEAK / 2 * MIB)).peak <= memory * MIB);
     }
 }
 
@@ -106,7 +106,7 @@ fn builds_in_containers_keep_to_their_limits_and_to_the_machines_and_take_fair_t
         Build::new("second", &heavy, 12, 8 * GIB),
         Build::new("many small files", &light, 64, u64::MAX),
     ];
-    let machine = governed(Machine::new(builds, 6, 14 * GIB), &mut History::new(6 * GIB, []));
+    let machine = governed(Machine::new(builds, 6, 14 * GIB), &mut History::empty(6 * GIB));
     let [first, second, small] = &machine.builds[..] else { unreachable!() };
     assert!(first.peak.max(second.peak) <= 8 * GIB && machine.peak <= 14 * GIB);
     // The heavy builds have a quarter of the small one's work each, so neither may have waited for it.

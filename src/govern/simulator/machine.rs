@@ -2,11 +2,20 @@
 
 use super::script::{Compile, Dependency, Manner, Script};
 use crate::govern::{
-    os::{Allows, Budget, Observed, Os, Snapshot, StageId, State},
+    engine::EngineSettings,
+    model::snapshot::{Allows, Budget, Observed, Snapshot, StageId, State},
+    os::Os,
     policy::Order,
 };
 use anyhow::Result;
 use std::{collections::VecDeque, rc::Rc};
+
+/// A real governor ticks up to five times as often.
+const TICK_SECS: f64 = 0.25;
+
+pub fn engine_settings(governs: bool) -> EngineSettings {
+    EngineSettings { governs, shortest_interval_secs: TICK_SECS, longest_interval_secs: TICK_SECS }
+}
 
 /// A build in a budget of its own, as in a container.
 pub struct Build<'a> {
@@ -45,6 +54,7 @@ pub struct Machine<'a> {
     pub now: f64,
     pub peak: u64,
     pub redone: u32,
+    pub redone_secs: f64,
     pub most_running: usize,
     processes: Vec<Process<'a>>,
     last_id: StageId,
@@ -69,6 +79,7 @@ impl<'a> Machine<'a> {
             now: 0.0,
             peak: 0,
             redone: 0,
+            redone_secs: 0.0,
             most_running: 0,
             processes: Vec::new(),
             last_id: 0,
@@ -201,14 +212,14 @@ impl Os for Machine<'_> {
                 redo: process.script.can_redo && process.child.is_none() && process.lock.is_none(),
             },
         });
-        Snapshot { now: self.now, budgets, stages: stages.collect(), has_new_processes: false }
+        Snapshot { now: self.now, budgets, stages: stages.collect(), ..Snapshot::default() }
     }
 
     fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {
         let process = self.processes.iter_mut().find(|process| process.id == stage).unwrap();
         process.state = if order == Order::Run { State::Busy } else { State::Paused };
         if order == Order::Redo {
-            process.worked = 0.0;
+            self.redone_secs += std::mem::take(&mut process.worked);
             self.redone += 1;
         }
         Ok(())

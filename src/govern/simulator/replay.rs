@@ -4,10 +4,11 @@
 //! holds only up to the first decision that differs.
 
 use crate::govern::{
-    engine::Engine,
+    driver::Driver,
     events::Event,
-    history::History,
-    os::{Os, Snapshot, StageId},
+    history::{History, ProjectProfile},
+    model::snapshot::{Snapshot, StageId},
+    os::Os,
     policy::Order,
     recording::Entry,
 };
@@ -41,24 +42,24 @@ pub fn decisions(recording: &str) -> Result<Vec<String>> {
         lines.map(serde_json::from_str).collect::<Result<_, _>>().context("it is no recording")?;
     let mut entries = entries.into_iter().peekable();
     let Some(Entry::Start(start)) = entries.next() else { bail!("the recording lacks its first line") };
+    let profile = ProjectProfile { stages: start.profile.into_iter().collect(), builds: Vec::new() };
     let history = if start.is_of_a_node {
-        History::of_a_node(start.project_peak_bytes, start.profile)
+        History::of_a_node(start.project_peak_bytes, profile)
     } else {
-        History::new(start.project_peak_bytes, start.profile)
+        History::new(start.project_peak_bytes, profile)
     };
-    let mut engine = Engine::new(Replay::default(), history, start.governs, start.interval_secs);
+    let mut driver = Driver::new(Replay::default(), history, start.settings);
     let mut decisions = Vec::new();
     while let Some(entry) = entries.next() {
         match entry {
-            Entry::Disks(disks) => engine.update_disk_rooms(disks),
             Entry::Snapshot(snapshot) => {
                 let now = snapshot.now;
-                engine.os = Replay { snapshot: Some(snapshot), unreclaimable: Vec::new() };
+                driver.os = Replay { snapshot: Some(snapshot), unreclaimable: Vec::new() };
                 while let Some(&Entry::ReclaimFailed(stage)) = entries.peek() {
-                    engine.os.unreclaimable.push(stage);
+                    driver.os.unreclaimable.push(stage);
                     entries.next();
                 }
-                engine.step(&mut |event| decisions.extend(line_of(now, &event)));
+                driver.tick(&mut |event| decisions.extend(line_of(now, &event)));
             }
             Entry::Start(_) | Entry::ReclaimFailed(_) => bail!("{entry:?} is out of place"),
         }
@@ -85,13 +86,13 @@ fn a_replay_decides_as_the_recorded_engine_did() {
         (0..6).map(|file| vec![Script::new("cicc", &format!("k{file}"), climb(file))]).collect();
     let machine = Machine::new(vec![Build::new("", &compiles, 6, 700 * MIB)], 4, 700 * MIB);
     let folder = tempfile::tempdir().unwrap();
-    let mut engine =
-        Engine::new(machine, History::new(100 * MIB, []), true, 0.25..=0.25).recorded_in(folder.path());
+    let mut driver = Driver::new(machine, History::empty(100 * MIB), super::machine::engine_settings(true));
+    driver.record_in(folder.path());
     let mut live = Vec::new();
-    while !engine.os.is_done() {
-        let now = engine.os.now;
-        let interval = engine.step(&mut |event| live.extend(line_of(now, &event)));
-        engine.os.advance(interval.max(0.001));
+    while !driver.os.is_done() {
+        let now = driver.os.now;
+        let interval = driver.tick(&mut |event| live.extend(line_of(now, &event)));
+        driver.os.advance(interval.max(0.001));
     }
     assert!(live.iter().any(|line| line.contains("redo")), "{live:?}");
 

@@ -1,14 +1,12 @@
 //! One simulated build, from its first compile to its last.
 
 use super::{
-    machine::{Build, Machine},
+    machine::{Build, Machine, engine_settings},
     script::Compile,
     what_if::Setup,
 };
-use crate::govern::{engine::Engine, events::Event, history::History};
+use crate::govern::{driver::Driver, events::Event, history::History};
 
-/// Seconds between ticks. A real governor ticks up to five times as often.
-const STEP: f64 = 0.25;
 const LONGEST_BUILD: f64 = 1e5;
 
 /// Returns the machine as the builds left it. `history` keeps what was learned.
@@ -33,16 +31,16 @@ fn followed<'a>(
     governs: bool,
     emit: &mut impl FnMut(Event),
 ) -> Machine<'a> {
-    let mut engine = Engine::new(machine, std::mem::take(history), governs, STEP..=STEP);
+    let mut driver = Driver::new(machine, std::mem::take(history), engine_settings(governs));
     loop {
-        let interval = engine.step(emit);
-        if engine.os.is_done() {
-            let (learned, machine) = engine.finish(emit);
-            *history = learned;
-            return machine;
+        let interval = driver.tick(emit);
+        if driver.os.is_done() {
+            driver.finish(emit);
+            *history = driver.engine().history().clone();
+            return driver.os;
         }
-        engine.os.advance(interval.max(0.001));
-        assert!(engine.os.now < LONGEST_BUILD, "the build does not end");
+        driver.os.advance(interval.max(0.001));
+        assert!(driver.os.now < LONGEST_BUILD, "the build does not end");
     }
 }
 

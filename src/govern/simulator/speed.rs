@@ -23,11 +23,13 @@ struct Comparison {
     most_jobs_that_fit: usize,
     limit: f64,
     redone: u32,
+    /// The work that redos threw away, as a share of the build's.
+    wasted_share: f64,
 }
 
 fn compare(compiles: &[Compile], project_peak: u64, cpus: u32, memory: u64) -> Comparison {
     let machine = |jobs| Machine::new(vec![Build::new("", compiles, jobs, memory)], cpus, memory);
-    let mut history = History::new(project_peak, []);
+    let mut history = History::empty(project_peak);
     let [first, second] = [(); 2].map(|()| governed(machine((cpus * JOBS_A_CPU) as usize), &mut history));
     assert!(first.peak.max(second.peak) <= memory, "over budget");
     assert!(first.most_running.max(second.most_running) <= cpus as usize, "more stages than CPUs");
@@ -44,6 +46,7 @@ fn compare(compiles: &[Compile], project_peak: u64, cpus: u32, memory: u64) -> C
         most_jobs_that_fit: fixed.last().map_or(0, |(jobs, _)| *jobs),
         limit: compiles.iter().map(seconds).chain(bounds).fold(0.0, f64::max),
         redone: first.redone,
+        wasted_share: first.redone_secs / sizes().count() as f64,
     }
 }
 
@@ -63,11 +66,12 @@ fn row((sets, project_peak): (&[&str], u64), cpus: u32, gib: u64, orders: u64) -
     let cells = worst.iter().zip(mean).map(|(worst, mean)| format!("{worst:.3} ({mean:.2})"));
     let counts = || runs.iter().map(|run| run.most_jobs_that_fit);
     println!(
-        "| {cpus} | {gib} | {} to {} | {} | {} |",
+        "| {cpus} | {gib} | {} to {} | {} | {} | {:.1}% |",
         counts().min().unwrap(),
         counts().max().unwrap(),
         crate::text::join(cells, " | "),
         runs.iter().map(|run| run.redone).max().unwrap(),
+        100.0 * runs.iter().map(|run| run.wasted_share).fold(0.0, f64::max),
     );
     worst[0].min(worst[1])
 }
@@ -91,7 +95,7 @@ fn compiles_of_twice_their_estimate_cost_only_time() {
     for seed in 0..10 {
         let compiles = shuffled(FLASH_ATTENTION.0, 24, seed, 0.5);
         let machine = Machine::new(vec![Build::new("", &compiles, 24, u64::MAX)], 8, 12 * GIB);
-        let machine = governed(machine, &mut History::new(FLASH_ATTENTION.1 / 2, []));
+        let machine = governed(machine, &mut History::empty(FLASH_ATTENTION.1 / 2));
         assert!(machine.peak <= 12 * GIB, "seed {seed}");
     }
 }
@@ -101,7 +105,7 @@ fn compiles_of_twice_their_estimate_cost_only_time() {
 fn benchmarked_simulator() {
     let orders = std::env::var("ORDERS").map_or(60, |orders| orders.parse().unwrap());
     println!(
-        "| CPUs | GiB | Jobs that fit | Gain, first | Gain, second | Of the limit, first | Of the limit, second | Redone |"
+        "| CPUs | GiB | Jobs that fit | Gain, first | Gain, second | Of the limit, first | Of the limit, second | Redone | Work lost |"
     );
     let small = [(2, 8), (2, 10), (4, 8), (4, 16), (8, 15), (8, 32)];
     let large = [(16, 32), (16, 64), (32, 64), (64, 128), (96, 192), (96, 880)];

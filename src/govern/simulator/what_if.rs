@@ -1,13 +1,12 @@
 //! Runs a finished build again from its own trace, on another machine or with another job count.
 
 use super::{
-    machine::{Build, Machine},
+    machine::{Build, Machine, engine_settings},
     script::{Compile, Script},
 };
-use crate::govern::{engine::Engine, events::StageRecord, history::History};
+use crate::govern::{driver::Driver, events::StageRecord, history::History};
 use std::collections::HashMap;
 
-const STEP: f64 = 0.25;
 /// Time is scaled so that the mean compile takes this long. Steps of one size then suit any build.
 const MEAN_SECONDS: f64 = 60.0;
 /// Of a larger build an even sample is run: this many compiles, or `COMPILES_A_CPU` if that is more.
@@ -31,8 +30,9 @@ pub struct Trace {
     scale: f64,
     /// The whole build's work, as a multiple of the work in the sample that is run.
     stride: f64,
-    /// The real seconds of the longest compile, and its file.
-    pub longest: (f64, String),
+    /// The real duration of the longest compile, and its file.
+    pub longest_secs: f64,
+    pub longest_file: String,
     pub files: usize,
     were_known: bool,
 }
@@ -51,8 +51,9 @@ impl Trace {
         let compile = |(number, chain): (usize, &&Vec<&StageRecord>)| {
             let script = |(at, stage): (usize, &&StageRecord)| {
                 // A compile's earlier runs of the same program only preprocess.
-                let runs_again = chain[at + 1..].iter().any(|later| later.stage == stage.stage);
-                let program = format!("{}{}", stage.stage, if runs_again { " -E" } else { "" });
+                let runs_again =
+                    chain[at + 1..].iter().any(|later| later.stage.program == stage.stage.program);
+                let program = format!("{}{}", stage.stage.program, if runs_again { " -E" } else { "" });
                 let seconds = (stage.curve.seconds / scale).max(0.001);
                 Script { seconds, ..Script::new(&program, &number.to_string(), stage.curve.sizes()) }
             };
@@ -64,7 +65,8 @@ impl Trace {
             compiles: sample.iter().enumerate().map(compile).collect(),
             scale,
             stride: chains.iter().map(seconds).sum::<f64>() / sampled_work,
-            longest: (seconds(longest), longest[0].file.clone()),
+            longest_secs: seconds(longest),
+            longest_file: longest[0].stage.shown_source().into(),
             files: chains.len(),
             were_known: known_work.sum::<f64>() > 0.0,
         })
@@ -72,15 +74,15 @@ impl Trace {
 
     /// The same build, if its longest file were two of half the length.
     pub fn with_longest_split(&self) -> Self {
-        let mut split = Self { longest: (self.longest.0 / 2.0, self.longest.1.clone()), ..self.clone() };
+        let mut split = Self { longest_secs: self.longest_secs / 2.0, ..self.clone() };
         let seconds = |compile: &Compile| compile.iter().map(|script| script.seconds).sum::<f64>();
-        let is_longest = |compile: &Compile| seconds(compile) * self.scale >= self.longest.0 * 0.999;
+        let is_longest = |compile: &Compile| seconds(compile) * self.scale >= self.longest_secs * 0.999;
         if let Some(at) = split.compiles.iter().position(is_longest) {
             for script in &mut split.compiles[at] {
                 script.seconds /= 2.0;
             }
             let twin = |script: &Script| Script {
-                identity: Script::new(&script.identity.key.stage, "twin", Vec::new()).identity,
+                identity: Script::new(&script.identity.key.program, "twin", Vec::new()).identity,
                 ..script.clone()
             };
             split.compiles.insert(at, split.compiles[at].iter().map(twin).collect());
@@ -91,39 +93,39 @@ impl Trace {
     /// The real seconds that the compiles would take, or `None` if finding out would take too long.
     pub fn seconds(&self, setup: Setup) -> Option<f64> {
         let sizes = self.compiles.iter().flatten().flat_map(|script| &script.sizes);
-        let mut history = History::new(sizes.copied().fold(0.0, f64::max) as u64, []);
+        let mut history = History::empty(sizes.copied().fold(0.0, f64::max) as u64);
         if self.were_known && setup.governed {
             let roomy = Setup { jobs: 4, cpus: 4, governed: false, ..setup };
             history = self.run(roomy, history)?.1;
         }
-        Some((self.run(setup, history)?.0 * self.scale * self.stride).max(self.longest.0))
+        Some((self.run(setup, history)?.0 * self.scale * self.stride).max(self.longest_secs))
     }
 
     fn run(&self, setup: Setup, history: History) -> Option<(f64, History)> {
         let build = Build::new("", &self.compiles, setup.jobs.max(1), setup.memory);
         let machine = Machine::new(vec![build], setup.cpus.max(1), setup.memory);
-        let (mut engine, mut effort) = (Engine::new(machine, history, setup.governed, STEP..=STEP), 0);
+        let mut driver = Driver::new(machine, history, engine_settings(setup.governed));
+        let mut effort = 0;
         while effort < MOST_EFFORT {
-            let interval = engine.step(&mut drop);
-            if engine.os.is_done() {
-                let (history, machine) = engine.finish(&mut drop);
-                return Some((machine.now, history));
+            let interval = driver.tick(&mut drop);
+            if driver.os.is_done() {
+                driver.finish(&mut drop);
+                return Some((driver.os.now, driver.release()));
             }
-            effort += engine.os.stages();
-            engine.os.advance(interval.max(0.001));
+            effort += driver.os.stages();
+            driver.os.advance(interval.max(0.001));
         }
         None
     }
 }
 
-/// Groups the stages of one file that followed each other. nvcc's threads work side by side, so each makes a chain.
+/// Groups the stages of one compile that followed each other. nvcc's threads work side by side, so each makes a chain.
 fn chains<'a>(stages: &[&'a StageRecord]) -> Vec<Vec<&'a StageRecord>> {
-    const LONGEST_GAP: f64 = 5.0;
-    let (mut chains, mut of_file) = (Vec::<Vec<&StageRecord>>::new(), HashMap::<&str, Vec<usize>>::new());
+    let mut chains = Vec::<Vec<&StageRecord>>::new();
+    let mut of_compile = HashMap::<u64, Vec<usize>>::new();
     for stage in stages {
-        let own = of_file.entry(&stage.file).or_default();
+        let own = of_compile.entry(stage.compile_number).or_default();
         let last_end = |chain: &usize| chains[*chain].last().map_or(0.0, |last| last.end);
-        own.retain(|chain| stage.start - last_end(chain) < LONGEST_GAP);
         let ended = own.iter().copied().filter(|chain| last_end(chain) < stage.start);
         match ended.max_by(|a, b| last_end(a).total_cmp(&last_end(b))) {
             Some(chain) => chains[chain].push(stage),

@@ -2,7 +2,6 @@
 
 use crate::host::files::nearest_existing;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
-use procfs::{Current, Meminfo};
 use std::path::Path;
 
 /// Returns the free inodes at `path`, or `None` on a filesystem that makes inodes as it needs them.
@@ -14,12 +13,6 @@ pub fn free_inodes(path: &Path) -> Option<u64> {
 /// Whether the kernel refuses memory that it could not back, instead of killing later.
 pub fn commit_is_strict() -> bool {
     std::fs::read_to_string("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.trim() == "2")
-}
-
-/// Returns the bytes that the kernel would still grant under strict overcommit.
-pub fn commit_left() -> Option<u64> {
-    let memory = Meminfo::current().ok()?;
-    Some(memory.commit_limit?.saturating_sub(memory.committed_as))
 }
 
 /// Returns this process's size limits, which a build inherits, each as its `ulimit` flag and its bytes.

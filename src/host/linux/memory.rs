@@ -40,19 +40,30 @@ impl MemoryGauge {
 
 /// The whole machine's memory, whatever cgroup this process is in.
 pub fn machine_memory() -> Result<Memory> {
+    parse_meminfo(&read_meminfo()).context("cannot read /proc/meminfo; is /proc mounted?")
+}
+
+/// The bytes that the kernel would still grant under strict overcommit.
+pub fn commit_left() -> Option<u64> {
+    let text = read_meminfo();
+    Some(meminfo_bytes(&text, "CommitLimit")?.saturating_sub(meminfo_bytes(&text, "Committed_AS")?))
+}
+
+fn read_meminfo() -> String {
     // The buffer is larger than the file, so the text arrives in one read.
     let mut text = String::with_capacity(4096);
-    let read = File::open("/proc/meminfo").and_then(|mut file| file.read_to_string(&mut text));
-    read.ok().and_then(|_| parse_meminfo(&text)).context("cannot read /proc/meminfo; is /proc mounted?")
+    let _ = File::open("/proc/meminfo").and_then(|mut file| file.read_to_string(&mut text));
+    text
+}
+
+fn meminfo_bytes(text: &str, name: &str) -> Option<u64> {
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    value.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(KIB)
 }
 
 /// Only the total is required: a sandbox such as gVisor leaves out most of the lines.
 fn parse_meminfo(text: &str) -> Option<Memory> {
-    let lines: Vec<(&str, &str)> = text.lines().filter_map(|line| line.split_once(':')).collect();
-    let bytes = |wanted: &str| {
-        let (_, value) = lines.iter().find(|(name, _)| *name == wanted)?;
-        value.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(KIB)
-    };
+    let bytes = |name: &str| meminfo_bytes(text, name);
     let total = |names: &[&str]| names.iter().filter_map(|name| bytes(name)).sum::<u64>();
     // MemAvailable leaves out pages that are already in swap and that nobody maps.
     let unmapped = total(&["Active(anon)", "Inactive(anon)"]).saturating_sub(total(&["AnonPages", "Shmem"]));

@@ -10,7 +10,8 @@ pub mod temporary_disks;
 pub mod users;
 
 pub use memory::{
-    MemoryGauge, cpu, cpus_of, host_available_memory, machine_memory, memory, online_cpus, swap_areas,
+    MemoryGauge, commit_left, cpu, cpus_of, host_available_memory, machine_memory, memory, online_cpus,
+    swap_areas,
 };
 pub use mounts::{disk_of, disks, local_mount_points, mount_points, space};
 pub use users::is_root;

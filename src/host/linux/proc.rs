@@ -1,5 +1,8 @@
 //! Reads one process's files in /proc. A process chooses much of their text, so whatever does not
 //! parse is skipped, and a process that has gone reads as `None`.
+//!
+//! The procfs crate will not do for the governor, which reads files that it keeps open twenty times a second, and
+//! must survive any name.
 
 use crate::units::KIB;
 use std::{

@@ -18,10 +18,7 @@ pub use paging::swap_areas;
 pub use security::{is_private_folder, is_root, make_private_folder, only_admin_can_write};
 pub use spelling::{usual_spelling, without_device_prefix};
 
-use std::{
-    ffi::OsStr,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 pub fn config_file() -> PathBuf {
     state_folder().join("buildprep.toml")
@@ -34,12 +31,6 @@ pub fn runtime_folder() -> PathBuf {
 
 pub fn is_program(path: &Path) -> bool {
     path.is_file()
-}
-
-/// The file that a shell would run for `name`. Windows itself tries `.exe` alone, and not all of `PATHEXT`.
-pub fn program_named(name: &OsStr, search_path: Option<impl AsRef<OsStr>>) -> PathBuf {
-    let here = std::env::current_dir().unwrap_or_default();
-    which::which_in(name, search_path, here).unwrap_or_else(|_| name.into())
 }
 
 /// Whether other users are unable to rename a private folder inside this folder. That always holds on

@@ -8,7 +8,8 @@ mod standing;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod tracker;
+mod trackers;
 
 pub use screen::{Progress, Screen};
 pub use standing::Standing;
-pub use tracker::Tracker;
+pub use trackers::Trackers;

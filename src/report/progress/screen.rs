@@ -62,7 +62,9 @@ impl Screen {
         let Some((_, gap)) = self.due.filter(|(due, _)| usage.at >= *due) else { return };
         let gap = if self.is_footer { gap } else { LONGEST_GAP.min(2.0 * gap) };
         self.due = Some((usage.at + gap, gap));
-        let _ = standing().map(|standing| self.messages.send(Message::Show(standing, usage)));
+        if let Some(standing) = standing() {
+            let _ = self.messages.send(Message::Show(standing, usage));
+        }
     }
 
     /// Hands the terminal back, until the next update.
@@ -79,17 +81,19 @@ impl Drop for Screen {
     }
 }
 
-fn draw(inbox: &Receiver<Message>, footer: Option<Footer>) {
+fn draw(inbox: &Receiver<Message>, mut footer: Option<Footer>) {
     while let Ok(first) = inbox.recv() {
         // If messages piled up while a write was blocked, only the newest counts.
-        match (inbox.try_iter().last().unwrap_or(first), &footer) {
-            (Message::Show(standing, usage), Some(footer)) => footer.show(&standing, activity(&usage)),
+        match (inbox.try_iter().last().unwrap_or(first), &mut footer) {
+            (Message::Show(standing, usage), Some(footer)) => footer.show(&standing, &activity(&usage)),
             (Message::Show(standing, usage), None) => {
                 let parts = [standing.files(), activity(&usage)].into_iter().chain(standing.time_left());
                 let _ = stderr().write_all(format!("buildprep: {}\n", join(parts, "; ")).as_bytes());
             }
             (Message::Wipe(answer), footer) => {
-                footer.iter().for_each(Footer::wipe);
+                if let Some(footer) = footer {
+                    footer.wipe();
+                }
                 let _ = answer.send(());
             }
         }
@@ -99,9 +103,9 @@ fn draw(inbox: &Receiver<Message>, footer: Option<Footer>) {
 fn activity(usage: &Usage) -> String {
     let stages = match *usage {
         Usage { running: 0, paused: 0, .. } => "no compiler is running".into(),
-        Usage { running, paused, held: 0, .. } => format!("{running} running, {paused} waiting"),
-        Usage { running, paused, held, .. } => {
-            format!("{running} running, {paused} waiting ({held} for disk space)")
+        Usage { running, paused, awaiting_disk: 0, .. } => format!("{running} running, {paused} waiting"),
+        Usage { running, paused, awaiting_disk, .. } => {
+            format!("{running} running, {paused} waiting ({awaiting_disk} for disk space)")
         }
     };
     format!("{stages}; memory {} of {}", Size(usage.memory), Size(usage.budget))

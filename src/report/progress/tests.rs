@@ -1,10 +1,11 @@
 //! The estimate, against whole builds in the simulator.
 
-use super::Tracker;
+use super::{tracker::Tracker, trackers::Trackers};
 use crate::{
     govern::{
-        History,
         events::Event,
+        history::History,
+        model::compile::CompileId,
         os::{Ninja, Origin},
         simulator::{
             run::run_with_events,
@@ -20,26 +21,27 @@ use crate::{
 fn ratios(sets: &[&str], files: usize, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
     let compiles = shuffled(sets, files, seed, 0.1);
     let setup = Setup { memory: gib * GIB, cpus, jobs: 3 * cpus as usize, governed: true };
-    let mut history = History::new(if sets == [MAMBA] { 3 * GIB } else { 6656 * MIB }, []);
+    let mut history = History::empty(if sets == [MAMBA] { 3 * GIB } else { 6656 * MIB });
     [false, true].map(|is_second| {
         let mut events = Vec::new();
         let earlier = history.clone();
         let seconds = run_with_events(&compiles, setup, &mut history, &mut |event| events.push(event));
         // A real first build gets its total from ninja. Here a file list without any times stands in for that.
-        let mut past_builds = if is_second { earlier.recall() } else { history.recall() };
+        let mut past_builds = if is_second { earlier.past_builds() } else { history.past_builds() };
         past_builds.costs.retain(|_, _| is_second);
-        let (past_builds, mut tracker, mut now) = (past_builds.into(), Tracker::default(), 0.0);
-        for event in events {
-            match event {
+        let known: std::rc::Rc<_> = past_builds.into();
+        let mut trackers = Trackers::as_one();
+        let mut now = 0.0;
+        for mut event in events {
+            match &mut event {
                 Event::Tick(usage) if usage.at >= seconds / 4.0 => break,
                 Event::Tick(usage) => now = usage.at,
-                Event::Began { stage, origin, .. } => tracker.began(&stage, &origin, &past_builds),
-                Event::Working(stages) => tracker.working(stages.iter(), now),
-                Event::Ended(record) => tracker.ended(&record),
+                Event::CompileStarted { past_builds, .. } => *past_builds = known.clone(),
                 _ => {}
             }
+            trackers.record(&event);
         }
-        tracker.standing(now).unwrap().seconds_left.map_or(f64::NAN, |left| left as f64 / (seconds - now))
+        trackers.standing("").unwrap().seconds_left.map_or(f64::NAN, |left| left as f64 / (seconds - now))
     })
 }
 
@@ -64,11 +66,16 @@ fn ninjas_outputs_count_although_no_compile_of_them_was_seen() {
         Ninja { pid: std::process::id(), folder: folder.path().into(), root: "/".into(), has_targets: false };
     let (mut tracker, stage) =
         (Tracker::default(), crate::govern::model::stage::Identity::of("cicc", &["a.cu".into()]));
-    tracker.began(&stage.unwrap(), &Origin { ninja: Some(ninja), ..Origin::default() }, &Default::default());
+    tracker.started(
+        &CompileId { build: "".into(), source: "a.cu".into() }.into(),
+        &stage.unwrap(),
+        &Origin { ninja: Some(ninja), ..Origin::default() },
+        &Default::default(),
+    );
     let mut comes_to = |wanted: &str| {
         let is_so = |_| {
             std::thread::sleep(std::time::Duration::from_millis(10));
-            tracker.standing(1.0).unwrap().files() == wanted
+            tracker.standing().unwrap().files() == wanted
         };
         assert!((0..6000).any(is_so), "it never came to {wanted}");
     };

@@ -6,18 +6,21 @@ use super::{
     standing::Standing,
 };
 use crate::govern::{
-    Cost, PastBuilds,
     events::{self, StageRecord},
-    model::stage::{Identity, short_name},
+    history::{Cost, PastBuilds},
+    model::{
+        compile::CompileId,
+        stage::{Identity, short_name},
+    },
     os::Origin,
 };
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     rc::Rc,
 };
 
-/// A compile is out of sight between two of its stages, but never for this many seconds.
-const LONGEST_HANDOVER: f64 = 1.0;
+/// A longer gap between two surveys means that nothing was being compiled.
+const LONGEST_SURVEY_GAP_SECS: f64 = 2.0;
 /// This is a range for the share of the time in which memory leaves a CPU idle. Across it, the time left
 /// shifts from the estimate in CPU seconds to the estimate in bytes times seconds.
 const MEMORY_BOUND: std::ops::Range<f64> = 0.2..0.7;
@@ -26,26 +29,28 @@ const LAST_STAGES: f64 = 0.6;
 const MOST_FILES: usize = 100_000;
 const MOST_NINJAS: usize = 16;
 
-/// All the compiles of sources of one name.
+/// All the compiles of one source.
 #[derive(Default)]
 struct File {
-    live_stages: u32,
+    /// What ninja's list and the profile know it by.
+    name: String,
+    is_live: bool,
     /// Seconds of work in the stages that have ended, and in the others.
     ended_work: f64,
     live_work: f64,
     /// The seconds that its present stages and those after them usually take.
     usual_rest: f64,
     byte_seconds: f64,
-    last_end: f64,
     /// A ninja file lists it, and so counts it.
     is_listed: bool,
 }
 
 #[derive(Default)]
 pub struct Tracker {
-    files: HashMap<String, File>,
-    /// The source behind each alias, which is all that the record of a stage has.
-    aliased: HashMap<String, String>,
+    files: HashMap<Rc<CompileId>, File>,
+    /// The compiles under way, links included, and when the last one finished.
+    live_compiles: usize,
+    last_finish_at: f64,
     past_builds: Option<Rc<PastBuilds>>,
     ninjas: Vec<Follower>,
     done_by_earlier_ninjas: Vec<String>,
@@ -76,25 +81,48 @@ struct Count<'a> {
 }
 
 impl Tracker {
-    pub fn began(&mut self, stage: &Identity, origin: &Origin, past_builds: &Rc<PastBuilds>) {
-        if !stage.has_source || self.files.len().max(self.aliased.len()) >= MOST_FILES {
+    pub fn started(
+        &mut self,
+        compile: &Rc<CompileId>,
+        stage: &Identity,
+        origin: &Origin,
+        past_builds: &Rc<PastBuilds>,
+    ) {
+        self.live_compiles += 1;
+        if !stage.has_source || self.files.len() >= MOST_FILES {
             return;
         }
-        if let Some(alias) = &stage.alias {
-            self.aliased.insert(alias.clone(), stage.source.clone());
-        }
         self.past_builds.get_or_insert_with(|| past_builds.clone());
-        self.files.entry(stage.source.clone()).or_default().live_stages += 1;
-        let is_new = |ninja: &_| self.ninjas.iter().all(|known| known.ninja != *ninja);
-        let new = origin.ninja.clone().filter(|ninja| is_new(ninja) && self.ninjas.len() < MOST_NINJAS);
-        self.ninjas.extend(new.map(Follower::start));
+        let file = self.files.entry(compile.clone()).or_default();
+        file.name.clone_from(&stage.source);
+        file.is_live = true;
+        if let Some(ninja) = &origin.ninja
+            && self.ninjas.len() < MOST_NINJAS
+            && self.ninjas.iter().all(|known| known.ninja != *ninja)
+        {
+            self.ninjas.push(Follower::start(ninja.clone()));
+        }
+    }
+
+    pub fn finished(&mut self, compile: &CompileId, now: f64) {
+        self.live_compiles = self.live_compiles.saturating_sub(1);
+        self.last_finish_at = now;
+        if let Some(file) = self.files.get_mut(compile) {
+            file.is_live = false;
+            file.live_work = 0.0;
+        }
+    }
+
+    /// For how long the build has had no compile.
+    pub fn idle_secs(&self, now: f64) -> f64 {
+        if self.live_compiles > 0 { 0.0 } else { now - self.last_finish_at }
     }
 
     pub fn working<'a>(&mut self, stages: impl Iterator<Item = &'a events::Work>, now: f64) {
-        let elapsed = (now - std::mem::replace(&mut self.last_survey, now)).min(2.0 * LONGEST_HANDOVER);
-        let mut by_file = HashMap::<&str, Vec<&events::Work>>::new();
-        for work in stages.filter(|work| work.stage.has_source) {
-            by_file.entry(&work.stage.source).or_default().push(work);
+        let elapsed = (now - std::mem::replace(&mut self.last_survey, now)).min(LONGEST_SURVEY_GAP_SECS);
+        let mut by_file = HashMap::<&CompileId, Vec<&events::Work>>::new();
+        for work in stages.filter(|work| self.files.contains_key(&work.compile)) {
+            by_file.entry(&work.compile).or_default().push(work);
         }
         let all = || by_file.values().flatten();
         let Some(cpus) = all().next().map(|work| work.cpus as usize) else { return };
@@ -103,8 +131,8 @@ impl Tracker {
         if running < cpus && running < all().count() {
             self.memory_bound_seconds += elapsed;
         }
-        for (source, stages) in &by_file {
-            let Some(file) = self.files.get_mut(*source) else { continue };
+        for (compile, stages) in &by_file {
+            let Some(file) = self.files.get_mut(*compile) else { continue };
             let running = || stages.iter().filter(|work| !work.is_paused);
             file.live_work = stages.iter().map(|work| work.worked).sum();
             file.usual_rest = stages.iter().map(|work| work.usual_rest_of_file).sum();
@@ -113,58 +141,30 @@ impl Tracker {
         }
     }
 
-    pub fn ended(&mut self, record: &StageRecord) {
-        let source = self.aliased.get(&record.file).unwrap_or(&record.file);
-        let Some(file) = self.files.get_mut(source).filter(|_| record.has_source) else { return };
-        file.live_stages = file.live_stages.saturating_sub(1);
-        file.ended_work += record.curve.seconds;
-        file.live_work =
-            if file.live_stages == 0 { 0.0 } else { (file.live_work - record.curve.seconds).max(0.0) };
-        file.last_end = record.end;
+    pub fn stage_ended(&mut self, record: &StageRecord) {
+        if let Some(file) = self.files.get_mut(&record.compile) {
+            file.ended_work += record.curve.seconds;
+            file.live_work = (file.live_work - record.curve.seconds).max(0.0);
+        }
     }
 
     /// `None` until the first compile.
-    pub fn standing(&mut self, now: f64) -> Option<Standing> {
-        let (past_builds, listings) = (self.past_builds.clone()?, self.live_listings());
-        let is_begun = |file: &File| file.live_stages > 0 || now - file.last_end < LONGEST_HANDOVER;
-        let begun =
-            self.files.iter().filter(|(_, file)| is_begun(file)).map(|(source, _)| source.as_str()).collect();
-        let unlisted = self.files.values().filter(|file| !file.is_listed && !is_begun(file));
-        let done_otherwise = self.done_by_earlier_ninjas.len() + unlisted.count();
+    pub fn standing(&mut self) -> Option<Standing> {
+        let past_builds = self.past_builds.clone()?;
+        let listings = self.live_listings();
+        let begun = self.files.values().filter(|file| file.is_live).map(|file| file.name.as_str()).collect();
+        let unlisted = self.files.values().filter(|file| !file.is_listed && !file.is_live);
         let count = if listings.is_empty() {
-            self.count_by_file_list(&past_builds, &begun)
+            self.count_by_file_list(&past_builds)
         } else {
             self.count_listed(&listings, &begun)
         };
-        let files_done = done_otherwise + count.done;
+        let files_done = self.done_by_earlier_ninjas.len() + unlisted.count() + count.done;
         let Some(left) = &count.left else { return Some(Standing { files_done, ..Standing::default() }) };
 
-        // Files that no ninja lists are tests of the compiler, and unlike the rest, so finished ones are left out.
-        let seen =
-            || self.files.iter().filter(|(_, file)| file.is_listed || is_begun(file) || listings.is_empty());
-        let seconds_left = |unit: Unit| {
-            let before = |source: &str| past_builds.costs.get(short_name(source)).map(|cost| unit.of(*cost));
-            let effort = |(source, file): (&String, &File)| Effort {
-                worked: unit.of(file.cost()),
-                rest: if is_begun(file) { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) },
-                before: before(source),
-            };
-            let to_come = left.iter().filter(|source| !begun.contains(*source));
-            let work = Work {
-                begun: seen().map(effort).collect(),
-                to_come: to_come
-                    .map(|source| Effort { before: before(source), ..Effort::default() })
-                    .collect(),
-                share_compiled: self.files.len() as f64 / (self.files.len() + count.supplied) as f64,
-                pace: self.files.values().map(|file| unit.of(file.cost())).sum::<f64>()
-                    / self.busy_seconds.max(0.5),
-                pace_of_one: if unit == Unit::Seconds {
-                    self.widest_file.max(1) as f64
-                } else {
-                    f64::INFINITY
-                },
-            };
-            work.seconds_left()
+        let to_come: Vec<&str> = left.iter().copied().filter(|source| !begun.contains(source)).collect();
+        let seconds_left = |unit| {
+            self.work(unit, &past_builds, &to_come, count.supplied, !listings.is_empty()).seconds_left()
         };
         let share = self.memory_bound_seconds / self.busy_seconds.max(0.5);
         let weight = ((share - MEMORY_BOUND.start) / (MEMORY_BOUND.end - MEMORY_BOUND.start)).clamp(0.0, 1.0);
@@ -179,21 +179,63 @@ impl Tracker {
         })
     }
 
+    fn work(
+        &self,
+        unit: Unit,
+        past_builds: &PastBuilds,
+        to_come: &[&str],
+        supplied: usize,
+        has_ninja: bool,
+    ) -> Work {
+        let before = |source: &str| past_builds.costs.get(short_name(source)).map(|cost| unit.of(*cost));
+        let effort = |file: &File| Effort {
+            worked: unit.of(file.cost()),
+            rest: if file.is_live { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) },
+            before: before(&file.name),
+        };
+        // Files that no ninja lists are tests of the compiler, and unlike the rest, so finished ones are left out.
+        let seen = self.files.values().filter(|file| file.is_listed || file.is_live || !has_ninja);
+        Work {
+            begun: seen.map(effort).collect(),
+            to_come: to_come
+                .iter()
+                .map(|source| Effort { before: before(source), ..Effort::default() })
+                .collect(),
+            share_compiled: self.files.len() as f64 / (self.files.len() + supplied) as f64,
+            pace: self.files.values().map(|file| unit.of(file.cost())).sum::<f64>()
+                / self.busy_seconds.max(0.5),
+            pace_of_one: if unit == Unit::Seconds { self.widest_file.max(1) as f64 } else { f64::INFINITY },
+        }
+    }
+
+    fn names(&self) -> HashSet<&str> {
+        self.files.values().map(|file| file.name.as_str()).collect()
+    }
+
     /// Returns the listings of running ninjas. A ninja that has ended has its files counted, and is dropped.
     fn live_listings(&mut self) -> Vec<Listing> {
         let mut live = Vec::new();
-        self.ninjas.retain(|follower| {
+        for follower in std::mem::take(&mut self.ninjas) {
             let listing = follower.listing();
-            for (source, output) in &listing.files {
-                let was_seen = self.files.get_mut(source).map(|file| file.is_listed = true).is_some();
-                if listing.has_ended && (was_seen || *output != Output::Due) {
-                    self.done_by_earlier_ninjas.push(source.clone());
-                }
+            let listed: HashSet<&str> = listing.files.iter().map(|(source, _)| source.as_str()).collect();
+            for file in self.files.values_mut() {
+                file.is_listed |= listed.contains(file.name.as_str());
             }
-            let goes_on = !listing.has_ended;
-            live.extend(Some(listing).filter(|listing| goes_on && !listing.files.is_empty()));
-            goes_on
-        });
+            if listing.has_ended {
+                let seen = self.names();
+                let done = listing
+                    .files
+                    .iter()
+                    .filter(|(source, output)| seen.contains(source.as_str()) || *output != Output::Due);
+                let done: Vec<String> = done.map(|(source, _)| source.clone()).collect();
+                self.done_by_earlier_ninjas.extend(done);
+                continue;
+            }
+            self.ninjas.push(follower);
+            if !listing.files.is_empty() {
+                live.push(listing);
+            }
+        }
         live
     }
 
@@ -212,19 +254,21 @@ impl Tracker {
             let made = files().filter(is_done).filter(|(_, output)| *output != Output::Kept);
             return Count { done: made.count(), ..Count::default() };
         }
+        let seen = self.names();
         Count {
             done: files().filter(is_done).count(),
-            supplied: with(Output::Written).filter(|source| !self.files.contains_key(*source)).count(),
+            supplied: with(Output::Written).filter(|source| !seen.contains(source.as_str())).count(),
             left: Some(files().filter(|file| !is_done(file)).map(|(source, _)| source.as_str()).collect()),
             is_a_guess: listings.iter().any(|listing| listing.has_targets),
         }
     }
 
-    fn count_by_file_list<'a>(&'a self, past_builds: &'a PastBuilds, begun: &BTreeSet<&'a str>) -> Count<'a> {
-        let known = self.files.keys().chain(&self.done_by_earlier_ninjas);
-        let known: BTreeSet<&str> = known.map(|source| short_name(source)).collect();
-        let begun = begun.iter().copied().filter(|source| !self.files[*source].is_listed);
-        let Some((_, file_list)) = past_builds.file_list_with(&known) else {
+    fn count_by_file_list<'a>(&'a self, past_builds: &'a PastBuilds) -> Count<'a> {
+        let known = self.names().into_iter().chain(self.done_by_earlier_ninjas.iter().map(String::as_str));
+        let known: BTreeSet<&str> = known.map(short_name).collect();
+        let begun =
+            self.files.values().filter(|file| file.is_live && !file.is_listed).map(|file| file.name.as_str());
+        let Some(file_list) = past_builds.file_list_with(&known) else {
             let is_over = !self.done_by_earlier_ninjas.is_empty() && begun.count() == 0;
             return Count { left: is_over.then(Vec::new), ..Count::default() };
         };

@@ -7,7 +7,7 @@ use super::{
     witness::{RunInfo, Witness},
 };
 use crate::{
-    govern::os::Allows,
+    govern::model::snapshot::Allows,
     host::{
         proc::{self, Stat},
         sys,

@@ -1,7 +1,7 @@
 //! The memory that one process holds, mostly at the cost of one read from a file that stays open.
 
 use crate::{
-    govern::os::Budget,
+    govern::model::snapshot::Budget,
     host::proc::{self, Fields},
     units::MIB,
 };

@@ -19,6 +19,6 @@ pub mod witness;
 
 pub use aliases::RealNames;
 pub use capabilities::Capabilities;
-pub use node::{CONTAINER_CLIENTS, Node, Scope};
+pub use node::{Node, Scope};
 pub use tree::Tree;
 pub use wakeups::Wakeups;

@@ -10,10 +10,15 @@ use super::{
     witness::RunInfos,
 };
 use crate::{
+    build_tools::clients,
     govern::{
-        model::stage::{Identity, Kind},
-        os::{Budget, Origin, Os, Snapshot, StageId},
-        policy::Order,
+        model::{
+            compile::BUILD_OVER_SECS,
+            snapshot::{Budget, Snapshot, StageId},
+            stage::{Identity, Kind},
+        },
+        os::{Origin, Os},
+        policy::{self, Order},
     },
     host::{
         self, Memory,
@@ -22,7 +27,6 @@ use crate::{
         processes, sys,
     },
     text,
-    units::MIB,
 };
 use anyhow::Result;
 use std::{
@@ -38,13 +42,8 @@ use std::{
     time::Instant,
 };
 
-/// Programs that ask a daemon to run a container.
-pub const CONTAINER_CLIENTS: &[&str] =
-    &["docker", "docker-buildx", "docker-compose", "nerdctl", "buildctl", "podman"];
 /// Seconds between checks of which cgroups above a build have limits.
 const LIMITS_CHANGE: f64 = 3.0;
-/// Seconds without a stage after which a build is forgotten.
-const BUILD_OVER: f64 = 60.0;
 
 /// Which stages the node's governor takes charge of.
 #[derive(Debug, Clone, Default)]
@@ -136,8 +135,10 @@ impl Node {
     /// machine's memory and swap. That `run` has no privilege to add swap.
     pub fn others_stage_short_of_swap(&self) -> Option<(Identity, u64)> {
         let Memory { total_bytes, available_bytes, swap_available_bytes, .. } = self.memory;
-        // This governor cannot pause such a stage, so the swap has to come earlier than for a stage that it governs.
-        if available_bytes + swap_available_bytes > (total_bytes / 8).max(400 * MIB) {
+        let margin_bytes = policy::margin(total_bytes);
+        let unused_bytes = (available_bytes + swap_available_bytes).saturating_sub(margin_bytes);
+        // No stage is read unless even one with the whole machine for its room would be short.
+        if !policy::is_short_of_swap(total_bytes, total_bytes, unused_bytes) {
             return None;
         }
         let is_others = |(pid, stat): &(i32, &Stat)| {
@@ -147,8 +148,11 @@ impl Node {
         let stages: Vec<_> = self.process_table.all().filter(is_others).filter_map(sized).collect();
         let (size, pid, stat) = *stages.iter().max_by_key(|(size, ..)| *size)?;
         let all: u64 = stages.iter().map(|(size, ..)| size).sum();
-        let is_alone = size >= all / 10 * 9 && size >= total_bytes / 4;
-        let mut identity = stages::identify(pid, &stat.name).filter(|_| is_alone)?;
+        let room_bytes = (available_bytes + all).saturating_sub(margin_bytes);
+        if !policy::is_short_of_swap(size, room_bytes, unused_bytes + all - size) {
+            return None;
+        }
+        let mut identity = stages::identify(pid, &stat.name)?;
         if !self.is_own(pid) {
             identity.alias = Some(self.aliases.of_source(&pid.to_string(), &identity.source));
         }
@@ -224,8 +228,7 @@ impl Node {
         }
         // A container's users and paths are its own: every image has a root and a /src.
         let owner = if is_in_container { stage.place.to_string() } else { user.to_string() };
-        let folder = std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
-        let key = stage.identity.key_for(&[owner.as_bytes(), folder.as_os_str().as_encoded_bytes()].join(&0));
+        let key = stage.identity.key_for(&owner);
         Rc::make_mut(&mut stage.identity).key = key;
         // The file is opened before the check below, so that it cannot belong to a later process with the same pid.
         let score = File::options().read(true).write(true).open(format!("/proc/{pid}/oom_score_adj"));
@@ -250,9 +253,11 @@ impl Node {
             Some(in_docker_group || [0, owner].contains(&(status.number("Uid")? as u32)))
         };
         let has_client = |run: i32| {
-            let mut clients =
-                self.process_table.all().filter(|(_, stat)| CONTAINER_CLIENTS.contains(&stat.name.as_str()));
-            clients.any(|(client, _)| self.process_table.ancestors(client).any(|above| above == run))
+            let mut running = self
+                .process_table
+                .all()
+                .filter(|(_, stat)| clients::named(&stat.name).is_some_and(|client| client.runs_containers));
+            running.any(|(client, _)| self.process_table.ancestors(client).any(|above| above == run))
         };
         self.run_infos.all().any(|(run, run_info)| {
             run_info.nices_containers
@@ -280,13 +285,15 @@ impl Node {
             });
             stage.process.gauge.charge(&mut budgets, innermost);
         }
-        // Until now `memory` was only what is available. What other builds hold is not taken off a
-        // build's budget: the budget that they share accounts for it.
+        // Each budget was made with only the memory that is available, to which its own stages' is now added.
+        // What other builds hold is not taken off: the budget that they share accounts for it.
         for at in 0..budgets.len() {
-            let above = budgets[at].parent.map_or(u64::MAX, |parent| budgets[parent].memory);
-            budgets[at].memory = budgets[at].memory.saturating_add(budgets[at].used).min(above);
+            let limit_above = budgets[at].parent.map_or(u64::MAX, |parent| budgets[parent].memory);
+            let available_bytes = budgets[at].memory;
+            budgets[at].memory = available_bytes.saturating_add(budgets[at].used).min(limit_above);
         }
-        self.builds.retain(|name, build| of_builds.contains_key(name) || now - build.last_seen < BUILD_OVER);
+        self.builds
+            .retain(|name, build| of_builds.contains_key(name) || now - build.last_seen < BUILD_OVER_SECS);
         (budgets, of_builds)
     }
 }
@@ -360,7 +367,17 @@ impl Os for Node {
         let stages = self.stages.iter().map(|stage| {
             stage.observed(self.builds[&stage.place].shown_name.clone(), of_builds[&stage.place])
         });
-        Snapshot { now, stages: stages.collect(), budgets, has_new_processes: !news.is_empty() }
+        Snapshot {
+            now,
+            stages: stages.collect(),
+            budgets,
+            disks: Vec::new(),
+            has_new_processes: !news.is_empty(),
+        }
+    }
+
+    fn swap_on_disk_bytes(&self) -> u64 {
+        host::swap_on_disk_bytes().unwrap_or(0)
     }
 
     fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {

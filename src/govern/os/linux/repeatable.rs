@@ -4,11 +4,11 @@
 //! empty writes an empty object and reports success.
 
 use crate::{
+    build_tools::response_file::{self, Quoting},
     host::{
         files,
         proc::{self, Fields},
     },
-    units::MIB,
 };
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags, ResolveFlags, open, openat2};
@@ -23,7 +23,6 @@ use std::{
 
 /// A process chooses its own arguments, so the time and memory spent on them have a limit.
 const MOST_WORDS: usize = 20_000;
-const LARGEST_LIST: u64 = MIB;
 const MOST_LISTS: usize = 8;
 /// These read whatever a source includes, which their arguments do not show.
 const PREPROCESSORS: &[&str] = &["cc1", "cc1plus", "f951"];
@@ -116,9 +115,8 @@ fn is_link(pid: i32, path: &Path) -> bool {
 
 fn words_in(pid: i32, list: &Path) -> Result<Vec<OsString>> {
     plain_file(pid, list)?;
-    let text = files::read_regular_text(&files::by_handle(&locate(pid, list)?), LARGEST_LIST)?;
-    let words =
-        text.as_deref().and_then(shlex::split).with_context(|| format!("cannot read {}", list.display()))?;
+    let words = response_file::read(&files::by_handle(&locate(pid, list)?), Quoting::Gnu)
+        .with_context(|| format!("cannot read {}", list.display()))?;
     Ok(words.into_iter().map(OsString::from).collect())
 }
 

@@ -7,7 +7,7 @@ use super::{
     repeatable,
 };
 use crate::{
-    govern::os::{Allows, State},
+    govern::model::snapshot::{Allows, State},
     host::{
         proc::{self, Fields, Stat},
         sys,
@@ -47,7 +47,8 @@ pub struct Process {
     stop: Option<Stop>,
     files_are_checked: bool,
     /// What is left of this round of paging out, and the size at its start.
-    unpaged: (Vec<Range<u64>>, u64),
+    unpaged: Vec<Range<u64>>,
+    bytes_before_paging: u64,
     next_pause_check: f64,
     next_signal_check: f64,
 }
@@ -72,7 +73,8 @@ impl Process {
             hold: Hold::default(),
             stop: None,
             files_are_checked: false,
-            unpaged: (Vec::new(), 0),
+            unpaged: Vec::new(),
+            bytes_before_paging: 0,
             next_pause_check: 0.0,
             next_signal_check: 0.0,
         })
@@ -172,29 +174,30 @@ impl Process {
 
     pub fn resume(&mut self) {
         self.hold.release(None);
-        (self.stop, self.state, self.unpaged) = (None, State::Busy, (Vec::new(), 0));
+        self.stop = None;
+        self.state = State::Busy;
+        self.unpaged.clear();
     }
 
     pub fn page_out(&mut self, now: f64) -> Result<()> {
         self.allows.page_out = false;
-        if self.unpaged.0.is_empty() {
+        if self.unpaged.is_empty() {
             let pieces = |range: Range<u64>| {
                 range.clone().step_by(PIECE as usize).map(move |from| from..range.end.min(from + PIECE))
             };
-            self.unpaged =
-                (proc::private_ranges(self.pid).into_iter().flat_map(pieces).collect(), self.gauge.resident);
+            self.unpaged = proc::private_ranges(self.pid).into_iter().flat_map(pieces).collect();
+            self.bytes_before_paging = self.gauge.resident;
         }
         let started = Instant::now();
-        while let Some(piece) = self.unpaged.0.pop_if(|_| started.elapsed() < PAGING_TURN) {
+        while let Some(piece) = self.unpaged.pop_if(|_| started.elapsed() < PAGING_TURN) {
             if let Err(error) = sys::page_out(self.pidfd.as_fd(), &piece) {
                 ensure!(!self.hold.is_empty(), error);
                 inject::page_out(self.pid, &piece)?;
             }
         }
         self.gauge.read(now, true).context("it has ended")?;
-        let (unpaged, at_start) = &self.unpaged;
         ensure!(
-            !unpaged.is_empty() || self.gauge.resident <= at_start / 2,
+            !self.unpaged.is_empty() || self.gauge.resident <= self.bytes_before_paging / 2,
             "the kernel would not swap it out"
         );
         self.allows.page_out = true;

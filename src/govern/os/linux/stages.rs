@@ -8,8 +8,10 @@ use super::{
 };
 use crate::{
     govern::{
-        model::stage::{Identity, Kind},
-        os::{Allows, Observed, StageId, State},
+        model::{
+            snapshot::{Allows, Observed, StageId, State},
+            stage::{Identity, Kind},
+        },
         policy::Order,
     },
     host::proc::{self, Stat},
@@ -53,7 +55,8 @@ impl<P> Stage<P> {
 pub fn identify(pid: i32, program: &str) -> Option<Identity> {
     let words = proc::words(pid, "cmdline")?;
     let arguments: Vec<String> = words.iter().skip(1).map(|word| word.to_string_lossy().into()).collect();
-    Identity::of(program, &arguments)
+    let folder = std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
+    Some(Identity::of(program, &arguments)?.in_folder(&folder))
 }
 
 impl<P> Stages<P> {

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     govern::{
-        os::{Budget, Origin, Os, Snapshot, StageId, State},
+        model::snapshot::{Budget, Snapshot, StageId, State},
+        os::{Origin, Os},
         policy::Order,
     },
     host::{
@@ -297,7 +298,11 @@ impl Os for Tree {
             let budget = owners.iter().position(|owner| *owner == stage.place).unwrap_or(0);
             stage.observed(budgets[budget].name.clone(), budget)
         });
-        Snapshot { now, stages: stages.collect(), budgets, has_new_processes: false }
+        Snapshot { now, stages: stages.collect(), budgets, ..Snapshot::default() }
+    }
+
+    fn swap_on_disk_bytes(&self) -> u64 {
+        host::swap_on_disk_bytes().unwrap_or(0)
     }
 
     fn apply(&mut self, stage: StageId, order: Order) -> Result<()> {

@@ -119,11 +119,16 @@ impl RunInfos {
             let run = process_table.get(*pid).filter(|stat| Self::is_witness(&stat.name))?.parent;
             // An orphaned witness is handed to init, which must not be taken for its `run`. So their users must match.
             let user = |pid| Fields::of(pid, "status")?.number("Uid");
-            (user(*pid)? == user(run)?).then_some(())?;
+            if user(*pid)? != user(run)? {
+                return None;
+            }
             let run_info = serde_json::from_str(proc::words(*pid, "cmdline")?.last()?.to_str()?).ok()?;
             Some((run, (*pid, run_info)))
         };
-        news.iter().filter_map(read).map(|(run, run_info)| self.0.insert(run, run_info)).count() > 0
+        let found: Vec<_> = news.iter().filter_map(read).collect();
+        let has_news = !found.is_empty();
+        self.0.extend(found);
+        has_news
     }
 
     pub(super) fn of(&self, run: i32) -> Option<RunInfo> {

@@ -5,7 +5,7 @@
 //! is the budget's swap: a stage can be trimmed into it, which frees its RAM and none of its commit.
 
 use crate::{
-    govern::os::Budget,
+    govern::model::snapshot::Budget,
     host::{Memory, handle::Footprint},
 };
 

@@ -3,8 +3,11 @@
 use super::{budget::Holdings, command_line, stage::Stage};
 use crate::{
     govern::{
-        model::stage::Kind,
-        os::{Ninja, Origin, Os, Snapshot, StageId, State},
+        model::{
+            snapshot::{Snapshot, StageId, State},
+            stage::Kind,
+        },
+        os::{Ninja, Origin, Os},
         policy::Order,
     },
     host::{
@@ -16,7 +19,7 @@ use crate::{
     units::MIB,
 };
 use anyhow::{Context, Result};
-use std::{cell::OnceCell, collections::BTreeMap, ffi::OsString, time::Instant};
+use std::{cell::OnceCell, collections::BTreeMap, ffi::OsString, rc::Rc, time::Instant};
 use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
 
 /// Compilers ask for memory in large pieces, so one can be refused with this much still left.
@@ -34,8 +37,8 @@ struct Helper {
 }
 
 /// Dropping this lets every stage go on.
-pub struct JobWatch<'a> {
-    job: &'a Job,
+pub struct JobWatch {
+    job: Rc<Job>,
     epoch: Instant,
     cap: u64,
     cpus: u32,
@@ -51,8 +54,8 @@ pub struct JobWatch<'a> {
     pub has_run_out: bool,
 }
 
-impl<'a> JobWatch<'a> {
-    pub fn new(job: &'a Job, cap: Option<u64>, cpus: Option<u32>) -> Result<Self> {
+impl JobWatch {
+    pub fn new(job: Rc<Job>, cap: Option<u64>, cpus: Option<u32>) -> Result<Self> {
         Ok(Self {
             job,
             epoch: Instant::now(),
@@ -121,7 +124,7 @@ impl<'a> JobWatch<'a> {
         } else if launch.program == "ninja" {
             self.ninjas.push((launch.pid, OnceCell::new()));
         } else if matters {
-            let identity = command_line::identity(&launch, self.last_id + 1)?;
+            let identity = command_line::identity(&launch)?;
             let process = self.helpers.remove(&launch.pid)?.process;
             self.last_id += 1;
             self.stages.insert(launch.pid, Stage::new(self.last_id, identity, process, now));
@@ -130,7 +133,7 @@ impl<'a> JobWatch<'a> {
     }
 }
 
-impl Os for JobWatch<'_> {
+impl Os for JobWatch {
     fn sample(&mut self) -> Snapshot {
         let now = self.now();
         self.take_in_the_new(now);
@@ -152,8 +155,13 @@ impl Os for JobWatch<'_> {
             now,
             budgets: vec![holdings.budget(&self.memory, self.cap, self.cpus)],
             stages: self.stages.values().map(|stage| stage.observed(now)).collect(),
+            disks: Vec::new(),
             has_new_processes: self.helpers.values().any(|helper| helper.new_since.is_some()),
         }
+    }
+
+    fn swap_on_disk_bytes(&self) -> u64 {
+        host::swap_on_disk_bytes().unwrap_or(0)
     }
 
     fn apply(&mut self, id: StageId, order: Order) -> Result<()> {

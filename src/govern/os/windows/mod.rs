@@ -5,5 +5,4 @@ mod command_line;
 mod job;
 mod stage;
 
-pub use command_line::is_named;
 pub use job::JobWatch;

@@ -2,8 +2,10 @@
 
 use crate::{
     govern::{
-        model::stage::Identity,
-        os::{Allows, Observed, StageId, State},
+        model::{
+            snapshot::{Allows, Observed, StageId, State},
+            stage::Identity,
+        },
         policy::Order,
     },
     host::handle::{Footprint, Process},

@@ -1,7 +1,5 @@
 //! Keeps other people's text inert wherever it is shown.
 
-pub mod secrets;
-
 /// One line that neither a terminal nor a CI runner takes for a command.
 pub fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());

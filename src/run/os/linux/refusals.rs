@@ -14,12 +14,12 @@ pub struct Refusals {
 
 impl Refusals {
     pub fn new() -> Self {
-        let least_commit = limits::commit_is_strict().then(limits::commit_left).flatten();
+        let least_commit = limits::commit_is_strict().then(host::commit_left).flatten();
         Self { least_commit, was_nearly_full: false, highest_use: 0 }
     }
 
     pub fn note(&mut self, usage: &Usage) {
-        self.least_commit = self.least_commit.map(|least| limits::commit_left().unwrap_or(least).min(least));
+        self.least_commit = self.least_commit.map(|least| host::commit_left().unwrap_or(least).min(least));
         if usage.memory > self.highest_use && !self.was_nearly_full {
             self.highest_use = usage.memory + usage.memory / 100;
             // earlyoom starts killing processes when only a tenth of the memory is left.

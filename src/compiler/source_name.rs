@@ -1,0 +1,22 @@
+//! The name by which a source is known on every machine.
+
+use std::path::{Component, Path, PathBuf};
+
+/// A source's path from the top of its project, or else from the working folder.
+pub fn name_in_project(source: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let mut path = PathBuf::new();
+    for part in here.join(source).components() {
+        if part == Component::ParentDir { _ = path.pop() } else { path.push(part) }
+    }
+    let holding = |names: &'static [&str]| {
+        path.ancestors().filter(move |folder| names.iter().any(|name| folder.join(name).is_file()))
+    };
+    let top = holding(&["pyproject.toml", "setup.py"])
+        .next()
+        .or_else(|| holding(&["CMakeLists.txt", "meson.build", "Makefile"]).last())
+        .or(Some(here.as_path()).filter(|here| path.starts_with(here)))
+        .or(path.parent());
+    let name = top.and_then(|top| path.strip_prefix(top).ok()).unwrap_or(&path);
+    name.to_string_lossy().replace('\\', "/")
+}
