@@ -87,8 +87,8 @@ impl Publisher {
             let budget = &engine.budgets()[stage.budget];
             let build = builds.entry(&stage.build).or_insert_with(|| BuildState {
                 name: stage.build.to_string(),
-                memory_bytes: budget.used,
-                budget_bytes: budget.memory,
+                memory_bytes: budget.used_bytes,
+                budget_bytes: budget.limit_bytes,
                 cpus: budget.cpus,
                 standing: self.recorder.standing_of(&stage.build).unwrap_or_default(),
                 ..BuildState::default()
@@ -107,7 +107,7 @@ impl Publisher {
                 pid: driver.os.pid_of(stage.id).unwrap_or(0),
                 stage: stage.identity.program.clone(),
                 file: stage.identity.shown_source().into(),
-                memory_bytes: stage.resident,
+                memory_bytes: stage.resident_bytes,
                 reason,
             });
         }

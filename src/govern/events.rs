@@ -64,10 +64,10 @@ pub enum Event {
 pub struct Work {
     pub compile: Rc<CompileId>,
     /// Seconds in which it was neither paused nor waiting.
-    pub worked: f64,
-    pub size: u64,
+    pub worked_secs: f64,
+    pub size_bytes: u64,
     /// The seconds that such a stage and those after it usually take.
-    pub usual_rest_of_file: f64,
+    pub usual_rest_secs: f64,
     pub is_paused: bool,
     /// The number of CPUs that the stage's build has.
     pub cpus: u32,
@@ -76,9 +76,9 @@ pub struct Work {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
     pub at: f64,
-    pub memory: u64,
-    pub budget: u64,
-    pub swap: u64,
+    pub used_bytes: u64,
+    pub budget_bytes: u64,
+    pub swapped_bytes: u64,
     pub running: usize,
     pub paused: usize,
     /// How many of the paused stages are waiting for room on a disk.
@@ -99,10 +99,10 @@ pub struct StageRecord {
     /// The profile already held this stage's duration when the stage began.
     pub was_known: bool,
     pub curve: Curve,
-    pub start: f64,
-    pub end: f64,
+    pub started_at: f64,
+    pub ended_at: f64,
     pub peak_bytes: u64,
-    pub cpu_seconds: f64,
+    pub cpu_secs: f64,
     pub pauses: Vec<Range<f64>>,
     pub redone: u32,
     pub too_large: bool,

@@ -76,7 +76,7 @@ impl Run {
         for stage in stages.iter().filter(|stage| stage.stage.has_source) {
             builds.entry(&stage.compile.build).or_default().push(stage);
         }
-        let work = |stages: &Vec<&StageRecord>| stages.iter().map(|stage| stage.curve.seconds).sum::<f64>();
+        let work = |stages: &Vec<&StageRecord>| stages.iter().map(|stage| stage.curve.work_secs).sum::<f64>();
         let stages = builds.into_values().max_by(|a, b| work(a).total_cmp(&work(b)))?;
         let mut budgets: Vec<u64> = stages.iter().map(|stage| stage.budget_bytes).collect();
         budgets.sort_unstable();
@@ -157,7 +157,7 @@ impl Run {
 /// Entry N is the seconds for which exactly N stages existed, counted from the first stage's start.
 fn crowds(stages: &[&StageRecord]) -> Vec<f64> {
     let mut changes: Vec<(f64, isize)> =
-        stages.iter().flat_map(|stage| [(stage.start, 1), (stage.end, -1)]).collect();
+        stages.iter().flat_map(|stage| [(stage.started_at, 1), (stage.ended_at, -1)]).collect();
     changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
     let (mut crowds, mut present) = (vec![0.0; stages.len() + 1], 0usize);
     for pair in changes.windows(2) {
@@ -195,7 +195,7 @@ mod tests {
                 }
             },
         );
-        stages.sort_by(|a, b| a.start.total_cmp(&b.start));
+        stages.sort_by(|a, b| a.started_at.total_cmp(&b.started_at));
         let around = Circumstances { seconds: Some(seconds), governed: setup.governed, disk_wait: None };
         (advise(&stages, &around).unwrap_or_default(), seconds / 60.0)
     }

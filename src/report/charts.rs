@@ -80,12 +80,15 @@ impl Plot<'_> {
 }
 
 pub fn memory(report: &Report) -> Markup {
-    let highest = report.samples.iter().map(|sample| sample.memory.max(sample.budget).max(sample.swap));
+    let highest = report
+        .samples
+        .iter()
+        .map(|sample| sample.used_bytes.max(sample.budget_bytes).max(sample.swapped_bytes));
     let plot = Plot { report, height: 200.0, highest: highest.fold(MIB, u64::max) };
     let content = html! {
-        (plot.area("memory", |sample| sample.memory))
-        (plot.line("budget", |sample| sample.budget))
-        @if report.peak_swap_bytes > 0 { (plot.line("swap", |sample| sample.swap)) }
+        (plot.area("memory", |sample| sample.used_bytes))
+        (plot.line("budget", |sample| sample.budget_bytes))
+        @if report.peak_swap_bytes > 0 { (plot.line("swap", |sample| sample.swapped_bytes)) }
     };
     plot.frame("Memory against the budget over time", |bytes| Size(bytes).to_string(), content)
 }
@@ -119,10 +122,10 @@ pub fn timeline(report: &Report) -> Markup {
                     g {
                         title {
                             (printable(&stage.stage.program)) " of " (printable(stage.stage.shown_source())) ": " (Size(stage.peak_bytes))
-                            ", " (clock(stage.end - stage.start))
+                            ", " (clock(stage.ended_at - stage.started_at))
                             @if stage.redone > 0 { ", started again" }
                         }
-                        (bar(lane, stage.start..stage.end, if stage.stage.program == "cicc" { "memory" } else { "other" }))
+                        (bar(lane, stage.started_at..stage.ended_at, if stage.stage.program == "cicc" { "memory" } else { "other" }))
                         @for pause in &stage.pauses { (bar(lane, pause.clone(), "paused")) }
                     }
                 }
@@ -135,7 +138,7 @@ pub fn timeline(report: &Report) -> Markup {
 fn lanes(stages: &[StageRecord]) -> Vec<Vec<&StageRecord>> {
     let mut lanes: Vec<Vec<&StageRecord>> = Vec::new();
     for stage in stages {
-        let is_free = |lane: &Vec<&StageRecord>| lane[lane.len() - 1].end <= stage.start + 0.01;
+        let is_free = |lane: &Vec<&StageRecord>| lane[lane.len() - 1].ended_at <= stage.started_at + 0.01;
         let same_file =
             lanes.iter().position(|lane| is_free(lane) && lane[lane.len() - 1].compile == stage.compile);
         match same_file.or_else(|| lanes.iter().position(is_free)) {

@@ -27,7 +27,7 @@ impl Containers {
     pub fn stage_ended(&mut self, stage: &StageRecord) {
         let Some(container) = self.0.get_mut(&stage.compile.build) else { return };
         container.stages += 1;
-        container.cpu_seconds = ((container.cpu_seconds + stage.cpu_seconds) * 1000.0).round() / 1000.0;
+        container.cpu_seconds = ((container.cpu_seconds + stage.cpu_secs) * 1000.0).round() / 1000.0;
         container.heaviest_stage_bytes = container.heaviest_stage_bytes.max(stage.peak_bytes);
         (container.budget_bytes, container.cpus) = (stage.budget_bytes, stage.cpus);
     }

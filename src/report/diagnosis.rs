@@ -63,16 +63,16 @@ pub fn swap_command(swap_bytes: u64, stage_bytes: u64) -> String {
 }
 
 fn killed(evidence: &Evidence, fullest: Usage, heaviest: Option<&HeavyFile>) -> String {
-    let advice = match heaviest.filter(|heavy| heavy.too_large || heavy.peak_bytes > fullest.budget / 10 * 8)
-    {
-        Some(HeavyFile { file, stage, peak_bytes, .. }) => format!(
-            "{stage} of {file} alone had reached {}; give it more memory, or swap with {}",
-            Size(*peak_bytes),
-            swap_command(evidence.swap_bytes, *peak_bytes)
-        ),
-        None => "lower MAX_JOBS or --memory, or add swap with `buildprep swap SIZE`".into(),
-    };
-    format!("the build ran out of memory, with {} in use: {advice}", Size(fullest.memory))
+    let advice =
+        match heaviest.filter(|heavy| heavy.too_large || heavy.peak_bytes > fullest.budget_bytes / 10 * 8) {
+            Some(HeavyFile { file, stage, peak_bytes, .. }) => format!(
+                "{stage} of {file} alone had reached {}; give it more memory, or swap with {}",
+                Size(*peak_bytes),
+                swap_command(evidence.swap_bytes, *peak_bytes)
+            ),
+            None => "lower MAX_JOBS or --memory, or add swap with `buildprep swap SIZE`".into(),
+        };
+    format!("the build ran out of memory, with {} in use: {advice}", Size(fullest.used_bytes))
 }
 
 fn full_disk(disks: &[DiskState], evidence: &Evidence) -> Option<String> {
@@ -86,7 +86,7 @@ fn full_disk(disks: &[DiskState], evidence: &Evidence) -> Option<String> {
 
 fn refused(evidence: &Evidence) -> Option<String> {
     let near = evidence.ceiling.as_ref().filter(|ceiling| ceiling.share() >= NEAR_A_CEILING);
-    let by_ulimit = near.map(|Ceiling { process, flag, limit, reached }| {
+    let by_ulimit = near.map(|Ceiling { process, flag, limit_bytes: limit, reached_bytes: reached }| {
         format!(
             "the build was probably refused memory: {process} had reached {} of the {} that `ulimit {flag}` allows; raise that limit",
             Size(*reached),
@@ -103,7 +103,7 @@ fn refused(evidence: &Evidence) -> Option<String> {
 
 fn unexplained(disks: &[DiskState], evidence: &Evidence) -> String {
     let mut limits = evidence.limits.clone();
-    limits.extend(evidence.ceiling.iter().map(|ceiling| (ceiling.flag, ceiling.limit)));
+    limits.extend(evidence.ceiling.iter().map(|ceiling| (ceiling.flag, ceiling.limit_bytes)));
     limits.sort_unstable();
     limits.dedup_by_key(|(flag, _)| *flag);
     let mut doubts: Vec<String> = limits
@@ -151,7 +151,9 @@ fn unexplained(disks: &[DiskState], evidence: &Evidence) -> String {
 #[cfg(test)]
 #[test]
 fn a_limit_is_blamed_only_if_it_was_neared_and_is_never_ruled_out() {
-    let ceiling = |reached| Some(Ceiling { process: "cicc of a".into(), flag: "-v", limit: GIB, reached });
+    let ceiling = |reached| {
+        Some(Ceiling { process: "cicc of a".into(), flag: "-v", limit_bytes: GIB, reached_bytes: reached })
+    };
     for (evidence, cause, part) in [
         (
             Evidence { ceiling: ceiling(900 * MIB), ..Evidence::default() },

@@ -51,7 +51,7 @@ impl Report {
         let timeline = &recorder.timeline;
         let duration_secs = timeline.latest.at;
         let mut stages = timeline.stages.clone();
-        stages.sort_by(|a, b| a.start.total_cmp(&b.start));
+        stages.sort_by(|a, b| a.started_at.total_cmp(&b.started_at));
         let heaviest_files = heaviest_files(&stages);
         let round = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
         Self {
@@ -72,8 +72,8 @@ impl Report {
             signal: outcome.signal,
             governed: outcome.governed,
             variables: subject.variables,
-            peak_memory_bytes: timeline.fullest.memory,
-            budget_bytes: timeline.fullest.budget,
+            peak_memory_bytes: timeline.fullest.used_bytes,
+            budget_bytes: timeline.fullest.budget_bytes,
             peak_swap_bytes: timeline.peak_swap_bytes,
             disks: recorder.disks.iter().map(disks::figures).collect(),
             cpus: timeline.latest.cpus,

@@ -26,10 +26,10 @@ impl Timeline {
     pub fn add_sample(&mut self, sample: Usage) {
         self.paused_secs += sample.paused as f64 * (sample.at - self.latest.at);
         self.latest = sample;
-        if sample.memory >= self.fullest.memory {
+        if sample.used_bytes >= self.fullest.used_bytes {
             self.fullest = sample;
         }
-        self.peak_swap_bytes = self.peak_swap_bytes.max(sample.swap);
+        self.peak_swap_bytes = self.peak_swap_bytes.max(sample.swapped_bytes);
         match self.samples.last_mut() {
             Some(last) if sample.at - last.at < self.spacing_secs.max(FIRST_SPACING_SECS) => {
                 *last = merged(*last, sample)
@@ -43,10 +43,10 @@ impl Timeline {
     }
 
     pub fn add_stage(&mut self, record: StageRecord) {
-        self.stage_cpu_secs += record.cpu_seconds;
+        self.stage_cpu_secs += record.cpu_secs;
         self.stages.push(record);
         if self.stages.len() > MOST_STAGES {
-            let weight = |stage: &StageRecord| (stage.end - stage.start) * stage.peak_bytes as f64;
+            let weight = |stage: &StageRecord| (stage.ended_at - stage.started_at) * stage.peak_bytes as f64;
             self.stages.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
             self.stages.truncate(MOST_STAGES / 2);
         }
@@ -54,6 +54,6 @@ impl Timeline {
 }
 
 fn merged(earlier: Usage, later: Usage) -> Usage {
-    let fuller = if later.memory > earlier.memory { later } else { earlier };
-    Usage { at: earlier.at, swap: earlier.swap.max(later.swap), ..fuller }
+    let fuller = if later.used_bytes > earlier.used_bytes { later } else { earlier };
+    Usage { at: earlier.at, swapped_bytes: earlier.swapped_bytes.max(later.swapped_bytes), ..fuller }
 }

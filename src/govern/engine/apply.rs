@@ -49,7 +49,7 @@ pub fn reclaim_memory(stage: &mut Tracked, order: Order, os: &mut impl Os, emit:
             stage.is_paging_out = true;
         }
     }
-    let Observed { id, identity, resident: bytes, .. } = stage.seen.clone();
+    let Observed { id, identity, resident_bytes: bytes, .. } = stage.seen.clone();
     emit(Event::MemoryReclaimed { id, stage: identity, order, bytes, failure });
 }
 

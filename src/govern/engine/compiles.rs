@@ -118,7 +118,7 @@ impl Compiles {
         compile.live_stages -= 1;
         compile.last_end_at = now;
         for earlier in &mut compile.ended {
-            earlier.later_secs += shape.seconds;
+            earlier.later_secs += shape.work_secs;
         }
         let is_repeat = compile.ended.iter().any(|earlier| earlier.key == stage.key);
         if !is_repeat && compile.ended.len() < MOST_STAGES {
@@ -204,7 +204,7 @@ mod tests {
             compiles.stage_ended(
                 &id,
                 &stage.identity,
-                Shape { seconds, ..Shape::default() },
+                Shape { work_secs: seconds, ..Shape::default() },
                 0.0,
                 &mut history,
             );
@@ -212,7 +212,7 @@ mod tests {
         for (now, finished, expected) in [(0.5, 0, [0.0; 3]), (2.0, 1, [120.0, 20.0, 0.0])] {
             assert_eq!(compiles.close_finished(now, &mut history).len(), finished);
             assert_eq!(
-                stages.each_ref().map(|stage| history.estimate(&stage.identity).likely.later),
+                stages.each_ref().map(|stage| history.estimate(&stage.identity).likely.later_secs),
                 expected
             );
         }

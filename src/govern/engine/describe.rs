@@ -34,7 +34,7 @@ struct Occupancy {
 impl Occupancy {
     fn add(&mut self, stage: &Observed) {
         self.stages += 1;
-        self.resident_bytes += stage.resident;
+        self.resident_bytes += stage.resident_bytes;
         self.any_runs |= stage.state == State::Busy;
     }
 }
@@ -44,7 +44,7 @@ pub fn rooms(stages: &Stages, snapshot: &Snapshot, trends: &mut HashMap<Rc<str>,
     let mut rooms: Vec<Room> = (budgets.iter())
         .map(|budget| Room {
             parent: budget.parent,
-            swap: budget.swap_free,
+            swap_bytes: budget.swap_free_bytes,
             cpus: budget.cpus,
             ..Room::default()
         })
@@ -57,8 +57,9 @@ pub fn rooms(stages: &Stages, snapshot: &Snapshot, trends: &mut HashMap<Rc<str>,
     }
     trends.retain(|name, _| budgets.iter().any(|budget| budget.name == *name));
     for ((room, budget), occupancy) in rooms.iter_mut().zip(budgets).zip(occupancies) {
-        let not_by_stages = budget.used.saturating_sub(occupancy.resident_bytes);
-        room.memory = budget.memory.saturating_sub(policy::margin(budget.memory) + not_by_stages);
+        let not_by_stages = budget.used_bytes.saturating_sub(occupancy.resident_bytes);
+        room.memory_bytes =
+            budget.limit_bytes.saturating_sub(policy::margin(budget.limit_bytes) + not_by_stages);
         let trend = trends.entry(budget.name.clone()).or_default();
         room.worth_waiting = trend.is_worth_waiting(budget, occupancy.any_runs, snapshot.now);
     }
@@ -75,7 +76,7 @@ pub fn builds(
     for stage in stages.values() {
         occupancies.entry(stage.seen.build.clone()).or_default().add(&stage.seen);
     }
-    trends.retain(|_, trend| now - trend.last_seen < BUILD_OVER_SECS);
+    trends.retain(|_, trend| now - trend.last_seen_at < BUILD_OVER_SECS);
     let mut builds = BTreeMap::new();
     for (name, occupancy) in occupancies {
         let trend = trends.entry(name.clone()).or_insert(BuildTrend::new(now));
@@ -94,7 +95,7 @@ pub fn stages(
 ) -> Vec<policy::Stage> {
     let room_for = |seen: &Observed| tightest(rooms, seen.budget);
     let can_give_back = |Tracked { seen, .. }: &Tracked| {
-        seen.allows.redo || (seen.allows.page_out && rooms[seen.budget].swap >= room_for(seen))
+        seen.allows.redo || (seen.allows.page_out && rooms[seen.budget].swap_bytes >= room_for(seen))
     };
     let cannot_reclaim_memory = !stages.values().all(can_give_back);
     let begun: HashSet<u64> = stages
@@ -105,21 +106,22 @@ pub fn stages(
     let describe = |stage: &Tracked| {
         let seen = &stage.seen;
         let estimate = history.estimate(&seen.identity);
-        let around = Circumstances { room: room_for(seen), interval, cannot_reclaim_memory };
+        let around =
+            Circumstances { room_bytes: room_for(seen), interval_secs: interval, cannot_reclaim_memory };
         policy::Stage {
             build: builds.partition_point(|name| **name < seen.build),
             compile: stage.record.compile_number,
             room: seen.budget,
             outlook: stage.forecast.outlook(estimate, around),
             mode: stage.mode(),
-            paused_for: stage.paused_for,
+            paused_secs: stage.paused_secs,
             has_had_a_turn: stage.has_had_a_turn,
             compile_has_begun: begun.contains(&stage.record.compile_number),
             continues_a_compile: stage.continues_a_compile,
             redone_twice_for: stage
                 .redone_twice_for
                 .and_then(|leader| stages.keys().position(|id| *id == leader)),
-            is_brief: estimate.likely.seconds.max(stage.forecast.worked) < BRIEF_SECS,
+            is_brief: estimate.likely.work_secs.max(stage.forecast.worked_secs) < BRIEF_SECS,
             can_pause: seen.allows.pause && seen.state != State::Stopped,
             can_redo: seen.allows.redo,
             can_page_out: seen.allows.page_out,

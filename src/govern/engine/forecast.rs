@@ -24,40 +24,40 @@ const STILL_CLIMBING: f64 = 1.08;
 /// The most of the room that is reserved on a mere guess. The rest lets small compiles go on.
 const GUESSED_SHARE: f64 = 0.75;
 /// Real stages grow by up to about this many bytes a second. A faster stage's rate is measured as it goes.
-const FIRST_RATE: f64 = (400 * MIB) as f64;
+const FIRST_BYTES_PER_SEC: f64 = (400 * MIB) as f64;
 /// Growth comes in bursts, so a rate is never taken over fewer seconds than this.
-const SHORTEST_SPAN: f64 = 0.05;
+const SHORTEST_SPAN_SECS: f64 = 0.05;
 /// How fast swapped pages can come back.
-const SWAP_IN_RATE: f64 = (1024 * MIB) as f64;
-const MIN_GROWTH_PER_TICK: u64 = 8 * MIB;
+const SWAP_IN_BYTES_PER_SEC: f64 = (1024 * MIB) as f64;
+const LEAST_TICK_GROWTH_BYTES: u64 = 8 * MIB;
 
 #[derive(Debug, Clone)]
 pub struct Forecast {
-    pub resident: u64,
-    pub swapped: u64,
+    pub resident_bytes: u64,
+    pub swapped_bytes: u64,
     /// Its highest size so far, swap included.
-    pub highest: u64,
+    pub highest_bytes: u64,
     /// Seconds in which it was neither paused nor waiting.
-    pub worked: f64,
+    pub worked_secs: f64,
     /// The fastest recent growth, in bytes a second.
-    rate: f64,
-    /// `worked` when it was last at its highest.
-    climbed: f64,
+    bytes_per_sec: f64,
+    /// `worked_secs` when it was last at its highest.
+    climb_secs: f64,
     has_peaked: bool,
     /// The lowest that it has been since its peak, and the highest since that.
-    trough: u64,
-    plateau: u64,
+    trough_bytes: u64,
+    plateau_bytes: u64,
     /// A little more than the stage had reached before it was redone, or zero if it never was.
-    known_peak: u64,
+    known_peak_bytes: u64,
 }
 
 /// What a forecast needs to know besides the stage.
 #[derive(Debug, Clone, Copy)]
 pub struct Circumstances {
     /// The most that the stage could have, if it were alone.
-    pub room: u64,
+    pub room_bytes: u64,
     /// Seconds until the next tick.
-    pub interval: f64,
+    pub interval_secs: f64,
     /// Some stage's memory cannot be taken back, so a low estimate could not be put right.
     pub cannot_reclaim_memory: bool,
 }
@@ -69,25 +69,28 @@ fn scaled(bytes: u64, factor: f64) -> u64 {
 impl Forecast {
     pub fn new() -> Self {
         Self {
-            resident: 0,
-            swapped: 0,
-            highest: 0,
-            worked: 0.0,
-            rate: FIRST_RATE,
-            climbed: 0.0,
+            resident_bytes: 0,
+            swapped_bytes: 0,
+            highest_bytes: 0,
+            worked_secs: 0.0,
+            bytes_per_sec: FIRST_BYTES_PER_SEC,
+            climb_secs: 0.0,
             has_peaked: false,
-            trough: u64::MAX,
-            plateau: 0,
-            known_peak: 0,
+            trough_bytes: u64::MAX,
+            plateau_bytes: 0,
+            known_peak_bytes: 0,
         }
     }
 
     pub fn restart(&mut self) {
-        *self = Self { known_peak: self.known_peak.max(scaled(self.highest, OUTGROWN)), ..Self::new() };
+        *self = Self {
+            known_peak_bytes: self.known_peak_bytes.max(scaled(self.highest_bytes, OUTGROWN)),
+            ..Self::new()
+        };
     }
 
     pub fn size(&self) -> u64 {
-        self.resident + self.swapped
+        self.resident_bytes + self.swapped_bytes
     }
 
     pub fn has_peaked(&self) -> bool {
@@ -97,110 +100,129 @@ impl Forecast {
     /// Takes in the stage's latest sizes. `ran` is the seconds that it has worked since the last tick.
     pub fn observe(&mut self, resident: u64, swapped: u64, ran: f64) {
         let before = self.size();
-        (self.resident, self.swapped) = (resident, swapped);
+        (self.resident_bytes, self.swapped_bytes) = (resident, swapped);
         if ran > 0.0 {
-            let lately = self.rate * 0.5f64.powf(ran / 2.0);
-            self.rate = (self.size().saturating_sub(before) as f64 / ran.max(SHORTEST_SPAN)).max(lately);
-            self.worked += ran;
+            let lately = self.bytes_per_sec * 0.5f64.powf(ran / 2.0);
+            self.bytes_per_sec =
+                (self.size().saturating_sub(before) as f64 / ran.max(SHORTEST_SPAN_SECS)).max(lately);
+            self.worked_secs += ran;
         }
-        if self.size() > self.highest {
-            (self.highest, self.climbed) = (self.size(), self.worked);
-            (self.has_peaked, self.trough) = (false, u64::MAX);
+        if self.size() > self.highest_bytes {
+            (self.highest_bytes, self.climb_secs) = (self.size(), self.worked_secs);
+            (self.has_peaked, self.trough_bytes) = (false, u64::MAX);
         }
-        self.has_peaked |= self.size() < scaled(self.highest, FALLEN);
+        self.has_peaked |= self.size() < scaled(self.highest_bytes, FALLEN);
         // The final decline ends lower than the trough did, and must not count as a second trough.
-        if self.size() < self.trough && (self.trough == u64::MAX || self.plateau < scaled(self.trough, 1.1)) {
-            (self.trough, self.plateau) = (self.size(), 0);
+        if self.size() < self.trough_bytes
+            && (self.trough_bytes == u64::MAX || self.plateau_bytes < scaled(self.trough_bytes, 1.1))
+        {
+            (self.trough_bytes, self.plateau_bytes) = (self.size(), 0);
         }
-        self.plateau = self.plateau.max(self.size());
+        self.plateau_bytes = self.plateau_bytes.max(self.size());
     }
 
     /// What it has done so far, for history.
     pub fn shape(&self) -> Shape {
         Shape {
-            peak: self.highest,
-            bytes_after_peak: self.plateau,
-            climb: self.climbed,
+            peak_bytes: self.highest_bytes,
+            bytes_after_peak: self.plateau_bytes,
+            climb_secs: self.climb_secs,
             // Zero would mean that it was never timed.
-            seconds: self.worked.max(0.001),
-            later: 0.0,
+            work_secs: self.worked_secs.max(0.001),
+            later_secs: 0.0,
         }
     }
 
     pub fn outlook(&self, estimate: Estimate, around: Circumstances) -> Outlook {
         let likely = estimate.likely;
-        let seconds_left = if estimate.is_timed && likely.seconds > self.worked {
-            likely.seconds - self.worked
+        let seconds_left = if estimate.is_timed && likely.work_secs > self.worked_secs {
+            likely.work_secs - self.worked_secs
         } else {
             // The longer an unknown file has taken, the less is likely to be left, but never nothing.
-            (likely.seconds * (-self.worked / likely.seconds * 1.5).exp()).max(self.worked / 20.0)
+            (likely.work_secs * (-self.worked_secs / likely.work_secs * 1.5).exp())
+                .max(self.worked_secs / 20.0)
         };
         let (peak, expected_usage) = if self.has_peaked {
             let bytes_after_peak = self.bytes_after_peak(estimate);
             (
                 bytes_after_peak,
-                ExpectedUsage { peak: bytes_after_peak, climb_left: 0.0, bytes_after_peak, seconds_left },
+                ExpectedUsage {
+                    peak_bytes: bytes_after_peak,
+                    climb_left_secs: 0.0,
+                    bytes_after_peak,
+                    stage_left_secs: seconds_left,
+                },
             )
         } else {
             let reserve_bytes = self.reserve_bytes(estimate, around);
-            let peak = likely.peak.max(self.known_peak).max(self.size()).min(reserve_bytes);
+            let peak = likely.peak_bytes.max(self.known_peak_bytes).max(self.size()).min(reserve_bytes);
             let peak = if estimate.is_known {
                 peak
             } else {
                 peak.max(scaled(self.size(), STILL_CLIMBING)).min(reserve_bytes)
             };
-            let share_left = (peak - self.size()) as f64 / likely.peak.max(1) as f64;
-            let bytes_after_peak = scaled(peak, likely.bytes_after_peak as f64 / likely.peak.max(1) as f64);
+            let share_left = (peak - self.size()) as f64 / likely.peak_bytes.max(1) as f64;
+            let bytes_after_peak =
+                scaled(peak, likely.bytes_after_peak as f64 / likely.peak_bytes.max(1) as f64);
             (
                 reserve_bytes,
-                ExpectedUsage { peak, climb_left: likely.climb * share_left, bytes_after_peak, seconds_left },
+                ExpectedUsage {
+                    peak_bytes: peak,
+                    climb_left_secs: likely.climb_secs * share_left,
+                    bytes_after_peak,
+                    stage_left_secs: seconds_left,
+                },
             )
         };
-        let growth = self.rate * around.interval + (self.swapped as f64).min(SWAP_IN_RATE * around.interval);
+        let growth = self.bytes_per_sec * around.interval_secs
+            + (self.swapped_bytes as f64).min(SWAP_IN_BYTES_PER_SEC * around.interval_secs);
         Outlook {
-            resident: self.resident,
-            peak,
+            resident_bytes: self.resident_bytes,
+            peak_bytes: peak,
             // The growth is doubled, since a tick can be late. A stage that only declines needs no room to go on.
-            max_growth_per_tick: (2 * growth as u64).max(if self.has_peaked {
+            tick_growth_bytes: (2 * growth as u64).max(if self.has_peaked {
                 0
             } else {
-                MIN_GROWTH_PER_TICK
+                LEAST_TICK_GROWTH_BYTES
             }),
             expected_usage,
-            worked: self.worked,
-            work_left: seconds_left + likely.later,
+            worked_secs: self.worked_secs,
+            work_left_secs: seconds_left + likely.later_secs,
             is_guess: !estimate.is_timed,
         }
     }
 
     /// The peak to reserve memory for, while it still climbs.
     fn reserve_bytes(&self, estimate: Estimate, around: Circumstances) -> u64 {
-        let (size, guessable) = (self.size(), scaled(around.room, GUESSED_SHARE));
+        let (size, guessable) = (self.size(), scaled(around.room_bytes, GUESSED_SHARE));
         let is_trusted = estimate.is_known && size <= estimate.reserve_bytes;
         // An estimate that could never fit in the room says nothing about a build that does fit.
-        let mut reserve_bytes = if is_trusted || estimate.reserve_bytes <= around.room {
+        let mut reserve_bytes = if is_trusted || estimate.reserve_bytes <= around.room_bytes {
             estimate.reserve_bytes
         } else {
             guessable
         };
         if around.cannot_reclaim_memory && !is_trusted {
-            reserve_bytes = reserve_bytes.max((2 * estimate.highest_of_kind).min(guessable));
+            reserve_bytes = reserve_bytes.max((2 * estimate.highest_of_kind_bytes).min(guessable));
         }
-        reserve_bytes = reserve_bytes.max(self.known_peak);
+        reserve_bytes = reserve_bytes.max(self.known_peak_bytes);
         if size >= reserve_bytes {
             reserve_bytes = scaled(size, OUTGROWN);
         }
-        reserve_bytes.min(around.room).max(size)
+        reserve_bytes.min(around.room_bytes).max(size)
     }
 
     /// The memory that the stage is expected to go on holding, now that it has fallen from its peak.
     fn bytes_after_peak(&self, estimate: Estimate) -> u64 {
-        if self.worked >= self.climbed * SECOND_CLIMB_ENDS {
+        if self.worked_secs >= self.climb_secs * SECOND_CLIMB_ENDS {
             return self.size();
         }
-        let is_timed = estimate.is_timed && estimate.likely.seconds > self.worked;
-        let expected =
-            if is_timed { estimate.likely.bytes_after_peak } else { scaled(self.highest, SECOND_CLIMB) };
+        let is_timed = estimate.is_timed && estimate.likely.work_secs > self.worked_secs;
+        let expected = if is_timed {
+            estimate.likely.bytes_after_peak
+        } else {
+            scaled(self.highest_bytes, SECOND_CLIMB)
+        };
         expected.max(self.size())
     }
 }

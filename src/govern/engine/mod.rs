@@ -158,7 +158,7 @@ impl Engine {
     pub fn end_all(&mut self, emit: &mut impl FnMut(Event)) {
         self.close_finished_compiles(f64::INFINITY, emit);
         for stage in std::mem::take(&mut self.stages).into_values() {
-            self.history.note_peak(&stage.seen.identity, stage.forecast.highest);
+            self.history.note_peak(&stage.seen.identity, stage.forecast.highest_bytes);
             emit(Event::StageEnded(stage.record));
         }
         for compile in std::mem::take(&mut self.compiles).live() {
@@ -271,7 +271,7 @@ impl Engine {
         let ids: Vec<StageId> = self.stages.keys().copied().collect();
         for (stage, &decision) in self.stages.values_mut().zip(&decisions) {
             if stage.note_decision(decision, &ids, snapshot.now) {
-                let resident_bytes = stage.seen.resident;
+                let resident_bytes = stage.seen.resident_bytes;
                 emit(Event::Decided { stage: stage.seen.identity.clone(), decision, resident_bytes });
             }
         }
@@ -287,9 +287,9 @@ impl Engine {
             let likely = self.history.estimate(&stage.seen.identity).likely;
             Work {
                 compile: stage.record.compile.clone(),
-                worked: stage.forecast.worked,
-                size: stage.forecast.size(),
-                usual_rest_of_file: likely.seconds + likely.later,
+                worked_secs: stage.forecast.worked_secs,
+                size_bytes: stage.forecast.size(),
+                usual_rest_secs: likely.work_secs + likely.later_secs,
                 is_paused: matches!(stage.seen.state, State::Paused | State::Stopped),
                 cpus: stage.record.cpus,
             }
@@ -307,10 +307,11 @@ impl Engine {
         for stage in self.stages.values_mut().filter(|stage| budgets[stage.seen.budget].more_swap_helps) {
             let size = stage.forecast.size();
             let room_bytes = tightest(rooms, stage.seen.budget);
-            let left_bytes = (room_bytes + rooms[stage.seen.budget].swap).saturating_sub(stage.seen.resident);
-            let has_grown = size > stage.short_of_swap_at + stage.short_of_swap_at / 20;
+            let left_bytes =
+                (room_bytes + rooms[stage.seen.budget].swap_bytes).saturating_sub(stage.seen.resident_bytes);
+            let has_grown = size > stage.short_of_swap_bytes + stage.short_of_swap_bytes / 20;
             if has_grown && policy::is_short_of_swap(size, room_bytes, left_bytes) {
-                stage.short_of_swap_at = size;
+                stage.short_of_swap_bytes = size;
                 let swap_bytes = os.swap_on_disk_bytes();
                 emit(Event::ShortOfSwap { stage: stage.seen.identity.clone(), size, swap_bytes });
             }
@@ -323,9 +324,9 @@ impl Engine {
         let root = &snapshot.budgets[0];
         Usage {
             at: snapshot.now,
-            memory: root.used,
-            budget: root.memory,
-            swap: root.swapped,
+            used_bytes: root.used_bytes,
+            budget_bytes: root.limit_bytes,
+            swapped_bytes: root.swapped_bytes,
             running: count(&[State::Busy]),
             paused: count(&[State::Paused, State::Stopped]),
             awaiting_disk: decisions.filter_map(|decision| decision.reason.disk()).count(),
@@ -340,7 +341,8 @@ impl Engine {
             return shortest_interval_secs;
         }
         let times = snapshot.budgets.iter().map(|budget| {
-            let free = budget.memory.saturating_sub(budget.used + policy::margin(budget.memory));
+            let free =
+                budget.limit_bytes.saturating_sub(budget.used_bytes + policy::margin(budget.limit_bytes));
             policy::time_to_fill(free, budget.cpus)
         });
         times.fold(longest_interval_secs, f64::min).max(shortest_interval_secs)

@@ -29,12 +29,12 @@ struct Fake {
 impl Os for Fake {
     fn sample(&mut self) -> Snapshot {
         self.now += TICK;
-        let used = self.stages.iter().map(|stage| stage.resident).sum();
+        let used = self.stages.iter().map(|stage| stage.resident_bytes).sum();
         let budget = Budget {
-            memory: self.memory,
-            used,
+            limit_bytes: self.memory,
+            used_bytes: used,
             cpus: self.cpus,
-            swap_free: self.swap,
+            swap_free_bytes: self.swap,
             more_swap_helps: self.may_swap,
             ..Budget::default()
         };
@@ -55,7 +55,7 @@ impl Os for Fake {
             stage.allows.redo = false;
             bail!("it holds a lock");
         } else if order == Order::Redo {
-            stage.resident = 0;
+            stage.resident_bytes = 0;
         }
         Ok(())
     }
@@ -64,7 +64,7 @@ impl Os for Fake {
 /// An engine with one CPU and 1000 MiB, and a stage for each of `sizes`, in MiB.
 fn driver_of(sizes: &[u64]) -> Driver<Fake> {
     let stage = |(id, mib): (StageId, &u64)| Observed {
-        resident: mib * MIB,
+        resident_bytes: mib * MIB,
         ..Observed::running(id, Identity::of("cicc", &[format!("{id}.cu")]).unwrap())
     };
     let stages = (0..).zip(sizes).map(stage).collect();
@@ -136,7 +136,7 @@ fn a_stage_gives_up_its_cpu_whether_it_sleeps_polls_or_spins() {
         run_for(&mut driver, 0.1);
         driver.os.stages[0].state = state;
         let resumed_after = (1..1000).find(|_| {
-            driver.os.stages[0].cpu_seconds += cpu_share * TICK;
+            driver.os.stages[0].cpu_secs += cpu_share * TICK;
             run_for(&mut driver, TICK).contains(&(1, Order::Run))
         });
         let seconds = f64::from(resumed_after.unwrap()) * TICK;
@@ -148,7 +148,7 @@ fn a_stage_gives_up_its_cpu_whether_it_sleeps_polls_or_spins() {
 fn a_redo_that_fails_is_reported_and_the_build_goes_on() {
     let mut driver = driver_of(&[700, 10]);
     run_for(&mut driver, 1.0);
-    (driver.os.stages[1].resident, driver.os.refuses_redo) = (250 * MIB, true);
+    (driver.os.stages[1].resident_bytes, driver.os.refuses_redo) = (250 * MIB, true);
     let events = events_of_one_step(&mut driver);
     assert!(
         matches!(&events[1], Event::MemoryReclaimed { failure: Some(why), .. } if why == "it holds a lock"),
@@ -176,7 +176,7 @@ fn a_stage_that_ends_is_reported_and_learned() {
         matches!(&events[0], Event::StageEnded(record) if record.peak_bytes == 200 * MIB && record.stage.source == "0")
     );
     let learned = driver.engine().history().estimate(&ended).likely;
-    assert_eq!((learned.peak, learned.seconds.round()), (200 * MIB, 2.0));
+    assert_eq!((learned.peak_bytes, learned.work_secs.round()), (200 * MIB, 2.0));
 }
 
 #[test]

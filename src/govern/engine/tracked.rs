@@ -16,15 +16,15 @@ use crate::{
 use std::{collections::BTreeMap, mem::discriminant};
 
 /// Seconds without any CPU time after which a stage is waiting, as for a child, a pipe or a lock.
-const BLOCKED: f64 = 0.06;
+const BLOCKED_SECS: f64 = 0.06;
 /// A stage that polls wakes often and does little. It is waiting once it has kept its size for this many
 /// seconds, on less than `POLLING_SHARE` of a CPU.
-const POLLING: f64 = 5.0;
+const POLLING_SECS: f64 = 5.0;
 const POLLING_SHARE: f64 = 0.05;
 /// A stage that spins looks like one that works, so it is taken to be waiting once it keeps its size for this long.
-const SPINNING: f64 = 60.0;
+const SPINNING_SECS: f64 = 60.0;
 /// A longer gap between ticks means that the governor itself was stopped, and the build with it.
-const LONGEST_GAP: f64 = 2.0;
+const LONGEST_GAP_SECS: f64 = 2.0;
 /// A stage at the edge of two limits may be paused for each in turn, at every tick.
 const NEW_REASON_GAP_SECS: f64 = 1.0;
 
@@ -36,8 +36,8 @@ pub struct Tracked {
     pub forecast: Forecast,
     pub record: StageRecord,
     /// Seconds in its present state: asleep, or paused.
-    asleep_for: f64,
-    pub paused_for: f64,
+    asleep_secs: f64,
+    pub paused_secs: f64,
     steady: Steady,
     pub has_had_a_turn: bool,
     /// Paging out takes several ticks, and counts once.
@@ -47,7 +47,7 @@ pub struct Tracked {
     /// The stage that got this one's memory at its second or a later redo.
     pub redone_twice_for: Option<StageId>,
     /// Its size when it was last said to be short of swap.
-    pub short_of_swap_at: u64,
+    pub short_of_swap_bytes: u64,
     /// `None` until the policy has seen it.
     pub decision: Option<Decision>,
     /// The last decision that was emitted, and when.
@@ -69,14 +69,14 @@ impl Tracked {
             stage: seen.identity.clone(),
             compile: compile.id.clone(),
             compile_number: compile.number,
-            budget_bytes: snapshot.budgets[seen.budget].memory,
+            budget_bytes: snapshot.budgets[seen.budget].limit_bytes,
             cpus: snapshot.budgets[seen.budget].cpus,
             was_known,
             curve: Curve::default(),
-            start: now,
-            end: now,
+            started_at: now,
+            ended_at: now,
             peak_bytes: 0,
-            cpu_seconds: 0.0,
+            cpu_secs: 0.0,
             pauses: Vec::new(),
             redone: 0,
             too_large: false,
@@ -84,14 +84,14 @@ impl Tracked {
         let mut stage = Self {
             forecast: Forecast::new(),
             record,
-            asleep_for: 0.0,
-            paused_for: 0.0,
+            asleep_secs: 0.0,
+            paused_secs: 0.0,
             steady: Steady::default(),
             has_had_a_turn: false,
             is_paging_out: false,
             continues_a_compile: false,
             redone_twice_for: None,
-            short_of_swap_at: 0,
+            short_of_swap_bytes: 0,
             decision: None,
             emitted: None,
             seen: seen.clone(),
@@ -103,35 +103,35 @@ impl Tracked {
     /// A peak is learned as soon as it is seen, since it tells what other stages may reach.
     pub fn update_and_learn(&mut self, seen: Observed, before: f64, now: f64, history: &mut History) {
         let had_peaked = self.forecast.has_peaked();
-        let highest = self.forecast.highest;
+        let highest = self.forecast.highest_bytes;
         self.update(seen, before, now);
-        if self.forecast.highest > highest {
-            history.note_size(&self.seen.identity, self.forecast.highest);
+        if self.forecast.highest_bytes > highest {
+            history.note_size(&self.seen.identity, self.forecast.highest_bytes);
         } else if self.forecast.has_peaked() && !had_peaked {
             history.note_peak(&self.seen.identity, highest);
         }
     }
 
     fn update(&mut self, seen: Observed, before: f64, now: f64) {
-        let elapsed = (now - before).min(LONGEST_GAP);
+        let elapsed = (now - before).min(LONGEST_GAP_SECS);
         let worked = if seen.state == State::Busy { elapsed } else { 0.0 };
-        self.forecast.observe(seen.resident, seen.swapped, worked);
-        self.asleep_for = if seen.state == State::Asleep { self.asleep_for + elapsed } else { 0.0 };
+        self.forecast.observe(seen.resident_bytes, seen.swapped_bytes, worked);
+        self.asleep_secs = if seen.state == State::Asleep { self.asleep_secs + elapsed } else { 0.0 };
         if matches!(seen.state, State::Paused | State::Stopped) {
-            self.paused_for += elapsed;
+            self.paused_secs += elapsed;
             self.record.note_pause(before, now);
         } else {
-            (self.paused_for, self.is_paging_out) = (0.0, false);
+            (self.paused_secs, self.is_paging_out) = (0.0, false);
             self.steady.seconds += elapsed;
-            self.steady.cpu_seconds += seen.cpu_seconds - self.seen.cpu_seconds;
+            self.steady.cpu_seconds += seen.cpu_secs - self.seen.cpu_secs;
         }
         if self.forecast.size().abs_diff(self.steady.size) >= MIB {
             self.steady = Steady { size: self.forecast.size(), ..Steady::default() };
         }
-        self.record.end = now;
-        self.record.curve.note(self.forecast.worked, self.forecast.size());
-        self.record.peak_bytes = self.record.peak_bytes.max(self.forecast.highest);
-        self.record.cpu_seconds = seen.cpu_seconds;
+        self.record.ended_at = now;
+        self.record.curve.note(self.forecast.worked_secs, self.forecast.size());
+        self.record.peak_bytes = self.record.peak_bytes.max(self.forecast.highest_bytes);
+        self.record.cpu_secs = seen.cpu_secs;
         self.seen = seen;
     }
 
@@ -183,11 +183,11 @@ impl Tracked {
     pub fn mode(&self) -> Mode {
         let Steady { seconds, cpu_seconds, .. } = self.steady;
         let gets_nowhere =
-            seconds >= SPINNING || (seconds >= POLLING && cpu_seconds < seconds * POLLING_SHARE);
+            seconds >= SPINNING_SECS || (seconds >= POLLING_SECS && cpu_seconds < seconds * POLLING_SHARE);
         match self.seen.state {
             State::Paused => Mode::Ready,
             State::Stopped => Mode::Blocked,
-            _ if self.asleep_for >= BLOCKED || gets_nowhere => Mode::Blocked,
+            _ if self.asleep_secs >= BLOCKED_SECS || gets_nowhere => Mode::Blocked,
             _ if !self.seen.allows.pause => Mode::Unpausable,
             _ => Mode::Ready,
         }

@@ -20,11 +20,12 @@ const MOST_STAGES: usize = 50_000;
 /// In the peak to reserve for, the peak that the project's recipe states weighs as much as this many files that were really seen.
 const STATED_PEAK_WEIGHT: u64 = 8;
 /// On a node, the seconds in which a program's highest peak loses half of its weight.
-const HALF_LIFE: f64 = 3600.0;
+const HALF_LIFE_SECS: f64 = 3600.0;
 /// On a node, a file's peak keeps this share of itself when a run of the file stays below it.
 const KEPT_SHARE: f64 = 0.75;
 /// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
-const FIRST_GUESS: Shape = Shape { peak: 0, bytes_after_peak: 0, climb: 50.0, seconds: 170.0, later: 0.0 };
+const FIRST_GUESS: Shape =
+    Shape { peak_bytes: 0, bytes_after_peak: 0, climb_secs: 50.0, work_secs: 170.0, later_secs: 0.0 };
 const FIRST_GUESS_SHARE_AFTER_PEAK: f64 = 0.3;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -33,7 +34,7 @@ pub struct Estimate {
     /// The highest peak to expect. Memory is reserved for this one.
     pub reserve_bytes: u64,
     /// The highest of the project's stated peak and of every peak of this program.
-    pub highest_of_kind: u64,
+    pub highest_of_kind_bytes: u64,
     /// This very file was seen before.
     pub is_known: bool,
     /// This very file's stage was seen to its end, so its duration is known too.
@@ -43,9 +44,9 @@ pub struct Estimate {
 /// Totals over the files that one program has compiled.
 #[derive(Debug, Default, Clone)]
 struct Totals {
-    highest: u64,
+    highest_bytes: u64,
     files: f64,
-    peaks: f64,
+    peak_bytes: f64,
     timed_files: f64,
     /// These four are over the timed files.
     timed_peak_bytes: f64,
@@ -53,7 +54,7 @@ struct Totals {
     timed_climb_secs: f64,
     timed_work_secs: f64,
     followed_files: f64,
-    later: f64,
+    later_secs: f64,
 }
 
 #[derive(Debug, Default, Clone)]
@@ -84,7 +85,7 @@ impl History {
         let mut history = Self { earlier_builds: earlier.builds, ..Self::empty(project_peak_bytes) };
         for (key, shape) in earlier.stages {
             history.set(&key, shape);
-            history.loaded_peaks.insert(key, shape.peak);
+            history.loaded_peaks.insert(key, shape.peak_bytes);
         }
         history
     }
@@ -104,14 +105,15 @@ impl History {
     pub fn fade(&mut self, seconds: f64) {
         let mut peaks = HashMap::<&str, Vec<u64>>::new();
         for (key, shape) in &self.shapes {
-            peaks.entry(&key.program).or_default().push(shape.peak);
+            peaks.entry(&key.program).or_default().push(shape.peak_bytes);
         }
         for (program, totals) in &mut self.totals {
             let usual = peaks.get_mut(program.as_str()).map_or(0, |peaks| {
                 let rank = (peaks.len() - 1) * 9 / 10;
                 *peaks.select_nth_unstable(rank).1
             });
-            totals.highest = usual.max((totals.highest as f64 * 0.5f64.powf(seconds / HALF_LIFE)) as u64);
+            totals.highest_bytes =
+                usual.max((totals.highest_bytes as f64 * 0.5f64.powf(seconds / HALF_LIFE_SECS)) as u64);
         }
     }
 
@@ -142,20 +144,21 @@ impl History {
     /// saved, and any shape that does not raise the peak that was loaded.
     pub fn distrust_this_run(&mut self) {
         self.whole_build = None;
-        self.fresh.retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak > *peak));
+        self.fresh
+            .retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak_bytes > *peak));
     }
 
     /// A stage that is still climbing already shows how high other stages of the same program can go.
     pub fn note_size(&mut self, stage: &Identity, size: u64) {
         let totals = self.totals.entry(stage.key.program.clone()).or_default();
-        totals.highest = totals.highest.max(size);
+        totals.highest_bytes = totals.highest_bytes.max(size);
     }
 
     /// Raises the known peak, and never lowers it. This is for a stage that has passed its peak, or was cut short.
     pub fn note_peak(&mut self, stage: &Identity, peak: u64) {
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
-        if peak > known.peak && stage.names_a_file() {
-            self.set(&stage.key, Shape { peak, ..known });
+        if peak > known.peak_bytes && stage.names_a_file() {
+            self.set(&stage.key, Shape { peak_bytes: peak, ..known });
             self.fresh.insert(stage.key.clone());
         }
     }
@@ -172,18 +175,19 @@ impl History {
         }
         let known = self.shapes.get(&stage.key).copied().unwrap_or_default();
         if !is_repeat && !self.is_of_a_node {
-            self.set(&stage.key, Shape { later: known.later, ..shape });
+            self.set(&stage.key, Shape { later_secs: known.later_secs, ..shape });
         } else {
-            let kept = if is_repeat { known.peak } else { (known.peak as f64 * KEPT_SHARE) as u64 };
+            let kept =
+                if is_repeat { known.peak_bytes } else { (known.peak_bytes as f64 * KEPT_SHARE) as u64 };
             // A stage that stayed far below its peak may have been cut short, so its times are not believed.
-            let timed = if shape.peak >= known.peak / 10 * 9 { shape } else { known };
-            let peak = shape.peak.max(kept);
+            let timed = if shape.peak_bytes >= known.peak_bytes / 10 * 9 { shape } else { known };
+            let peak = shape.peak_bytes.max(kept);
             self.set(
                 &stage.key,
                 Shape {
-                    peak,
+                    peak_bytes: peak,
                     bytes_after_peak: timed.bytes_after_peak.min(peak),
-                    later: known.later,
+                    later_secs: known.later_secs,
                     ..timed
                 },
             );
@@ -197,7 +201,7 @@ impl History {
     /// Once a whole compile has ended, it is known how much work followed each of its stages.
     pub fn note_later_work(&mut self, key: &StageKey, later: f64) {
         if let Some(known) = self.shapes.get(key) {
-            self.set(key, Shape { later, ..*known });
+            self.set(key, Shape { later_secs: later, ..*known });
         }
     }
 
@@ -214,28 +218,31 @@ impl History {
         let padded = |peak: u64| peak + peak / 25;
         let nothing = Totals::default();
         let totals = self.totals.get(&stage.key.program).unwrap_or(&nothing);
-        let highest_of_kind = self.project_peak_bytes.max(totals.highest);
+        let highest_of_kind = self.project_peak_bytes.max(totals.highest_bytes);
         if let Some(known) = self.shapes.get(&stage.key) {
-            let later = if known.later > 0.0 { known.later } else { totals.usual_later_work() };
-            let likely =
-                if known.seconds > 0.0 { Shape { later, ..*known } } else { totals.typical(known.peak) };
+            let later = if known.later_secs > 0.0 { known.later_secs } else { totals.usual_later_work() };
+            let likely = if known.work_secs > 0.0 {
+                Shape { later_secs: later, ..*known }
+            } else {
+                totals.typical(known.peak_bytes)
+            };
             return Estimate {
                 likely,
-                reserve_bytes: padded(known.peak),
-                highest_of_kind,
+                reserve_bytes: padded(known.peak_bytes),
+                highest_of_kind_bytes: highest_of_kind,
                 is_known: true,
-                is_timed: known.seconds > 0.0,
+                is_timed: known.work_secs > 0.0,
             };
         }
         let faded_stated_peak =
             self.project_peak_bytes / (STATED_PEAK_WEIGHT + totals.files as u64) * STATED_PEAK_WEIGHT;
         let likely_peak =
-            (self.project_peak_bytes as f64 * stage.share + totals.peaks) / (1.0 + totals.files);
-        let reserve_bytes = padded(totals.highest).max(faded_stated_peak);
+            (self.project_peak_bytes as f64 * stage.share + totals.peak_bytes) / (1.0 + totals.files);
+        let reserve_bytes = padded(totals.highest_bytes).max(faded_stated_peak);
         Estimate {
             likely: totals.typical((likely_peak as u64).min(reserve_bytes)),
             reserve_bytes,
-            highest_of_kind,
+            highest_of_kind_bytes: highest_of_kind,
             is_known: false,
             is_timed: false,
         }
@@ -244,31 +251,31 @@ impl History {
 
 impl Totals {
     fn add(&mut self, shape: Shape, sign: f64) {
-        self.highest = self.highest.max(shape.peak);
+        self.highest_bytes = self.highest_bytes.max(shape.peak_bytes);
         self.files += sign;
-        self.peaks += sign * shape.peak as f64;
-        if shape.later > 0.0 {
+        self.peak_bytes += sign * shape.peak_bytes as f64;
+        if shape.later_secs > 0.0 {
             self.followed_files += sign;
-            self.later += sign * shape.later;
+            self.later_secs += sign * shape.later_secs;
         }
-        if shape.seconds > 0.0 {
+        if shape.work_secs > 0.0 {
             self.timed_files += sign;
-            self.timed_peak_bytes += sign * shape.peak as f64;
+            self.timed_peak_bytes += sign * shape.peak_bytes as f64;
             self.timed_bytes_after_peak += sign * shape.bytes_after_peak as f64;
-            self.timed_climb_secs += sign * shape.climb;
-            self.timed_work_secs += sign * shape.seconds;
+            self.timed_climb_secs += sign * shape.climb_secs;
+            self.timed_work_secs += sign * shape.work_secs;
         }
     }
 
     fn usual_later_work(&self) -> f64 {
-        self.later.max(0.0) / self.followed_files.max(1.0)
+        self.later_secs.max(0.0) / self.followed_files.max(1.0)
     }
 
     /// The mean shape, scaled to `peak`.
     fn typical(&self, peak: u64) -> Shape {
         if self.timed_files < 1.0 {
             return Shape {
-                peak,
+                peak_bytes: peak,
                 bytes_after_peak: (peak as f64 * FIRST_GUESS_SHARE_AFTER_PEAK) as u64,
                 ..FIRST_GUESS
             };
@@ -277,11 +284,11 @@ impl Totals {
         let bytes_after_peak =
             peak as f64 * mean(self.timed_bytes_after_peak) / mean(self.timed_peak_bytes).max(1.0);
         Shape {
-            peak,
+            peak_bytes: peak,
             bytes_after_peak: bytes_after_peak as u64,
-            climb: mean(self.timed_climb_secs),
-            seconds: mean(self.timed_work_secs),
-            later: self.usual_later_work(),
+            climb_secs: mean(self.timed_climb_secs),
+            work_secs: mean(self.timed_work_secs),
+            later_secs: self.usual_later_work(),
         }
     }
 }
@@ -296,7 +303,13 @@ mod tests {
     }
 
     fn shape(mib: u64, seconds: f64) -> Shape {
-        Shape { peak: mib * MIB, bytes_after_peak: mib * MIB / 2, climb: seconds / 4.0, seconds, later: 0.0 }
+        Shape {
+            peak_bytes: mib * MIB,
+            bytes_after_peak: mib * MIB / 2,
+            climb_secs: seconds / 4.0,
+            work_secs: seconds,
+            later_secs: 0.0,
+        }
     }
 
     fn profile_of(stage: &Identity, shape: Shape) -> ProjectProfile {
@@ -320,7 +333,7 @@ mod tests {
             history.note_end(&stage("cc1", &file.to_string()), shape(25, 0.1), false);
         }
         let estimate = history.estimate(&stage("cc1", "next"));
-        assert_eq!((estimate.reserve_bytes / MIB, estimate.likely.peak / MIB), (26, 25));
+        assert_eq!((estimate.reserve_bytes / MIB, estimate.likely.peak_bytes / MIB), (26, 25));
         assert_eq!(history.estimate(&stage("cicc", "next")).reserve_bytes, 3 * GIB);
     }
 
@@ -329,7 +342,10 @@ mod tests {
         let file = stage("cicc", "a");
         let mut history = History::new(GIB, profile_of(&file, shape(500, 10.0)));
         history.note_peak(&file, 100 * MIB);
-        assert_eq!((history.estimate(&file).likely.peak, history.learned().stages.len()), (500 * MIB, 0));
+        assert_eq!(
+            (history.estimate(&file).likely.peak_bytes, history.learned().stages.len()),
+            (500 * MIB, 0)
+        );
         history.note_end(&file, shape(100, 10.0), false);
         assert_eq!(history.estimate(&file).reserve_bytes, 104 * MIB);
         assert_eq!(history.learned().stages.len(), 1);
@@ -344,7 +360,7 @@ mod tests {
         let mut after_a_light_run = || {
             history.note_end(&file, shape(200, 1.0), false);
             let likely = history.estimate(&file).likely;
-            (likely.peak / MIB, likely.seconds)
+            (likely.peak_bytes / MIB, likely.work_secs)
         };
         assert_eq!(
             [(); 4].map(|()| after_a_light_run()),
@@ -361,9 +377,9 @@ mod tests {
         let reserve = |history: &History, file| history.estimate(&stage("ld", file)).reserve_bytes / MIB;
         let restarted = History::of_a_node(100 * MIB, history.learned());
         assert_eq!([reserve(&history, "new"), reserve(&restarted, "new")], [20_800, 104]);
-        history.fade(HALF_LIFE);
+        history.fade(HALF_LIFE_SECS);
         assert_eq!(reserve(&history, "new"), 10_400);
-        history.fade(8.0 * HALF_LIFE);
+        history.fade(8.0 * HALF_LIFE_SECS);
         assert_eq!([reserve(&history, "new"), reserve(&history, "0")], [104, 20_800]);
     }
 }

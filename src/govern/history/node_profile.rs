@@ -51,7 +51,7 @@ fn it_loses_its_names_and_keeps_its_figures() {
     let loaded = load(&path);
     assert!(!std::fs::read_to_string(&path).unwrap().contains("flash"));
     assert_eq!(load(&path), loaded);
-    let mut peaks: Vec<u64> = loaded.stages.values().map(|shape| shape.peak >> 20).collect();
+    let mut peaks: Vec<u64> = loaded.stages.values().map(|shape| shape.peak_bytes >> 20).collect();
     peaks.sort_unstable();
     assert_eq!(peaks, [3189, 5442]);
 }

@@ -27,12 +27,12 @@ pub struct PastBuilds {
 impl PastBuilds {
     pub(super) fn new(shapes: &HashMap<StageKey, Shape>, builds: Vec<FileList>) -> Self {
         let mut costs = HashMap::<String, Cost>::new();
-        for (key, shape) in shapes.iter().filter(|(_, shape)| shape.seconds > 0.0) {
-            let climb_secs = shape.climb.min(shape.seconds);
+        for (key, shape) in shapes.iter().filter(|(_, shape)| shape.work_secs > 0.0) {
+            let climb_secs = shape.climb_secs.min(shape.work_secs);
             let cost = costs.entry(key.source.clone()).or_default();
-            cost.seconds += shape.seconds;
-            cost.byte_seconds += shape.peak as f64 * climb_secs / 2.0
-                + shape.bytes_after_peak as f64 * MEAN_SHARE_AFTER_PEAK * (shape.seconds - climb_secs);
+            cost.seconds += shape.work_secs;
+            cost.byte_seconds += shape.peak_bytes as f64 * climb_secs / 2.0
+                + shape.bytes_after_peak as f64 * MEAN_SHARE_AFTER_PEAK * (shape.work_secs - climb_secs);
         }
         Self { costs, builds }
     }

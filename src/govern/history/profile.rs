@@ -63,7 +63,7 @@ impl ProjectProfile {
     pub fn merge(&mut self, newer: Self) {
         self.stages.extend(newer.stages);
         if self.stages.len() > MOST_ENTRIES {
-            let weight = |shape: &Shape| shape.peak as f64 * shape.seconds.max(1.0);
+            let weight = |shape: &Shape| shape.peak_bytes as f64 * shape.work_secs.max(1.0);
             let mut stages = Vec::from_iter(std::mem::take(&mut self.stages));
             stages.sort_by(|a, b| weight(&b.1).total_cmp(&weight(&a.1)));
             self.stages.extend(stages.into_iter().take(MOST_ENTRIES));
@@ -89,8 +89,8 @@ impl ProjectProfile {
     /// The timings of the sources whose device code was timed, by their short names.
     pub fn timings(&self) -> BTreeMap<String, Vec<Timing>> {
         let mut timings = BTreeMap::<String, Vec<Timing>>::new();
-        for (key, shape) in self.stages.iter().filter(|(_, shape)| shape.seconds > 0.0) {
-            let timing = Timing { arch: key.arch, work_secs: shape.seconds };
+        for (key, shape) in self.stages.iter().filter(|(_, shape)| shape.work_secs > 0.0) {
+            let timing = Timing { arch: key.arch, work_secs: shape.work_secs };
             timings.entry(key.source.clone()).or_default().push(timing);
         }
         timings.retain(|_, stages| stages.iter().any(|stage| stage.arch.is_some()));
@@ -125,12 +125,12 @@ mod tests {
     fn a_full_profile_drops_its_lightest_stages_and_keeps_its_lists() {
         let stage = |peak: u64| {
             let key = StageKey { program: "cicc".into(), source: peak.to_string(), arch: None };
-            (key, Shape { peak, ..Shape::default() })
+            (key, Shape { peak_bytes: peak, ..Shape::default() })
         };
         let mut project = ProjectProfile { builds: vec![list(&["a"])], ..ProjectProfile::default() };
         project
             .merge(ProjectProfile { stages: (0..=MOST_ENTRIES as u64).map(stage).collect(), builds: vec![] });
-        assert_eq!(project.stages.values().map(|shape| shape.peak).min(), Some(1));
+        assert_eq!(project.stages.values().map(|shape| shape.peak_bytes).min(), Some(1));
         assert_eq!(project.builds, [list(&["a"])]);
     }
 

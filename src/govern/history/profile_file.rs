@@ -156,8 +156,13 @@ mod tests {
         testing::folder_with,
     };
 
-    const SHAPE: Shape =
-        Shape { peak: 100 * MIB, bytes_after_peak: 30 * MIB, climb: 1.5, seconds: 6.0, later: 0.25 };
+    const SHAPE: Shape = Shape {
+        peak_bytes: 100 * MIB,
+        bytes_after_peak: 30 * MIB,
+        climb_secs: 1.5,
+        work_secs: 6.0,
+        later_secs: 0.25,
+    };
 
     fn key(source: &str) -> StageKey {
         StageKey { program: "cicc".into(), source: source.into(), arch: None }
@@ -170,7 +175,7 @@ mod tests {
 
     fn peaks(path: &Path, project: &str) -> Vec<u64> {
         let project = read(path).unwrap().0.remove(project).unwrap_or_default();
-        project.stages.values().map(|shape| shape.peak / MIB).collect()
+        project.stages.values().map(|shape| shape.peak_bytes / MIB).collect()
     }
 
     fn opened(text: &str) -> Profile {
@@ -193,17 +198,17 @@ mod tests {
         let profile = opened(include_str!("../../../tests/fixtures/formats/profile-v2.json"));
         let stages = Vec::from_iter(profile.0["flash-attn"].stages.clone());
         let whole = Shape {
-            peak: 5442 * MIB,
+            peak_bytes: 5442 * MIB,
             bytes_after_peak: 1630 * MIB,
-            climb: 45.0,
-            seconds: 206.5,
-            later: 21.0,
+            climb_secs: 45.0,
+            work_secs: 206.5,
+            later_secs: 21.0,
         };
         assert_eq!(
             stages[0],
             (StageKey { arch: Arch::parse("80"), ..key("flash_bwd_hdim96_bf16_sm80") }, whole)
         );
-        assert_eq!(stages[1].1, Shape { peak: 3189 * MIB, ..Shape::default() });
+        assert_eq!(stages[1].1, Shape { peak_bytes: 3189 * MIB, ..Shape::default() });
     }
 
     #[test]

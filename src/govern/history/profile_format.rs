@@ -97,11 +97,11 @@ impl From<Entry> for Shape {
         let bytes = |mib: u32| u64::from(mib.min(1 << 24)) * MIB;
         let seconds = |milliseconds: u32| f64::from(milliseconds) / 1e3;
         Self {
-            peak: bytes(peak),
+            peak_bytes: bytes(peak),
             bytes_after_peak: bytes(after_peak),
-            climb: seconds(climb),
-            seconds: seconds(work),
-            later: seconds(later),
+            climb_secs: seconds(climb),
+            work_secs: seconds(work),
+            later_secs: seconds(later),
         }
     }
 }
@@ -111,11 +111,11 @@ impl From<Shape> for Entry {
         let mib = |bytes: u64| bytes.div_ceil(MIB) as u32;
         let milliseconds = |seconds: f64| (seconds * 1e3).round() as u32;
         Self::Shape([
-            mib(shape.peak),
+            mib(shape.peak_bytes),
             mib(shape.bytes_after_peak),
-            milliseconds(shape.climb),
-            milliseconds(shape.seconds),
-            milliseconds(shape.later),
+            milliseconds(shape.climb_secs),
+            milliseconds(shape.work_secs),
+            milliseconds(shape.later_secs),
         ])
     }
 }

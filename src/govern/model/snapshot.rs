@@ -27,11 +27,11 @@ pub struct Budget {
     pub name: Rc<str>,
     pub parent: Option<usize>,
     /// The limit in bytes: used plus available.
-    pub memory: u64,
+    pub limit_bytes: u64,
     /// The memory held by the stages, and by whatever else is counted as the builds' own.
-    pub used: u64,
-    pub swapped: u64,
-    pub swap_free: u64,
+    pub used_bytes: u64,
+    pub swapped_bytes: u64,
+    pub swap_free_bytes: u64,
     /// Adding swap would help: the limit is not merely a user's cap, and no cgroup would forbid using more swap.
     pub more_swap_helps: bool,
     pub cpus: u32,
@@ -45,9 +45,9 @@ pub struct Observed {
     pub build: Rc<str>,
     /// The index of the innermost budget above it.
     pub budget: usize,
-    pub resident: u64,
-    pub swapped: u64,
-    pub cpu_seconds: f64,
+    pub resident_bytes: u64,
+    pub swapped_bytes: u64,
+    pub cpu_secs: f64,
     pub state: State,
     pub allows: Allows,
 }
@@ -88,9 +88,9 @@ impl Observed {
             identity: Rc::new(identity),
             build: "".into(),
             budget: 0,
-            resident: 0,
-            swapped: 0,
-            cpu_seconds: 0.0,
+            resident_bytes: 0,
+            swapped_bytes: 0,
+            cpu_secs: 0.0,
             state: State::Busy,
             allows: Allows { pause: true, page_out: false, redo: true },
         }

@@ -65,12 +65,12 @@ pub struct Ceiling {
     pub process: String,
     /// The `ulimit` flag that sets this limit, such as `-v`.
     pub flag: &'static str,
-    pub limit: u64,
-    pub reached: u64,
+    pub limit_bytes: u64,
+    pub reached_bytes: u64,
 }
 
 impl Ceiling {
     pub fn share(&self) -> f64 {
-        self.reached as f64 / self.limit.max(1) as f64
+        self.reached_bytes as f64 / self.limit_bytes.max(1) as f64
     }
 }

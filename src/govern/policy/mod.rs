@@ -32,8 +32,8 @@ pub fn margin(budget: u64) -> u64 {
 
 /// Seconds in which `cpus` could not fill `free`, even by doing nothing else.
 pub fn time_to_fill(free: u64, cpus: u32) -> f64 {
-    const FASTEST_FILL: f64 = (4 * GIB) as f64;
-    free as f64 / (f64::from(cpus) * FASTEST_FILL)
+    const FASTEST_BYTES_PER_SEC: f64 = (4 * GIB) as f64;
+    free as f64 / (f64::from(cpus) * FASTEST_BYTES_PER_SEC)
 }
 
 /// Returns one decision for each stage.
@@ -100,7 +100,7 @@ impl<'a> Scheduler<'a> {
     /// Lets the stage run if it may. For a stage that is under way, `slowed` says where it is unlikely to fit.
     fn offer(&mut self, index: usize, slowed: Option<Refusal>, build: Build) {
         let stage = &self.stages[index];
-        let Outlook { peak: peak_bytes, work_left: work_left_secs, .. } = stage.outlook;
+        let Outlook { peak_bytes, work_left_secs, .. } = stage.outlook;
         let reason = if stage.mode == Mode::Unpausable {
             Reason::Unpausable
         } else if let Some(cpus) = self.cpus_all_taken(stage) {
@@ -108,7 +108,7 @@ impl<'a> Scheduler<'a> {
             return;
         } else if let Some(Refusal { room, reason }) = self.memory_refusal(index, slowed) {
             self.traffic[room].has_refused = true;
-            self.traffic[room].is_draining |= build.stalled >= turns::LONGEST_STALL;
+            self.traffic[room].is_draining |= build.stalled_secs >= turns::LONGEST_STALL_SECS;
             self.decisions[index] = Decision::pause(reason);
             return;
         } else {

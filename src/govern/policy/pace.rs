@@ -11,7 +11,7 @@ use super::{
 
 const MOMENTS: usize = 32;
 /// The share of the doubt (see `allow_for_doubt`) that is kept free. This value did best in the simulator.
-const DOUBT_KEPT_CLEAR: f64 = 0.3;
+const KEPT_FREE_SHARE: f64 = 0.3;
 
 type Timeline = [f64; MOMENTS];
 
@@ -27,7 +27,8 @@ impl<'a> Pace<'a> {
     /// Begins with every stage holding what it holds now, for ever.
     pub fn new(stages: &[Stage], rooms: &'a [Room], free_now: &[i64]) -> Self {
         let ready = stages.iter().filter(|stage| stage.is_runnable());
-        let longest_climb = ready.map(|stage| stage.outlook.expected_usage.climb_left).fold(0.001, f64::max);
+        let longest_climb =
+            ready.map(|stage| stage.outlook.expected_usage.climb_left_secs).fold(0.001, f64::max);
         let free = free_now.iter().map(|free| [*free as f64; MOMENTS]).collect();
         Self { rooms, step: longest_climb / (MOMENTS - 1) as f64, free }
     }
@@ -39,7 +40,7 @@ impl<'a> Pace<'a> {
             let gaps = growth.iter().zip(self.free[room]).map(|(growth, free)| growth - free.max(0.0));
             let missing = gaps.fold(0.0, f64::max);
             let reason = Reason::PeakUnlikelyToFit {
-                peak_bytes: stage.outlook.expected_usage.peak,
+                peak_bytes: stage.outlook.expected_usage.peak_bytes,
                 missing_bytes: missing as u64,
             };
             (missing > 0.0).then_some(Refusal { room, reason })
@@ -51,14 +52,14 @@ impl<'a> Pace<'a> {
     pub fn allow_for_doubt(&mut self, stages: &[Stage]) {
         let mut doubt = vec![0; self.rooms.len()];
         for Stage { outlook, room, .. } in stages {
-            let own = outlook.peak.saturating_sub(outlook.expected_usage.peak);
+            let own = outlook.peak_bytes.saturating_sub(outlook.expected_usage.peak_bytes);
             for room in path(self.rooms, *room) {
                 doubt[room] = own.max(doubt[room]);
             }
         }
         for (free, doubt) in self.free.iter_mut().zip(doubt) {
             for free in free.iter_mut() {
-                *free -= doubt as f64 * DOUBT_KEPT_CLEAR;
+                *free -= doubt as f64 * KEPT_FREE_SHARE;
             }
         }
     }
@@ -74,12 +75,12 @@ impl<'a> Pace<'a> {
 
     /// The most that the stage is likely to hold from each moment to the next, less what it holds now.
     fn growth(&self, stage: &Stage) -> Timeline {
-        let (now, expected_usage) = (stage.outlook.resident as f64, stage.outlook.expected_usage);
+        let (now, expected_usage) = (stage.outlook.resident_bytes as f64, stage.outlook.expected_usage);
         std::array::from_fn(|moment| {
             let (from, to) = (moment as f64 * self.step, (moment + 1) as f64 * self.step);
-            if from <= expected_usage.climb_left {
-                (expected_usage.peak as f64 - now) * (to / expected_usage.climb_left.max(to))
-            } else if from <= expected_usage.seconds_left {
+            if from <= expected_usage.climb_left_secs {
+                (expected_usage.peak_bytes as f64 - now) * (to / expected_usage.climb_left_secs.max(to))
+            } else if from <= expected_usage.stage_left_secs {
                 expected_usage.bytes_after_peak as f64 - now
             } else {
                 -now

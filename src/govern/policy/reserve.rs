@@ -24,10 +24,10 @@ pub struct Reservations<'a> {
 
 impl<'a> Reservations<'a> {
     pub fn new(stages: &'a [Stage], rooms: &'a [Room]) -> Self {
-        let mut free: Vec<i64> = rooms.iter().map(|room| room.memory as i64).collect();
+        let mut free: Vec<i64> = rooms.iter().map(|room| room.memory_bytes as i64).collect();
         for stage in stages {
             for room in path(rooms, stage.room) {
-                free[room] -= stage.outlook.resident as i64;
+                free[room] -= stage.outlook.resident_bytes as i64;
             }
         }
         let mut queue: Vec<usize> = (0..stages.len()).filter(|at| stages[*at].is_runnable()).collect();
@@ -40,7 +40,7 @@ impl<'a> Reservations<'a> {
             // Where even the least need could not be met, the oldest goes next instead: a stage
             // that was started again must not overtake the one that it made way for.
             if path(rooms, next.room).any(|room| next.need() > once_ahead_end[room]) {
-                let worked = |place: &usize| stages[queue[*place]].outlook.worked;
+                let worked = |place: &usize| stages[queue[*place]].outlook.worked_secs;
                 let oldest = (place..queue.len()).rev().max_by(|a, b| worked(a).total_cmp(&worked(b)));
                 queue[place..=oldest.unwrap_or(place)].rotate_right(1);
             }
@@ -51,7 +51,7 @@ impl<'a> Reservations<'a> {
                 if stage.is_under_way() {
                     slack[room].push((place, once_ahead_end[room] - stage.need()));
                 }
-                once_ahead_end[room] += stage.outlook.resident as i64;
+                once_ahead_end[room] += stage.outlook.resident_bytes as i64;
             }
         }
         Self { stages, rooms, queue, places, free, slack }
@@ -61,7 +61,7 @@ impl<'a> Reservations<'a> {
     pub fn refusal(&self, index: usize) -> Option<Refusal> {
         let room = path(self.rooms, self.stages[index].room).find(|room| self.refuses(*room, index))?;
         let (growth_bytes, free_bytes) =
-            (self.stages[index].outlook.max_growth_per_tick, self.free[room].max(0) as u64);
+            (self.stages[index].outlook.tick_growth_bytes, self.free[room].max(0) as u64);
         let reason = if growth_bytes > free_bytes {
             Reason::NoMemory { growth_bytes, free_bytes }
         } else {
@@ -72,7 +72,7 @@ impl<'a> Reservations<'a> {
     }
 
     pub fn refuses(&self, room: usize, index: usize) -> bool {
-        self.stages[index].outlook.max_growth_per_tick as i64 > self.allowance(room, index)
+        self.stages[index].outlook.tick_growth_bytes as i64 > self.allowance(room, index)
     }
 
     /// The free memory that no stage ahead of this one will need.
@@ -84,12 +84,12 @@ impl<'a> Reservations<'a> {
     /// The first room, from `innermost` outwards, whose free memory is less than the stage's growth in the next tick.
     pub fn shortage(&self, index: usize, innermost: usize) -> Option<usize> {
         path(self.rooms, innermost)
-            .find(|room| self.stages[index].outlook.max_growth_per_tick as i64 > self.free[*room])
+            .find(|room| self.stages[index].outlook.tick_growth_bytes as i64 > self.free[*room])
     }
 
     pub fn grant(&mut self, index: usize) {
         let (max_growth_per_tick, place) =
-            (self.stages[index].outlook.max_growth_per_tick as i64, self.places[index]);
+            (self.stages[index].outlook.tick_growth_bytes as i64, self.places[index]);
         for room in path(self.rooms, self.stages[index].room) {
             self.free[room] -= max_growth_per_tick;
             let ahead = self.slack[room].iter_mut().take_while(|(other, _)| *other < place);

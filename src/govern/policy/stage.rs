@@ -4,15 +4,15 @@ use super::decision::Reason;
 use crate::units::MIB;
 
 /// A stage that has only just started, or is already paged out, holds less than this.
-pub const ALMOST_NOTHING: u64 = 16 * MIB;
+pub const NEGLIGIBLE_BYTES: u64 = 16 * MIB;
 
 /// What is left of a budget for the stages below it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Room {
     /// The index of the room that contains this one, which comes earlier in the list.
     pub parent: Option<usize>,
-    pub memory: u64,
-    pub swap: u64,
+    pub memory_bytes: u64,
+    pub swap_bytes: u64,
     pub cpus: u32,
     /// Memory that others have taken may come back, so a stage that cannot fit should wait.
     pub worth_waiting: bool,
@@ -22,7 +22,7 @@ pub struct Room {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Build {
     /// Seconds since one of its stages last ran.
-    pub stalled: f64,
+    pub stalled_secs: f64,
     /// No new compiles are coming, so the end is in sight.
     pub is_ending: bool,
 }
@@ -56,7 +56,7 @@ pub struct Stage {
     pub outlook: Outlook,
     pub mode: Mode,
     /// Seconds for which it has been paused, or zero if it runs.
-    pub paused_for: f64,
+    pub paused_secs: f64,
     /// It has been told to run, since it began or was started again.
     pub has_had_a_turn: bool,
     /// Its compile has begun to work, or cannot be kept from that.
@@ -87,27 +87,27 @@ pub enum Mode {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Outlook {
-    pub resident: u64,
+    pub resident_bytes: u64,
     /// The most that the stage may hold from now on. If this is too low, the cost is a redo.
-    pub peak: u64,
+    pub peak_bytes: u64,
     /// How far it could grow before the next decision.
-    pub max_growth_per_tick: u64,
+    pub tick_growth_bytes: u64,
     pub expected_usage: ExpectedUsage,
     /// Seconds of work that starting it again would waste.
-    pub worked: f64,
+    pub worked_secs: f64,
     /// Seconds until its file is compiled, later stages included.
-    pub work_left: f64,
-    /// `work_left` comes from other files, since this file has not been timed.
+    pub work_left_secs: f64,
+    /// `work_left_secs` comes from other files, since this file has not been timed.
     pub is_guess: bool,
 }
 
 /// What a stage is likely to hold if it runs from now on. Being wrong about this costs only time.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ExpectedUsage {
-    pub peak: u64,
-    pub climb_left: f64,
+    pub peak_bytes: u64,
+    pub climb_left_secs: f64,
     pub bytes_after_peak: u64,
-    pub seconds_left: f64,
+    pub stage_left_secs: f64,
 }
 
 /// Why a stage may not run, and the room in which that is so.
@@ -125,13 +125,13 @@ impl Stage {
 
     /// The memory that it may still ask for.
     pub fn need(&self) -> i64 {
-        self.outlook.peak.saturating_sub(self.outlook.resident) as i64
+        self.outlook.peak_bytes.saturating_sub(self.outlook.resident_bytes) as i64
     }
 
     /// Whether the stage has had a turn, or grew so much before it was paused that it cannot be left at its start.
     pub fn is_under_way(&self) -> bool {
         self.has_had_a_turn
-            || self.outlook.resident >= ALMOST_NOTHING.max(self.outlook.expected_usage.peak / 4)
+            || self.outlook.resident_bytes >= NEGLIGIBLE_BYTES.max(self.outlook.expected_usage.peak_bytes / 4)
     }
 }
 
@@ -142,5 +142,5 @@ pub fn path(rooms: &[Room], innermost: usize) -> impl Iterator<Item = usize> + C
 
 /// The most that a stage in that room could have, if it were alone.
 pub fn tightest(rooms: &[Room], innermost: usize) -> u64 {
-    path(rooms, innermost).map(|room| rooms[room].memory).min().unwrap_or(0)
+    path(rooms, innermost).map(|room| rooms[room].memory_bytes).min().unwrap_or(0)
 }

@@ -4,7 +4,7 @@
 use super::{
     decision::{Decision, Order, Reason},
     reserve::Reservations,
-    stage::{ALMOST_NOTHING, Mode, path},
+    stage::{Mode, NEGLIGIBLE_BYTES, path},
 };
 
 pub enum Outcome {
@@ -49,23 +49,23 @@ pub fn resolve(
         return run(first);
     }
     let mut by_age: Vec<usize> = (0..stages.len()).filter(is_inside).collect();
-    by_age.retain(|index| stages[*index].outlook.resident >= ALMOST_NOTHING);
-    by_age.sort_by(|a, b| stages[*a].outlook.worked.total_cmp(&stages[*b].outlook.worked));
+    by_age.retain(|index| stages[*index].outlook.resident_bytes >= NEGLIGIBLE_BYTES);
+    by_age.sort_by(|a, b| stages[*a].outlook.worked_secs.total_cmp(&stages[*b].outlook.worked_secs));
     let oldest = by_age.iter().copied().rfind(|index| stages[*index].mode == Mode::Ready);
     let Some(leader) = oldest.or(paused().next()) else { return Outcome::Wait };
-    let mut missing = stages[leader].outlook.max_growth_per_tick as i64 - reservations.free[room];
+    let mut missing = stages[leader].outlook.tick_growth_bytes as i64 - reservations.free[room];
     if missing <= 0 {
         return shortage(leader).map_or_else(|| run(leader), |room| Outcome::ShortIn { room, stage: leader });
     }
 
-    let (mut swap, mut has_evicted) = (rooms[room].swap, false);
+    let (mut swap, mut has_evicted) = (rooms[room].swap_bytes, false);
     for index in by_age.into_iter().filter(|index| *index != leader) {
         let stage = &stages[index];
-        let own_swap = swap.min(rooms[stage.room].swap);
+        let own_swap = swap.min(rooms[stage.room].swap_bytes);
         let order = if missing <= 0 {
             break;
-        } else if stage.can_page_out && stage.outlook.resident <= own_swap {
-            swap -= stage.outlook.resident;
+        } else if stage.can_page_out && stage.outlook.resident_bytes <= own_swap {
+            swap -= stage.outlook.resident_bytes;
             Order::PageOut
         } else if stage.can_redo && stage.mode == Mode::Ready {
             Order::Redo
@@ -77,7 +77,7 @@ pub fn resolve(
             let reason = Reason::MemoryNeededBy { stage: leader, missing_bytes: missing as u64 };
             decisions[index] = Decision { order, reason };
         }
-        missing -= stage.outlook.resident as i64;
+        missing -= stage.outlook.resident_bytes as i64;
         has_evicted = true;
     }
     // With nothing left to give up, trying is better than waiting for ever.

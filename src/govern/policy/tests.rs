@@ -4,19 +4,19 @@ use proptest::prelude::*;
 /// A stage that climbs 100 MiB a second, and has worked in proportion to its size. Sizes are in MiB.
 fn stage(resident: u64, peak: u64) -> Stage {
     let expected_usage = ExpectedUsage {
-        peak: peak * MIB,
-        climb_left: (peak - resident) as f64 / 100.0,
+        peak_bytes: peak * MIB,
+        climb_left_secs: (peak - resident) as f64 / 100.0,
         bytes_after_peak: peak / 3 * MIB,
-        seconds_left: 200.0,
+        stage_left_secs: 200.0,
     };
     let worked = resident as f64 / 100.0;
     let outlook = Outlook {
-        resident: resident * MIB,
-        peak: peak * MIB,
-        max_growth_per_tick: 50 * MIB,
+        resident_bytes: resident * MIB,
+        peak_bytes: peak * MIB,
+        tick_growth_bytes: 50 * MIB,
         expected_usage,
-        worked,
-        work_left: 200.0,
+        worked_secs: worked,
+        work_left_secs: 200.0,
         is_guess: false,
     };
     Stage { outlook, can_pause: true, can_redo: true, can_page_out: true, ..Stage::default() }
@@ -24,12 +24,12 @@ fn stage(resident: u64, peak: u64) -> Stage {
 
 fn lasting(seconds: f64) -> Stage {
     let mut stage = stage(0, 100);
-    stage.outlook.work_left = seconds;
+    stage.outlook.work_left_secs = seconds;
     stage
 }
 
 fn room(memory: u64, cpus: u32) -> Room {
-    Room { memory: memory * MIB, cpus, ..Room::default() }
+    Room { memory_bytes: memory * MIB, cpus, ..Room::default() }
 }
 
 fn orders(stages: &[Stage], rooms: &[Room]) -> Vec<Order> {
@@ -136,7 +136,7 @@ fn a_blocked_stage_takes_neither_a_reservation_nor_a_cpu() {
 #[test]
 fn at_the_wall_the_youngest_goes_to_swap_or_starts_again() {
     let stages = [stage(500, 6000), stage(1500, 6000), stage(6000, 7500)];
-    assert_eq!(orders(&stages, &[Room { swap: 4000 * MIB, ..room(8000, 8) }]), [PageOut, Pause, Pause]);
+    assert_eq!(orders(&stages, &[Room { swap_bytes: 4000 * MIB, ..room(8000, 8) }]), [PageOut, Pause, Pause]);
     assert_eq!(orders(&stages, &[room(8000, 8)]), [Redo, Pause, Pause]);
 }
 
@@ -167,7 +167,7 @@ fn a_stage_short_in_its_own_room_runs_although_the_machines_plan_is_against_it()
     let inner = |memory| Room { parent: Some(0), ..room(memory, 3) };
     let stuck = |room, resident, peak, max_growth_per_tick| {
         let mut stage = Stage { room, build: room, can_redo: false, ..stage(resident, peak) };
-        stage.outlook.max_growth_per_tick = max_growth_per_tick * MIB;
+        stage.outlook.tick_growth_bytes = max_growth_per_tick * MIB;
         stage
     };
     let stages = [stuck(2, 737, 838, 96), stuck(1, 35, 134, 168)];
@@ -187,7 +187,7 @@ fn stages_that_cannot_be_paused_do_not_starve_the_others() {
 fn builds_share_the_cpus_and_a_stalled_one_is_served_first() {
     let of_build = |build| Stage { build, ..stage(200, 300) };
     assert_eq!(orders(&[0, 0, 0, 1].map(of_build), &[room(8000, 2)]), [Run, Pause, Pause, Run]);
-    let builds = [Build::default(), Build { stalled: 30.0, is_ending: false }];
+    let builds = [Build::default(), Build { stalled_secs: 30.0, is_ending: false }];
     assert_eq!(orders_of(&[0, 1].map(of_build), &builds, &[room(8000, 1)]), [Pause, Run]);
 }
 
@@ -208,9 +208,12 @@ fn only_as_many_make_way_as_the_oldest_needs_and_each_redo_names_it() {
         [50, 20].map(|mib| Reason::MemoryNeededBy { stage: 3, missing_bytes: mib * MIB })
     );
     // Swap for the first leaves too little for the second.
-    assert_eq!(orders(&stages, &[Room { swap: 60 * MIB, ..room(8000, 8) }]), [PageOut, Redo, Pause, Pause]);
     assert_eq!(
-        orders(&stages, &[Room { swap: 70 * MIB, ..room(8000, 8) }]),
+        orders(&stages, &[Room { swap_bytes: 60 * MIB, ..room(8000, 8) }]),
+        [PageOut, Redo, Pause, Pause]
+    );
+    assert_eq!(
+        orders(&stages, &[Room { swap_bytes: 70 * MIB, ..room(8000, 8) }]),
         [PageOut, PageOut, Pause, Pause]
     );
     assert_eq!(orders(&stages, &[room(7950, 8)]), [Redo, Redo, Redo, Pause]);
@@ -236,7 +239,11 @@ fn a_stride_that_fits_exactly_is_granted_and_then_counts_against_the_next() {
 fn nothing_new_starts_while_a_stalled_build_waits_for_memory() {
     let stages = [stage(5000, 6000), Stage { build: 1, ..stage(0, 7000) }, lasting(10.0)];
     let given = |stalled| {
-        orders_of(&stages, &[Build::default(), Build { stalled, is_ending: false }], &[room(6500, 8)])
+        orders_of(
+            &stages,
+            &[Build::default(), Build { stalled_secs: stalled, is_ending: false }],
+            &[room(6500, 8)],
+        )
     };
     assert_eq!(given(0.0), [Run, Pause, Run]);
     assert_eq!(given(30.0), [Run, Pause, Pause]);
@@ -245,7 +252,7 @@ fn nothing_new_starts_while_a_stalled_build_waits_for_memory() {
 #[test]
 fn of_two_nearly_equal_stages_the_running_one_stays_until_the_other_has_waited_long() {
     let running = Stage { has_had_a_turn: true, ..lasting(100.0) };
-    let paused = |paused_for| Stage { has_had_a_turn: true, paused_for, ..lasting(102.0) };
+    let paused = |paused_for| Stage { has_had_a_turn: true, paused_secs: paused_for, ..lasting(102.0) };
     assert_eq!(orders(&[paused(1.0), running], &[room(8000, 1)]), [Pause, Run]);
     assert_eq!(orders(&[paused(100.0), running], &[room(8000, 1)]), [Run, Pause]);
     // Between builds, too, the CPU stays where it is.
@@ -254,9 +261,9 @@ fn of_two_nearly_equal_stages_the_running_one_stays_until_the_other_has_waited_l
 
 #[test]
 fn at_a_builds_end_its_longest_file_displaces_others_unless_they_hold_too_much() {
-    let under_way = |paused_for| Stage { paused_for, ..stage(1000, 1000) };
+    let under_way = |paused_for| Stage { paused_secs: paused_for, ..stage(1000, 1000) };
     let at_the_end = |stages: &[Stage], memory| {
-        orders_of(stages, &[Build { stalled: 0.0, is_ending: true }], &[room(memory, 2)])
+        orders_of(stages, &[Build { stalled_secs: 0.0, is_ending: true }], &[room(memory, 2)])
     };
     let stages = [under_way(0.0), under_way(0.0), under_way(1.0), under_way(1.0), lasting(900.0)];
     assert_eq!(at_the_end(&stages, 12_000)[4], Run);
@@ -282,10 +289,10 @@ fn a_compile_that_is_nearly_done_goes_before_a_new_one() {
 fn a_stage_starts_only_with_room_to_spare_for_the_doubt_about_anothers_peak() {
     let mut doubtful = stage(1000, 3000);
     doubtful.outlook.expected_usage = ExpectedUsage {
-        peak: 1000 * MIB,
-        climb_left: 0.0,
+        peak_bytes: 1000 * MIB,
+        climb_left_secs: 0.0,
         bytes_after_peak: 1000 * MIB,
-        seconds_left: 200.0,
+        stage_left_secs: 200.0,
     };
     assert_eq!(orders(&[doubtful, stage(0, 1000)], &[room(2500, 8)]), [Run, Pause]);
     assert_eq!(orders(&[doubtful, stage(0, 1000)], &[room(2700, 8)]), [Run, Run]);
@@ -295,9 +302,13 @@ fn a_stage_starts_only_with_room_to_spare_for_the_doubt_about_anothers_peak() {
 fn a_slow_climber_starts_if_the_memory_that_it_needs_will_be_free_in_time() {
     let beside_one_that_ends_in = |seconds_left| {
         let mut stages = [stage(3000, 3000), stage(0, 3000)];
-        stages[0].outlook.expected_usage =
-            ExpectedUsage { peak: 3000 * MIB, climb_left: 0.0, bytes_after_peak: 3000 * MIB, seconds_left };
-        stages[1].outlook.expected_usage.climb_left = 300.0;
+        stages[0].outlook.expected_usage = ExpectedUsage {
+            peak_bytes: 3000 * MIB,
+            climb_left_secs: 0.0,
+            bytes_after_peak: 3000 * MIB,
+            stage_left_secs: seconds_left,
+        };
+        stages[1].outlook.expected_usage.climb_left_secs = 300.0;
         orders(&stages, &[room(4000, 8)])[1]
     };
     assert_eq!([50.0, 150.0].map(beside_one_that_ends_in), [Run, Pause]);
@@ -322,7 +333,7 @@ proptest! {
             Stage { mode: modes[mode], can_pause: mode < 2, compile, compile_has_begun, ..stage(resident, resident + need) }
         }).collect();
         stages.push(Stage { compile: 99, redone_twice_for: Some(0), ..stage(0, 100) });
-        let room = Room { swap: swap * MIB, ..room(memory, cpus) };
+        let room = Room { swap_bytes: swap * MIB, ..room(memory, cpus) };
         let decisions = decide(stages.clone(), &[Build::default()], &[room], &disks(places, false));
         let begin = stages.iter().zip(&decisions).filter(|(stage, decision)| stage.can_pause && !stage.compile_has_begun && decision.order == Run);
         prop_assert!(begin.count() as u64 <= places);
@@ -350,15 +361,15 @@ proptest! {
         memory in prop::array::uniform3(0..20_000u64), cpus in 1..6u32, swap in 0..3000u64, nested in any::<bool>(),
     ) {
         let parents = [None, Some(0), Some(usize::from(nested))];
-        let rooms: Vec<Room> = parents.iter().zip(memory).map(|(&parent, memory)| Room { parent, swap: swap * MIB, ..room(memory, cpus) }).collect();
+        let rooms: Vec<Room> = parents.iter().zip(memory).map(|(&parent, memory)| Room { parent, swap_bytes: swap * MIB, ..room(memory, cpus) }).collect();
         let stages: Vec<Stage> = sizes.iter().map(|&(resident, need, can_redo, room)| Stage { can_redo, room, build: room, ..stage(resident, resident + need) }).collect();
         let orders = orders(&stages, &rooms);
         prop_assert!(orders.iter().any(|order| *order != Pause));
         for (index, room) in rooms.iter().enumerate() {
             let inside = || stages.iter().zip(&orders).filter(|(stage, _)| path(&rooms, stage.room).any(|above| above == index));
             let running = inside().filter(|(_, order)| **order == Run).count() as u64;
-            let worst = inside().map(|(stage, _)| stage.outlook.resident).sum::<u64>() + running * 50 * MIB;
-            prop_assert!(worst <= room.memory || running <= 1);
+            let worst = inside().map(|(stage, _)| stage.outlook.resident_bytes).sum::<u64>() + running * 50 * MIB;
+            prop_assert!(worst <= room.memory_bytes || running <= 1);
             // Each inner room may break a stalemate of its own, with or without a free CPU.
             prop_assert!(running <= u64::from(cpus) + 2 - index as u64);
         }

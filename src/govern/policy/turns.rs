@@ -3,7 +3,7 @@
 use super::stage::{Build, Mode, Room, Stage};
 
 /// Seconds that a build may go without a running stage before it is served ahead of the others.
-pub const LONGEST_STALL: f64 = 20.0;
+pub const LONGEST_STALL_SECS: f64 = 20.0;
 /// A running stage counts as 3% longer, so that two equal ones do not change places at every tick.
 const HYSTERESIS: f64 = 1.03;
 /// Each second that a stage is paused counts as this many seconds of work left, so that no file waits for ever.
@@ -13,7 +13,7 @@ const OVERRUN_IF_TIMED: f64 = 1.1;
 const OVERRUN_IF_GUESSED: f64 = 2.2;
 /// A stage that gives up its CPU keeps its memory. Once a build's paused stages hold more than this share
 /// of the room, no new stage displaces a running one.
-const MOST_SET_ASIDE: f64 = 0.2;
+const MOST_PAUSED_SHARE: f64 = 0.2;
 /// A compile is nearly done when it has less left than this share of the build's longest.
 const NEARLY_DONE: f64 = 0.25;
 
@@ -42,19 +42,19 @@ struct Precedence {
 /// The work that one build has in sight.
 #[derive(Clone, Copy, Default)]
 struct Work {
-    total: f64,
-    longest: f64,
+    total_secs: f64,
+    longest_secs: f64,
     /// Bytes that its paused stages hold.
-    set_aside: u64,
+    paused_bytes: u64,
 }
 
 /// Returns the indexes of each build's first stage, then of each one's second, and so on, of those that are runnable.
 pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     let mut work = vec![Work::default(); builds.len()];
     for stage in stages {
-        let (work, left) = (&mut work[stage.build], stage.outlook.work_left);
-        (work.total, work.longest) = (work.total + left, work.longest.max(left));
-        work.set_aside += if stage.paused_for > 0.0 { stage.outlook.resident } else { 0 };
+        let (work, left) = (&mut work[stage.build], stage.outlook.work_left_secs);
+        (work.total_secs, work.longest_secs) = (work.total_secs + left, work.longest_secs.max(left));
+        work.paused_bytes += if stage.paused_secs > 0.0 { stage.outlook.resident_bytes } else { 0 };
     }
     let claim_of = |stage: &Stage| claim(stage, builds[stage.build], work[stage.build], rooms[stage.room]);
     let mut ready: Vec<(usize, &Stage)> =
@@ -68,7 +68,7 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
         let precedence = Precedence {
             is_pausable: stage.mode != Mode::Unpausable,
             turn_in_build: turns_taken[stage.build],
-            build_is_served: builds[stage.build].stalled < LONGEST_STALL,
+            build_is_served: builds[stage.build].stalled_secs < LONGEST_STALL_SECS,
             is_paused: !is_running(stage),
         };
         turns.push((index, precedence));
@@ -78,30 +78,33 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
 }
 
 fn is_running(stage: &Stage) -> bool {
-    stage.has_had_a_turn && stage.paused_for == 0.0
+    stage.has_had_a_turn && stage.paused_secs == 0.0
 }
 
 fn length(stage: &Stage) -> f64 {
     if is_running(stage) {
-        stage.outlook.work_left * HYSTERESIS
+        stage.outlook.work_left_secs * HYSTERESIS
     } else {
-        stage.outlook.work_left + stage.paused_for * AGEING
+        stage.outlook.work_left_secs + stage.paused_secs * AGEING
     }
 }
 
 fn claim(stage: &Stage, build: Build, work: Work, room: Room) -> Claim {
     let overrun = if stage.outlook.is_guess { OVERRUN_IF_GUESSED } else { OVERRUN_IF_TIMED };
-    let may_displace = stage.is_under_way() || work.set_aside as f64 <= room.memory as f64 * MOST_SET_ASIDE;
+    let may_displace =
+        stage.is_under_way() || work.paused_bytes as f64 <= room.memory_bytes as f64 * MOST_PAUSED_SHARE;
     if stage.mode == Mode::Unpausable {
         Claim::Unpausable
-    } else if build.is_ending && may_displace && length(stage) * overrun >= work.total / f64::from(room.cpus)
+    } else if build.is_ending
+        && may_displace
+        && length(stage) * overrun >= work.total_secs / f64::from(room.cpus)
     {
         Claim::Critical
     } else if stage.is_under_way() {
         Claim::UnderWay
     } else if stage.continues_a_compile
         && !build.is_ending
-        && stage.outlook.work_left < work.longest * NEARLY_DONE
+        && stage.outlook.work_left_secs < work.longest_secs * NEARLY_DONE
     {
         Claim::NearlyDone
     } else {

@@ -186,14 +186,24 @@ impl<'a> Machine<'a> {
 
 impl Os for Machine<'_> {
     fn sample(&mut self) -> Snapshot {
-        let machine =
-            Budget { memory: self.memory, used: self.held(None), cpus: self.cpus, ..Budget::default() };
+        let machine = Budget {
+            limit_bytes: self.memory,
+            used_bytes: self.held(None),
+            cpus: self.cpus,
+            ..Budget::default()
+        };
         let mut budgets = vec![machine.clone()];
         let mut budget_of = Vec::new();
         for (at, build) in self.builds.iter().enumerate() {
             if build.memory < self.memory {
                 let (name, used) = (build.name.clone(), self.held(Some(at)));
-                budgets.push(Budget { name, parent: Some(0), memory: build.memory, used, ..machine.clone() });
+                budgets.push(Budget {
+                    name,
+                    parent: Some(0),
+                    limit_bytes: build.memory,
+                    used_bytes: used,
+                    ..machine.clone()
+                });
             }
             budget_of.push(if build.memory < self.memory { budgets.len() - 1 } else { 0 });
         }
@@ -202,9 +212,9 @@ impl Os for Machine<'_> {
             identity: process.script.identity.clone(),
             build: self.builds[process.build].name.clone(),
             budget: budget_of[process.build],
-            resident: process.size(),
-            swapped: 0,
-            cpu_seconds: process.cpu_seconds,
+            resident_bytes: process.size(),
+            swapped_bytes: 0,
+            cpu_secs: process.cpu_seconds,
             state: process.state,
             allows: Allows {
                 pause: true,

@@ -41,7 +41,8 @@ impl Trace {
     /// `stages` are in the order in which they began. `None` if they did no work.
     pub fn of(stages: &[&StageRecord], cpus: u32) -> Option<Self> {
         let chains = chains(stages);
-        let seconds = |chain: &Vec<&StageRecord>| chain.iter().map(|stage| stage.curve.seconds).sum::<f64>();
+        let seconds =
+            |chain: &Vec<&StageRecord>| chain.iter().map(|stage| stage.curve.work_secs).sum::<f64>();
         let longest = chains.iter().max_by(|a, b| seconds(a).total_cmp(&seconds(b)))?;
         let every = chains.len().div_ceil(SAMPLE.max(COMPILES_A_CPU * cpus as usize));
         let sample: Vec<_> = chains.iter().step_by(every).collect();
@@ -54,13 +55,13 @@ impl Trace {
                 let runs_again =
                     chain[at + 1..].iter().any(|later| later.stage.program == stage.stage.program);
                 let program = format!("{}{}", stage.stage.program, if runs_again { " -E" } else { "" });
-                let seconds = (stage.curve.seconds / scale).max(0.001);
+                let seconds = (stage.curve.work_secs / scale).max(0.001);
                 Script { seconds, ..Script::new(&program, &number.to_string(), stage.curve.sizes()) }
             };
             chain.iter().enumerate().map(script).collect()
         };
         let known_work =
-            stages.iter().map(|stage| if stage.was_known { 1.0 } else { -1.0 } * stage.curve.seconds);
+            stages.iter().map(|stage| if stage.was_known { 1.0 } else { -1.0 } * stage.curve.work_secs);
         Some(Self {
             compiles: sample.iter().enumerate().map(compile).collect(),
             scale,
@@ -125,8 +126,8 @@ fn chains<'a>(stages: &[&'a StageRecord]) -> Vec<Vec<&'a StageRecord>> {
     let mut of_compile = HashMap::<u64, Vec<usize>>::new();
     for stage in stages {
         let own = of_compile.entry(stage.compile_number).or_default();
-        let last_end = |chain: &usize| chains[*chain].last().map_or(0.0, |last| last.end);
-        let ended = own.iter().copied().filter(|chain| last_end(chain) < stage.start);
+        let last_end = |chain: &usize| chains[*chain].last().map_or(0.0, |last| last.ended_at);
+        let ended = own.iter().copied().filter(|chain| last_end(chain) < stage.started_at);
         match ended.max_by(|a, b| last_end(a).total_cmp(&last_end(b))) {
             Some(chain) => chains[chain].push(stage),
             None => {

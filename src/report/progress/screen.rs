@@ -108,7 +108,7 @@ fn activity(usage: &Usage) -> String {
             format!("{running} running, {paused} waiting ({awaiting_disk} for disk space)")
         }
     };
-    format!("{stages}; memory {} of {}", Size(usage.memory), Size(usage.budget))
+    format!("{stages}; memory {} of {}", Size(usage.used_bytes), Size(usage.budget_bytes))
 }
 
 #[cfg(test)]

@@ -134,17 +134,17 @@ impl Tracker {
         for (compile, stages) in &by_file {
             let Some(file) = self.files.get_mut(*compile) else { continue };
             let running = || stages.iter().filter(|work| !work.is_paused);
-            file.live_work = stages.iter().map(|work| work.worked).sum();
-            file.usual_rest = stages.iter().map(|work| work.usual_rest_of_file).sum();
-            file.byte_seconds += running().map(|work| work.size as f64).sum::<f64>() * elapsed;
+            file.live_work = stages.iter().map(|work| work.worked_secs).sum();
+            file.usual_rest = stages.iter().map(|work| work.usual_rest_secs).sum();
+            file.byte_seconds += running().map(|work| work.size_bytes as f64).sum::<f64>() * elapsed;
             self.widest_file = self.widest_file.max(running().count());
         }
     }
 
     pub fn stage_ended(&mut self, record: &StageRecord) {
         if let Some(file) = self.files.get_mut(&record.compile) {
-            file.ended_work += record.curve.seconds;
-            file.live_work = (file.live_work - record.curve.seconds).max(0.0);
+            file.ended_work += record.curve.work_secs;
+            file.live_work = (file.live_work - record.curve.work_secs).max(0.0);
         }
     }
 

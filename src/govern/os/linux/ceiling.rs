@@ -13,7 +13,7 @@ impl Ceilings {
         for (flag, limit, reached) in gauge.limits() {
             let share = reached as f64 / limit.max(1) as f64;
             if self.0.as_ref().is_none_or(|nearest| share > nearest.share()) {
-                self.0 = Some(Ceiling { process: name(), flag, limit, reached });
+                self.0 = Some(Ceiling { process: name(), flag, limit_bytes: limit, reached_bytes: reached });
                 return;
             }
         }

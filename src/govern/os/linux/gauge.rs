@@ -8,7 +8,7 @@ use crate::{
 use std::{fs::File, time::Instant};
 
 /// Less than this is not worth a closer look.
-const NOTABLE: u64 = 16 * MIB;
+const NOTABLE_BYTES: u64 = 16 * MIB;
 
 pub struct Gauge {
     pid: i32,
@@ -16,8 +16,8 @@ pub struct Gauge {
     statm: File,
     /// Its own pages, and its share of those that it shares. Pages of files are left out, since
     /// the kernel can drop them.
-    pub resident: u64,
-    pub swapped: u64,
+    pub resident_bytes: u64,
+    pub swapped_bytes: u64,
     /// It shares memory with a fork of itself, or through a shared mapping.
     pub shares_memory: bool,
     mapped_when_checked: u64,
@@ -42,8 +42,8 @@ impl Gauge {
         Some(Self {
             pid,
             statm,
-            resident: 0,
-            swapped: 0,
+            resident_bytes: 0,
+            swapped_bytes: 0,
             shares_memory,
             mapped_when_checked: 0,
             correction: 0,
@@ -57,23 +57,25 @@ impl Gauge {
     pub fn read(&mut self, now: f64, swap_exists: bool) -> Option<()> {
         let Sizes { own, mapped, mappings } = self.sizes()?;
         self.mappings = mappings;
-        if self.limits.is_none() && own >= NOTABLE {
+        if self.limits.is_none() && own >= NOTABLE_BYTES {
             self.limits = Some(proc::soft_limits(self.pid, ["Max address space", "Max data size"]));
         }
-        if mapped.abs_diff(self.mapped_when_checked) >= NOTABLE {
+        if mapped.abs_diff(self.mapped_when_checked) >= NOTABLE_BYTES {
             self.mapped_when_checked = mapped;
             self.shares_memory |= Fields::of(self.pid, "status")?.bytes("RssShmem") >= Some(MIB);
         }
-        if self.shares_memory && own + mapped >= NOTABLE && now >= self.correction_due {
+        if self.shares_memory && own + mapped >= NOTABLE_BYTES && now >= self.correction_due {
             let started = Instant::now();
             self.correction = self.proportional().map_or(0, |share| share as i64 - own as i64);
             // The kernel walks every page for this, so it is spaced out to take at most a 200th of the time.
             self.correction_due = now + (started.elapsed().as_secs_f64() * 200.0).max(0.1);
         }
-        let before = std::mem::replace(&mut self.resident, own.saturating_add_signed(self.correction));
+        let before = std::mem::replace(&mut self.resident_bytes, own.saturating_add_signed(self.correction));
         // Pages that went to swap must not be taken for a fall from the peak.
-        if (swap_exists && self.resident < before) || (self.swapped > 0 && self.resident != before) {
-            self.swapped = Fields::of(self.pid, "status")?.bytes("VmSwap").unwrap_or(0);
+        if (swap_exists && self.resident_bytes < before)
+            || (self.swapped_bytes > 0 && self.resident_bytes != before)
+        {
+            self.swapped_bytes = Fields::of(self.pid, "status")?.bytes("VmSwap").unwrap_or(0);
         }
         Some(())
     }
@@ -82,7 +84,8 @@ impl Gauge {
     pub fn charge(&self, budgets: &mut [Budget], innermost: usize) {
         let mut next = Some(innermost);
         while let Some(budget) = next.map(|at| &mut budgets[at]) {
-            (budget.used, budget.swapped) = (budget.used + self.resident, budget.swapped + self.swapped);
+            (budget.used_bytes, budget.swapped_bytes) =
+                (budget.used_bytes + self.resident_bytes, budget.swapped_bytes + self.swapped_bytes);
             next = budget.parent;
         }
     }

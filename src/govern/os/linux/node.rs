@@ -43,7 +43,7 @@ use std::{
 };
 
 /// Seconds between checks of which cgroups above a build have limits.
-const LIMITS_CHANGE: f64 = 3.0;
+const LIMITS_INTERVAL_SECS: f64 = 3.0;
 
 /// Which stages the node's governor takes charge of.
 #[derive(Debug, Clone, Default)]
@@ -208,7 +208,7 @@ impl Node {
                     shown_name: if is_own { name.clone() } else { self.aliases.next_build(is_in_container) },
                     limited: groups.limited(),
                     groups,
-                    limits_due: now + LIMITS_CHANGE,
+                    limits_due: now + LIMITS_INTERVAL_SECS,
                     cpus,
                     began: started,
                     last_seen: now,
@@ -271,8 +271,8 @@ impl Node {
     fn budgets(&mut self, now: f64) -> (Vec<Budget>, BTreeMap<Rc<str>, usize>) {
         let machine = Budget {
             name: "the machine".into(),
-            memory: self.memory.available_bytes,
-            swap_free: self.memory.swap_available_bytes,
+            limit_bytes: self.memory.available_bytes,
+            swap_free_bytes: self.memory.swap_available_bytes,
             more_swap_helps: true,
             cpus: self.cpus,
             ..Budget::default()
@@ -288,9 +288,9 @@ impl Node {
         // Each budget was made with only the memory that is available, to which its own stages' is now added.
         // What other builds hold is not taken off: the budget that they share accounts for it.
         for at in 0..budgets.len() {
-            let limit_above = budgets[at].parent.map_or(u64::MAX, |parent| budgets[parent].memory);
-            let available_bytes = budgets[at].memory;
-            budgets[at].memory = available_bytes.saturating_add(budgets[at].used).min(limit_above);
+            let limit_above = budgets[at].parent.map_or(u64::MAX, |parent| budgets[parent].limit_bytes);
+            let available_bytes = budgets[at].limit_bytes;
+            budgets[at].limit_bytes = available_bytes.saturating_add(budgets[at].used_bytes).min(limit_above);
         }
         self.builds
             .retain(|name, build| of_builds.contains_key(name) || now - build.last_seen < BUILD_OVER_SECS);
@@ -314,7 +314,7 @@ impl Build {
     fn add_budgets(&mut self, name: &Rc<str>, budgets: &mut Vec<Budget>, now: f64) -> usize {
         self.last_seen = now;
         if now >= self.limits_due {
-            (self.limited, self.limits_due) = (self.groups.limited(), now + LIMITS_CHANGE);
+            (self.limited, self.limits_due) = (self.groups.limited(), now + LIMITS_INTERVAL_SECS);
         }
         let add = |budgets: &mut Vec<Budget>, name, parent: usize, limits: Limits, cpus| {
             let memory = limits.available.unwrap_or(u64::MAX);
@@ -322,9 +322,9 @@ impl Build {
             budgets.push(Budget {
                 name,
                 parent: Some(parent),
-                memory,
-                swap_free: above.swap_free.min(allowed),
-                more_swap_helps: above.more_swap_helps && allowed > above.swap_free,
+                limit_bytes: memory,
+                swap_free_bytes: above.swap_free_bytes.min(allowed),
+                more_swap_helps: above.more_swap_helps && allowed > above.swap_free_bytes,
                 cpus,
                 ..Budget::default()
             });

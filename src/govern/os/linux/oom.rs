@@ -6,10 +6,10 @@
 
 use crate::units::MIB;
 
-/// `POLL` is the seconds between reads of the kill count. A rise in the count explains the end of a process
-/// for `COINCIDENCE` seconds.
-const POLL: f64 = 0.5;
-const COINCIDENCE: f64 = 1.5;
+/// `POLL_SECS` is the seconds between reads of the kill count. A rise in the count explains the end of a process
+/// for `COINCIDENCE_SECS` seconds.
+const POLL_SECS: f64 = 0.5;
+const COINCIDENCE_SECS: f64 = 1.5;
 const SMALLEST_VICTIM: u64 = 16 * MIB;
 
 pub struct Kills {
@@ -29,7 +29,7 @@ impl Kills {
     /// `ended` is the size of the largest process that has ended since the last tick, and `left` of the largest alive.
     pub fn note(&mut self, ended: u64, left: u64, now: f64) {
         let is_likely_victim = ended >= SMALLEST_VICTIM.max(left / 2);
-        if is_likely_victim || now - self.read_at >= POLL {
+        if is_likely_victim || now - self.read_at >= POLL_SECS {
             self.has_lost_one |= self.is_recent(now) && is_likely_victim;
         }
     }
@@ -40,6 +40,6 @@ impl Kills {
             self.rose_at = now;
         }
         self.read_at = now;
-        now - self.rose_at <= COINCIDENCE
+        now - self.rose_at <= COINCIDENCE_SECS
     }
 }

@@ -10,15 +10,15 @@ use std::{
 };
 
 /// Seconds between listings of /proc, which find what has ended and whatever else was missed.
-const LISTING: f64 = 10.0;
+const LISTING_INTERVAL_SECS: f64 = 10.0;
 /// For more new numbers than this, a listing is quicker than trying each.
 const MOST_TRIED: i32 = 400;
 /// The most seconds between two reads of a process.
-const RAREST: f64 = 60.0;
-const RAREST_IF_FOLLOWED: f64 = 2.0;
+const LONGEST_INTERVAL_SECS: f64 = 60.0;
+const FOLLOWED_INTERVAL_SECS: f64 = 2.0;
 /// Between `fork` and `exec` a process has its parent's name and memory. One that has not called `exec`
 /// after this many seconds is taken to be a lasting fork.
-const BIRTH: f64 = 0.3;
+const FORK_TO_EXEC_SECS: f64 = 0.3;
 const DEEPEST_TREE: usize = 256;
 
 struct Entry {
@@ -72,7 +72,7 @@ impl ProcessTable {
             if now < self.next_listing && newest > 0 && (0..MOST_TRIED).contains(&(newest - earlier)) {
                 (earlier + 1..=newest).filter(|pid| *pid > last || !self.entries.contains_key(pid)).collect()
             } else {
-                self.next_listing = now + LISTING;
+                self.next_listing = now + LISTING_INTERVAL_SECS;
                 let mut present: HashSet<i32> = proc::numbered("/proc").collect();
                 self.entries.retain(|pid, _| present.remove(pid));
                 present
@@ -108,7 +108,7 @@ impl ProcessTable {
         };
         let known = self.entries.remove(&pid).filter(|entry| entry.stat.started == stat.started);
         // Processes that were already there at the first tick are taken to be old, and so are read rarely.
-        let age = if self.is_first_tick { RAREST * 4.0 } else { 0.0 };
+        let age = if self.is_first_tick { LONGEST_INTERVAL_SECS * 4.0 } else { 0.0 };
         let mut entry = known.unwrap_or_else(|| Entry {
             stat: stat.clone(),
             found: now - age,
@@ -118,13 +118,13 @@ impl ProcessTable {
         });
         let essence = |stat: &Stat| (stat.name.clone(), stat.parent, stat.is_fork);
         entry.is_announced &= essence(&entry.stat) == essence(&stat);
-        let is_ready = !stat.is_thread && (!stat.is_fork || now - entry.found >= BIRTH);
+        let is_ready = !stat.is_thread && (!stat.is_fork || now - entry.found >= FORK_TO_EXEC_SECS);
         let is_news = is_ready && !entry.is_announced && !stat.is_loading(pid);
         entry.is_announced |= is_news;
-        let rarest = if entry.is_followed { RAREST_IF_FOLLOWED } else { RAREST };
+        let rarest = if entry.is_followed { FOLLOWED_INTERVAL_SECS } else { LONGEST_INTERVAL_SECS };
         let wait = if self.is_first_tick {
             // Spread out, so that they do not all fall due in one tick.
-            RAREST * f64::from(pid % 97 + 1) / 97.0
+            LONGEST_INTERVAL_SECS * f64::from(pid % 97 + 1) / 97.0
         } else {
             ((now - entry.found) / 4.0).min(rarest)
         };

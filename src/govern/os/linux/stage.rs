@@ -24,12 +24,12 @@ use std::{
 };
 
 /// Seconds between checks that a paused stage has not been continued, and has not been signalled.
-const STILL_PAUSED: f64 = 0.2;
-const UNSIGNALLED: f64 = 3.0;
+const PAUSE_CHECK_SECS: f64 = 0.2;
+const SIGNAL_CHECK_SECS: f64 = 3.0;
 /// A stage's files are checked once it holds this much. A smaller stage is never worth redoing.
-const WORTH_REDOING: u64 = 16 * MIB;
+const WORTH_REDOING_BYTES: u64 = 16 * MIB;
 /// Paging out goes piece by piece, and returns to the engine after about this long.
-const PIECE: u64 = 128 * MIB;
+const PIECE_BYTES: u64 = 128 * MIB;
 const PAGING_TURN: Duration = Duration::from_millis(500);
 
 pub struct Process {
@@ -111,7 +111,7 @@ impl Process {
                 _ => State::Asleep,
             }
         };
-        if self.allows.redo && !self.files_are_checked && self.gauge.resident >= WORTH_REDOING {
+        if self.allows.redo && !self.files_are_checked && self.gauge.resident_bytes >= WORTH_REDOING_BYTES {
             self.files_are_checked = true;
             self.allows.redo = self.check_files().is_ok();
         }
@@ -121,8 +121,8 @@ impl Process {
     fn read_paused(&mut self, now: f64, has_run: bool, swap_exists: bool) -> Option<()> {
         // With swap, the kernel may take a paused stage's pages at any time. A stale size would count them
         // twice, as held and as available.
-        let may_shrink = swap_exists && self.gauge.resident >= WORTH_REDOING;
-        self.next_pause_check = if may_shrink { now } else { now + STILL_PAUSED };
+        let may_shrink = swap_exists && self.gauge.resident_bytes >= WORTH_REDOING_BYTES;
+        self.next_pause_check = if may_shrink { now } else { now + PAUSE_CHECK_SECS };
         if has_run || may_shrink || now >= self.next_signal_check {
             self.gauge.read(now, swap_exists)?;
         }
@@ -132,7 +132,7 @@ impl Process {
             _ => {}
         }
         if now >= self.next_signal_check {
-            self.next_signal_check = now + UNSIGNALLED;
+            self.next_signal_check = now + SIGNAL_CHECK_SECS;
             // A paused process cannot act on a signal, and whoever sent one is waiting for that.
             let harmless = pause::bits(&STOPPING) | pause::bits(&HARMLESS);
             if Fields::of(self.pid, "status")?.pending_signals() & !harmless != 0 {
@@ -183,10 +183,13 @@ impl Process {
         self.allows.page_out = false;
         if self.unpaged.is_empty() {
             let pieces = |range: Range<u64>| {
-                range.clone().step_by(PIECE as usize).map(move |from| from..range.end.min(from + PIECE))
+                range
+                    .clone()
+                    .step_by(PIECE_BYTES as usize)
+                    .map(move |from| from..range.end.min(from + PIECE_BYTES))
             };
             self.unpaged = proc::private_ranges(self.pid).into_iter().flat_map(pieces).collect();
-            self.bytes_before_paging = self.gauge.resident;
+            self.bytes_before_paging = self.gauge.resident_bytes;
         }
         let started = Instant::now();
         while let Some(piece) = self.unpaged.pop_if(|_| started.elapsed() < PAGING_TURN) {
@@ -197,7 +200,7 @@ impl Process {
         }
         self.gauge.read(now, true).context("it has ended")?;
         ensure!(
-            !self.unpaged.is_empty() || self.gauge.resident <= self.bytes_before_paging / 2,
+            !self.unpaged.is_empty() || self.gauge.resident_bytes <= self.bytes_before_paging / 2,
             "the kernel would not swap it out"
         );
         self.allows.page_out = true;

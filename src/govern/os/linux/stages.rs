@@ -43,9 +43,9 @@ impl<P> Stage<P> {
             identity: self.identity.clone(),
             build,
             budget,
-            resident: gauge.resident,
-            swapped: gauge.swapped,
-            cpu_seconds: *cpu_seconds,
+            resident_bytes: gauge.resident_bytes,
+            swapped_bytes: gauge.swapped_bytes,
+            cpu_secs: *cpu_seconds,
             state: *state,
             allows: *allows,
         }
@@ -137,7 +137,7 @@ impl<P> Stages<P> {
         }
         self.unreleased.retain(|hold| !hold.is_empty());
         let ended = self.by_pid.extract_if(.., |_, stage| stage.process.read(now, swap_exists).is_none());
-        ended.map(|(_, stage)| stage.process.gauge.resident).collect()
+        ended.map(|(_, stage)| stage.process.gauge.resident_bytes).collect()
     }
 
     pub fn apply(&mut self, id: StageId, order: Order, now: f64) -> Result<()> {

@@ -31,9 +31,9 @@ use std::{
     time::Instant,
 };
 
-/// A process that is no stage and holds less than this is read only every `LAZY` seconds.
-const SMALL: u64 = 32 * MIB;
-const LAZY: f64 = 1.0;
+/// A process that is no stage and holds less than this is read only every `SMALL_INTERVAL_SECS` seconds.
+const SMALL_BYTES: u64 = 32 * MIB;
+const SMALL_INTERVAL_SECS: f64 = 1.0;
 
 /// A process of the build that is no stage, such as pip, ninja or nvcc itself.
 struct Helper {
@@ -211,13 +211,13 @@ impl Tree {
     /// Reads the helpers that are due or large, and returns the last sizes of those that have ended.
     fn refresh_helpers(&mut self, now: f64) -> Vec<u64> {
         let ended = self.helpers.extract_if(.., |_, helper| {
-            if now < helper.due && helper.gauge.resident < SMALL {
+            if now < helper.due && helper.gauge.resident_bytes < SMALL_BYTES {
                 return false;
             }
-            helper.due = now + ((now - helper.found) / 4.0).min(LAZY);
+            helper.due = now + ((now - helper.found) / 4.0).min(SMALL_INTERVAL_SECS);
             helper.gauge.read(now, self.swap_exists).is_none()
         });
-        ended.map(|(_, helper)| helper.gauge.resident).collect()
+        ended.map(|(_, helper)| helper.gauge.resident_bytes).collect()
     }
 
     fn note_ceilings(&mut self) {
@@ -249,8 +249,8 @@ impl Tree {
                 name: run.to_string().into(),
                 parent: (at > 0)
                     .then(|| self.run_above(*run).and_then(index).filter(|above| *above < at).unwrap_or(0)),
-                memory: run_info.memory.unwrap_or(u64::MAX),
-                swap_free: self.memory.swap_available_bytes,
+                limit_bytes: run_info.memory.unwrap_or(u64::MAX),
+                swap_free_bytes: self.memory.swap_available_bytes,
                 cpus: run_info.cpus.unwrap_or(self.cpus),
                 ..Budget::default()
             })
@@ -258,11 +258,11 @@ impl Tree {
         for (run, gauge) in self.gauges() {
             gauge.charge(&mut budgets, index(run).unwrap_or(0));
         }
-        let all_there_is = budgets[0].used + self.memory.available_bytes;
+        let all_there_is = budgets[0].used_bytes + self.memory.available_bytes;
         for budget in &mut budgets {
             // Going over a figure that the user gave kills nothing.
-            budget.more_swap_helps = self.may_swap && budget.memory >= all_there_is;
-            budget.memory = budget.memory.min(all_there_is);
+            budget.more_swap_helps = self.may_swap && budget.limit_bytes >= all_there_is;
+            budget.limit_bytes = budget.limit_bytes.min(all_there_is);
         }
         (owners, budgets)
     }
@@ -286,7 +286,7 @@ impl Os for Tree {
         self.swap_exists |= self.memory.swap_available_bytes > 0;
         let ended =
             self.stages.refresh(now, self.swap_exists).into_iter().chain(self.refresh_helpers(now)).max();
-        let largest_left = self.gauges().map(|(_, gauge)| gauge.resident).max();
+        let largest_left = self.gauges().map(|(_, gauge)| gauge.resident_bytes).max();
         self.kills.note(ended.unwrap_or(0), largest_left.unwrap_or(0), now);
         self.note_ceilings();
         if let Ok(memory) = self.gauge.read() {

@@ -35,10 +35,10 @@ impl Holdings {
         let ram = self.in_ram + memory.available_bytes;
         let commit = memory.commit_available_bytes.map_or(u64::MAX, |left| self.counted + left);
         Budget {
-            memory: ram.min(commit).min(cap),
-            used: self.counted,
-            swapped: self.trimmed,
-            swap_free: memory.swap_available_bytes,
+            limit_bytes: ram.min(commit).min(cap),
+            used_bytes: self.counted,
+            swapped_bytes: self.trimmed,
+            swap_free_bytes: memory.swap_available_bytes,
             cpus,
             ..Budget::default()
         }
@@ -61,7 +61,7 @@ mod tests {
             ..Memory::default()
         };
         let budget = holdings.budget(&memory, u64::MAX, 4);
-        (budget.memory / GIB, budget.used / GIB)
+        (budget.limit_bytes / GIB, budget.used_bytes / GIB)
     }
 
     #[test]

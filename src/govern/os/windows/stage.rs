@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 /// Seconds without CPU time or a change of size after which a stage is asleep. Windows counts CPU
 /// time in ticks of 16 ms, and a server keeps a thread in line for several turns of 180 ms.
-const QUIET: f64 = 1.0;
+const QUIET_SECS: f64 = 1.0;
 
 pub struct Stage {
     pub id: StageId,
@@ -66,7 +66,7 @@ impl Stage {
     pub fn state(&self, now: f64) -> State {
         match self.process.is_suspended() {
             true => State::Paused,
-            false if now - self.last_active < QUIET => State::Busy,
+            false if now - self.last_active < QUIET_SECS => State::Busy,
             false => State::Asleep,
         }
     }
@@ -77,9 +77,9 @@ impl Stage {
             identity: self.identity.clone(),
             build: "".into(),
             budget: 0,
-            resident: self.footprint.committed - self.trimmed,
-            swapped: self.trimmed,
-            cpu_seconds: self.cpu_seconds,
+            resident_bytes: self.footprint.committed - self.trimmed,
+            swapped_bytes: self.trimmed,
+            cpu_secs: self.cpu_seconds,
             state: self.state(now),
             allows: self.allows,
         }
@@ -137,7 +137,10 @@ mod tests {
             let (outcome, seen) = (stage.apply(Order::PageOut), stage.observed(0.0));
             // Wine reports success, and does nothing.
             let works = std::env::var_os("WINEPREFIX").is_none();
-            assert_eq!([outcome.is_ok(), seen.allows.page_out, seen.swapped > seen.resident], [works; 3]);
+            assert_eq!(
+                [outcome.is_ok(), seen.allows.page_out, seen.swapped_bytes > seen.resident_bytes],
+                [works; 3]
+            );
         });
     }
 

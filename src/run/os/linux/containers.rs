@@ -69,9 +69,9 @@ impl Containers {
     /// A report has one series of ticks, so the containers' use is added to that of the build's own processes.
     pub fn add_usage_to(&self, usage: &mut Usage) {
         let more = self.totals.usage;
-        usage.memory += more.memory;
-        usage.budget = usage.budget.max(more.budget);
-        usage.swap += more.swap;
+        usage.used_bytes += more.used_bytes;
+        usage.budget_bytes = usage.budget_bytes.max(more.budget_bytes);
+        usage.swapped_bytes += more.swapped_bytes;
         usage.running += more.running;
         usage.paused += more.paused;
     }
@@ -105,7 +105,7 @@ impl Totals {
                 return;
             }
             Event::CompileStarted { stage, .. } => self.has_unowned_stages |= stage.alias.is_some(),
-            Event::StageEnded(record) => self.cpu_secs += record.cpu_seconds,
+            Event::StageEnded(record) => self.cpu_secs += record.cpu_secs,
             _ => {}
         }
         emit(event);

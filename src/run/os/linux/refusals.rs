@@ -20,8 +20,8 @@ impl Refusals {
 
     pub fn note(&mut self, usage: &Usage) {
         self.least_commit = self.least_commit.map(|least| host::commit_left().unwrap_or(least).min(least));
-        if usage.memory > self.highest_use && !self.was_nearly_full {
-            self.highest_use = usage.memory + usage.memory / 100;
+        if usage.used_bytes > self.highest_use && !self.was_nearly_full {
+            self.highest_use = usage.used_bytes + usage.used_bytes / 100;
             // earlyoom starts killing processes when only a tenth of the memory is left.
             let is_low = |memory: host::Memory| {
                 memory.available_bytes + memory.swap_available_bytes < memory.total_bytes / 10
