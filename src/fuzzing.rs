@@ -49,7 +49,8 @@ fn nvcc_command_line(bytes: &[u8]) {
     let Some(offered) = line.targets(&archs("7.5 8.0 8.6 9.0 9.0a 12.0")) else { return };
     for mode in [Mode::Best, Mode::Force, Mode::Fewest] {
         let trim = Trim { wanted: archs(wanted), mode };
-        let (kept, mut edited) = (trim.choose(&offered, &[], line.is_relocatable()), line.clone());
+        let kept = trim.choose(&offered, &[], line.is_relocatable());
+        let mut edited = line.clone();
         edited.set_targets(&kept);
         edited.set_threads(2, true);
         let as_nvcc_gets_it = parse(&edited.words()).expect("an edited line is understood");

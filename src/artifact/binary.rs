@@ -149,7 +149,9 @@ impl Layout {
     /// `offset` is where `data` begins in the whole file.
     fn add_file<'a>(&mut self, data: impl ReadRef<'a>, offset: u64) -> Result<Kind> {
         let file = object::File::parse(data)?;
-        if let Some(code) = cubin::code_of(data).filter(|_| file.format() == object::BinaryFormat::Elf) {
+        if let Some(code) = cubin::code_of(data)
+            && file.format() == object::BinaryFormat::Elf
+        {
             self.cubins.push(code);
             return Ok(Kind::Object);
         }
@@ -157,7 +159,8 @@ impl Layout {
             // A file of debugging symbols lists the sections, and has no content for them.
             let Some((start, size)) = section.file_range() else { continue };
             let start = offset.saturating_add(start);
-            let (name, range) = (section.name_bytes()?, start..start.saturating_add(size));
+            let name = section.name_bytes()?;
+            let range = start..start.saturating_add(size);
             if name.starts_with(LOADABLE_SECTION) {
                 self.loadable.push(range);
             } else if name.starts_with(RELOCATABLE_SECTION) {

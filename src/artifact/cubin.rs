@@ -28,7 +28,8 @@ pub fn code_of<'a>(data: impl ReadRef<'a>) -> Option<Code> {
         return None;
     }
     let file = ElfFile64::<Endianness, _>::parse(data).ok()?;
-    let (abi, flags) = (header[8], &header[48..52]);
+    let abi = header[8];
+    let flags = &header[48..52];
     let (architecture, has_flag) =
         if abi >= SECOND_LAYOUT_ABI { (flags[1], flags[0] & 8 != 0) } else { (flags[0], flags[1] & 8 != 0) };
     let attributes = file.section_by_name(".nv.compat").and_then(|section| section.data().ok());

@@ -73,7 +73,8 @@ pub fn read_section<R: Read + Seek>(
     section: Range<u64>,
     skips_device_runtime: bool,
 ) -> Result<Vec<Module>> {
-    let (mut modules, mut position) = (Vec::new(), section.start);
+    let mut modules = Vec::new();
+    let mut position = section.start;
     for _ in 0..MAX_MODULES {
         position += padding(reader, position..section.end)?;
         if position == section.end {
@@ -136,7 +137,8 @@ fn read_entries<R: Read + Seek>(reader: &mut R, mut rest: Range<u64>) -> Result<
             // Other kinds accompany one of those, as the index of a library does.
             _ => continue,
         };
-        let (architecture, flags) = (number(&header[28..32]) as u32, number(&header[40..48]));
+        let architecture = number(&header[28..32]) as u32;
+        let flags = number(&header[40..48]);
         ensure!((10..1000).contains(&architecture), "an entry is for architecture {architecture}");
         let variant = match flags {
             _ if flags & FLAG_A_SUFFIX != 0 => Variant::Exact,
@@ -198,7 +200,9 @@ fn uncompressed(entry: &Entry, payload: Vec<u8>) -> Option<Vec<u8>> {
 }
 
 fn module_of<R: Read + Seek>(reader: &mut R, entries: &[Entry]) -> Result<Module> {
-    let (mut hasher, mut code, mut empty_targets) = (DefaultHasher::new(), Vec::new(), Vec::new());
+    let mut hasher = DefaultHasher::new();
+    let mut code = Vec::new();
+    let mut empty_targets = Vec::new();
     for entry in entries {
         (entry.code.to_string(), entry.payload.end - entry.payload.start).hash(&mut hasher);
         if has_functions(reader, entry)? {

@@ -53,7 +53,8 @@ impl Artifact {
 
     fn of_folder(folder: &Path) -> Result<Self> {
         let mut artifact = Self::empty(folder);
-        let (real_folder, mut linked) = (folder.canonicalize()?, BTreeSet::new());
+        let real_folder = folder.canonicalize()?;
+        let mut linked = BTreeSet::new();
         for entry in WalkDir::new(folder).sort_by_file_name() {
             let entry = entry?;
             // Links such as libk.so and libk.so.1 name one file, which counts once.
@@ -106,7 +107,8 @@ impl Artifact {
         let mut zip = ZipArchive::new(content)?;
         for index in 0..zip.len() {
             let mut member = zip.by_index(index)?;
-            let (name, size) = (member.name()?.into_owned(), member.size());
+            let name = member.name()?.into_owned();
+            let size = member.size();
             self.note_name(&name);
             let start = first_bytes(&mut member).with_context(|| format!("in {name}"))?;
             let is_wheel = name.ends_with(".whl") && !zip_name.ends_with(".whl");

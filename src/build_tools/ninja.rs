@@ -46,7 +46,8 @@ fn parse(text: &str) -> Vec<Step> {
     let step = |statement| {
         let [outputs, rest] = words(statement);
         let mut rest = rest.into_iter();
-        let (output, rule) = (outputs.into_iter().next()?.into(), rest.next()?);
+        let output = outputs.into_iter().next()?.into();
+        let rule = rest.next()?;
         let input = rest.next().filter(|word| rule != "phony" && !word.starts_with('|'))?.into();
         Some(Step { output, rule, input })
     };
@@ -55,7 +56,9 @@ fn parse(text: &str) -> Vec<Step> {
 
 /// The words before the colon, and those after it. `$` makes the next character plain.
 fn words(statement: &str) -> [Vec<String>; 2] {
-    let (mut sides, mut side, mut word) = ([Vec::new(), Vec::new()], 0, String::new());
+    let mut sides = [Vec::new(), Vec::new()];
+    let mut side = 0;
+    let mut word = String::new();
     let mut characters = statement.chars().chain([' ']);
     while let Some(character) = characters.next() {
         match character {

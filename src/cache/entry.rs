@@ -41,7 +41,8 @@ impl Entry {
     /// nvcc's stdout and stderr, as a compile of the files at these `paths` would have written them.
     pub fn messages_for(&self, paths: &[String]) -> [Vec<u8>; 2] {
         self.messages.each_ref().map(|text| {
-            let (mut rest, mut moved) = (text.as_slice(), Vec::new());
+            let mut rest = text.as_slice();
+            let mut moved = Vec::new();
             while let Some((first, after)) = rest.split_first() {
                 let starts_a_word = moved
                     .last()

@@ -69,7 +69,8 @@ fn deal(pieces: &[Piece], hands: usize) -> Vec<usize> {
     // Similar generated kernels have sources of similar size, so this order spreads each kind over the shards.
     let mut order: Vec<usize> = (0..pieces.len()).collect();
     order.sort_by_key(|at| (Reverse((weight(*at), pieces[*at].bytes)), &pieces[*at].name));
-    let (mut loads, mut dealt) = (vec![0; hands], vec![0; pieces.len()]);
+    let mut loads = vec![0; hands];
+    let mut dealt = vec![0; pieces.len()];
     for (turn, at) in order.iter().copied().enumerate() {
         // With no timings, the deal reverses direction each round, so that no hand always gets the largest piece.
         let back_and_forth =

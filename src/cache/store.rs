@@ -117,10 +117,12 @@ impl Store {
             }
         }
         entries.sort();
-        let (mut total, mut newest_deleted) = (entries.iter().map(|(_, bytes, _)| bytes).sum::<u64>(), None);
+        let mut total = entries.iter().map(|(_, bytes, _)| bytes).sum::<u64>();
+        let mut newest_deleted = None;
         for (used, bytes, path) in entries {
             if total > size && fs::remove_file(&path).is_ok() {
-                (total, newest_deleted) = (total - bytes, Some(used));
+                total = total - bytes;
+                newest_deleted = Some(used);
                 let _ = path.parent().map(fs::remove_dir);
             }
         }

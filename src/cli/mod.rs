@@ -130,7 +130,9 @@ fn definition() -> clap::Command {
 /// Exits as clap would, after putting the line that was probably meant in the place of its own tips.
 fn reject(mut error: clap::Error) -> ! {
     let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
-    if let Some(line) = guesses::meant(&definition(), &typed).filter(|_| error.use_stderr()) {
+    if let Some(line) = guesses::meant(&definition(), &typed)
+        && error.use_stderr()
+    {
         error.remove(ContextKind::SuggestedSubcommand);
         error.remove(ContextKind::SuggestedArg);
         let tip = format!("did you mean `{}`?", crate::text::printable(&line));
@@ -184,7 +186,8 @@ mod tests {
 
     #[test]
     fn every_option_is_explained_and_every_example_parses() {
-        let (mut commands, mut examples) = (vec![super::definition()], 0);
+        let mut commands = vec![super::definition()];
+        let mut examples = 0;
         while let Some(command) = commands.pop() {
             for option in command.get_arguments().filter(|option| !option.is_hide_set()) {
                 assert!(option.get_help().is_some(), "{} of {}", option.get_id(), command.get_name());

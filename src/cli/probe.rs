@@ -46,7 +46,9 @@ fn rows(probe: &Probe) -> Vec<[String; 2]> {
     let optional = |name: &str, bytes: Option<u64>| {
         bytes.map_or(String::new(), |bytes| format!(", {name} {}", Size(bytes)))
     };
-    let (host, memory, gpu) = (&probe.host, &probe.memory, &probe.gpu);
+    let host = &probe.host;
+    let memory = &probe.memory;
+    let gpu = &probe.gpu;
     let kind = host
         .container
         .as_ref()

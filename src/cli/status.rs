@@ -22,8 +22,10 @@ pub struct StatusArgs {
 pub fn main(StatusArgs { json, root }: StatusArgs) -> Result<()> {
     let free = FreeSettings { root, ..FreeSettings::default() };
     let node = Node::new(Settings { free, ..Settings::default() })?;
-    let (changes, system) = (node.changes()?, node.system);
-    let (background, pending) = (trash::progress(&system), trash::exists(&system)?);
+    let changes = node.changes()?;
+    let system = node.system;
+    let background = trash::progress(&system);
+    let pending = trash::exists(&system)?;
     let last_run = LastRun::read().filter(|_| !system.is_foreign);
     if json {
         let status = serde_json::json!({ "schema": 1, "changes": changes, "background": background, "deletion_pending": pending, "last_run": last_run });

@@ -39,7 +39,8 @@ pub fn main(args: WaitArgs, global: &Global) -> Result<ExitCode> {
     let mut resources = Convergence::default();
     invocation.node.add_free(&mut resources)?;
 
-    let (system, before) = (&invocation.node.system, invocation.begin()?);
+    let system = &invocation.node.system;
+    let before = invocation.begin()?;
     if !args.mode.dry_run {
         trash::wait(system, || {
             args.free.map_or(Ok(false), |goal| Ok(host::space(&system.root)?.free >= goal.0))

@@ -60,8 +60,8 @@ impl CommandLine {
 
     /// The command line as nvcc will see it: after NVCC_PREPEND_FLAGS and before NVCC_APPEND_FLAGS.
     pub fn with_variables(&self) -> Option<Self> {
-        let (before, after) =
-            (Self::of_variable("NVCC_PREPEND_FLAGS")?, Self::of_variable("NVCC_APPEND_FLAGS")?);
+        let before = Self::of_variable("NVCC_PREPEND_FLAGS")?;
+        let after = Self::of_variable("NVCC_APPEND_FLAGS")?;
         Some(Self([before.0, self.0.clone(), after.0].concat()))
     }
 
@@ -168,7 +168,8 @@ impl CommandLine {
     }
 
     pub fn set_threads(&mut self, threads: u32, has_several_targets: bool) {
-        let (now, wanted) = (self.value(Role::Threads), threads.to_string());
+        let now = self.value(Role::Threads);
+        let wanted = threads.to_string();
         if now != Some(&wanted) && (now.is_some() || (threads > 1 && has_several_targets)) {
             *self = self.without(&[Role::Threads]);
             self.0.push(Argument {
@@ -198,7 +199,9 @@ fn read(word: String, rest: &mut impl Iterator<Item = String>) -> Option<Argumen
             .filter(|(name, value)| *name != "t" || value.parse::<u32>().is_ok())
             .unwrap_or((body, "")),
     };
-    let (role, name, value) = (options::named(name).map(|(role, _)| role), name.into(), value.into());
+    let role = options::named(name).map(|(role, _)| role);
+    let name = name.into();
+    let value = value.into();
     Some(Argument { role, name, value, words })
 }
 

@@ -5,7 +5,8 @@ use crate::{build_tools::ninja::WRAPPED_FILE, host::files, units::MIB};
 use std::{ffi::OsString, path::Path, process::Command};
 
 pub fn command(config: &WrapperConfig, words: &[OsString]) -> Command {
-    let (mut command, arguments) = (Command::new(&words[0]), &words[1..]);
+    let mut command = Command::new(&words[0]);
+    let arguments = &words[1..];
     let has =
         |start: &str| arguments.iter().any(|word| word.as_encoded_bytes().starts_with(start.as_bytes()));
     if !has("--version") && !has("-t") {

@@ -15,7 +15,8 @@ const REAL: &str = "real-ninja.txt";
 
 /// Writes the copy, and returns the folder to put on PATH. After the run the copy stays, and only passes calls on.
 pub fn write(home: &Path) -> Result<PathBuf> {
-    let (own, real) = (env::current_exe()?, path::absolute(caller::which("ninja").context("no ninja")?)?);
+    let own = env::current_exe()?;
+    let real = path::absolute(caller::which("ninja").context("no ninja")?)?;
     // The config file has no version, so each buildprep binary needs a copy of its own.
     let digest = blake3::hash(format!("{own:?} {:?} {real:?}", own.metadata()?.modified()?).as_bytes());
     let folder = path::absolute(home.join("wrappers").join(&digest.to_hex()[..16]))?;

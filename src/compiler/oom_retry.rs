@@ -31,7 +31,9 @@ const COMPLAINTS: &[&str] = &[
 /// caller still has to start nvcc.
 pub fn compile(call: &Call) -> Option<ExitCode> {
     // A source that comes through a pipe can be read only once.
-    call.line.inputs().all(|input| Path::new(input).is_file()).then_some(())?;
+    if !call.line.inputs().all(|input| Path::new(input).is_file()) {
+        return None;
+    }
     let output = output(call, &call.line, |line| call.command(line)).ok()?;
     let _ = io::stdout().write_all(&output.stdout).and_then(|()| io::stdout().flush());
     let _ = io::stderr().write_all(&output.stderr);
@@ -62,7 +64,8 @@ pub fn output(
 /// compile can start. Where files cannot be locked, the compile goes ahead all the same.
 fn take_turn(folder: &Path, enter: fn(&File) -> io::Result<()>) -> io::Result<(File, File)> {
     let open = |name| File::options().create(true).truncate(false).write(true).open(folder.join(name));
-    let (door, room) = (open("door")?, open("room")?);
+    let door = open("door")?;
+    let room = open("room")?;
     door.lock()?;
     enter(&room)?;
     Ok((door, room))

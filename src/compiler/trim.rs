@@ -111,7 +111,8 @@ impl Trim {
         let mut kept: Vec<Target> = Vec::new();
         for wanted in &self.wanted {
             for gpu in arch::gpus_meant(&[*wanted], &known).iter().map(|gpu| gpu.capability) {
-                let (machine, ptx) = (newest(offered, gpu, false), newest(offered, gpu, true));
+                let machine = newest(offered, gpu, false);
+                let ptx = newest(offered, gpu, true);
                 let is_covered =
                     kept.iter().any(|target| target.code.form != Form::Ptx && is_usable(target, gpu));
                 if is_relocatable || is_lto {

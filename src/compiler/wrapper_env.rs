@@ -68,7 +68,9 @@ impl WrapperEnv {
             ("CMAKE_CUDA_COMPILER_LAUNCHER", join(for_cmake, ";")),
         ];
         // With no toolkit in sight, a build that brings its own must be left to find it.
-        if let Some(start) = launcher_for_ninja(&config.tag()).filter(|_| tools.nvcc.is_some()) {
+        if let Some(start) = launcher_for_ninja(&config.tag())
+            && tools.nvcc.is_some()
+        {
             variables
                 .push(("PYTORCH_NVCC", before(start, caller::var("PYTORCH_NVCC").or_else(found_by_torch))));
         }

@@ -53,7 +53,8 @@ impl Convergence {
 
     /// Plans every task. Returns the bytes that the steps should free, and the first refusal.
     pub fn dry_run(&mut self, ledger: &Ledger) -> (u64, Result<()>) {
-        let (mut gains, mut first) = (Vec::new(), Ok(()));
+        let mut gains = Vec::new();
+        let mut first = Ok(());
         for task in &self.tasks {
             let (outcome, result) = task.dry_run(ledger, &mut gains);
             self.outcomes.push(outcome);
@@ -154,7 +155,8 @@ mod tests {
         assert!(convergence.has_work(&Ledger::default()).unwrap());
     }
 
-    /// maximize-build-space 39: the swap was gone before the bad input was noticed.
+    /// In the report below, the swap was gone before the bad input was noticed.
+    /// <https://github.com/easimon/maximize-build-space/issues/39>
     #[test]
     fn a_later_refusal_comes_before_any_change() {
         let (convergence, result) =

@@ -193,7 +193,8 @@ impl FromStr for ArchRequest {
         // YAML reads 8.0 as a number and writes it as 8. In a longer list, `8,6` is more likely a slip.
         let folded = if matches!(folded.parse(), Ok(3..20_u8)) { folded + ".0" } else { folded };
         let items: Vec<&str> = folded.split(' ').filter(|item| !item.is_empty()).collect();
-        let (mut request, mut rest) = (Self::default(), items.as_slice());
+        let mut request = Self::default();
+        let mut rest = items.as_slice();
         while let Some(item) = rest.first().copied() {
             if Arch::parse(item).is_none()
                 && let Some(gpu) = gpu_names::starting(rest)
@@ -238,11 +239,9 @@ pub fn normalise(archs: impl IntoIterator<Item = Arch>) -> Vec<Arch> {
 
 /// Gives the last plain target PTX, for GPUs that are newer than the list.
 pub fn with_ptx_on_last(mut archs: Vec<Arch>) -> Vec<Arch> {
-    archs
-        .iter_mut()
-        .rfind(|arch| arch.variant == Variant::Plain)
-        .into_iter()
-        .for_each(|last| last.ptx = true);
+    if let Some(last) = archs.iter_mut().rfind(|arch| arch.variant == Variant::Plain) {
+        last.ptx = true;
+    }
     archs
 }
 

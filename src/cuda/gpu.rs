@@ -23,16 +23,19 @@ impl Gpu {
                 )
             };
         }
-        if let Some(wanted) = caller::var_os("CUDA_VISIBLE_DEVICES").filter(|_| !gpu.devices.is_empty()) {
+        if let Some(wanted) = caller::var_os("CUDA_VISIBLE_DEVICES")
+            && !gpu.devices.is_empty()
+        {
             let by_bus = caller::var("CUDA_DEVICE_ORDER").as_deref() == Some("PCI_BUS_ID");
-            let (wanted, all) = (wanted.to_string_lossy(), std::mem::take(&mut gpu.devices));
+            let wanted = wanted.to_string_lossy();
+            let all = std::mem::take(&mut gpu.devices);
             gpu.devices = visible::select(&all, &wanted, by_bus);
             if !by_bus && !gpu.devices.is_empty() && visible::has_numbers(&wanted) {
                 gpu.also_possible = all.iter().filter_map(Device::capability).collect();
             }
             if gpu.devices.is_empty() {
-                (gpu.status, gpu.detail) =
-                    (Status::Hidden, Some("CUDA_VISIBLE_DEVICES hides every GPU".into()));
+                gpu.status = Status::Hidden;
+                gpu.detail = Some("CUDA_VISIBLE_DEVICES hides every GPU".into());
             }
         }
         gpu

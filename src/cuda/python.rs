@@ -111,7 +111,8 @@ fn named_in_script(script: &Path) -> Option<PathBuf> {
     let start = files::read_start(script, 4096).ok()??;
     let start = String::from_utf8_lossy(&start);
     let mut lines = start.strip_prefix("#!")?.lines();
-    let (first, second) = (lines.next()?, lines.next().and_then(|line| line.strip_prefix("'''exec'")));
+    let first = lines.next()?;
+    let second = lines.next().and_then(|line| line.strip_prefix("'''exec'"));
     let is_python =
         |word: &PathBuf| word.file_name().is_some_and(|name| name.to_string_lossy().starts_with("python"));
     located(&shlex::split(second.unwrap_or(first))?.into_iter().map(PathBuf::from).find(is_python)?)

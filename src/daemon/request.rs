@@ -29,7 +29,8 @@ impl Request {
     /// The latest request to this governor. With none, it is number 0 and asks for nothing.
     pub fn read(governor: &State) -> Self {
         let text = files::read_text(&state::runtime_file(FILE), MIB).ok().flatten().unwrap_or_default();
-        let (request, addressee) = (serde_json::from_str::<Self>(&text).ok(), governor.leader());
+        let request = serde_json::from_str::<Self>(&text).ok();
+        let addressee = governor.leader();
         request
             .filter(|request| request.addressee == addressee)
             .unwrap_or(Self { addressee, ..Self::default() })

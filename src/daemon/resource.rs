@@ -182,7 +182,8 @@ fn start(terms: &Terms) -> Result<State> {
     command.args(terms.except.iter().map(|cgroup| format!("--except={cgroup}")));
     command.current_dir(host::system_root()).stdin(Stdio::null()).stdout(Stdio::null());
     host::sys::detached(command.stderr(File::options().append(true).open(&log)?));
-    let (mut child, started) = (command.spawn()?, Instant::now());
+    let mut child = command.spawn()?;
+    let started = Instant::now();
     loop {
         if let Some(state) = State::read() {
             return Ok(state);
@@ -228,7 +229,9 @@ fn signal(state: &State, signal: Signal) {
         let pidfd =
             Pid::from_raw(process.pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
         // The process is checked after its pidfd is opened, so that the pidfd cannot be that of a later process.
-        if let Some(pidfd) = pidfd.filter(|_| process.is_alive()) {
+        if let Some(pidfd) = pidfd
+            && process.is_alive()
+        {
             let _ = pidfd_send_signal(&pidfd, signal);
         }
     }

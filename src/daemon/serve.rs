@@ -116,7 +116,7 @@ fn govern(driver: &mut Driver<Node>, publisher: &mut Publisher, wakeups: &Wakeup
         if signals.iter().any(|signal| signal != SIGCHLD) {
             return Ok(());
         } else if signals.contains(SIGCHLD) {
-            Wakeups::reap().for_each(drop);
+            for _status in Wakeups::reap() {}
         }
     }
 }

@@ -151,7 +151,8 @@ impl State {
         for build in &mut self.builds {
             for stage in build.running.iter_mut().chain(&mut build.waiting) {
                 if let Some(names) = crate::govern::os::linux::RealNames::of(stage.pid, &stage.stage) {
-                    (build.name, stage.file) = (names.build, names.source);
+                    build.name = names.build;
+                    stage.file = names.source;
                 }
             }
         }
@@ -203,7 +204,8 @@ impl fmt::Display for State {
 
 impl fmt::Display for BuildState {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (held, budget) = (Size(self.memory_bytes), Size(self.budget_bytes));
+        let held = Size(self.memory_bytes);
+        let budget = Size(self.budget_bytes);
         write!(f, "{}: {}; {held} of {budget}, {}", self.name, self.standing, count(self.cpus, "CPU"))
     }
 }

@@ -59,7 +59,8 @@ pub fn capture(command: &mut Command, limit: Option<Duration>) -> Result<String>
     tracing::debug!("running {program} {:?}", command.get_args().collect::<Vec<_>>());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-    let (output, errors) = (drain(child.stdout.take()), drain(child.stderr.take()));
+    let output = drain(child.stdout.take());
+    let errors = drain(child.stderr.take());
 
     let started = Instant::now();
     let left = || limit.map_or(Duration::MAX, |limit| limit.saturating_sub(started.elapsed()));

@@ -58,9 +58,11 @@ impl Blanker {
         let is_client =
             |word: &String| CLIENTS_WITH_SECRET_OPTIONS.contains(&word.rsplit('/').next().unwrap_or(word));
         let mut blanked = Vec::new();
-        let (mut is_value_of_secret, mut is_in_client) = (false, false);
+        let mut is_value_of_secret = false;
+        let mut is_in_client = false;
         // As in `echo PASSWORD | docker login --password-stdin`.
-        let (has_redirection, mut is_in_echo) = (words.iter().any(|word| word.contains(['|', '>'])), false);
+        let has_redirection = words.iter().any(|word| word.contains(['|', '>']));
+        let mut is_in_echo = false;
         let mut previous = "";
         for word in words {
             is_in_echo &= !word.starts_with(['|', '>', ';', '&']);
@@ -158,7 +160,8 @@ fn are_flags(text: &str) -> bool {
 }
 
 fn is_harmless(name: &str, value: &str) -> bool {
-    let (name, value) = (name.to_lowercase(), value.to_lowercase());
+    let name = name.to_lowercase();
+    let value = value.to_lowercase();
     let is_short_number = value.len() <= 4 && value.chars().all(|c| c.is_ascii_digit() || c == '.');
     let is_plain = value.len() <= 200
         && !value.contains(['/', '\n'])

@@ -19,14 +19,16 @@ const UNKNOWN_COMPILE: u64 = 6656 * MIB;
 pub fn add_start(resources: &mut Convergence, settings: &Settings, permissions: Permissions) -> Result<()> {
     let asked = settings.govern.start;
     if asked.unwrap_or(permissions.start_governor) {
-        let (terms, outlasts_job) = (terms(settings, permissions)?, settings.govern.outlasts_job.is_on());
+        let terms = terms(settings, permissions)?;
+        let outlasts_job = settings.govern.outlasts_job.is_on();
         resources.add(Governor::new(Goal::Running { terms, outlasts_job, is_optional: asked.is_none() }));
     }
     Ok(())
 }
 
 pub fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {
-    let (govern, env) = (&settings.govern, &settings.env);
+    let govern = &settings.govern;
+    let env = &settings.env;
     let projects = Projects::with(&settings.projects);
     let project = env.project.as_ref().map(|name| projects.named(name)).transpose()?;
     let job_memory = govern.job_memory.or(env.job_memory).or(project.map(|project| project.compile_memory));

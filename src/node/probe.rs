@@ -44,7 +44,8 @@ pub struct Cuda {
 impl Probe {
     pub fn take() -> Result<Self> {
         let (gpu, toolkit, docker, disks) = thread::scope(|scope| {
-            let (gpu, toolkit) = (scope.spawn(Gpu::detect), scope.spawn(|| Toolkit::detect(&[])));
+            let gpu = scope.spawn(Gpu::detect);
+            let toolkit = scope.spawn(|| Toolkit::detect(&[]));
             #[cfg(target_os = "linux")]
             let docker = crate::docker::facts();
             #[cfg(windows)]
@@ -99,7 +100,8 @@ fn disks(docker: Option<&host::DockerFacts>) -> Result<Vec<Disk>> {
             disks.push(holder);
             disks.len() - 1
         });
-        let (paths, name) = (&mut disks[at].paths, place.display().to_string());
+        let paths = &mut disks[at].paths;
+        let name = place.display().to_string();
         if !paths.contains(&name) {
             paths.push(name);
         }

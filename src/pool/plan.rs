@@ -47,7 +47,8 @@ pub fn images(disks: &[Disk], reserves: Reserves) -> Result<Vec<Image>> {
     let mut images = Vec::new();
     for disk in disks.iter().filter(|disk| !disk.is_root()).chain(disks.iter().filter(|disk| disk.is_root()))
     {
-        let (free, reserve) = (disk.free_bytes, reserves.on(disk));
+        let free = disk.free_bytes;
+        let reserve = reserves.on(disk);
         if disk.is_root() && free < reserve {
             let message = format!(
                 "cannot leave {} free on /: only {} is free now; lower --reserve, or free some space first",

@@ -87,7 +87,8 @@ impl Pool {
     /// Builds the record for moving `path` onto the pool. Docker's root and containerd's must move together,
     /// so naming either takes both.
     fn propose(&self, path: &Path) -> Result<Record> {
-        let (store, roots) = (volume::mount_point().join("folders"), docker::configured_roots());
+        let store = volume::mount_point().join("folders");
+        let roots = docker::configured_roots();
         if let Some(root) = roots.iter().find(|root| path.starts_with(root) && path != *root) {
             refuse!("Docker breaks when only part of its data is mounted; pool all of {}", root.display());
         }
@@ -135,7 +136,8 @@ impl Pool {
     ) -> Result<Plan<Step>> {
         let Some(path) = &settings.path else { usage!("say where, as in `buildprep pool /build`") };
         let owner = settings.owner.as_deref().map(users::parse_owner).transpose()?;
-        let (path, mut plan) = (files::resolved(path)?, Plan::default());
+        let path = files::resolved(path)?;
+        let mut plan = Plan::default();
         if volume.images.is_empty() {
             let disks = self.disks_for(settings, &path, &mut plan.notes)?;
             if disks.len() < 2 {

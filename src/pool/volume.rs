@@ -96,7 +96,8 @@ impl Volume {
     /// The images are always new files, so LVM finds no old signature to ask about.
     pub fn format(&self) -> Result<()> {
         self.remove()?;
-        let (mut devices, options) = (Vec::new(), self.attach_options());
+        let mut devices = Vec::new();
+        let options = self.attach_options();
         for image in &self.images {
             let (folder, name) = tree::open_parent(&image.path)?;
             let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
@@ -126,8 +127,12 @@ impl Volume {
     /// The service runs only system tools, so the pool comes back even if buildprep is removed.
     fn service(&self) -> Result<String> {
         let tool = |name| anyhow::Ok(system(name)?.get_program().display().to_string());
-        let (losetup, lvm, point) = (tool("losetup")?, tool("lvm")?, mount_point());
-        let (mut needs, mut attach, mut detach) = (String::new(), String::new(), String::new());
+        let losetup = tool("losetup")?;
+        let lvm = tool("lvm")?;
+        let point = mount_point();
+        let mut needs = String::new();
+        let mut attach = String::new();
+        let mut detach = String::new();
         for image in &self.images {
             let path = path_value(&image.path)?;
             needs += &format!("RequiresMountsFor=\"{path}\"\n");
@@ -135,7 +140,9 @@ impl Volume {
             let script = "losetup -nO NAME -j \"$$0\" | xargs -r losetup -d";
             detach += &format!("ExecStop=-/bin/sh -c '{script}' \"{path}\"\n");
         }
-        let (group, device, point) = (&self.group, self.device(), path_value(&point)?);
+        let group = &self.group;
+        let device = self.device();
+        let point = path_value(&point)?;
         Ok(format!(
             "[Unit]\nDescription=buildprep's pool of disks\nDefaultDependencies=no\n\
              After=systemd-udevd.service systemd-remount-fs.service\n\

@@ -57,11 +57,13 @@ impl Free {
             let entries = plan.attempt(survey.inside(&folder)).unwrap_or_default();
             plan.steps.extend(self.removal(format!("all that is in {}", folder.display()), entries, false));
         }
-        for rule in settings.caches.iter().filter(|_| !self.done.caches) {
-            let folder = system.locate(&rule.path)?;
-            let Some(entries) = plan.attempt(survey.inside(&folder)) else { continue };
-            let expiry = rule.expiry(tree::file_uses(&entries)?, host::now());
-            plan.steps.extend(expiry.map(|expiry| Step::Expire { folder, entries, expiry }));
+        if !self.done.caches {
+            for rule in &settings.caches {
+                let folder = system.locate(&rule.path)?;
+                let Some(entries) = plan.attempt(survey.inside(&folder)) else { continue };
+                let expiry = rule.expiry(tree::file_uses(&entries)?, host::now());
+                plan.steps.extend(expiry.map(|expiry| Step::Expire { folder, entries, expiry }));
+            }
         }
         for pattern in settings.path_patterns() {
             for path in system.expand(pattern)? {
@@ -154,11 +156,13 @@ impl Resource for Free {
     }
 
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
-        let (scope, mut plan) = (&self.scope, Plan::default());
+        let scope = &self.scope;
+        let mut plan = Plan::default();
         let mut groups = plan.attempt(scope.groups()).unwrap_or_default();
         let mut survey = Survey::new(&scope.system, scope.kept_paths()?)?;
         plan.attempt(self.check_goal_fits());
-        let (has_goal, free) = (scope.settings.free.is_some(), self.free_now()?);
+        let has_goal = scope.settings.free.is_some();
+        let free = self.free_now()?;
         if self.meets_goal(free) {
             groups.clear();
             plan.notes.push(format!("{} is free, which meets the goal", Size(free)));
@@ -252,7 +256,9 @@ impl Resource for Free {
 
     fn forecast(&self, plan: &mut Plan<Step>) -> Result<Vec<Gain>> {
         let root_disk = host::disk_of(&self.scope.system.root)?;
-        let (mut gains, mut free, mut counted) = (Vec::new(), root_disk.free_bytes, Vec::<PathBuf>::new());
+        let mut gains = Vec::new();
+        let mut free = root_disk.free_bytes;
+        let mut counted = Vec::<PathBuf>::new();
         for mut step in std::mem::take(&mut plan.steps) {
             if step.serves_only_the_goal() && self.meets_goal(free) {
                 continue;

@@ -60,7 +60,8 @@ impl Scope {
     /// Returns the paths that one `--keep` item covers. Under `--root` the item may include the root's
     /// prefix in any spelling, because users copy paths from a plan, which shows them in full.
     fn kept_by(&self, path: &str) -> Result<Vec<PathBuf>> {
-        let (path, root) = (Path::new(path), &self.system.root);
+        let path = Path::new(path);
+        let root = &self.system.root;
         let is_root = |start: &&Path| {
             real_path(&usual_spelling(start))
                 .is_some_and(|real| is_within(&real, root) && is_within(root, &real))
@@ -77,11 +78,13 @@ impl Scope {
         for path in self.settings.kept().iter().filter(|item| is_path(item)) {
             notes.extend(none_exist(self.kept_by(path)?).then(|| format!("there is no {path} to keep")));
         }
-        for path in self.settings.path_patterns().iter().filter(|_| !has_removed) {
-            notes.extend(
-                none_exist(self.system.expand(path)?)
-                    .then(|| format!("there is no {} to remove", path.display())),
-            );
+        if !has_removed {
+            for path in self.settings.path_patterns().iter() {
+                notes.extend(
+                    none_exist(self.system.expand(path)?)
+                        .then(|| format!("there is no {} to remove", path.display())),
+                );
+            }
         }
         Ok(notes)
     }

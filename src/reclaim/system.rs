@@ -115,7 +115,8 @@ impl System {
     /// Each link on the way to `path`, and where the way ends. An absolute link starts at this system's root.
     pub fn links_and_target(&self, path: &Path) -> Vec<PathBuf> {
         const MAX_LINKS: usize = 40;
-        let (mut links, mut path) = (Vec::new(), path.to_owned());
+        let mut links = Vec::new();
+        let mut path = path.to_owned();
         while links.len() < MAX_LINKS {
             let inside = path.ancestors().take_while(|above| *above != self.root);
             let Some(link) = inside.filter(|above| above.is_symlink()).last() else { break };

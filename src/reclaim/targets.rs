@@ -194,7 +194,8 @@ impl<'a> Survey<'a> {
             holes.push(mount.clone());
         }
         holes.extend(self.kept.iter().cloned());
-        let (mut entries, mut pending) = (Vec::new(), vec![path.to_owned()]);
+        let mut entries = Vec::new();
+        let mut pending = vec![path.to_owned()];
         while let Some(path) = pending.pop() {
             if holes.iter().any(|hole| is_within(&path, hole)) {
             } else if !holes.iter().any(|hole| is_within(hole, &path) && hole.symlink_metadata().is_ok()) {

@@ -137,7 +137,8 @@ impl Run {
             return None;
         }
         let memory = (2 * setup.memory).next_multiple_of((2 * setup.memory).next_power_of_two().div_ceil(4));
-        let (cpus, jobs) = (2 * setup.cpus, 2 * setup.jobs);
+        let cpus = 2 * setup.cpus;
+        let jobs = 2 * setup.jobs;
         let more_memory = with(trace, Setup { memory, ..*setup }).map(|(seconds, gain)| {
             (seconds, format!("Memory limited the build. With {}: {gain}.", Size(memory)))
         });
@@ -159,7 +160,8 @@ fn crowds(stages: &[&StageRecord]) -> Vec<f64> {
     let mut changes: Vec<(f64, isize)> =
         stages.iter().flat_map(|stage| [(stage.started_at, 1), (stage.ended_at, -1)]).collect();
     changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
-    let (mut crowds, mut present) = (vec![0.0; stages.len() + 1], 0usize);
+    let mut crowds = vec![0.0; stages.len() + 1];
+    let mut present = 0usize;
     for pair in changes.windows(2) {
         present = present.saturating_add_signed(pair[0].1);
         crowds[present] += pair[1].0 - pair[0].0;

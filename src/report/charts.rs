@@ -46,8 +46,8 @@ impl Plot<'_> {
     }
 
     fn area(&self, colour: &str, figure: fn(&Usage) -> u64) -> Markup {
-        let (floor, last) =
-            (self.y(0), x(self.report, self.report.samples.last().map_or(0.0, |sample| sample.at)));
+        let floor = self.y(0);
+        let last = x(self.report, self.report.samples.last().map_or(0.0, |sample| sample.at));
         html! { polygon class=(colour) points=(format!("{LEFT},{floor} {} {last:.1},{floor}", self.points(figure))) {} }
     }
 

@@ -29,7 +29,8 @@ impl Containers {
         container.stages += 1;
         container.cpu_seconds = ((container.cpu_seconds + stage.cpu_secs) * 1000.0).round() / 1000.0;
         container.heaviest_stage_bytes = container.heaviest_stage_bytes.max(stage.peak_bytes);
-        (container.budget_bytes, container.cpus) = (stage.budget_bytes, stage.cpus);
+        container.budget_bytes = stage.budget_bytes;
+        container.cpus = stage.cpus;
     }
 
     pub fn figures(&self) -> Vec<ContainerFigures> {

@@ -188,7 +188,8 @@ impl Record {
     /// A file that has not changed since it was recorded keeps the real time from its record.
     fn state_now(&self) -> Option<State> {
         let about = self.output.path.metadata().ok().filter(fs::Metadata::is_file)?;
-        let (bytes, dated) = (about.len(), about.modified().ok()?);
+        let bytes = about.len();
+        let dated = about.modified().ok()?;
         let unchanged = self.state.filter(|then| (then.bytes, then.dated) == (bytes, dated));
         unchanged.or(Some(State { bytes, written: dated, dated }))
     }

@@ -107,14 +107,18 @@ impl InstallerCaches {
         let shared = self.0.iter().filter_map(|cache| cache.shared.as_ref());
         let others: BTreeSet<&PathBuf> = compiles.installer_caches.iter().chain(shared).collect();
         for folder in others.into_iter().filter(|folder| self.0.iter().all(|cache| cache.own != **folder)) {
-            for wheel in built_wheels(folder).filter(|_| !compiles.is_empty()) {
-                let is_new = files::is_modified_since(&wheel, started);
-                if is_new && Artifact::read(&wheel).is_ok_and(|wheel| compiles.account_for(&wheel)) {
-                    remove(&wheel);
+            if !compiles.is_empty() {
+                for wheel in built_wheels(folder) {
+                    let is_new = files::is_modified_since(&wheel, started);
+                    if is_new && Artifact::read(&wheel).is_ok_and(|wheel| compiles.account_for(&wheel)) {
+                        remove(&wheel);
+                    }
                 }
             }
         }
-        self.0.iter().for_each(Cache::share_new_downloads);
+        for cache in &self.0 {
+            cache.share_new_downloads();
+        }
     }
 }
 
@@ -223,7 +227,8 @@ impl Cache {
             return;
         }
         for name in download_folders(&self.own) {
-            let (own, shared) = (self.own.join(&name), shared.join(&name));
+            let own = self.own.join(&name);
+            let shared = shared.join(&name);
             if !own.is_symlink() && !shared.exists() && fs::rename(&own, &shared).is_ok() {
                 let _ = link_folder(&shared, &own).or_else(|_| fs::rename(&shared, &own));
             }

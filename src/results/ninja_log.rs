@@ -49,7 +49,8 @@ pub fn apply(marks: &BTreeMap<PathBuf, Mark>, places: &[PathBuf]) {
 }
 
 fn lines_to_append(log: &str, mark_of: impl Fn(&str) -> Option<Mark>) -> String {
-    let (mut last, mut last_by_ninja) = (BTreeMap::new(), BTreeMap::new());
+    let mut last = BTreeMap::new();
+    let mut last_by_ninja = BTreeMap::new();
     for line in log.lines() {
         let [start, end, mtime, output, hash] = line.split('\t').collect::<Vec<_>>()[..] else { continue };
         last.insert(output, [start, end, mtime, output, hash]);

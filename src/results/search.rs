@@ -100,7 +100,8 @@ impl Found {
     }
 
     fn add_file(&mut self, entry: &DirEntry, started: SystemTime) {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy();
         match path.extension().and_then(OsStr::to_str) {
             Some("whl") => _ = self.packages.insert(path.into()),
             Some("cu") => _ = self.cuda_sources.insert(path.into()),

@@ -56,7 +56,8 @@ impl Selector<'_> {
             compiles.add_object(object);
         }
 
-        let (mut selection, mut without_code) = (Selection::default(), Vec::new());
+        let mut selection = Selection::default();
+        let mut without_code = Vec::new();
         for artifact in self.built_packages(&new, &compiles) {
             if artifact.binaries.is_empty() { &mut without_code } else { &mut selection.packages }
                 .push(artifact);
@@ -100,8 +101,8 @@ impl Selector<'_> {
         let dependencies: BTreeSet<String> = new.iter().flat_map(Package::dependencies).collect();
         let mut built = Vec::new();
         for package in new {
-            let (is_published, is_dependency) =
-                (package.is_published(), dependencies.contains(&package.name));
+            let is_published = package.is_published();
+            let is_dependency = dependencies.contains(&package.name);
             let is_certain =
                 package.is_built_by_installer() || (self.cached.contains(&package.name) && !is_published);
             let is_asked_for = !is_published && !is_dependency && !self.is_only_listed(package);

@@ -30,8 +30,9 @@ impl Selection {
         let summaries = |artifacts: &[Artifact]| {
             artifacts.iter().map(|artifact| artifact.summary(gpus)).collect::<Vec<_>>()
         };
-        let (packages, linked, parts) =
-            (summaries(&self.packages), summaries(&self.linked), summaries(&self.parts));
+        let packages = summaries(&self.packages);
+        let linked = summaries(&self.linked);
+        let parts = summaries(&self.parts);
 
         let mut shortfalls: Vec<String> = packages.iter().filter_map(Summary::shortfall).collect();
         let is_served =

@@ -45,7 +45,8 @@ impl Verifier {
         let mut warnings = Vec::from_iter(self.extra_in(source, archs));
         let unserved = self.unserved();
         if self.files.len() >= FILES_BEFORE_DOUBT && self.doubted.is_empty() && !unserved.is_empty() {
-            let (files, list) = (self.files.len(), join(&unserved, " "));
+            let files = self.files.len();
+            let list = join(&unserved, " ");
             warnings
                 .push(format!("none of the first {files} files is compiled for {list}; {}", self.remedy()));
             self.doubted = unserved;
@@ -74,7 +75,8 @@ impl Verifier {
         {
             return None;
         }
-        let (name, wanted) = (source.rsplit(['/', '\\']).next().unwrap_or(source), join(&self.wanted, ","));
+        let name = source.rsplit(['/', '\\']).next().unwrap_or(source);
+        let wanted = join(&self.wanted, ",");
         let found = format!("{name} is compiled for {}, which nobody asked for", join(&extra, " "));
         if self.is_enforced {
             return Some(format!(
@@ -103,7 +105,8 @@ impl Verifier {
 
     /// Says which of the wanted GPUs no compile was for, if there are any.
     pub fn shortfall(&self) -> Option<String> {
-        let (unserved, built) = (self.unserved(), join(&self.built, " "));
+        let unserved = self.unserved();
+        let built = join(&self.built, " ");
         (!unserved.is_empty()).then(|| {
             format!("the result will not run on {}, since it holds only {built}", join(unserved, " "))
         })

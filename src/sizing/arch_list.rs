@@ -203,7 +203,9 @@ impl List {
             return;
         }
         let value = untouched.cloned().unwrap_or_else(|| project.grammar.write(&self.archs));
-        if let Some(flag) = project.arch_flag.as_ref().filter(|_| self.own_text.is_none()) {
+        if let Some(flag) = project.arch_flag.as_ref()
+            && self.own_text.is_none()
+        {
             sizing.append(facts, flag, &value, &self.reason);
         }
         // A list from the user stays theirs in later steps, whichever variable carries it.

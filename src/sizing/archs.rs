@@ -25,7 +25,8 @@ pub struct Picker<'a> {
 impl Picker<'_> {
     /// What the project builds for `wanted`, or why it cannot.
     fn translate(&self, wanted: Arch) -> Result<Vec<Arch>, String> {
-        let (name, grammar) = (&self.project.name, self.project.grammar);
+        let name = &self.project.name;
+        let grammar = self.project.grammar;
         let lowest = self.project.lowest_arch(self.toolkit.map(|toolkit| toolkit.version));
         if let Some(lowest) = lowest.filter(|lowest| wanted.capability < *lowest && !self.is_forced) {
             return Err(format!("{name} needs architecture {lowest} or later, not {}", wanted.capability));
@@ -121,7 +122,8 @@ impl Picker<'_> {
     /// Translates a list that the user gave. Each item that cannot be built is a conflict. It is only a warning if the
     /// list is `borrowed`, meaning written for another project, and some of it suits this one.
     pub fn given(&self, request: &ArchRequest, borrowed: bool, findings: &mut Findings) -> Vec<Arch> {
-        let (mut archs, mut objections) = (Vec::new(), Vec::new());
+        let mut archs = Vec::new();
+        let mut objections = Vec::new();
         for wanted in &request.archs {
             match self.translate_for_the_build(*wanted, findings) {
                 Ok(built) => archs.extend(built),
@@ -199,7 +201,8 @@ impl Picker<'_> {
     }
 
     pub fn for_gpus(&self, findings: &mut Findings) -> Vec<Arch> {
-        let (mut archs, mut objections) = (Vec::new(), Vec::new());
+        let mut archs = Vec::new();
+        let mut objections = Vec::new();
         for gpu in normalise(self.facts.gpus.iter().copied().map(Arch::plain)) {
             let objection = match self.translate(gpu) {
                 Ok(built) => {

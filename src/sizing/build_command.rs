@@ -138,9 +138,9 @@ impl BuildCommand {
 
     /// What the project that it builds calls itself, as far as that can be told.
     pub fn project_name(&self) -> String {
-        match self.requirements.first().filter(|_| self.folders.is_empty()) {
-            Some(requirement) => project_name::of_requirement(requirement),
-            None => project_name::of_folders(&self.folders, &self.working_folder),
+        match self.requirements.first() {
+            Some(requirement) if self.folders.is_empty() => project_name::of_requirement(requirement),
+            _ => project_name::of_folders(&self.folders, &self.working_folder),
         }
     }
 
@@ -185,7 +185,8 @@ impl BuildCommand {
             Some("install" | "wheel") if before.iter().any(|name| is_pip(name)) => Installer::Pip,
             _ => return self.read_other(words, &names),
         };
-        let (verb, named) = (before.len(), self.requirements.len() + self.folders.len());
+        let verb = before.len();
+        let named = self.requirements.len() + self.folders.len();
         self.changes_tools |= self.installs || installer == Installer::UvProject;
         self.installer = Some(installer);
         self.installs = !matches!(words[verb], "wheel" | "build");
@@ -195,7 +196,8 @@ impl BuildCommand {
         self.working_folder.extend(option_value(words, "--directory"));
         self.choose_python(words, &names);
 
-        let (outputs, folders) = (self.output_folders.len(), self.folders.len());
+        let outputs = self.output_folders.len();
+        let folders = self.folders.len();
         self.read_arguments(&words[verb + 1..], None);
         if named == self.requirements.len() + self.folders.len() {
             let project = option_value(words, "--project").map(|project| self.working_folder.join(project));

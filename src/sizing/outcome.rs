@@ -42,7 +42,8 @@ impl Sizing {
 
     /// Adds `flag` with its `value` after what the user has in that variable, unless they set it there.
     pub(super) fn add_flag(&mut self, facts: &Facts, flag: &Flag, value: &str, reason: &str) {
-        let (name, option) = (&flag.variable.0, flag.text.split('=').next().unwrap_or(""));
+        let name = &flag.variable.0;
+        let option = flag.text.split('=').next().unwrap_or("");
         let users = facts.inherited.users_part(name);
         if users.split([' ', '=', ':']).any(|word| word == option) {
             return;
@@ -52,7 +53,8 @@ impl Sizing {
 
     /// Like `add_flag`, but adds the flag even if the user has set it. It comes last, so it overrides theirs.
     pub(super) fn append(&mut self, facts: &Facts, flag: &Flag, value: &str, reason: &str) {
-        let (name, word) = (&flag.variable.0, format!("{}{value}", flag.text));
+        let name = &flag.variable.0;
+        let word = format!("{}{value}", flag.text);
         match self.variables.iter_mut().find(|variable| variable.name == *name) {
             Some(variable) => {
                 variable.value += &format!(" {word}");

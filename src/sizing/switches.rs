@@ -13,8 +13,10 @@ pub fn set(project: &Project, facts: &Facts, choices: &Choices, archs: &[Arch], 
     // Without a toolkit, or with a torch that has no CUDA, turning CUDA on would make a working CPU build fail.
     let can_compile = facts.toolkit.is_some() && !facts.torch_is_cpu_only;
     let from_source = can_compile && needs_source_build(project, facts, choices, sizing);
-    for flag in project.flags.iter().filter(|_| can_compile) {
-        sizing.add_flag(facts, flag, "", "turns the CUDA parts on");
+    if can_compile {
+        for flag in &project.flags {
+            sizing.add_flag(facts, flag, "", "turns the CUDA parts on");
+        }
     }
     let mut default = |name: &str, value: &str, reason: &str| {
         if facts.inherited.users(name).is_none() {
@@ -28,21 +30,29 @@ pub fn set(project: &Project, facts: &Facts, choices: &Choices, archs: &[Arch], 
         let reason = "the first architecture, for Rust build scripts that would run nvidia-smi";
         default(name, &lowest.capability.packed(), reason);
     }
-    for (target, Name(name)) in project.off_switches.iter().filter(|_| !archs.is_empty()) {
-        match archs.iter().any(|arch| arch.capability == *target) {
-            false => default(name, "1", &format!("{target} is not in the list")),
-            true if facts.inherited.is_ours(name) => default(name, "0", &format!("{target} is in the list")),
-            true => {}
+    if !archs.is_empty() {
+        for (target, Name(name)) in &project.off_switches {
+            match archs.iter().any(|arch| arch.capability == *target) {
+                false => default(name, "1", &format!("{target} is not in the list")),
+                true if facts.inherited.is_ours(name) => {
+                    default(name, "0", &format!("{target} is in the list"))
+                }
+                true => {}
+            }
         }
     }
     if project.force_cuda && can_compile && facts.gpus.is_empty() && !archs.is_empty() {
         default("FORCE_CUDA", "1", "no GPU is visible, so the CUDA parts would be skipped");
     }
-    for (Name(name), value) in project.constants.iter().filter(|_| can_compile) {
-        default(name, value, "the project needs it to compile its CUDA parts");
+    if can_compile {
+        for (Name(name), value) in &project.constants {
+            default(name, value, "the project needs it to compile its CUDA parts");
+        }
     }
-    for (Name(name), value) in project.source_build.iter().filter(|_| from_source) {
-        default(name, value, "a prebuilt wheel cannot give what was asked for");
+    if from_source {
+        for (Name(name), value) in &project.source_build {
+            default(name, value, "a prebuilt wheel cannot give what was asked for");
+        }
     }
     if cfg!(windows) && facts.inherited.0.keys().any(|name| name.eq_ignore_ascii_case("VSCMD_ARG_TGT_ARCH")) {
         default("DISTUTILS_USE_SDK", "1", "an MSVC environment is active, and setuptools must use it");

@@ -104,8 +104,10 @@ mod tests {
             let done = AtomicU32::new(0);
             super::run(vec![depth], threads, |depth, queue| {
                 done.fetch_add(1, Relaxed);
-                for _ in (0..fan_out).filter(|_| depth > 0) {
-                    queue.add(depth - 1);
+                if depth > 0 {
+                    for _ in 0..fan_out {
+                        queue.add(depth - 1);
+                    }
                 }
             });
             assert_eq!(done.into_inner(), total);

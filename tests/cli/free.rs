@@ -46,7 +46,8 @@ fn a_keep_inside_a_doomed_tree_wins() {
     );
 }
 
-/// nanvix 2367: a later step's node went with the tool cache.
+/// In the report below, a later step's node went with the tool cache.
+/// <https://github.com/nanvix/nanvix/pull/2367>
 #[test]
 fn the_version_on_path_is_spared() {
     let [used, unused] = ["20", "18"].map(|version| format!("{TOOLS}/node/{version}/bin/node"));

@@ -145,7 +145,8 @@ impl Invocation {
     /// Saves this run's result for `status` and `metrics` to show.
     pub fn record(&self, outcome: &Outcome) {
         if host::is_root() && !self.mode.dry_run && !self.node.system.is_foreign {
-            let (success, freed_bytes) = (outcome.error.is_none(), outcome.freed_bytes);
+            let success = outcome.error.is_none();
+            let freed_bytes = outcome.freed_bytes;
             LastRun { command: self.name.into(), time: host::now(), success, freed_bytes }.save();
         }
     }

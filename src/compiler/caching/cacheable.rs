@@ -80,7 +80,8 @@ impl Compile {
     pub fn of(given: &CommandLine) -> Result<Self> {
         let line =
             given.with_variables().context("NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS is not understood")?;
-        let (inputs, sources) = (line.inputs().count(), given.cuda_sources().count());
+        let inputs = line.inputs().count();
+        let sources = given.cuda_sources().count();
         if !given.makes_an_object() || (inputs, sources) != (1, 1) {
             bail!("it does not make one object of one source");
         }

@@ -92,9 +92,14 @@ pub fn add_tools(dry_run: &str, key: &mut Ingredients) -> Result<()> {
         match step.split_once('=').filter(|(name, _)| !name.contains([' ', '"'])) {
             Some((name, value)) => _ = settings.insert(name, value.trim()),
             // Paths are quoted, and hold folders and temporary names. A whole step may be quoted too.
-            None => (step.replacen("\"\"", "\"", 1).split('"').step_by(2).flat_map(str::split_whitespace))
-                .filter(|word| word.starts_with(['-', '/']) && !word.contains("tmpxft"))
-                .for_each(|word| key.add(word)),
+            None => {
+                let step = step.replacen("\"\"", "\"", 1);
+                for word in step.split('"').step_by(2).flat_map(str::split_whitespace) {
+                    if word.starts_with(['-', '/']) && !word.contains("tmpxft") {
+                        key.add(word);
+                    }
+                }
+            }
         }
     }
     let setting = |name| settings.get(name).map(Path::new).context("nvcc's dry run names no toolkit");

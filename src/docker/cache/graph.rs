@@ -50,10 +50,12 @@ impl Descriptor {
 /// The index's entries, in its order. Any manifest that cannot be read is an error.
 pub fn entries(index: &str, read: impl Fn(&str) -> Result<String>) -> Result<Vec<Entry>> {
     let tops = serde_json::from_str::<Manifest>(index)?.manifests.context("it lists no manifests")?;
-    let (mut entries, mut manifests) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut manifests = 0;
     for top in tops {
         let manifest = top.blob()?;
-        let (mut reaches, mut pending) = (BTreeSet::from([manifest.clone()]), vec![manifest]);
+        let mut reaches = BTreeSet::from([manifest.clone()]);
+        let mut pending = vec![manifest];
         while let Some(blob) = pending.pop() {
             manifests += 1;
             ensure!(manifests <= MOST_MANIFESTS, "it has more than {MOST_MANIFESTS} manifests");
@@ -78,7 +80,8 @@ pub fn how_many_fit<'a>(
     size: impl Fn(&str) -> u64,
     cap: u64,
 ) -> usize {
-    let (mut counted, mut total) = (BTreeSet::new(), 0);
+    let mut counted = BTreeSet::new();
+    let mut total = 0;
     let fits = |entry: &&'a Entry| {
         total +=
             entry.reaches.iter().filter(|blob| counted.insert(*blob)).map(|blob| size(blob)).sum::<u64>();

@@ -149,7 +149,8 @@ impl Trim {
     fn replace_index(&self, before: &str, after: &str) -> Result<()> {
         let handle = tree::open_folder(&self.folder)?;
         let folder = by_handle(&handle);
-        let (index, mut staged) = (folder.join("index.json"), tempfile::NamedTempFile::new_in(&folder)?);
+        let index = folder.join("index.json");
+        let mut staged = tempfile::NamedTempFile::new_in(&folder)?;
         let original = index.symlink_metadata()?;
         ensure!(original.is_file(), "index.json is a link");
         staged.write_all(after.as_bytes())?;
@@ -179,7 +180,8 @@ impl Resource for Trim {
     }
 
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
-        let (folder, shown) = (self.folder.clone(), self.folder.display());
+        let folder = self.folder.clone();
+        let shown = self.folder.display();
         if tree::find(&folder)? == Found::Nothing
             || by_handle(&tree::open_folder(&folder)?).read_dir()?.next().is_none()
         {
@@ -208,7 +210,8 @@ impl Resource for Trim {
                 "cannot tell what {shown}/index.json still needs, so nothing is deleted: {error:#}; check that this is a buildx cache, or export to it again"
             ),
         };
-        let (uploads, listed) = (self.uploads()?, reached(&entries));
+        let uploads = self.uploads()?;
+        let listed = reached(&entries);
         let unlisted = blobs.iter().filter(|(blob, _)| !listed.contains(*blob)).map(|(_, blob)| blob.written);
         // An export reuses any blob that is there already, however old, and leaves no mark on it.
         if unlisted.chain(uploads.iter().map(|(_, written)| *written)).any(|written| written > self.cutoff) {
@@ -227,7 +230,8 @@ impl Resource for Trim {
         if !dropped.is_empty() {
             let mut after: Index = serde_json::from_str(&index)?;
             after.manifests.drain(..dropped.len());
-            let (folder, number) = (folder.clone(), dropped.len());
+            let folder = folder.clone();
+            let number = dropped.len();
             plan.steps.push(Step::DropEntries {
                 folder,
                 number,

@@ -57,7 +57,8 @@ fn an_export_that_is_running_may_reuse_any_blob() {
 fn the_index_is_left_alone_while_buildkit_has_locked_it() {
     let cache = cache();
     let index = || std::fs::read(cache.path().join("index.json")).unwrap();
-    let (before, lock) = (index(), File::create(cache.path().join("index.json.lock")).unwrap());
+    let before = index();
+    let lock = File::create(cache.path().join("index.json.lock")).unwrap();
     lock.lock().unwrap();
     assert!(trim(cache.path()).unwrap_err().to_string().contains("an export holds index.json.lock"));
     assert!(index() == before && cache.path().join("blobs/sha256/a1").exists());
@@ -69,7 +70,8 @@ fn the_index_is_left_alone_while_buildkit_has_locked_it() {
 #[test]
 fn an_export_that_has_written_nothing_yet_is_known_by_its_command_line() {
     let cache = cache();
-    let (parent, name) = (cache.path().parent().unwrap(), cache.path().file_name().unwrap());
+    let parent = cache.path().parent().unwrap();
+    let name = cache.path().file_name().unwrap();
     let mut client = std::process::Command::new("sh")
         .args(["-c", "echo; read line", &format!("--cache-to=type=local,dest={},mode=max", name.display())])
         .current_dir(parent)

@@ -53,7 +53,8 @@ impl Registry {
 
     fn add(&mut self, store: &Path) {
         let Ok(listing) = absent_is_none(store.join("instances").read_dir()) else {
-            return self.is_partial = true;
+            self.is_partial = true;
+            return;
         };
         for entry in listing.into_iter().flatten().flatten().take(MOST) {
             let Some(builder) = endpoint::read_json::<Instance>(&entry.path()) else {

@@ -31,7 +31,8 @@ impl<'a> Census<'a> {
     }
 
     pub fn take(&mut self) -> Inventory {
-        let (engine, now) = (self.engine, self.now);
+        let engine = self.engine;
+        let now = self.now;
         // Images and volumes are listed before containers, so any container that uses one of them is seen.
         let images = self.listed("images", engine.get_list::<api::Image>("/images/json")).unwrap_or_default();
         let usage = engine.get::<api::DiskUsage>("/system/df?type=volume&type=build-cache&verbose=1");

@@ -59,8 +59,10 @@ fn prune_with(
     script: impl Fn(&str, &[String]) -> Reply + Send + 'static,
 ) -> Result<Pruned> {
     let folder = tempfile::tempdir()?;
-    let (socket, root) = (folder.path().join("docker.sock"), folder.path().to_owned());
-    let (listener, seen) = (UnixListener::bind(&socket)?, Arc::new(Mutex::new(Vec::new())));
+    let socket = folder.path().join("docker.sock");
+    let root = folder.path().to_owned();
+    let listener = UnixListener::bind(&socket)?;
+    let seen = Arc::new(Mutex::new(Vec::new()));
     let log = seen.clone();
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {

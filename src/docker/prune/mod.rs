@@ -188,7 +188,8 @@ impl Resource for Prune {
     }
 
     fn apply(&mut self, step: &Step, _: &mut Ledger) -> Result<()> {
-        let (daemon, disk) = (self.daemon()?.context("Docker is not running")?, self.disk()?);
+        let daemon = self.daemon()?.context("Docker is not running")?;
+        let disk = self.disk()?;
         let spared = self.remove(&daemon.engine, step);
         let removed = self.removed.get_or_insert_default();
         match spared? {

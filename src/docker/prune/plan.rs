@@ -127,11 +127,13 @@ impl Planner<'_> {
     fn networks(&mut self) {
         let inventory = self.inventory;
         // Docker would remove a network that a stopped container needs, so none goes without the container list.
-        for network in inventory.networks.iter().filter(|_| inventory.containers.is_some()) {
-            match network.is_generated {
-                _ if !self.is_unused(&network.object) => {}
-                true => self.remove(Kind::Network, &network.object),
-                false => self.spare(&network.object, BY_HAND),
+        if inventory.containers.is_some() {
+            for network in &inventory.networks {
+                match network.is_generated {
+                    _ if !self.is_unused(&network.object) => {}
+                    true => self.remove(Kind::Network, &network.object),
+                    false => self.spare(&network.object, BY_HAND),
+                }
             }
         }
     }

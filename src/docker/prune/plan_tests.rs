@@ -93,7 +93,8 @@ fn state_that_was_kept_for_a_later_builder_stays() {
 
 #[test]
 fn a_jobs_builder_goes_only_once_the_job_must_have_ended() {
-    let (old, recent) = (with_builder(ONE_JOB, 0, false), with_builder(ONE_JOB, NOW - 3600, false));
+    let old = with_builder(ONE_JOB, 0, false);
+    let recent = with_builder(ONE_JOB, NOW - 3600, false);
     assert_eq!(kinds(&policy(""), &old), BOTH);
     assert_eq!(kinds_given(&policy(""), &old, &record(ONE_JOB, 0)), BOTH);
     assert_eq!(kinds_given(&policy("builders"), &old, &record(ONE_JOB, NOW - 3600)), []);

@@ -13,7 +13,8 @@ use std::path::Path;
 /// Refuses a folder that cannot be moved. `is_dockers` means that whatever runs or is mounted in the folder
 /// goes away when Docker is stopped.
 pub fn source(folder: &Folder, is_dockers: bool, trust_shared: bool) -> Result<()> {
-    let (path, shown) = (&folder.path, folder.path.display());
+    let path = &folder.path;
+    let shown = folder.path.display();
     if !systemd::is_running() {
         refuse!("cannot move {shown}: it takes systemd to mount it again at boot; run this on the host");
     }

@@ -91,9 +91,11 @@ fn stop_container(engine: &Engine, id: &str) -> Result<()> {
         engine.call("POST", &format!("{path}/stop"))?;
         // A `--rm` container that has only just started must be gone before the inventory is taken, or it
         // would later count as lost.
-        for _ in (0..600).filter(|_| removes_itself) {
-            inspect()?;
-            thread::sleep(Duration::from_millis(100));
+        if removes_itself {
+            for _ in 0..600 {
+                inspect()?;
+                thread::sleep(Duration::from_millis(100));
+            }
         }
         Ok(())
     };

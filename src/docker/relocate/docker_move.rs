@@ -41,11 +41,13 @@ impl DockerMove {
         let mut notes = Vec::new();
         let target = if named.is_some() { named } else { self.roomier_than(&present, &mut notes)? };
         let Some(target) = target else {
-            let (free, mount) = (Size(present.free_bytes), present.mount.display());
+            let free = Size(present.free_bytes);
+            let mount = present.mount.display();
             notes.push(format!("no other disk has more room than the {free} on {mount}"));
             return Ok(Plan { notes, ..Plan::default() });
         };
-        let (store, disk) = (target.join(STORE), host::disk_of(&target)?);
+        let store = target.join(STORE);
+        let disk = host::disk_of(&target)?;
         let mut paths = Vec::new();
         for root in layout.roots() {
             paths.extend((host::disk_of(&root)?.mount != disk.mount).then_some(root));

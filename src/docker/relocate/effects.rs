@@ -144,13 +144,16 @@ impl Relocation {
 
     fn set_phase(&self, folder: &Folder, phase: Phase, ledger: &mut Ledger) -> Result<()> {
         ledger.update(self.name, |record: &mut Record| {
-            record.folders.iter_mut().filter(|own| own.path == folder.path).for_each(|own| own.phase = phase)
+            for own in record.folders.iter_mut().filter(|own| own.path == folder.path) {
+                own.phase = phase;
+            }
         })
     }
 
     fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
         ensure!(!is_same_folder(from, to)?, "one is mounted on the other; unmount it, and rerun");
-        let (source, target) = (tree::open_folder(from)?, tree::open_folder(to)?);
+        let source = tree::open_folder(from)?;
+        let target = tree::open_folder(to)?;
         tree::empty(&target, to)?;
         let usage = tree::measure_inside(from)?;
         progress::show("copying", progress::Unit::Bytes(usage.bytes), |done| {

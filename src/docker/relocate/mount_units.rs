@@ -41,7 +41,8 @@ pub fn check_names_are_free(record: &Record, name: &str) -> Result<()> {
 
 /// `provider` is the service, if any, that makes the home's filesystem.
 pub fn mount(folder: &Folder, provider: Option<&str>) -> Result<()> {
-    let (path, home) = (path_value(&folder.path)?, path_value(&folder.home)?);
+    let path = path_value(&folder.path)?;
+    let home = path_value(&folder.home)?;
     if !host::mount_points()?.contains(&folder.path) {
         if !folder.path.exists() {
             files::make_parent(&folder.path)?;

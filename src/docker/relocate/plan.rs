@@ -177,7 +177,8 @@ mod tests {
                 Step::DropOld(_) => (self.phase, self.aside) = (Phase::Moved, (!finished).then_some(0)),
                 Step::CopyBack(_) => (self.phase, self.aside) = (Phase::Moved, Some(copy(self.home))),
                 Step::PutBack(_) => {
-                    (self.mounted, self.phase) = (false, Phase::Returned);
+                    self.mounted = false;
+                    self.phase = Phase::Returned;
                     if finished && self.aside.is_some() {
                         self.path = self.aside.take();
                     }
@@ -239,7 +240,8 @@ mod tests {
             let folder = Folder { path: "/a".into(), home: "/b".into(), phase };
             [Seen { folder, has_aside: false, has_unit: is_mounted, is_mounted }]
         };
-        let (moved, returned) = (seen(Phase::Moved, true), seen(Phase::Returned, false));
+        let moved = seen(Phase::Moved, true);
+        let returned = seen(Phase::Returned, false);
         let up = Record { store: "/s".into(), services: vec!["docker.service".into()], ..Record::default() };
         let down = Record { stopped: Some(Stopped::default()), ..up.clone() };
         let told = |steps: Vec<Step>| crate::text::join(steps, "; ");

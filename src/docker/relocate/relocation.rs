@@ -112,7 +112,8 @@ impl Relocation {
         for (mount, folders) in needs {
             let needed = checks::bytes_needed(folders.iter().map(|folder| folder.home.as_path()))?;
             let asides: Vec<PathBuf> = folders.iter().map(|folder| folder.aside()).collect();
-            let (disk, replaced) = (host::disk_of(&mount)?, tree::measure(&asides)?.bytes);
+            let disk = host::disk_of(&mount)?;
+            let replaced = tree::measure(&asides)?.bytes;
             checks::room(&disk, coming(&disk) + replaced, needed, "prune or delete some of it, and rerun")?;
         }
         self.checked(plan::backward(record, &seen))

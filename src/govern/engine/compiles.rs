@@ -197,7 +197,8 @@ mod tests {
 
     #[test]
     fn a_stage_learns_how_much_work_follows_it_only_once_its_compile_is_over() {
-        let (mut compiles, mut history) = (Compiles::default(), History::default());
+        let mut compiles = Compiles::default();
+        let mut history = History::default();
         let stages = ["cudafe++ a.cu", "cicc a.cu", "ptxas a.cu"].map(|line| stage("", "/", line));
         for (stage, seconds) in stages.iter().zip([5.0, 100.0, 20.0]) {
             let id = compiles.stage_began(stage, 0.0).id;

@@ -100,7 +100,8 @@ impl Forecast {
     /// Takes in the stage's latest sizes. `ran` is the seconds that it has worked since the last tick.
     pub fn observe(&mut self, resident: u64, swapped: u64, ran: f64) {
         let before = self.size();
-        (self.resident_bytes, self.swapped_bytes) = (resident, swapped);
+        self.resident_bytes = resident;
+        self.swapped_bytes = swapped;
         if ran > 0.0 {
             let lately = self.bytes_per_sec * 0.5f64.powf(ran / 2.0);
             self.bytes_per_sec =
@@ -108,15 +109,18 @@ impl Forecast {
             self.worked_secs += ran;
         }
         if self.size() > self.highest_bytes {
-            (self.highest_bytes, self.climb_secs) = (self.size(), self.worked_secs);
-            (self.has_peaked, self.trough_bytes) = (false, u64::MAX);
+            self.highest_bytes = self.size();
+            self.climb_secs = self.worked_secs;
+            self.has_peaked = false;
+            self.trough_bytes = u64::MAX;
         }
         self.has_peaked |= self.size() < scaled(self.highest_bytes, FALLEN);
         // The final decline ends lower than the trough did, and must not count as a second trough.
         if self.size() < self.trough_bytes
             && (self.trough_bytes == u64::MAX || self.plateau_bytes < scaled(self.trough_bytes, 1.1))
         {
-            (self.trough_bytes, self.plateau_bytes) = (self.size(), 0);
+            self.trough_bytes = self.size();
+            self.plateau_bytes = 0;
         }
         self.plateau_bytes = self.plateau_bytes.max(self.size());
     }
@@ -194,7 +198,8 @@ impl Forecast {
 
     /// The peak to reserve memory for, while it still climbs.
     fn reserve_bytes(&self, estimate: Estimate, around: Circumstances) -> u64 {
-        let (size, guessable) = (self.size(), scaled(around.room_bytes, GUESSED_SHARE));
+        let size = self.size();
+        let guessable = scaled(around.room_bytes, GUESSED_SHARE);
         let is_trusted = estimate.is_known && size <= estimate.reserve_bytes;
         // An estimate that could never fit in the room says nothing about a build that does fit.
         let mut reserve_bytes = if is_trusted || estimate.reserve_bytes <= around.room_bytes {

@@ -148,7 +148,8 @@ fn a_stage_gives_up_its_cpu_whether_it_sleeps_polls_or_spins() {
 fn a_redo_that_fails_is_reported_and_the_build_goes_on() {
     let mut driver = driver_of(&[700, 10]);
     run_for(&mut driver, 1.0);
-    (driver.os.stages[1].resident_bytes, driver.os.refuses_redo) = (250 * MIB, true);
+    driver.os.stages[1].resident_bytes = 250 * MIB;
+    driver.os.refuses_redo = true;
     let events = events_of_one_step(&mut driver);
     assert!(
         matches!(&events[1], Event::MemoryReclaimed { failure: Some(why), .. } if why == "it holds a lock"),
@@ -185,7 +186,8 @@ fn swap_is_asked_for_only_when_it_is_lacking_and_would_help() {
         [(900, 0, true, 1), (700, 0, true, 0), (900, 500, true, 0), (900, 0, false, 0)]
     {
         let mut driver = driver_of(&[mib]);
-        (driver.os.swap, driver.os.may_swap) = (swap * MIB, may_swap);
+        driver.os.swap = swap * MIB;
+        driver.os.may_swap = may_swap;
         let events = (0..5).flat_map(|_| events_of_one_step(&mut driver));
         assert_eq!(events.filter(|event| matches!(event, Event::ShortOfSwap { .. })).count(), asks);
     }

@@ -121,7 +121,8 @@ impl Tracked {
             self.paused_secs += elapsed;
             self.record.note_pause(before, now);
         } else {
-            (self.paused_secs, self.is_paging_out) = (0.0, false);
+            self.paused_secs = 0.0;
+            self.is_paging_out = false;
             self.steady.seconds += elapsed;
             self.steady.cpu_seconds += seen.cpu_secs - self.seen.cpu_secs;
         }

@@ -24,7 +24,8 @@ impl BuildTrend {
         self.last_seen_at = now;
         // A build replaces each compile that ends while it has more, so a lasting fall in stages means it is ending.
         if stages >= self.most_stages {
-            (self.most_stages, self.last_full_at) = (stages, now);
+            self.most_stages = stages;
+            self.last_full_at = now;
         }
         if any_runs {
             self.last_served_at = now;

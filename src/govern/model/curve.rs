@@ -14,7 +14,8 @@ pub struct Curve {
 
 impl Curve {
     pub fn note(&mut self, worked: f64, size: u64) {
-        (self.work_secs, self.peak_bytes) = (worked, self.peak_bytes.max(size));
+        self.work_secs = worked;
+        self.peak_bytes = self.peak_bytes.max(size);
         while (self.sizes.len() + 1) as f64 * FIRST_SPACING_SECS * 2f64.powi(self.halvings) <= worked {
             self.sizes.push(size);
             if self.sizes.len() == MOST_POINTS {

@@ -75,9 +75,11 @@ impl<'a> Pace<'a> {
 
     /// The most that the stage is likely to hold from each moment to the next, less what it holds now.
     fn growth(&self, stage: &Stage) -> Timeline {
-        let (now, expected_usage) = (stage.outlook.resident_bytes as f64, stage.outlook.expected_usage);
+        let now = stage.outlook.resident_bytes as f64;
+        let expected_usage = stage.outlook.expected_usage;
         std::array::from_fn(|moment| {
-            let (from, to) = (moment as f64 * self.step, (moment + 1) as f64 * self.step);
+            let from = moment as f64 * self.step;
+            let to = (moment + 1) as f64 * self.step;
             if from <= expected_usage.climb_left_secs {
                 (expected_usage.peak_bytes as f64 - now) * (to / expected_usage.climb_left_secs.max(to))
             } else if from <= expected_usage.stage_left_secs {

@@ -33,7 +33,8 @@ impl<'a> Reservations<'a> {
         let mut queue: Vec<usize> = (0..stages.len()).filter(|at| stages[*at].is_runnable()).collect();
         queue.sort_by_key(|at| stages[*at].need());
 
-        let (mut places, mut slack) = (vec![0; stages.len()], vec![Vec::new(); rooms.len()]);
+        let mut places = vec![0; stages.len()];
+        let mut slack = vec![Vec::new(); rooms.len()];
         let mut once_ahead_end = free.clone();
         for place in 0..queue.len() {
             let next = &stages[queue[place]];
@@ -60,8 +61,8 @@ impl<'a> Reservations<'a> {
     /// The innermost room, if any, in which the stage's growth in the next tick needs memory that is held by or kept for others.
     pub fn refusal(&self, index: usize) -> Option<Refusal> {
         let room = path(self.rooms, self.stages[index].room).find(|room| self.refuses(*room, index))?;
-        let (growth_bytes, free_bytes) =
-            (self.stages[index].outlook.tick_growth_bytes, self.free[room].max(0) as u64);
+        let growth_bytes = self.stages[index].outlook.tick_growth_bytes;
+        let free_bytes = self.free[room].max(0) as u64;
         let reason = if growth_bytes > free_bytes {
             Reason::NoMemory { growth_bytes, free_bytes }
         } else {
@@ -88,8 +89,8 @@ impl<'a> Reservations<'a> {
     }
 
     pub fn grant(&mut self, index: usize) {
-        let (max_growth_per_tick, place) =
-            (self.stages[index].outlook.tick_growth_bytes as i64, self.places[index]);
+        let max_growth_per_tick = self.stages[index].outlook.tick_growth_bytes as i64;
+        let place = self.places[index];
         for room in path(self.rooms, self.stages[index].room) {
             self.free[room] -= max_growth_per_tick;
             let ahead = self.slack[room].iter_mut().take_while(|(other, _)| *other < place);

@@ -58,7 +58,8 @@ pub fn resolve(
         return shortage(leader).map_or_else(|| run(leader), |room| Outcome::ShortIn { room, stage: leader });
     }
 
-    let (mut swap, mut has_evicted) = (rooms[room].swap_bytes, false);
+    let mut swap = rooms[room].swap_bytes;
+    let mut has_evicted = false;
     for index in by_age.into_iter().filter(|index| *index != leader) {
         let stage = &stages[index];
         let own_swap = swap.min(rooms[stage.room].swap_bytes);

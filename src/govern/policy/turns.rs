@@ -52,8 +52,10 @@ struct Work {
 pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     let mut work = vec![Work::default(); builds.len()];
     for stage in stages {
-        let (work, left) = (&mut work[stage.build], stage.outlook.work_left_secs);
-        (work.total_secs, work.longest_secs) = (work.total_secs + left, work.longest_secs.max(left));
+        let work = &mut work[stage.build];
+        let left = stage.outlook.work_left_secs;
+        work.total_secs = work.total_secs + left;
+        work.longest_secs = work.longest_secs.max(left);
         work.paused_bytes += if stage.paused_secs > 0.0 { stage.outlook.resident_bytes } else { 0 };
     }
     let claim_of = |stage: &Stage| claim(stage, builds[stage.build], work[stage.build], rooms[stage.room]);

@@ -96,10 +96,8 @@ proptest! {
 
 #[test]
 fn builds_in_containers_keep_to_their_limits_and_to_the_machines_and_take_fair_turns() {
-    let (heavy, light) = (
-        shuffled(&[EPYC], 12, 1, 0.1),
-        (0..400).map(|file| vec![climb("cc1plus", &format!("small{file}"), 900, 30)]),
-    );
+    let heavy = shuffled(&[EPYC], 12, 1, 0.1);
+    let light = (0..400).map(|file| vec![climb("cc1plus", &format!("small{file}"), 900, 30)]);
     let light: Vec<Compile> = light.collect();
     let builds = vec![
         Build::new("first", &heavy, 12, 8 * GIB),

@@ -162,7 +162,8 @@ impl<'a> Machine<'a> {
 
     fn start(&mut self, build: usize, script: &'a Script, later: Option<&'a [Script]>) -> StageId {
         self.last_id += 1;
-        let (id, state) = (self.last_id, State::Busy);
+        let id = self.last_id;
+        let state = State::Busy;
         self.processes.push(Process {
             id,
             build,
@@ -196,7 +197,8 @@ impl Os for Machine<'_> {
         let mut budget_of = Vec::new();
         for (at, build) in self.builds.iter().enumerate() {
             if build.memory < self.memory {
-                let (name, used) = (build.name.clone(), self.held(Some(at)));
+                let name = build.name.clone();
+                let used = self.held(Some(at));
                 budgets.push(Budget {
                     name,
                     parent: Some(0),

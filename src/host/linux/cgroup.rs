@@ -205,7 +205,8 @@ mod tests {
         Hierarchy { controller, mounts: mounts.into() }.above(membership)
     }
 
-    /// VictoriaMetrics 699: the limit was on a parent that the container could not see.
+    /// In the report below, the limit was on a parent that the container could not see.
+    /// <https://github.com/VictoriaMetrics/VictoriaMetrics/issues/699>
     #[test]
     fn v1_finds_the_limit_of_a_hidden_parent() {
         let top = folder_with(&[
@@ -217,7 +218,8 @@ mod tests {
         assert_eq!((groups.memory().limit, groups.memory().available), (Some(4000), Some(3000)));
     }
 
-    /// Hyperloom 1461: the limit was on an ancestor, far below the host's memory.
+    /// In the report below, the limit was on an ancestor, far below the host's memory.
+    /// <https://github.com/AMD-AGI/Hyperloom/pull/1461>
     #[test]
     fn v2_takes_the_tightest_ancestor_and_counts_cache_as_available() {
         let top = folder_with(&[
@@ -247,7 +249,8 @@ mod tests {
         );
     }
 
-    /// bazel 3886: a container sized itself from its host.
+    /// In the report below, a container sized itself from its host.
+    /// <https://github.com/bazelbuild/bazel/issues/3886>
     #[test]
     fn v1_in_a_container_reads_the_top_of_its_mount() {
         let top = folder_with(&[

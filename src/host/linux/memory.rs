@@ -22,7 +22,8 @@ impl MemoryGauge {
     }
 
     pub fn read(&self) -> Result<Memory> {
-        let (machine, limits) = (machine_memory()?, self.0.memory());
+        let machine = machine_memory()?;
+        let limits = self.0.memory();
         Ok(Memory {
             available_bytes: machine.available_bytes.min(limits.available.unwrap_or(u64::MAX)),
             limit_bytes: limits.limit,
@@ -125,7 +126,8 @@ fn parse_swaps(table: &[u8]) -> Vec<SwapArea> {
             _ => SwapKind::Partition,
         };
         let mut bytes = || next()?.parse::<u64>().ok()?.checked_mul(KIB);
-        let (size_bytes, used_bytes) = (bytes()?, bytes()?);
+        let size_bytes = bytes()?;
+        let used_bytes = bytes()?;
         Some(SwapArea { path, kind, size_bytes, used_bytes, priority: next()?.parse().ok() })
     };
     table.split(|byte| *byte == b'\n').filter_map(area).collect()
@@ -143,7 +145,8 @@ mod tests {
         assert!(parse_meminfo("MemFree: 1 kB").is_none());
     }
 
-    /// set-swap-space 3: the script assumed exactly one area.
+    /// In the report below, the script assumed exactly one area.
+    /// <https://github.com/pierotofy/set-swap-space/issues/3>
     #[test]
     fn reads_zero_or_many_areas() {
         let header = "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n";

@@ -63,7 +63,8 @@ pub fn homes(root: &Path) -> Vec<PathBuf> {
     let table = fs::read(root.join("etc/passwd")).unwrap_or_default();
     let home = |line: &str| {
         let fields: Vec<&str> = line.split(':').collect();
-        let (uid, home) = (fields.get(2)?.parse::<u32>().ok()?, fields.get(5)?);
+        let uid = fields.get(2)?.parse::<u32>().ok()?;
+        let home = fields.get(5)?;
         let service = (1..1000).contains(&uid) && ["nologin", "false"].iter().any(|end| line.ends_with(end));
         (!service && home.len() > 1).then(|| PathBuf::from(home))
     };

@@ -57,7 +57,8 @@ pub fn disk_of(path: &Path) -> Result<Disk> {
     // SAFETY: the name ends in NUL, and the buffer has the length given.
     let mount = text_from(|text, length| unsafe { GetVolumePathNameW(name.as_ptr(), text, length) } as u32)
         .with_context(|| format!("cannot tell which drive {} is on", path.display()))?;
-    let (top, flags) = (wide(&mount), std::cell::Cell::new(0));
+    let top = wide(&mount);
+    let flags = std::cell::Cell::new(0);
     // SAFETY: as above; the answers that are not wanted may be null.
     let filesystem = text_from(|text, length| unsafe {
         GetVolumeInformationW(

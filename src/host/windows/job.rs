@@ -77,7 +77,8 @@ impl Job {
     }
 
     fn set<T>(&self, class: JOBOBJECTINFOCLASS, value: T) -> io::Result<()> {
-        let (value, size) = ((&raw const value).cast(), size_of::<T>() as u32);
+        let value = (&raw const value).cast();
+        let size = size_of::<T>() as u32;
         // SAFETY: the handle is open, and the value has the size given.
         check(unsafe { SetInformationJobObject(self.handle, class, value, size) })
     }
@@ -97,14 +98,18 @@ impl Job {
     pub fn end_members(&self) -> usize {
         let mut members: Vec<Process> = self.members().into_iter().filter_map(|pid| self.open(pid)).collect();
         members.sort_by_cached_key(Process::start_time);
-        members.iter().for_each(Process::terminate);
+        for member in &members {
+            member.terminate();
+        }
         members.len()
     }
 
     /// Waits for up to `longest`, and returns early if a member has started or ended since the last call.
     pub fn wait(&self, longest: Duration) {
         let take_message = |milliseconds| {
-            let (mut kind, mut key, mut pid) = (0, 0, null_mut());
+            let mut kind = 0;
+            let mut key = 0;
+            let mut pid = null_mut();
             // SAFETY: the handle is open, and each pointer is to a value of the right type.
             unsafe {
                 GetQueuedCompletionStatus(

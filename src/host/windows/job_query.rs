@@ -11,7 +11,8 @@ use windows_sys::Win32::{
 /// `T` must be plain numbers, laid out as the answer for `class`.
 pub(super) fn query<T: Default>(job: HANDLE, class: JOBOBJECTINFOCLASS) -> Option<T> {
     let mut answer = T::default();
-    let (buffer, size) = ((&raw mut answer).cast(), size_of::<T>() as u32);
+    let buffer = (&raw mut answer).cast();
+    let size = size_of::<T>() as u32;
     // SAFETY: the buffer has the size given, and a handle that is not open only makes the call fail.
     check(unsafe { QueryInformationJobObject(job, class, buffer, size, null_mut()) }).ok().map(|()| answer)
 }
@@ -21,7 +22,8 @@ pub(super) fn members(job: HANDLE) -> Option<Vec<u32>> {
     // The first word holds two counts: how many there are, and how many are listed after it.
     let mut words = vec![0_u64; 16];
     loop {
-        let (buffer, size) = (words.as_mut_ptr().cast(), size_of_val(words.as_slice()) as u32);
+        let buffer = words.as_mut_ptr().cast();
+        let size = size_of_val(words.as_slice()) as u32;
         // SAFETY: as above.
         let outcome = check(unsafe {
             QueryInformationJobObject(job, JobObjectBasicProcessIdList, buffer, size, null_mut())

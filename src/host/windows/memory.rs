@@ -10,7 +10,8 @@ const ALL_GROUPS: u16 = 0xffff;
 
 /// Counts the usable CPUs through Win32, because sysinfo ignores affinity and counts only one group of up to 64.
 pub fn cpu() -> Cpu {
-    let (mut own, mut system) = (0_usize, 0);
+    let mut own = 0_usize;
+    let mut system = 0;
     // SAFETY: both pointers are to numbers of the right size.
     unsafe { GetProcessAffinityMask(GetCurrentProcess(), &mut own, &mut system) };
     // SAFETY: no pointers are involved.
@@ -25,7 +26,8 @@ pub fn memory() -> Result<Memory> {
     let ram = System::new_with_specifics(ram).context("cannot read how much memory there is")?;
     let (commit_limit, commit_left) = commit().context("cannot read the commit limit")?;
     let left_in_job = ENCLOSURE.memory_left().unwrap_or(u64::MAX);
-    let (ram_left, commit_left) = (ram.available_memory().min(left_in_job), commit_left.min(left_in_job));
+    let ram_left = ram.available_memory().min(left_in_job);
+    let commit_left = commit_left.min(left_in_job);
     Ok(Memory {
         total_bytes: ram.total_memory(),
         available_bytes: ram_left,

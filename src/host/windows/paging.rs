@@ -51,7 +51,8 @@ pub fn active() -> Result<Vec<Active>> {
 /// Each entry is: the offset of the next, the size, the use and the peak in pages; a name, as a
 /// length and a pointer into the buffer at `address`; and then the bounds, in pages.
 fn parse(bytes: &[u8], address: usize, has_bounds: bool) -> Option<Vec<Active>> {
-    let (mut files, mut entry) = (Vec::new(), bytes);
+    let mut files = Vec::new();
+    let mut entry = bytes;
     loop {
         let number = |at: usize| Some(u32::from_le_bytes(*entry.get(at..)?.first_chunk()?));
         let in_bytes = |at| Some(u64::from(number(at)?) * PAGE);

@@ -26,7 +26,8 @@ fn token(access: u32) -> io::Result<OwnedHandle> {
 
 /// Fills `answer`, which may then hold pointers into itself.
 fn ask_token<T: Copy + Into<u64>>(class: TOKEN_INFORMATION_CLASS, answer: &mut [T]) -> io::Result<()> {
-    let (token, size) = (token(TOKEN_QUERY)?, size_of_val(answer) as u32);
+    let token = token(TOKEN_QUERY)?;
+    let size = size_of_val(answer) as u32;
     // SAFETY: the buffer has the size given.
     check(unsafe {
         GetTokenInformation(token.as_raw_handle(), class, answer.as_mut_ptr().cast(), size, &mut 0)
@@ -40,7 +41,8 @@ pub fn is_root() -> bool {
 }
 
 pub(super) fn enable_privilege(name: &str) -> io::Result<()> {
-    let (token, name) = (token(TOKEN_ADJUST_PRIVILEGES)?, wide(name));
+    let token = token(TOKEN_ADJUST_PRIVILEGES)?;
+    let name = wide(name);
     let mut wanted = TOKEN_PRIVILEGES { PrivilegeCount: 1, ..Default::default() };
     wanted.Privileges[0].Attributes = SE_PRIVILEGE_ENABLED;
     // SAFETY: the name ends in NUL, and `wanted` holds the one privilege that it counts.
@@ -54,9 +56,14 @@ pub(super) fn enable_privilege(name: &str) -> io::Result<()> {
 
 /// Whether a file belongs to Administrators, SYSTEM or this user, which no other user can arrange.
 fn has_trusted_owner(path: &Path) -> bool {
-    let (path, mut owner, mut descriptor, mut user) = (wide(path), null_mut(), null_mut(), [0_u64; 32]);
+    let path = wide(path);
+    let mut owner = null_mut();
+    let mut descriptor = null_mut();
+    let mut user = [0_u64; 32];
     let knows_user = ask_token(TokenUser, &mut user).is_ok();
-    let (kind, part, none) = (SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION, null_mut());
+    let kind = SE_FILE_OBJECT;
+    let part = OWNER_SECURITY_INFORMATION;
+    let none = null_mut();
     // SAFETY: the name ends in NUL; `owner` points into `descriptor`, which is freed after its use;
     // and `user` begins with a TOKEN_USER if it was filled.
     unsafe {

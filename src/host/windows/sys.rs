@@ -79,8 +79,8 @@ pub fn open_in(folder: &File, name: &OsStr, access: u32) -> io::Result<File> {
         Attributes: OBJ_CASE_INSENSITIVE,
         ..Default::default()
     };
-    let (mut handle, sharing) =
-        (std::ptr::null_mut(), FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE);
+    let mut handle = std::ptr::null_mut();
+    let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
     let options = native::FILE_OPEN_REPARSE_POINT
         | native::FILE_OPEN_FOR_BACKUP_INTENT
         | native::FILE_SYNCHRONOUS_IO_NONALERT;

@@ -33,7 +33,8 @@ pub fn lock(system: &System) -> Result<File> {
         .append(true)
         .open(&path)
         .with_context(|| format!("cannot open {}", path.display()))?;
-    let (started, mut announced) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut announced = false;
     while let Err(error) = fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
         if !matches!(error, Errno::AGAIN | Errno::ACCESS) {
             return Err(error).with_context(|| format!("cannot lock {}", path.display()));

@@ -92,7 +92,8 @@ impl Graph {
     }
 
     fn reachable(&self, roots: impl Iterator<Item = usize>, removed: &Set) -> Set {
-        let (mut seen, mut pending) = (Set::new(), roots.collect::<Vec<_>>());
+        let mut seen = Set::new();
+        let mut pending = roots.collect::<Vec<_>>();
         while let Some(package) = pending.pop() {
             if !removed.contains(&package) && seen.insert(package) {
                 pending.extend(&self.uses[package]);

@@ -32,7 +32,8 @@ pub struct Work {
 impl Work {
     /// `None` until something tells how long a file takes.
     pub fn seconds_left(&self) -> Option<f64> {
-        let (slowness, usual) = (self.slowness(), self.usual_lengths());
+        let slowness = self.slowness();
+        let usual = self.usual_lengths();
         let left = |file: &Effort| {
             file.rest.or_else(|| {
                 let whole =

@@ -57,7 +57,8 @@ struct File {
 impl Follower {
     pub fn start(ninja: Ninja) -> Self {
         let listing = Arc::new(Mutex::new(Listing::default()));
-        let (followed, shared) = (ninja.clone(), Arc::downgrade(&listing));
+        let followed = ninja.clone();
+        let shared = Arc::downgrade(&listing);
         // Where no thread can be had, the total stays unknown.
         let _ = thread::Builder::new().spawn(move || follow(&followed, &shared));
         Self { ninja, listing }

@@ -64,8 +64,8 @@ fn ninjas_outputs_count_although_no_compile_of_them_was_seen() {
     }
     let ninja =
         Ninja { pid: std::process::id(), folder: folder.path().into(), root: "/".into(), has_targets: false };
-    let (mut tracker, stage) =
-        (Tracker::default(), crate::govern::model::stage::Identity::of("cicc", &["a.cu".into()]));
+    let mut tracker = Tracker::default();
+    let stage = crate::govern::model::stage::Identity::of("cicc", &["a.cu".into()]);
     tracker.started(
         &CompileId { build: "".into(), source: "a.cu".into() }.into(),
         &stage.unwrap(),

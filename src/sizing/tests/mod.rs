@@ -374,7 +374,8 @@ fn what_is_sure_to_fail_is_refused_and_what_may_is_warned_of() {
         .arch("8.0+PTX")
         .warns("cannot read the PTX");
     let compat = with("torch", |facts| {
-        (facts.driver, facts.driver_cuda) = (Some(Version(470, 0)), Some(Version(12, 6)))
+        facts.driver = Some(Version(470, 0));
+        facts.driver_cuda = Some(Version(12, 6));
     });
     assert_eq!(compat.get(LIST), "9.0+PTX");
 }

@@ -18,7 +18,8 @@ use std::path::Path;
 pub const RECORD: &str = "swap";
 
 pub fn observe(ledger: &Ledger) -> Result<Facts> {
-    let (areas, record) = (host::swap_areas()?, ledger.get::<Record>(RECORD)?);
+    let areas = host::swap_areas()?;
+    let record = ledger.get::<Record>(RECORD)?;
     let mut dormant = Vec::new();
     for path in record.files.iter().filter(|path| areas.iter().all(|area| area.path != **path)) {
         // An ordinary user's dry run cannot read the header, and goes by the ledger.

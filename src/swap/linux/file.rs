@@ -123,7 +123,8 @@ mod tests {
     #[test]
     #[ignore = "`benches/run swap-file` runs this, since the whole command turns swap on"]
     fn benchmarked_swap_file() {
-        let (path, length) = (std::env::var("TO").unwrap(), header::length_for(32 * crate::units::GIB));
+        let path = std::env::var("TO").unwrap();
+        let length = header::length_for(32 * crate::units::GIB);
         make(path.as_ref(), length, "bench", &|file| allocate(file, length)).unwrap();
         assert_eq!(std::fs::metadata(path).unwrap().len(), length);
     }

@@ -55,7 +55,8 @@ pub fn is_current(area: &File) -> bool {
 
 #[cfg(test)]
 mod tests {
-    /// btrfs-progs 1124: a header made for 4K pages was rejected by a 16K kernel.
+    /// In the report below, a header made for 4K pages was rejected by a 16K kernel.
+    /// <https://github.com/kdave/btrfs-progs/issues/1124>
     #[test]
     fn equals_what_mkswap_writes_at_every_page_size() {
         for page_size in [4096, 16384, 65536] {

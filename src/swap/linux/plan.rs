@@ -254,7 +254,8 @@ fn place(
     } else {
         "lower the size, name another disk with --path, or use --zram"
     };
-    let (free, floor) = (Size(free(disk)), Size(settings.floor_on(disk.is_root())));
+    let free = Size(free(disk));
+    let floor = Size(settings.floor_on(disk.is_root()));
     let message = format!(
         "cannot create {} of swap at {}: {free} is free and {floor} must stay so; {remedy}",
         Size(size),
@@ -283,10 +284,8 @@ pub fn check_swapoff(leaving: &[&SwapArea], facts: &Facts, arriving: u64) -> Res
     let staying = facts.areas.iter().filter(|area| area.kind != SwapKind::Zram && !leaving.contains(area));
     let other_swap =
         arriving + staying.map(|area| area.size_bytes.saturating_sub(area.used_bytes)).sum::<u64>();
-    let (used, room) = (
-        leaving.iter().map(|area| area.used_bytes).sum::<u64>(),
-        (facts.available_memory + other_swap).saturating_sub(SWAPOFF_MARGIN),
-    );
+    let used = leaving.iter().map(|area| area.used_bytes).sum::<u64>();
+    let room = (facts.available_memory + other_swap).saturating_sub(SWAPOFF_MARGIN);
     if used > room {
         refuse!(
             "cannot turn off the swap at {}: it holds {}, and memory and other swap can take {}; stop what is using the memory, and rerun",

@@ -35,7 +35,8 @@ fn wanting(gib: u64) -> SwapSettings {
     SwapSettings { size: Some(Size(gib * GIB)), ..SwapSettings::default() }
 }
 
-/// Jacquard 32: /swapfile was active, so it could not be made again.
+/// In the report below, /swapfile was active, so it could not be made again.
+/// <https://github.com/gpu-eda/Jacquard/pull/32>
 #[test]
 fn others_swap_is_counted_and_a_second_disk_preferred() {
     let facts = Facts {
@@ -48,7 +49,9 @@ fn others_swap_is_counted_and_a_second_disk_preferred() {
     );
 }
 
-/// maximize-build-space 29 and ansible-swapfile 15: swap filled the root disk.
+/// In the reports below, swap filled the root disk.
+/// <https://github.com/easimon/maximize-build-space/issues/29>
+/// <https://github.com/Oefenweb/ansible-swapfile/issues/15>
 #[test]
 fn the_root_disk_keeps_its_floor() {
     let error = plan(&wanting(13), &host(&[("/", "ext4", 14)])).unwrap_err().to_string();
@@ -64,7 +67,8 @@ fn filesystems_without_swap_are_named() {
     }
 }
 
-/// util-linux 3095: swapoff was killed for memory.
+/// In the report below, swapoff was killed for memory.
+/// <https://github.com/util-linux/util-linux/issues/3095>
 #[test]
 fn a_swapoff_that_cannot_be_absorbed_is_refused() {
     let facts = Facts { areas: vec![area("/old", 8 * GIB, 5 * GIB)], ..host(&[("/", "ext4", 50)]) };

@@ -65,7 +65,8 @@ impl Resource for Zram {
     const NAME: &'static str = "zram";
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
-        let (facts, boot) = (areas::observe(ledger)?, boot_id()?);
+        let facts = areas::observe(ledger)?;
+        let boot = boot_id()?;
         let area = |device: &Device| {
             facts.areas.iter().find(|area| device.boot_id == boot && area.path == device.path())
         };

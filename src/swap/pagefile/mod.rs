@@ -34,7 +34,8 @@ impl<K: Kernel> Resource for Pagefiles<K> {
     const NAME: &'static str = "swap";
 
     fn plan(&self, ledger: &Ledger) -> Result<Plan<Step>> {
-        let (machine, record) = (self.kernel.observe()?, ledger.get::<Option<Record>>(NAME)?);
+        let machine = self.kernel.observe()?;
+        let record = ledger.get::<Option<Record>>(NAME)?;
         match &self.settings {
             Some(settings) => plan::plan(settings, &machine, record.as_ref()),
             None => Ok(plan::undo(&machine, record.as_ref())),

@@ -157,7 +157,8 @@ pub fn plan(settings: &SwapSettings, machine: &Machine, stored: Option<&Record>)
 
     let mut plan = Plan::default();
     let mut wanted = share(drive);
-    let (growth, held) = (wanted.saturating_sub(live.size), live.size.saturating_sub(record.size_before));
+    let growth = wanted.saturating_sub(live.size);
+    let held = live.size.saturating_sub(record.size_before);
     let spare = settings.spare_on(drive.is_system, drive.free, held);
     if settings.may_stop_short() && growth > spare {
         let growth_that_fits = if spare >= LEAST_PART { spare } else { 0 };
@@ -265,7 +266,8 @@ fn letter_of(path: &Path) -> Result<char> {
 }
 
 fn check_room(settings: &SwapSettings, drive: &Drive, minimum: u64) -> Result<()> {
-    let (growth, floor) = (minimum.saturating_sub(drive.pagefile.size), settings.floor_on(drive.is_system));
+    let growth = minimum.saturating_sub(drive.pagefile.size);
+    let floor = settings.floor_on(drive.is_system);
     if growth == 0 || growth + floor <= drive.free {
         return Ok(());
     }
@@ -276,7 +278,8 @@ fn check_room(settings: &SwapSettings, drive: &Drive, minimum: u64) -> Result<()
         Size(growth),
         Size(floor)
     );
-    let (disk, missing) = (format!(r"{}:\", drive.letter).into(), growth + floor - drive.free);
+    let disk = format!(r"{}:\", drive.letter).into();
+    let missing = growth + floor - drive.free;
     Err(Failure::Shortage { message, disk, missing }.into())
 }
 

@@ -282,7 +282,8 @@ prop_compose! {
         persist in proptest::bool::weighted(0.3),
         path in proptest::option::weighted(0.2, "[CDE]:"),
     ) -> SwapSettings {
-        let (size, path) = (mib * MIB, path.map(Into::into));
+let size = mib * MIB;
+let path = path.map(Into::into);
         SwapSettings {
             size: Some(Size(size)),
             max: beyond.map(|more| Size(size + more)),

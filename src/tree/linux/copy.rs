@@ -199,7 +199,8 @@ fn copy_attributes(
     if matches!(list(&mut [0]), Ok(0) | Err(Errno::NOTSUP)) {
         return Ok(());
     }
-    let (mut names, mut value) = (vec![0; LARGEST_ATTRIBUTE], vec![0; LARGEST_ATTRIBUTE]);
+    let mut names = vec![0; LARGEST_ATTRIBUTE];
+    let mut value = vec![0; LARGEST_ATTRIBUTE];
     let length = list(&mut names)?;
     // Attributes that describe one filesystem's storage mean nothing on another.
     let portable =

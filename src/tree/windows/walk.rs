@@ -59,7 +59,8 @@ pub fn is_folder(found: &Metadata) -> bool {
 
 /// Opens each folder on the way to `path`, top first, so that none can be renamed meanwhile.
 pub fn pin_folders_above(path: &Path) -> Result<Vec<File>> {
-    let (mut pinned, mut options) = (Vec::new(), File::options());
+    let mut pinned = Vec::new();
+    let mut options = File::options();
     options.access_mode(FILE_TRAVERSE | FILE_READ_ATTRIBUTES).share_mode(FILE_SHARE_READ | FILE_SHARE_WRITE);
     options.custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT);
     for folder in path.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {

@@ -42,7 +42,8 @@ pub struct RealNames {
 impl RealNames {
     /// Reads them from a live stage, if it is this user's own or this user is root.
     pub fn of(pid: i32, program: &str) -> Option<Self> {
-        let (user, reader) = (Fields::of(pid, "status")?.number("Uid")? as u32, nix::unistd::geteuid());
+        let user = Fields::of(pid, "status")?.number("Uid")? as u32;
+        let reader = nix::unistd::geteuid();
         if !(reader.is_root() || reader.as_raw() == user) || Stat::of(pid)?.name != program {
             return None;
         }

@@ -84,8 +84,8 @@ impl Gauge {
     pub fn charge(&self, budgets: &mut [Budget], innermost: usize) {
         let mut next = Some(innermost);
         while let Some(budget) = next.map(|at| &mut budgets[at]) {
-            (budget.used_bytes, budget.swapped_bytes) =
-                (budget.used_bytes + self.resident_bytes, budget.swapped_bytes + self.swapped_bytes);
+            budget.used_bytes = budget.used_bytes + self.resident_bytes;
+            budget.swapped_bytes = budget.swapped_bytes + self.swapped_bytes;
             next = budget.parent;
         }
     }
@@ -104,7 +104,9 @@ impl Gauge {
         let mut buffer = [0; 96];
         let text = str::from_utf8(proc::read_into(&self.statm, &mut buffer)?).ok()?;
         let mut sizes = text.split(' ').map_while(|pages| pages.parse::<u64>().ok());
-        let (virtual_size, resident, mapped) = (sizes.next()?, sizes.next()?, sizes.next()?);
+        let virtual_size = sizes.next()?;
+        let resident = sizes.next()?;
+        let mapped = sizes.next()?;
         let data = sizes.nth(2).unwrap_or(0);
         let page = rustix::param::page_size() as u64;
         // A zombie has no address space.

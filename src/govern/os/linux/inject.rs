@@ -47,7 +47,8 @@ mod cpu {
     pub fn resumed(mut registers: Registers) -> Registers {
         const ASKS_FOR_A_RESTART: [i64; 4] = [-512, -513, -514, -516];
         if registers.orig_rax as i64 >= 0 && ASKS_FOR_A_RESTART.contains(&(registers.rax as i64)) {
-            (registers.rax, registers.rip) = (registers.orig_rax, registers.rip - 2);
+            registers.rax = registers.orig_rax;
+            registers.rip = registers.rip - 2;
         }
         Registers { orig_rax: u64::MAX, ..registers }
     }
@@ -96,7 +97,8 @@ mod cpu {
 
     pub fn call(mut base: Registers, at: u64, number: u64, arguments: [u64; 3]) -> Registers {
         base.regs[..3].copy_from_slice(&arguments);
-        (base.regs[8], base.pc) = (number, at);
+        base.regs[8] = number;
+        base.pc = at;
         base
     }
 
@@ -115,8 +117,8 @@ pub fn restart(pid: i32) -> Result<()> {
     let mut bytes = vec![0; libc::PATH_MAX as usize];
     memory.read_at(&mut bytes, path)?;
     let named = OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes)?.to_bytes());
-    let (named, running) =
-        (repeatable::find(pid, named.as_ref())?, std::fs::metadata(format!("/proc/{pid}/exe"))?);
+    let named = repeatable::find(pid, named.as_ref())?;
+    let running = std::fs::metadata(format!("/proc/{pid}/exe"))?;
     ensure!(
         (named.dev(), named.ino()) == (running.dev(), running.ino()),
         "its path now names another program"
@@ -179,7 +181,8 @@ fn prepare(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Resu
 }
 
 fn call(process: &Process, number: libc::c_long, arguments: [u64; 3]) -> Result<u64> {
-    let (pid, saved) = (Pid::from_raw(process.pid), prepare(process, number, arguments)?);
+    let pid = Pid::from_raw(process.pid);
+    let saved = prepare(process, number, arguments)?;
     let result = run_through_the_call(pid);
     let is_new_program = number == libc::SYS_execve && matches!(result, Ok(0));
     if !is_new_program {
@@ -203,7 +206,8 @@ fn spare_code_space(process: &Process, length: usize) -> Result<u64> {
         "it is not a 64-bit program"
     );
     let sizes = read_word(&memory, vdso + HEADER_SIZES_AT)?;
-    let (each, count) = (sizes >> 16 & 0xffff, sizes >> 32 & 0xffff);
+    let each = sizes >> 16 & 0xffff;
+    let count = sizes >> 32 & 0xffff;
     ensure!(each * count >= length as u64 + WORD, "its vDSO has no section headers");
     Ok(vdso.wrapping_add(read_word(&memory, vdso + SECTION_HEADERS_AT)?))
 }
@@ -266,20 +270,16 @@ mod tests {
             let mut hold = Hold::default();
             hold.take(pid).unwrap();
             // These arguments make the call fail, which is the harder case for `execve`.
-            let prepared = prepare(&Process::new(pid).unwrap(), number, [1, 1, 1]);
-            for _ in (0..steps).filter(|_| prepared.is_ok()) {
+            prepare(&Process::new(pid).unwrap(), number, [1, 1, 1]).unwrap();
+            for _ in 0..steps {
                 ptrace::syscall(Pid::from_raw(pid), None).unwrap();
                 next_stop(Pid::from_raw(pid)).unwrap();
             }
             std::mem::forget(hold);
-            prepared.is_ok()
         });
-        let was_prepared = tracer.join().unwrap();
+        tracer.join().unwrap();
         while proc::Fields::of(pid, "status").unwrap().number("TracerPid") != Some(0) {
             thread::yield_now();
-        }
-        if !was_prepared {
-            abandon_a_call(pid, number, steps);
         }
     }
 

@@ -72,6 +72,12 @@ struct Build {
     last_seen: f64,
 }
 
+struct Place {
+    build: Rc<str>,
+    user: u32,
+    is_in_container: bool,
+}
+
 pub struct Node {
     epoch: Instant,
     scope: Scope,
@@ -190,35 +196,48 @@ impl Node {
         })
     }
 
+    /// Finds the build that a new stage is of. Returns `None` if the stage is not this governor's.
+    fn place(&mut self, pid: i32, is_own: bool, now: f64) -> Option<Place> {
+        if Self::is_taken(&self.process_table, &self.run_infos, pid) {
+            return None;
+        }
+        let status = Fields::of(pid, "status")?;
+        let is_in_container = status.container_depth() > 0;
+        let user = status.number("Uid")? as u32;
+        let membership = std::fs::read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+        let [groups, cpu] =
+            self.hierarchies.each_ref().map(|tree| tree.above(&String::from_utf8_lossy(&membership)));
+        if !self.scope.includes(&groups.name) {
+            return None;
+        }
+        let name: Rc<str> = aliases::build_name(&groups.name, user).into();
+        let started = self.process_table.get(pid)?.started;
+        let build = self.builds.entry(name.clone()).or_insert_with(|| Build {
+            shown_name: if is_own { name.clone() } else { self.aliases.next_build(is_in_container) },
+            limited: groups.limited(),
+            groups,
+            limits_due: now + LIMITS_INTERVAL_SECS,
+            cpus: host::cpus_of(pid, &cpu),
+            began: started,
+            last_seen: now,
+        });
+        build.began = build.began.min(started);
+        build.last_seen = now;
+        let is_new_container = is_in_container && build.began >= self.own_start;
+        (is_new_container || !self.scope.only_new_containers).then_some(Place {
+            build: name,
+            user,
+            is_in_container,
+        })
+    }
+
     fn notice(&mut self, pid: i32, now: f64) {
-        let (mut is_in_container, mut user, is_own) = (false, 0, self.is_own(pid));
-        let place = || {
-            let status = Fields::of(pid, "status")
-                .filter(|_| !Self::is_taken(&self.process_table, &self.run_infos, pid))?;
-            (is_in_container, user) = (status.container_depth() > 0, status.number("Uid")? as u32);
-            let membership = std::fs::read(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-            let [groups, cpu] =
-                self.hierarchies.each_ref().map(|tree| tree.above(&String::from_utf8_lossy(&membership)));
-            self.scope.includes(&groups.name).then_some(())?;
-            let name: Rc<str> = aliases::build_name(&groups.name, user).into();
-            let started = self.process_table.get(pid)?.started;
-            let build = self.builds.entry(name.clone()).or_insert_with(|| {
-                let cpus = host::cpus_of(pid, &cpu);
-                Build {
-                    shown_name: if is_own { name.clone() } else { self.aliases.next_build(is_in_container) },
-                    limited: groups.limited(),
-                    groups,
-                    limits_due: now + LIMITS_INTERVAL_SECS,
-                    cpus,
-                    began: started,
-                    last_seen: now,
-                }
-            });
-            (build.began, build.last_seen) = (build.began.min(started), now);
-            let is_new_container = is_in_container && build.began >= self.own_start;
-            (is_new_container || !self.scope.only_new_containers).then_some(name)
-        };
-        let Some(stage) = self.stages.notice(pid, &self.process_table, place) else { return };
+        if !self.stages.is_new_stage(pid, &self.process_table) {
+            return;
+        }
+        let is_own = self.is_own(pid);
+        let Some(Place { build, user, is_in_container }) = self.place(pid, is_own, now) else { return };
+        let Some(stage) = self.stages.add(pid, &self.process_table, build) else { return };
         if !is_own {
             let alias = self.aliases.of_source(&stage.place, &stage.identity.source);
             Rc::make_mut(&mut stage.identity).alias = Some(alias);
@@ -238,7 +257,9 @@ impl Node {
         let _ = score.and_then(drop_oom_protection);
         let began = self.builds[&stage.place].began;
         if is_own && is_in_container && self.is_asked_to_nice(began, user) {
-            proc::numbered(&format!("/proc/{pid}/task")).for_each(sys::lower_priority_of);
+            for thread in proc::numbered(&format!("/proc/{pid}/task")) {
+                sys::lower_priority_of(thread);
+            }
         }
     }
 
@@ -277,7 +298,8 @@ impl Node {
             cpus: self.cpus,
             ..Budget::default()
         };
-        let (mut budgets, mut of_builds) = (vec![machine], BTreeMap::new());
+        let mut budgets = vec![machine];
+        let mut of_builds = BTreeMap::new();
         for stage in self.stages.iter() {
             let innermost = *of_builds.entry(stage.place.clone()).or_insert_with(|| {
                 let build = self.builds.get_mut(&stage.place).expect("a build outlasts its stages");
@@ -314,11 +336,13 @@ impl Build {
     fn add_budgets(&mut self, name: &Rc<str>, budgets: &mut Vec<Budget>, now: f64) -> usize {
         self.last_seen = now;
         if now >= self.limits_due {
-            (self.limited, self.limits_due) = (self.groups.limited(), now + LIMITS_INTERVAL_SECS);
+            self.limited = self.groups.limited();
+            self.limits_due = now + LIMITS_INTERVAL_SECS;
         }
         let add = |budgets: &mut Vec<Budget>, name, parent: usize, limits: Limits, cpus| {
             let memory = limits.available.unwrap_or(u64::MAX);
-            let (above, allowed) = (&budgets[parent], limits.swap_available.unwrap_or(u64::MAX));
+            let above = &budgets[parent];
+            let allowed = limits.swap_available.unwrap_or(u64::MAX);
             budgets.push(Budget {
                 name,
                 parent: Some(parent),
@@ -330,7 +354,8 @@ impl Build {
             });
             budgets.len() - 1
         };
-        let (mut parent, all_cpus) = (0, budgets[0].cpus);
+        let mut parent = 0;
+        let all_cpus = budgets[0].cpus;
         for group in self.limited.outermost_first() {
             let name: Rc<str> = group.folder().to_string_lossy().into();
             let known = budgets.iter().position(|known| known.name == name);

@@ -22,7 +22,8 @@ pub struct Kills {
 
 impl Kills {
     pub fn new(read_count: impl Fn() -> u64 + 'static) -> Self {
-        let (count, read_count) = (read_count(), Box::new(read_count));
+        let count = read_count();
+        let read_count = Box::new(read_count);
         Self { read_count, count, read_at: 0.0, rose_at: f64::NEG_INFINITY, has_lost_one: false }
     }
 

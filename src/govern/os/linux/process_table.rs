@@ -148,7 +148,8 @@ mod tests {
     fn a_parents_new_program_is_known_as_soon_as_its_child_is() {
         let mut shell = Command::new("sh");
         shell.args(["-c", "read line; exec timeout 60 cat"]).stdin(Stdio::piped());
-        let (mut shell, mut process_table) = (shell.spawn().unwrap(), ProcessTable::new());
+        let mut shell = shell.spawn().unwrap();
+        let mut process_table = ProcessTable::new();
         let pid = shell.id() as i32;
         // The time stands still, so the shell is never due to be read again.
         process_table.refresh(0.0);

@@ -57,8 +57,8 @@ impl Process {
     /// `None` if it has ended, or its number has gone to another process, since `stat` was read.
     pub fn open(pid: i32, stat: &Stat, allows: Allows, may_hold: bool, may_stop: bool) -> Option<Self> {
         let pidfd = pidfd_open(rustix::process::Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
-        let (gauge, clock) =
-            (Gauge::open(pid, stat.is_fork)?, ClockId::pid_cpu_clock_id(Pid::from_raw(pid)).ok()?);
+        let gauge = Gauge::open(pid, stat.is_fork)?;
+        let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(pid)).ok()?;
         Stat::of(pid).filter(|now| now.started == stat.started)?;
         Some(Self {
             pid,
@@ -87,7 +87,8 @@ impl Process {
 
     /// Makes the next `read` look for signals that came while the stage was paused.
     pub fn expect_signal(&mut self) {
-        (self.next_pause_check, self.next_signal_check) = (0.0, 0.0);
+        self.next_pause_check = 0.0;
+        self.next_signal_check = 0.0;
     }
 
     /// Updates the stage's figures and state. Returns `None` once it has ended.
@@ -163,7 +164,8 @@ impl Process {
                 anyhow::bail!("it cannot be paused");
             }
         }
-        (self.state, self.next_pause_check) = (State::Paused, 0.0);
+        self.state = State::Paused;
+        self.next_pause_check = 0.0;
         Ok(())
     }
 

@@ -85,14 +85,9 @@ impl<P> Stages<P> {
         self.by_pid.contains_key(&pid)
     }
 
-    /// Takes in news of a process. If it has become a stage, `place` says where it is, or declines.
-    pub fn notice(
-        &mut self,
-        pid: i32,
-        process_table: &ProcessTable,
-        place: impl FnOnce() -> Option<P>,
-    ) -> Option<&mut Stage<P>> {
-        let stat = process_table.get(pid)?;
+    /// Takes in news of a process. Returns whether it has become a stage, which the caller may then `add`.
+    pub fn is_new_stage(&mut self, pid: i32, process_table: &ProcessTable) -> bool {
+        let Some(stat) = process_table.get(pid) else { return false };
         if let Some(parent) = self.by_pid.get_mut(&stat.parent) {
             // A restart would leave the child behind, still at work on the same files.
             parent.process.allows.redo = false;
@@ -104,11 +99,14 @@ impl<P> Stages<P> {
                 && known.process.gauge.is_alive()
         };
         if self.by_pid.get(&pid).is_some_and(is_same) {
-            return None;
+            return false;
         }
         self.unreleased.extend(self.by_pid.remove(&pid).map(|stage| stage.process.into_hold()));
-        Kind::of(&stat.name)?;
-        let stage = self.open(pid, stat, process_table, place()?)?;
+        Kind::of(&stat.name).is_some()
+    }
+
+    pub fn add(&mut self, pid: i32, process_table: &ProcessTable, place: P) -> Option<&mut Stage<P>> {
+        let stage = self.open(pid, process_table.get(pid)?, process_table, place)?;
         Some(self.by_pid.entry(pid).or_insert(stage))
     }
 
@@ -157,6 +155,6 @@ impl<P> Stages<P> {
     pub fn endings(&self) -> Vec<BorrowedFd<'_>> {
         let (paused, others): (Vec<_>, Vec<_>) =
             self.iter().map(|stage| &stage.process).partition(|process| process.state == State::Paused);
-        others.into_iter().filter(|_| !paused.is_empty()).map(Process::pidfd).collect()
+        if paused.is_empty() { Vec::new() } else { others.into_iter().map(Process::pidfd).collect() }
     }
 }

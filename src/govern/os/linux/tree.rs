@@ -71,7 +71,8 @@ pub struct Tree {
 impl Tree {
     /// Call this before the build starts.
     pub fn new(capabilities: Capabilities, run_info: RunInfo, epoch: Instant) -> Result<Self> {
-        let (mut process_table, gauge) = (ProcessTable::new(), MemoryGauge::new());
+        let mut process_table = ProcessTable::new();
+        let gauge = MemoryGauge::new();
         let counter = MemoryGauge::new();
         process_table.refresh(0.0);
         Ok(Self {
@@ -157,15 +158,22 @@ impl Tree {
         };
         self.process_table.follow(pid);
         let is_in_container = || Fields::of(pid, "status").is_some_and(|status| status.container_depth() > 0);
-        self.stages.notice(pid, &self.process_table, || {
-            (!(self.run_info.leaves_containers && is_in_container())).then_some(run)
-        });
+        if self.stages.is_new_stage(pid, &self.process_table)
+            && !(self.run_info.leaves_containers && is_in_container())
+        {
+            self.stages.add(pid, &self.process_table, run);
+        }
         self.helpers.remove(&pid);
-        if let Some(gauge) = Gauge::open(pid, stat.is_fork).filter(|_| !self.stages.has(pid)) {
+        if let Some(gauge) = Gauge::open(pid, stat.is_fork)
+            && !self.stages.has(pid)
+        {
             self.helpers.insert(pid, Helper { gauge, run, found: now, due: now });
         }
-        if let Some(parent) = self.helpers.get_mut(&stat.parent).filter(|_| stat.is_fork) {
-            (parent.gauge.shares_memory, parent.due) = (true, now);
+        if let Some(parent) = self.helpers.get_mut(&stat.parent)
+            && stat.is_fork
+        {
+            parent.gauge.shares_memory = true;
+            parent.due = now;
         }
         if stat.name == "sccache" {
             self.adopt_server_of(pid);

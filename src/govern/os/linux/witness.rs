@@ -142,7 +142,8 @@ impl RunInfos {
 
 /// Whether this process is part of a build that another `run` governs.
 pub fn is_governed_from_above() -> bool {
-    let (mut process_table, mut run_infos) = (ProcessTable::new(), RunInfos::default());
+    let mut process_table = ProcessTable::new();
+    let mut run_infos = RunInfos::default();
     run_infos.refresh(&process_table.refresh(0.0), &process_table);
     process_table
         .ancestors(std::process::id() as i32)

@@ -86,7 +86,11 @@ impl JobWatch {
 
     fn forget_the_ended(&mut self) {
         let mut codes = Vec::new();
-        let mut runs = |process: &Process| process.exit_code().map(|code| codes.push(code)).is_none();
+        let mut runs = |process: &Process| {
+            let code = process.exit_code();
+            codes.extend(code);
+            code.is_none()
+        };
         self.stages.retain(|_, stage| runs(&stage.process));
         self.helpers.retain(|_, helper| runs(&helper.process));
         self.ninjas.retain(|(pid, _)| self.helpers.contains_key(pid));

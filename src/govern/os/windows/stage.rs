@@ -134,7 +134,8 @@ mod tests {
     #[test]
     fn a_trim_is_believed_only_if_the_working_set_fell() {
         with_paused_stage(|stage| {
-            let (outcome, seen) = (stage.apply(Order::PageOut), stage.observed(0.0));
+            let outcome = stage.apply(Order::PageOut);
+            let seen = stage.observed(0.0);
             // Wine reports success, and does nothing.
             let works = std::env::var_os("WINEPREFIX").is_none();
             assert_eq!(
