@@ -37,8 +37,7 @@ def write_makefile(folder: Path, recipes: list[list[str]]) -> None:
 
 
 def build_replay(folder: Path, names: set[str]) -> None:
-    source = ROOT / "tests/support/replay.c"
-    subprocess.run(["cc", "-O2", "-static", source, "-o", folder / "replay"], check=True)
+    subprocess.run([ROOT / "tests/support/build-stand-in", folder / "replay"], check=True)
     for name in names:
         os.link(folder / "replay", folder / name)
 

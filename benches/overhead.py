@@ -41,7 +41,7 @@ def end(process: subprocess.Popen[bytes]) -> None:
 def inside(buildprep: str) -> None:
     for folder in ("/run", "/var/lib"):
         subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
-    subprocess.run(["cc", "-O2", "-static", ROOT / "tests/support/replay.c", "-o", "cicc"], check=True)
+    subprocess.run([ROOT / "tests/support/build-stand-in", "cicc"], check=True)
     for label, options in [("roomy", "--cpus 200 --job-memory 20M"), ("tight", "--job-memory 200M --memory 2500M")]:
         run = start(buildprep, "run", "--profile", "/dev/null", *options.split(), "--", "sh", "-c", STAGES)
         cost(f"run, 200 stages, {label}", run.pid)

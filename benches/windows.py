@@ -35,7 +35,7 @@ def write_jobs(folder: Path, stand_in: str) -> list[int]:
         for stage in stages:
             program = {"cc1plus": "cl", "g++": "cl", "sh": "shell"}.get(stage["stage"], stage["stage"])
             sizes = " ".join(str(mib // SHRINK) for mib in stage["rss_mib"])
-            steps.append(f"{program} {name}_{index}.cu {MILLISECONDS_A_SAMPLE} {sizes}")
+            steps.append(f"{program} {name}_{index}.cu -o {index}.log {MILLISECONDS_A_SAMPLE} {sizes}")
             programs.add(program)
         jobs.append(" && ".join(steps))
         peaks.append(max(mib for stage in stages for mib in stage["rss_mib"]) * MIB // SHRINK)

@@ -57,7 +57,7 @@ jobs:
     runs-on: windows-2022 # CUDA 13.0 refuses the Visual Studio of windows-latest.
     steps:
       - uses: actions/checkout@v4
-      - run: rustup update stable && cargo build --locked --bins --examples
+      - run: rustup update stable && cargo build --locked --features stand-in
       - run: target/debug/buildprep swap 16G
       - uses: ilammy/msvc-dev-cmd@v1
       - run: pip install --target target/cuda "nvidia-cuda-nvcc==13.0.*" "nvidia-nvvm==13.0.*" "nvidia-cuda-crt==13.0.*" "nvidia-cuda-runtime==13.0.*"

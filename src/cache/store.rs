@@ -121,7 +121,7 @@ impl Store {
         let mut newest_deleted = None;
         for (used, bytes, path) in entries {
             if total > size && fs::remove_file(&path).is_ok() {
-                total = total - bytes;
+                total -= bytes;
                 newest_deleted = Some(used);
                 let _ = path.parent().map(fs::remove_dir);
             }

@@ -14,6 +14,8 @@ mod html;
 mod outcome;
 mod progress;
 mod recorder;
+#[cfg(all(test, target_os = "linux"))]
+mod snapshot_tests;
 mod summary;
 mod timeline;
 

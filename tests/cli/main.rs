@@ -3,6 +3,8 @@
 
 mod background;
 mod check;
+#[cfg(target_os = "linux")]
+mod compiler;
 mod config;
 mod env;
 mod free;
@@ -21,6 +23,8 @@ mod probe;
 mod pythons;
 mod run;
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod snapshots;
 mod stand_in;
 #[cfg(windows)]
 mod windows;

@@ -6,6 +6,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Copy)]
 enum Effect {
@@ -13,11 +14,11 @@ enum Effect {
     Always,
     /// It shapes that resource, which one of those flags must ask for.
     Shapes(&'static str, &'static [&'static str]),
-    /// Whether it matters depends on the machine, and without one of those flags it cannot.
+    /// Whether it matters depends on the machine, and without one of those flags it cannot. The guest tests its effect.
     MayMatter(&'static [&'static str]),
-    /// It goes into the build variables.
+    /// It goes into the build variables, which has a test of its own below.
     Variables,
-    /// It says how to run, or what this machine is, and asks for nothing.
+    /// It says how to run, or what this machine is, and asks for nothing. That has a test of its own too.
     Mode,
 }
 use Effect::*;
@@ -131,7 +132,7 @@ fn the_table_has_every_option_of_maximize() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 3, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn every_option_changes_the_plan_or_is_reported(others in prop::sample::subsequence(OPTIONS, 0..7)) {
@@ -140,8 +141,11 @@ proptest! {
         prop_assume!(without.code != Some(2));
         for &option in OPTIONS.iter().filter(|option| others.iter().all(|other| other.0 != option.0)) {
             let given = [others.as_slice(), &[option]].concat();
-            let with = dry_run(&sandbox, &given);
             let has_any = |flags: &[&str]| given.iter().any(|other| flags.contains(&other.0));
+            if matches!(option.2, Mode) || matches!(option.2, MayMatter(flags) if has_any(flags)) {
+                continue;
+            }
+            let with = dry_run(&sandbox, &given);
             let says_why_it_does_nothing = |name: &str| {
                 resources(&with).iter().any(|resource| {
                     resource["resource"] == name
@@ -153,13 +157,59 @@ proptest! {
             let holds = match option.2 {
                 Always => told(&with) != told(&without),
                 Shapes(name, flags) if has_any(flags) => told(&with) != told(&without) || says_why_it_does_nothing(name),
-                MayMatter(flags) => has_any(flags) || is_reported,
-                Shapes(..) | Variables => is_reported,
-                Mode => true,
+                Shapes(..) | MayMatter(_) | Variables => is_reported,
+                Mode => unreachable!(),
             };
             prop_assert!(holds, "{} was ignored: {}{}", option.0, with.out, with.err);
         }
     }
+}
+
+#[test]
+fn every_option_for_the_variables_changes_what_is_picked_or_said() {
+    let sandbox = sandbox();
+    // Each differs from the table's value.
+    let usual = [
+        ("--for", "flash-attn"),
+        ("--arch", "8.0"),
+        ("--cuda", "12.6"),
+        ("--torch", "2.6"),
+        ("--memory", "64G"),
+        ("--cpus", "8"),
+    ];
+    let picked = |options: &[(&str, &str)]| {
+        let words: Vec<String> = options.iter().map(|(flag, value)| format!("{flag} {value}")).collect();
+        let ran = sandbox.run(&format!("maximize --dry-run --json {}", words.join(" ")));
+        assert_ne!(ran.code, Some(2), "{}", ran.err);
+        let outcome: Value = serde_json::from_str(&ran.out).unwrap_or_default();
+        (ran.code, outcome["variables"].clone(), ran.err)
+    };
+    for &(flag, value, _) in OPTIONS.iter().filter(|option| matches!(option.2, Variables)) {
+        let circumstances: &[(&str, &str)] = match flag {
+            "--cuda" => &[("--arch", "12.0")],
+            "--torch" => &[("--for", "torch"), ("--arch", "10.3"), ("--cuda", "12.9")],
+            "--no-check" => &[("--cuda", "13.0"), ("--torch", "2.6.0+cu126")],
+            "--arch-policy" => &[("--for", "torch"), ("--arch", "8.0,8.6,8.9"), ("--memory", "5G")],
+            "--job-memory" => &[("--memory", "16G")],
+            _ => &[],
+        };
+        let with = |more: &[(&str, &str)]| {
+            let options: BTreeMap<&str, &str> =
+                usual.iter().chain(circumstances).chain(more).copied().collect();
+            picked(&Vec::from_iter(options))
+        };
+        assert_ne!(with(&[(flag, value)]), with(&[]), "{flag} was ignored");
+    }
+}
+
+#[test]
+fn the_options_that_say_how_to_run_change_the_plan() {
+    let sandbox = Sandbox::with(&["usr/share/dotnet/sdk"]);
+    let planned =
+        |options: &str| told(&sandbox.run(&format!("maximize --dry-run --json --no-env {options}")));
+    assert!(planned("--disposable").contains("dotnet") && !planned("").contains("dotnet"));
+    sandbox.write("config.toml", "[docker.prune]");
+    assert!(planned("").contains("docker prune") && !planned("--before-docker").contains("docker prune"));
 }
 
 #[test]

@@ -30,19 +30,17 @@ fn the_job_count_relies_on_the_governor_only_where_it_reaches() {
 
 #[test]
 fn a_stage_that_ends_for_lack_of_commit_explains_the_failure() {
-    let sandbox = with_jobs("cicc a.cu 100 1 && exit -1073741801");
+    let sandbox = with_jobs("cicc a.cu -o a.log 100 1 && exit -1073741801");
     ran(&mut make(&sandbox, "")).exits(0xC000_0017_u32 as i32, "ran out of memory");
 }
 
 #[test]
 fn a_job_of_many_processes_is_listed_whole() {
-    let jobs: String = (0..18).map(|file| format!("cicc {file}.cu 50 1 lock\n")).collect();
+    let jobs: String = (0..18).map(|file| format!("cicc {file}.cu -o {file}.log 50 1 lock\n")).collect();
     let sandbox = with_jobs(&jobs);
-    let lock = std::fs::File::create(sandbox.path("lock")).unwrap();
-    lock.lock().unwrap();
+    let lock = hold_lock(&sandbox);
     let buildprep = start(make(&sandbox, "--no-govern").env("MAX_JOBS", "18"));
-    crate::sandbox::eventually(|| (0..18).all(|file| !log(&sandbox, &format!("{file}.cu")).is_empty()));
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    await_stages_seen(&sandbox, 18);
     drop(lock);
     assert_eq!(outlast(buildprep), Some(0));
     let profile = sandbox.read("cache/buildprep/profile.json");

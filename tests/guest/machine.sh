@@ -6,8 +6,9 @@ repository=/payload/checkout
 workspace=/home/runner/work/project
 toolchains=(/usr/local/lib/android /usr/share/dotnet /usr/local/.ghcup /opt/hostedtoolcache/CodeQL)
 
-# The next test runs after the reboot.
-then_reboot() { touch /run/reboot-wanted; }
+# reboot_into FUNCTION: as a test's last line, this has it go on in that function after a reboot.
+after_reboot_file=/var/lib/after-reboot
+reboot_into() { echo "$1" >$after_reboot_file; }
 
 one_disk() {
   sed -i '\| /mnt |d' /etc/fstab
@@ -43,7 +44,8 @@ device_of() { findmnt -nvo SOURCE -T "$1"; }
 install_toolchains() {
   local folder
   for folder in "${toolchains[@]}" /opt/hostedtoolcache/Python/3.12; do
-    mkdir -p "$folder/bin" && fallocate -l 64M "$folder/bin/tool"
+    mkdir -p "$folder/bin"
+    fallocate -l 64M "$folder/bin/tool"
   done
 }
 
@@ -82,8 +84,9 @@ killed_at() {
 
 is_pristine() {
   is "$(buildprep status --json | jq -c .changes)" '[]'
-  is "$(grep -rls 'Written by buildprep' /etc/systemd/system || true)$(losetup -a)" ''
-  is "$(find / /mnt /var/lib /srv -maxdepth 1 \( -name '*buildprep[-.]*' -o -name '*pv.img' \))" ''
+  exits 1 '' grep -rl 'Written by buildprep' /etc/systemd/system
+  prints_nothing losetup -a
+  prints_nothing find / /mnt /var/lib /srv -maxdepth 1 \( -name '*buildprep[-.]*' -o -name '*pv.img' \)
 }
 
 # Everything that a faithful copy keeps.
@@ -98,7 +101,9 @@ describe_tree() (
 import_image() {
   local root
   root=$(mktemp -d)
-  mkdir "$root/bin" "$root/doomed" && cp /bin/busybox "$root/bin" && ln -s busybox "$root/bin/sh"
+  mkdir "$root/bin" "$root/doomed"
+  cp /bin/busybox "$root/bin"
+  ln -s busybox "$root/bin/sh"
   echo "$1 $RANDOM" >"$root/doomed/name"
   tar -cC "$root" . | docker import - "$1"
   rm -r "$root"
@@ -120,6 +125,17 @@ configure_docker() {
   echo "{\"bridge\": \"none\", \"iptables\": false, \"features\": {\"containerd-snapshotter\": $1}}" >/etc/docker/daemon.json
   systemctl reset-failed
   systemctl start docker
+}
+
+# Has Docker run with nothing in it. A scenario that sets containerd_store picks the image store of those after it.
+empty_docker() {
+  if ! grep -qs "snapshotter\": ${containerd_store:=false}" /etc/docker/daemon.json; then
+    configure_docker "$containerd_store"
+    return
+  fi
+  docker ps -aq | xargs -r docker rm -f
+  docker system prune -af
+  docker volume prune -af
 }
 
 # fill FOLDER: takes every last block of its filesystem, until `rm FOLDER/filler*`.

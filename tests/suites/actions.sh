@@ -22,7 +22,8 @@ publish() {
 # that has no other tool for downloading.
 action() {
   local folder=$PWD/_actions/example/buildprep/$1 tool
-  rm -rf bin temp && mkdir -p bin temp "$folder"
+  rm -rf bin temp
+  mkdir -p bin temp "$folder"
   cp -r "$repository"/{actions,Cargo.toml} "$folder"
   for tool in bash cat chmod dirname grep mkdir mv sed sha256sum $2; do ln -s "$(command -v "$tool")" bin; done
   env -i PATH="$PWD/bin" RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP="$PWD/temp" GITHUB_PATH=/dev/null \

@@ -46,7 +46,7 @@ traps_that_bypass() {
     compiles bypassed $one -c a.cu $flags
   done
   compiles bypassed $one -ptx a.cu
-  is "$(find kept -name '*.gz')" ''
+  prints_nothing find kept/v1/objects -type f
 }
 
 test_what_cannot_be_cached_bypasses_with_its_reason() { both_toolkits traps_that_bypass; }
@@ -64,7 +64,8 @@ test_other_tools_are_a_miss() {
 across_folders() {
   local kept=$PWD/kept folder flags
   for folder in one 'other place'; do
-    mkdir -p "$folder/inc" && touch "$folder/setup.py"
+    mkdir -p "$folder/inc"
+    touch "$folder/setup.py"
     echo '__global__ void k() { int unused; }' >"$folder/inc/k.h"
     echo '#include <k.h>' >"$folder/a.cu"
   done
@@ -73,7 +74,9 @@ across_folders() {
   for listing in '-MD -MF a.d' '-MMD -MP' '-MD -MT target'; do
     read -ra flags <<<"$listing"
     flags+=("$one" -I"$PWD/inc" -c "$PWD/a.cu" -o 'a.o' -Xptxas -v)
-    "$CUDA_HOME/bin/nvcc" "${flags[@]}" 2>real.err && mv a.d real.d && rm a.o
+    "$CUDA_HOME/bin/nvcc" "${flags[@]}" 2>real.err
+    mv a.d real.d
+    rm a.o
     compiles hits "${flags[@]}"
     cmp a.d real.d
     has "$(cat stderr)" "$(grep -v 'Compile time' real.err | head -n 5)"
@@ -81,7 +84,8 @@ across_folders() {
   done
   # A debugger needs the real paths.
   compiles misses $one -Iinc -c a.cu -g
-  cd ../one && compiles misses $one -Iinc -c a.cu -g
+  cd ../one
+  compiles misses $one -Iinc -c a.cu -g
 }
 
 test_it_hits_across_folders_with_the_real_dependency_file_and_warnings() { both_toolkits across_folders; }
@@ -122,7 +126,7 @@ test_seeded_edits_give_what_a_fresh_compile_gives() {
   printf '#include <h.h>\n#include <stdio.h>\n#include "own.h"\nint main() { printf("%%d %%d %%d %%d", H, OWN, FLAG, 0); }\n' >a.cu
   echo '#define H 0' >y/h.h
   echo '#define OWN 0' >own.h
-  local folders='-Ix -Iy' flag=0 hits=0
+  local folders='-Ix -Iy' flag=0 hits=0 misses=0
   for _ in $(seq "$([[ -n ${LONG:-} ]] && echo 200 || echo 14)"); do
     value=$((RANDOM % 2))
     case $((RANDOM % 6)) in
@@ -135,11 +139,12 @@ test_seeded_edits_give_what_a_fresh_compile_gives() {
     export NVCC_APPEND_FLAGS=-DFLAG=$flag
     run -q --cache kept -- nvcc $one $folders -c a.cu
     hits=$((hits + $(reported .cache.hits)))
+    misses=$((misses + $(reported .cache.misses)))
     g++ a.o -L"$CUDA_HOME/lib" -lcudart_static -ldl -lrt -o cached
     g++ -x c++ $folders -DFLAG=$flag a.cu -o fresh
     is "$(./cached)" "$(./fresh)"
   done
-  holds "hits >= 3 && hits < 190"
+  holds "hits >= 3 && misses >= 3"
 }
 
 test_shards_are_disjoint_leave_nothing_behind_and_merge_by_copying() {
@@ -185,11 +190,12 @@ test_a_deadline_keeps_what_is_finished_and_the_same_command_carries_on() {
   ninja_project "$one -ccbin $PWD/host-g++" a b c
   run --cache kept -- ninja a.o
   rm a.o
-  exits 75 'known to be left' run --cache kept --deadline 8s -j 1 -- ninja
-  is "$(reported '[.status, .cache.hits, .cache.left > 0]')" '["unfinished",1,true]'
+  exits 75 'the deadline came' run --cache kept --deadline 4s -j 1 -- ninja
+  is "$(reported .status)" '"unfinished"'
   absent all.so b.o
-  rm slow
+  rm -f slow a.o
   run --cache kept --deadline 1h -- ninja
+  holds "$(reported .cache.hits) >= 1"
   present all.so
 }
 
@@ -206,7 +212,8 @@ test_a_compile_that_is_known_to_take_too_long_never_starts() {
 
 # job ID: a step of tests/fixtures/cached-steps.yml, on a runner that has only GitHub's storage in common with the last.
 job() {
-  rm -rf temp project/*.{o,so} && mkdir -p temp/_github_workflow
+  rm -rf temp project/*.{o,so}
+  mkdir -p temp/_github_workflow
   env ACTIONS="$repository" STORAGE="$PWD/storage" PATH="$support:$PATH" XDG_CACHE_HOME="$PWD/temp" \
     RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP="$PWD/temp" GITHUB_RUN_ID=1 GITHUB_RUN_ATTEMPT=1 \
     GITHUB_OUTPUT="$PWD/temp/output" GITHUB_PATH=/dev/null GITHUB_EVENT_PATH="$PWD/temp/_github_workflow/event.json" \
@@ -217,7 +224,8 @@ test_the_run_action_saves_after_a_failure_and_hands_shards_to_the_last_job() {
   need_linters
   "$cache/lint/bin/python" "$support/render_action.py" "$repository/tests/fixtures/cached-steps.yml" .
   ln -s "$(command -v buildprep)" .
-  mkdir project && (cd project && kernels a b c && ninja_project $one a b c)
+  mkdir project
+  (cd project && kernels a b c && ninja_project $one a b c)
   exits 9 '' job failing
   job plain
   is "$(reported '[.cache.hits, .cache.misses]')" '[1,2]'

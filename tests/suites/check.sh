@@ -26,10 +26,13 @@ test_cuda_12_in_every_container_plain_and_compressed() {
   kernels a
   codes=(sm_75 sm_90a compute_80)
   nvcc $(gencodes "${codes[@]}") -Xcompiler -fPIC -c a.cu --no-compress -o plain.o &
-  nvcc $(gencodes "${codes[@]}") -Xcompiler -fPIC -c a.cu -Xfatbin -compress-all -o lz4.o && wait $!
+  nvcc $(gencodes "${codes[@]}") -Xcompiler -fPIC -c a.cu -Xfatbin -compress-all -o lz4.o
+  wait $!
   ar rc libk.a lz4.o
-  g++ -shared lz4.o -o libk.so && strip libk.so
-  echo 'int main() {}' >main.cpp && g++ main.cpp plain.o -L"$CUDA_HOME/lib" -lcudart_static -o program
+  g++ -shared lz4.o -o libk.so
+  strip libk.so
+  echo 'int main() {}' >main.cpp
+  g++ main.cpp plain.o -L"$CUDA_HOME/lib" -lcudart_static -o program
   for file in plain.o lz4.o libk.a libk.so program; do agrees $file "${codes[@]}"; done
   zip -q k.whl libk.so
   is "$(code_in k.whl)" "$(code_in libk.so)"
@@ -45,7 +48,8 @@ test_cuda_13_with_families_and_zstd() {
   kernels a
   codes=(sm_86 sm_100f sm_120a compute_90)
   "$cache/cuda-13.0/bin/nvcc" $(gencodes "${codes[@]}") -c a.cu -Xfatbin -compress-all --compress-mode=size &
-  "$cache/cuda-13.0/bin/nvcc" $(gencodes "${codes[@]}") -dc a.cu -o relocatable.o && wait $!
+  "$cache/cuda-13.0/bin/nvcc" $(gencodes "${codes[@]}") -dc a.cu -o relocatable.o
+  wait $!
   for file in a.o relocatable.o; do agrees $file "${codes[@]}"; done
   exits 0 '' buildprep check a.o --arch 8.6,8.9,9.0,10.3,12.0,12.1
   exits 1 'cannot run on 8.0 8.7' buildprep check a.o --arch 8.0,8.7
@@ -53,7 +57,8 @@ test_cuda_13_with_families_and_zstd() {
 
 test_the_empty_module_that_nvcc_links_in_is_not_code() {
   kernels a
-  nvcc $(gencodes sm_90a) -Xcompiler -fPIC -c a.cu && nvcc -shared a.o -L"$CUDA_HOME/lib" -o libk.so
+  nvcc $(gencodes sm_90a) -Xcompiler -fPIC -c a.cu
+  nvcc -shared a.o -L"$CUDA_HOME/lib" -o libk.so
   has "$(code_by_cuobjdump libk.so)" sm_52
   exits 1 'holds only sm_90a' buildprep check libk.so --arch 5.2
 }
@@ -71,7 +76,10 @@ test_neither_is_the_device_runtime_nor_a_target_that_only_the_device_link_named(
 test_a_folders_links_are_followed_and_no_library_counts_twice() {
   kernels a
   nvcc $(gencodes sm_90) -c a.cu
-  mkdir lib && ln -s ../a.o lib/k.so.1 && ln -s k.so.1 lib/k.so && ln -s gone lib/broken.so
+  mkdir lib
+  ln -s ../a.o lib/k.so.1
+  ln -s k.so.1 lib/k.so
+  ln -s gone lib/broken.so
   exits 1 'lib: 1 module, for sm_90' buildprep check lib --arch 8.0
 }
 

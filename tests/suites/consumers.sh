@@ -11,7 +11,7 @@ need_conda sccache sccache
 need_torch_parsers 1.13.1 3.10
 for version in 2.1.2 2.6.0 2.9.1 2.16.0; do need_torch_parsers $version 3.11; done
 need_release
-cc -O2 -o "$cache/cicc" "$support/replay.c"
+"$support/build-stand-in" "$cache/cicc"
 export CUDA_HOME=$cache/cuda-12.8 CUDA_VISIBLE_DEVICES='' NVCC_CCBIN=g++
 export XDG_CACHE_HOME=.cache CCACHE_DIR=ccache
 
@@ -154,7 +154,8 @@ test_a_terminal_gets_a_progress_bar_that_is_wiped_afterwards() {
   terminal new-session -d -x 200 'bash --norc'
   mkdir -p root/{data,run/buildprep}
   # The worker cannot begin while this is held.
-  exec 8>root/run/buildprep/background.lock && flock 8
+  exec 8>root/run/buildprep/background.lock
+  flock 8
   buildprep free --root root --path /data --background
   terminal send-keys 'buildprep wait --root root' Enter
   eventually shows '^\[.*====.*\] 0 entries'
@@ -201,4 +202,25 @@ test_python_dotenv_reads_the_dotenv_format() {
   buildprep env "${options[@]}" --format dotenv >.env
   is "$("$cache/builder/bin/python" -c 'import dotenv, json; print(json.dumps(dotenv.dotenv_values(".env")))' | jq -S .)" \
     "$(buildprep env "${options[@]}" --json | jq -S .)"
+}
+
+test_linkers_that_wait_for_their_own_lto_children_end() {
+  for n in {1..60}; do
+    echo "int f$n(int *a) { int s = 0; for (int i = 0; i < *a; i++) s += a[i] % (i + $n); return s; }"
+  done >a.c
+  echo 'int main(void) { return 0; }' >>a.c
+  gcc -O3 -flto -c a.c
+  timeout 300 buildprep run --memory 2500M --cpus 1 -- \
+    sh -c 'for n in 1 2 3 4; do gcc -O3 -flto -rdynamic a.o -o p$n & done; wait'
+  for n in 1 2 3 4; do "./p$n"; done
+}
+
+test_a_real_compiler_that_is_refused_memory_is_named_with_its_limit() {
+  python3 -c 'print("#define ROW", "1,2," * 500, "\nint table[] = {", "ROW " * 20_000, "};")' >table.c
+  for flag in -v -d; do
+    exits 1 "that \`ulimit $flag\` allows; raise" \
+      buildprep run --report report.json -- bash -c "ulimit -c 0 $flag 200000; cc -c table.c || exit 1"
+    is "$(jq -r .diagnosis.cause report.json)" out_of_memory
+    has "$output" 'cc1 of table had reached'
+  done
 }

@@ -57,7 +57,8 @@ test_actionlint_accepts_the_workflows_and_their_use_of_each_action() {
   git init -q
   cp -r "$repository"/{.github,action.yml,actions} .
   # The reusable workflow checks this repository out under its name.
-  mkdir buildprep && cp -r action.yml actions buildprep
+  mkdir buildprep
+  cp -r action.yml actions buildprep
   for workflow in "$repository"/{examples/workflows/*,tests/fixtures/*steps.yml}; do
     sed -E 's|uses: OWNER/buildprep@.*|uses: ./\n        id: prepare|' "$workflow" >".github/workflows/${workflow##*/}"
   done
@@ -78,14 +79,15 @@ test_the_examples_action_steps_are_understood() {
 }
 
 test_the_shown_refusal_and_warning_are_what_it_prints() {
-  mkdir -p srv/{old,older} usr && echo x | tee srv/{old,older}/file
+  mkdir -p srv/{old,older} usr
+  echo x | tee srv/{old,older}/file
   exits 3 '' buildprep free --root . --path /srv/old --path /usr --path /srv/older --dry-run
   as_in_the_manual docs/deletion.md . "${output//$PWD/}"
   as_in_the_manual docs/commands.md . "$(buildprep maximize --zram --no-env --dry-run 2>&1)"
 }
 
 test_the_shown_progress_and_closing_lines_are_what_it_prints() {
-  cc -O2 -o cicc "$support/replay.c"
+  "$support/build-stand-in" cicc
   printf 'rule cc\n command = ./cicc $in -o $out $pace\n' >build.ninja
   for name in a:300 b:600 selective_scan:4000; do
     touch "${name%:*}.cu"

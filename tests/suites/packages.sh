@@ -17,7 +17,7 @@ governs() (
   source "$support/kernels.sh"
   local binary=$PWD/$1
   cd "$(mktemp -dp .)" || exit
-  cc -O2 -o cicc "$support/replay.c"
+  "$support/build-stand-in" cicc
   kernels kernel
   # shellcheck disable=SC2016
   printf 'kernel.o: a b c; $(NVCC) %s -c kernel.cu\na b c: ; ./cicc $@.cu -o $@ 200 60 120 180 180 30\n' "$three" >Makefile

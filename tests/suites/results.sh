@@ -15,7 +15,10 @@ package() {
   export XDG_CACHE_HOME=$PWD/caches PIP_FIND_LINKS=$PWD/index UV_FIND_LINKS=$PWD/index
   mkdir -p "$1-1" index
   (
-    cd "$1-1" && kernels k && echo "$2" >targets && cp "$support/kernel_backend.py" .
+    cd "$1-1"
+    kernels k
+    echo "$2" >targets
+    cp "$support/kernel_backend.py" .
     printf 'Metadata-Version: 2.1\nName: %s\nVersion: 1\n%b' "$1" "${3:+Requires-Dist: $3\n}" >PKG-INFO
     printf '[build-system]\nrequires = []\nbuild-backend = "kernel_backend"\nbackend-path = ["."]\n' >pyproject.toml
   )
@@ -39,7 +42,7 @@ test_pips_cache_neither_gives_nor_takes_another_lists_wheel() {
   # pip keeps a wheel that is already in the folder, where it has one in its cache.
   exits 1 'cannot run on 9.0, since it holds only sm_80; it is from an earlier build' run --arch H100 -- pip wheel -w ampere demo
   pip cache remove demo
-  is "$(find caches -name '*.whl')" ''
+  prints_nothing find caches -name '*.whl'
   pip cache purge
   run --arch H100 -- pip wheel -w hopper demo
 }
@@ -49,13 +52,15 @@ test_a_cache_that_the_command_names_keeps_no_trimmed_wheel_for_others() {
   run --arch H100 -- pip wheel --cache-dir named -w a demo
   has "$(find named -name '*.whl')" named/wheels/for-gpus/for_9.0/
   run --arch H100 -- sh -c 'pip wheel --cache-dir=in-script -w b demo'
-  is "$(find in-script -name '*.whl')" ''
+  prints_nothing find in-script -name '*.whl'
 }
 
 test_downloads_are_shared_between_lists_and_with_plain_installers() {
-  package plain '' && pip wheel -q --no-cache-dir -w served ./plain-1
+  package plain ''
+  pip wheel -q --no-cache-dir -w served ./plain-1
   python3 -u "$support/wheel_index.py" served >requests &
-  server=$! && trap 'kill $server' EXIT
+  server=$!
+  trap 'kill $server' EXIT
   eventually test -s requests
   index=$(head -n 1 requests)
   unset PIP_NO_INDEX PIP_FIND_LINKS UV_FIND_LINKS
@@ -76,7 +81,8 @@ test_uv_installs_and_builds_for_each_list_and_a_stale_install_fails() {
   run --arch H100 -- "${install[@]}"
   is "$(judged) $(code_in .venv)" 'demo-1.dist-info sm_90'
   exits 1 'uninstall it' run --arch A100 -- "${install[@]}"
-  uv pip uninstall demo && "${install[@]}"
+  uv pip uninstall demo
+  "${install[@]}"
   is "$(code_in .venv)" 'sm_80 sm_90'
   run --arch A100 -- "${install[@]}" --reinstall
   is "$(code_in .venv)" sm_80
@@ -84,10 +90,12 @@ test_uv_installs_and_builds_for_each_list_and_a_stale_install_fails() {
 }
 
 test_a_dependency_is_judged_if_it_was_built_and_not_if_it_was_downloaded() {
-  package fast "$hopper" && package demo "$two" fast
+  package fast "$hopper"
+  package demo "$two" fast
   exits 1 'fast-1-py3-none-linux_x86_64.whl cannot run on 8.0' run --arch A100 -- pip wheel --no-cache-dir -w out ./demo-1
   is "$(reported '[.status, .exit_code, .diagnosis.cause]')" '["failure",1,"wrong_targets"]'
-  mv out/fast*.whl index && rm index/fast-1.tar.gz
+  mv out/fast*.whl index
+  rm index/fast-1.tar.gz
   run --arch A100 -- pip wheel -w out ./demo-1
   is "$(judged)" demo-1-py3-none-linux_x86_64.whl
   run --arch A100 -- pip install --target site ./demo-1
@@ -95,7 +103,8 @@ test_a_dependency_is_judged_if_it_was_built_and_not_if_it_was_downloaded() {
 }
 
 test_an_installed_package_of_another_list_fails_however_it_is_asked_for() {
-  package fast "$two" && package demo "$two" fast
+  package fast "$two"
+  package demo "$two" fast
   uv venv -q
   run --arch H100 -- uv pip install --no-index fast
   echo fast >requirements.txt
@@ -109,7 +118,8 @@ test_an_installed_package_of_another_list_fails_however_it_is_asked_for() {
 
 test_uv_is_followed_into_the_project_that_it_names() {
   package demo "$two"
-  mkdir app && printf '[project]\nname = "app"\nversion = "1"\ndependencies = ["demo"]\n' >app/pyproject.toml
+  mkdir app
+  printf '[project]\nname = "app"\nversion = "1"\ndependencies = ["demo"]\n' >app/pyproject.toml
   run --arch H100 -- uv sync --no-index --project app
   for option in --project --directory; do
     exits 1 'app/.venv/lib/' run --arch A100 -- uv sync --no-index $option app
@@ -134,7 +144,7 @@ test_a_wheel_that_a_shard_built_without_its_kernel_is_not_cached() {
     rm -r caches kept
   done
   has "$(cat log)" 'succeeded without some of its objects'
-  is "$(find caches -name '*.whl')" ''
+  prints_nothing find caches -name '*.whl'
 }
 
 # follows_the_list LIBRARY COMMAND..: the folder's sources are a.cu and b.cu, and their targets sm_80 and sm_90.
@@ -177,7 +187,10 @@ test_so_does_ninja_where_it_trusts_its_log_over_the_files_times() {
 }
 
 test_so_does_make_where_it_generates_a_source_and_where_sources_are_from_1970() {
-  kernels a b && mv a.cu a.in && touch -d '1 hour ago' a.in && touch -d @1 b.cu
+  kernels a b
+  mv a.cu a.in
+  touch -d '1 hour ago' a.in
+  touch -d @1 b.cu
   printf 'libk.a: a.o b.o\n\tar rc $@ $^\n%%.o: %%.cu\n\tnvcc %s -c $<\na.o: a.in\n\tcp a.in a.cu && nvcc %s -c a.cu\n' "$two" "$two" >Makefile
   follows_the_list libk.a make -j2
 }
@@ -195,7 +208,8 @@ test_a_library_that_one_recipe_compiles_and_links_follows_the_list() {
 
 test_a_failed_check_fails_again_whatever_else_is_in_the_folder() {
   kernels a
-  mkdir vendor && nvcc $two -lib a.cu -o vendor/libother.a
+  mkdir vendor
+  nvcc $two -lib a.cu -o vendor/libother.a
   printf 'libk.a: a.cu\n\tnvcc -gencode arch=compute_80,code=sm_80 -lib a.cu -o $@\n' >Makefile
   for _ in 1 2; do exits 1 'libk.a cannot run on 9.0' run --arch H100 -- make; done
 }
@@ -256,7 +270,8 @@ PYTHON
   is "$(code_in whole)" 'sm_80 sm_90'
 
   # uv builds a source archive inside its cache, and keeps that build folder.
-  rm -r build && python -m build -q -n -s
+  rm -r build
+  python -m build -q -n -s
   printf 'UV_CACHE_DIR=$PWD/own uv pip install -q --no-build-isolation --target $1 dist/*.tar.gz\n' >install.sh
   run --arch 9.0 -- sh install.sh trimmed
   sh install.sh plain
@@ -273,7 +288,8 @@ test_a_folder_that_was_built_for_another_gpu_without_buildprep_fails() {
 
 test_a_library_for_one_gpu_may_stand_beside_one_for_all_and_a_copied_one_is_not_judged() {
   kernels a
-  mkdir vendor && nvcc -gencode arch=compute_75,code=sm_75 -lib a.cu -o vendor/libother.a
+  mkdir vendor
+  nvcc -gencode arch=compute_75,code=sm_75 -lib a.cu -o vendor/libother.a
   run --arch 8.0,9.0 -- sh -c "cp vendor/libother.a . && nvcc $two -lib a.cu -o liball.a && nvcc $hopper -lib a.cu -o libfast.a"
   is "$(judged)" 'liball.a libfast.a'
   exits 1 'libnew.a cannot run on 8.0' run --arch 8.0,9.0 -- \

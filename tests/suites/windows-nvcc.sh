@@ -20,7 +20,7 @@ project() {
   local name
   mkdir -p "$msvc" 'Visual Studio/VC/Auxiliary/Build'
   touch "$msvc"/{c1xx,c2}.dll 'Visual Studio/VC/Auxiliary/Build'/vcvars{all,64}.bat
-  cp "$built/examples/stand-in.exe" "$msvc/cl.exe"
+  cp "$built/stand-in.exe" "$msvc/cl.exe"
   export WINEPATH="Z:$PWD/$msvc;Z:$cache/windows-cuda/bin"
   write 'my include/value.h' 'enum { VALUE = 41 };'
   {
@@ -61,7 +61,8 @@ test_the_cache_hits_in_another_folder_and_never_after_an_edit() {
   run --cache ../cache -- ninja
   has "$(cat a.obj)" 'VALUE = 42'
   write 'my include/value.h' 'enum { VALUE = 41 };'
-  rm a.obj && echo upgraded >"$msvc/c2.dll"
+  rm a.obj
+  echo upgraded >"$msvc/c2.dll"
   run --cache ../cache -- ninja
   is "$(reported "$counts")" '[0,1,0]'
 }
@@ -114,9 +115,9 @@ test_a_compile_that_is_refused_memory_runs_again_alone() {
 }
 
 test_progress_has_its_total_from_ninja() {
-  cp "$built/examples/stand-in.exe" cicc.exe
+  cp "$built/stand-in.exe" cicc.exe
   mkdir out
-  printf 'rule cc\n command = ..\\cicc.exe $in 1000 10 20 10 20\nbuild a.obj: cc a.cu\nbuild b.obj: cc b.cu\n' >out/build.ninja
+  printf 'rule cc\n command = ..\\cicc.exe $in -o $out.log 1000 10 20 10 20\nbuild a.obj: cc a.cu\nbuild b.obj: cc b.cu\n' >out/build.ninja
   touch out/{a,b}.cu
   WINEPATH="Z:$cache/windows-cuda/bin" exits 0 ' of 2 files; ' run -- ninja -C out -j1
 }

@@ -37,7 +37,8 @@ test_undo_puts_the_boot_setting_back_and_says_that_it_takes_a_reboot() {
 
 test_gits_link_is_noticed_renamed_on_a_disposable_runner_and_put_back() {
   bin="$c/Program Files/Git/usr/bin"
-  mkdir -p "$bin" && touch "$bin"/{link.exe,msys-2.0.dll}
+  mkdir -p "$bin"
+  touch "$bin"/{link.exe,msys-2.0.dll}
   export WINEPATH='C:\Program Files\Git\usr\bin' VCToolsInstallDir='C:\VC' VSCMD_ARG_TGT_ARCH=x64
   exits 0 "shadows MSVC's linker" buildprep maximize --remove none
   has "$output" DISTUTILS_USE_SDK=1
@@ -49,7 +50,8 @@ test_gits_link_is_noticed_renamed_on_a_disposable_runner_and_put_back() {
 }
 
 test_a_link_inside_a_tree_is_not_entered() {
-  mkdir -p root/data precious && touch precious/file root/data/file
+  mkdir -p root/data precious
+  touch precious/file root/data/file
   ln -s ../../precious root/data/link
   # Wine shows a symlink as a reparse point, and cannot delete one.
   buildprep free --root root --path /data || true
@@ -90,11 +92,11 @@ test_the_drop_in_action_passes_its_inputs_on() {
   has "$output" 'this runner has no D:'
 }
 
-stand_in() { for name; do cp "${exe%/*}/examples/stand-in.exe" "$name.exe"; done; }
+stand_in() { for name; do cp "${exe%/*}/stand-in.exe" "$name.exe"; done; }
 
 test_a_server_that_is_already_up_costs_the_governed_job_count() {
   stand_in sccache
-  wine ./sccache.exe server 60000 1 &
+  wine ./sccache.exe server -o server.log 60000 1 &
   eventually test -s server.log
   exits 0 'sccache is already running' buildprep run --cuda 12.8 --arch 8.0 --cpus 2 --job-memory 100M -- cmd /c exit
   kill $!
@@ -102,8 +104,9 @@ test_a_server_that_is_already_up_costs_the_governed_job_count() {
 }
 
 test_a_running_program_is_spared() {
-  mkdir -p root/data/{used,unused} && stand_in root/data/used/tool
-  wine root/data/used/tool.exe tool 60000 1 &
+  mkdir -p root/data/{used,unused}
+  stand_in root/data/used/tool
+  wine root/data/used/tool.exe tool -o tool.log 60000 1 &
   eventually test -s tool.log
   output=$(buildprep free --root root --path /data/used --path /data/unused 2>&1) || true
   kill $!
@@ -113,7 +116,7 @@ test_a_running_program_is_spared() {
 
 test_ctrl_c_cancels_the_build_with_its_paused_stages() {
   stand_in make cicc
-  for file in a b c; do echo "cicc $file.cu 5000 10 40 10 40 10 40 10 40"; done >jobs.txt
+  for file in a b c; do echo "cicc $file.cu -o $file.cu.log 5000 10 40 10 40 10 40 10 40"; done >jobs.txt
   # Wine makes Ctrl-C of SIGINT, which a shell without job control has its background jobs ignore.
   set -m
   wine "$exe" run --cuda 12.8 --cpus 1 --job-memory 50M --report report.json -- ./make jobs.txt &

@@ -34,7 +34,8 @@ set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "75-real;80-real;90-real" 
 
 test_a_makefiles_own_default_for_nvcc_holds() {
   printf '#ifndef WIDE\n#error\n#endif\n' >a.cu
-  makefile '$(NVCC)' && sed -i '1i NVCC ?= nvcc -DWIDE' Makefile
+  makefile '$(NVCC)'
+  sed -i '1i NVCC ?= nvcc -DWIDE' Makefile
   run --arch 8.0 -- make
   is "$(reported .built_archs)" '["8.0"]'
 }
@@ -105,7 +106,8 @@ test_an_inherited_list_is_only_advised_and_leaves_the_wrapper_out() {
 }
 
 test_threads_follow_ours_unless_the_user_has_set_them() {
-  mkdir bin && kernels a
+  mkdir bin
+  kernels a
   printf '#!/bin/sh\ncase "$*" in *a.cu*) echo "$@" >call ;; *) exec %s "$@" ;; esac\n' "$CUDA_HOME/bin/nvcc" >bin/nvcc
   chmod +x bin/nvcc
   makefile nvcc

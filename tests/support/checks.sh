@@ -16,6 +16,13 @@ has() { [[ $1 == *"$2"* ]] || fail "expected '$2' in: $1"; }
 
 lacks() { [[ $1 != *"$2"* ]] || fail "did not expect '$2' in: $1"; }
 
+# prints_nothing COMMAND..: unlike `is "$(COMMAND)" ''`, this does not hold for a command that failed.
+prints_nothing() {
+  local printed
+  printed=$("$@") || fail "'$*' exited $?"
+  is "$printed" ''
+}
+
 # holds 'ARITHMETIC'
 holds() { (($1)) || fail "$1"; }
 
@@ -58,7 +65,9 @@ eventually() {
 }
 
 # The test_* functions of a file, in order, and with LONG=1 its long_test_* too. ONLY=REGEX narrows them.
-tests_in() { sed -En "s/^((${LONG:+long_})?test_[a-z0-9_]*)\(\) \{.*/\1/p" "$1" | grep -E "${ONLY:-.}" || true; }
+tests_in() {
+  sed -En "s/^(function +)?((${LONG:+long_})?test_[^ (]*) *[({].*/\2/p" "$1" | grep -E "${ONLY:-.}" || true
+}
 
 # require_a_match FILE..: a mistyped ONLY must not pass by running nothing.
 require_a_match() {

@@ -54,7 +54,7 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     for stage in stages {
         let work = &mut work[stage.build];
         let left = stage.outlook.work_left_secs;
-        work.total_secs = work.total_secs + left;
+        work.total_secs += left;
         work.longest_secs = work.longest_secs.max(left);
         work.paused_bytes += if stage.paused_secs > 0.0 { stage.outlook.resident_bytes } else { 0 };
     }

@@ -97,8 +97,6 @@ fn compiles_of_twice_their_estimate_cost_only_time() {
         let machine = Machine::new(vec![Build::new("", &compiles, 24, u64::MAX)], 8, 12 * GIB);
         let machine = governed(machine, &mut History::empty(FLASH_ATTENTION.1 / 2));
         assert!(machine.peak <= 12 * GIB, "seed {seed}");
-        let work_secs: f64 = compiles.iter().flatten().map(|script| script.seconds).sum();
-        println!("LOST {:.1}%", 100.0 * machine.redone_secs / work_secs);
     }
 }
 

@@ -10,14 +10,16 @@ use std::{
 /// Three compiles on one CPU.
 fn verbose_run(sandbox: &Sandbox, script: &str) -> Command {
     let mut command = sandbox.command("run -v --cuda 12.8 --cpus 1 --job-memory 50M -- bash -c");
-    command.arg(format!("{script} {}", three("200 10 20 30 20")));
+    // They work until the recording shows that two of them are paused.
+    let release = "until grep -qs Paused.*Paused recordings/*; do sleep 0.02; done && touch go &";
+    observe(sandbox, &mut command).arg(format!("{script} {release} {}", three("1t 10 until-go")));
     command
 }
 
 #[test]
 fn verbose_says_why_a_stage_was_paused_and_a_recording_has_its_snapshots() {
     let sandbox = with_compiler();
-    let log = ran(verbose_run(&sandbox, "").env("BUILDPREP_RECORD", "recordings")).ok().err.clone();
+    let log = ran(&mut verbose_run(&sandbox, "")).ok().err;
     let paused = log.lines().find(|line| line.contains(" s, pause cicc of ")).expect(&log);
     assert!(paused.contains("stages ahead of it have the 1 CPU"), "{paused}");
     assert!(log.contains(" s, run cicc of "), "{log}");

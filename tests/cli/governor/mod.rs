@@ -11,4 +11,4 @@ mod own_files;
 mod privacy;
 mod progress;
 mod signals;
-mod support;
+pub mod support;

@@ -54,6 +54,8 @@ pub fn in_a_namespace_of(sandbox: &Sandbox, script: &str) {
         unshare(&["bash", "-c", &format!("{PRELUDE}{script}")]).ok();
     } else {
         assert!(std::env::var_os("CI").is_none(), "a PID namespace needs root, or sudo without a password");
-        eprintln!("skipped: a PID namespace needs root, or sudo without a password");
+        // The harness hides what a test that passes prints with `eprintln!`.
+        let name = std::thread::current().name().unwrap_or_default().to_owned();
+        eprintln!("skipped {name}: a PID namespace needs root, or sudo without a password");
     }
 }

@@ -7,7 +7,7 @@ use crate::sandbox::{Sandbox, ran};
 fn a_profile_option_that_names_another_programs_file_leaves_it_whole() {
     let (sandbox, trace) = (with_compiler(), r#"{"traceEvents": [{"name": "forward"}]}"#);
     sandbox.write("trace.json", trace);
-    let said = ran(&mut run(&sandbox, "--profile trace.json", "./cicc a.cu -o a.log 400 20 20")).err;
+    let said = ran(&mut run(&sandbox, "--profile trace.json", "./cicc a.cu -o a.log 2t 20")).err;
     assert_eq!(sandbox.read("trace.json"), trace);
     assert!(said.contains("other than a buildprep profile"), "{said}");
 }

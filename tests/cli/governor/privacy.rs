@@ -14,12 +14,12 @@ fn the_nodes_governor_names_a_file_only_to_its_user_and_to_root() {
         has "$seen" cicc
         lacks "$seen" secret
         lacks "$seen" 'uid 1001'
-        is "$(grep -rl secret /run/buildprep || true)" ''
+        exits 1 '' grep -r secret /run/buildprep
         pkill -P $! || kill $!
         eventually status_has '0 builds'
         GITHUB_STEP_SUMMARY=summary buildprep govern stop --report r.json --report r.html
         has "$(<summary)" cicc
-        is "$(grep -rl secret summary r.json r.html /run/buildprep /var/lib || true)" ''
+        exits 1 '' grep -r secret summary r.json r.html /run/buildprep /var/lib
         "#,
     );
 }
@@ -51,7 +51,8 @@ fn a_run_on_a_shared_machine_neither_names_nor_slows_a_container_that_may_be_ano
         r#"
         buildprep govern start
         {BESIDE_A_CONTAINER}
-        is "$(grep -rl secret said r.json r.html cache || true)" ''
+        mkdir -p cache
+        exits 1 '' grep -r secret said r.json r.html cache
         is "$priority" "$(nice)"
         has "$(<r.json)" '"name": "container 1"'
         has "$(<said)" "Some may be other users'"

@@ -1,7 +1,7 @@
 //! Progress, in a log and on a terminal.
 
 use super::support::*;
-use crate::sandbox::{Sandbox, eventually, ran};
+use crate::sandbox::{Sandbox, eventually};
 use nix::pty::{Winsize, openpty};
 use std::{
     fs::File,
@@ -12,16 +12,10 @@ use std::{
 };
 
 /// Compiles a.cu, and then b.cu for as long as the returned lock is held.
-const BUILD: &str = "./cicc a.cu -o a.o 300 10 10 && ./cicc b.cu -o b.log 300 10 lock 10 && touch b.o";
-
-fn hold_the_last_compile(sandbox: &Sandbox) -> File {
-    let lock = File::create(sandbox.path("lock")).unwrap();
-    lock.lock().unwrap();
-    lock
-}
+const BUILD: &str = "./cicc a.cu -o a.o 3t 10 && ./cicc b.cu -o b.log 3t 10 lock && touch b.o";
 
 fn comes_to_log(sandbox: &Sandbox, mut build: Command, wanted: &str) {
-    let lock = hold_the_last_compile(sandbox);
+    let lock = hold_lock(sandbox);
     let mut build = build.stderr(File::create(sandbox.path("log")).unwrap()).spawn().unwrap();
     eventually(|| sandbox.read("log").contains(wanted));
     drop(lock);
@@ -53,19 +47,29 @@ fn the_total_comes_from_the_folder_where_ninja_runs() {
 #[test]
 fn none_and_quiet_show_nothing() {
     let sandbox = with_compiler();
-    let builds = ["run --progress none", "run -q", "run"].map(|start| {
+    let logged = |start: &str, name: &str| {
         let mut build =
-            sandbox.command(&format!("{start} --cuda 12.8 -- ./cicc a.cu -o a.o 1000 10 20 10 20"));
-        thread::spawn(move || ran(&mut build).ok().err.contains("unknown total"))
-    });
-    assert_eq!(builds.map(|build| build.join().unwrap()), [false, false, true]);
+            sandbox.command(&format!("{start} --cuda 12.8 -- ./cicc a.cu -o {name}.o 20 10 lock"));
+        build.stderr(File::create(sandbox.path(name)).unwrap()).spawn().unwrap()
+    };
+    let lock = hold_lock(&sandbox);
+    let silent = [logged("run --progress none", "none"), logged("run -q", "quiet")];
+    eventually(|| sandbox.has("none.o") && sandbox.has("quiet.o"));
+    // This one begins last, so by its first line the others have had their time.
+    let usual = logged("run", "usual");
+    eventually(|| sandbox.read("usual").contains("unknown total"));
+    drop(lock);
+    for mut build in silent.into_iter().chain([usual]) {
+        assert!(build.wait().unwrap().success());
+    }
+    assert!(!(sandbox.read("none") + &sandbox.read("quiet")).contains("unknown total"));
 }
 
 #[test]
 fn on_a_terminal_it_keeps_to_the_last_two_rows_and_leaves_no_trace() {
     let sandbox = with_compiler();
     let size = Winsize { ws_row: 10, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
-    let (pty, lock) = (openpty(&size, None).unwrap(), hold_the_last_compile(&sandbox));
+    let (pty, lock) = (openpty(&size, None).unwrap(), hold_lock(&sandbox));
     let script = "seq 20; printf half; ./cicc b.cu -o log 300 10 lock & until [ -e seen ]; do sleep 0.1; done; \
                   echo ' a line'; seq 21 23; wait";
     let mut build = (sandbox.command("run --cuda 12.8 -- bash -c").arg(script).env("TERM", "xterm"))

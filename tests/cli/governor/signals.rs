@@ -3,7 +3,7 @@
 use super::support::*;
 use crate::sandbox::{BUILDPREP, Sandbox, eventually, ran};
 use nix::sys::signal::Signal;
-use std::os::unix::process::ExitStatusExt;
+use std::{os::unix::process::ExitStatusExt, process::Stdio};
 
 #[test]
 fn nothing_stays_paused_however_buildprep_ends_and_no_stranger_is_touched() {
@@ -11,11 +11,13 @@ fn nothing_stays_paused_however_buildprep_ends_and_no_stranger_is_touched() {
         with_and_without_ptrace(|sandbox, run| {
             let mut stranger =
                 sandbox.program("./cicc").args("x.cu -o x.log 100000 10".split(' ')).spawn().unwrap();
-            let mut governor = run("--cpus 1", &three("1000 100 150 160")).spawn().unwrap();
+            let mut governor =
+                run("--cpus 1", &three("20 10 until-go")).stderr(Stdio::null()).spawn().unwrap();
             eventually(|| paused(sandbox) == 2);
             assert!(matches!(state(&stranger.id().to_string()), Some('R' | 'S' | 'D')));
             signal(&governor, ending);
             assert_eq!(governor.wait().unwrap().signal(), Some(ending as i32));
+            sandbox.write("go", "");
             eventually(|| states(sandbox).is_empty());
             stranger.kill().and_then(|()| stranger.wait()).unwrap();
         });
@@ -48,7 +50,7 @@ fn a_paused_stage_stays_paused_when_continued_and_stays_stopped_when_stopped_and
     with_and_without_ptrace(|sandbox, run| {
         let script =
             format!("for f in a b c; do ./cicc $f.cu -o $f.log {} & echo $! >>pids; done; wait", endless());
-        let mut governor = run("--cpus 1", &script).spawn().unwrap();
+        let mut governor = start(&mut run("--cpus 1", &script));
         eventually(|| paused(sandbox) == 2);
         let (waiting, running): (Vec<_>, Vec<_>) = pids(sandbox).into_iter().partition(|pid| is_paused(pid));
         signal_pid(&waiting[0], Signal::SIGCONT);
@@ -61,7 +63,7 @@ fn a_paused_stage_stays_paused_when_continued_and_stays_stopped_when_stopped_and
         signal_pid(&running[0], Signal::SIGKILL);
         eventually(|| state(&running[0]).is_none());
         // Its turn comes now, and a governor that ignored the stop would have it running by then.
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        await_ticks(sandbox, 4);
         eventually(|| state(&waiting[0]) == Some('T'));
         signal_pid(&waiting[0], Signal::SIGKILL);
         assert!(governor.wait().unwrap().success());
@@ -97,7 +99,8 @@ fn a_signal_reaches_the_command_once_whether_it_is_sent_to_run_or_to_the_group()
         eventually(|| sandbox.has("ready"));
         signal_pid(&format!("{}{}", if to_the_group { "-" } else { "" }, governor.id()), Signal::SIGTERM);
         eventually(|| sandbox.has("count"));
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        // By its third tick from now, the governor has passed on whatever it was going to.
+        await_ticks(&sandbox, 3);
         signal(&governor, Signal::SIGUSR1);
         governor.wait().unwrap();
         assert_eq!(sandbox.read("count"), "\n");
@@ -107,7 +110,9 @@ fn a_signal_reaches_the_command_once_whether_it_is_sent_to_run_or_to_the_group()
 #[test]
 fn under_nohup_a_hang_up_is_no_cancel() {
     let sandbox = Sandbox::with(&[]);
+    install(&sandbox, "cicc");
     let line = "run -q --cuda 12.8 --report report.json -- sh -c".split(' ');
-    ran(sandbox.program("nohup").arg(BUILDPREP).args(line).arg("kill -HUP $PPID; sleep 0.3")).ok();
+    let script = "kill -HUP $PPID; ./cicc a.cu -o log 3t 2";
+    ran(observe(&sandbox, &mut sandbox.program("nohup")).arg(BUILDPREP).args(line).arg(script)).ok();
     assert_eq!(report(&sandbox)["status"], "success");
 }

@@ -1,3 +1,5 @@
+pub use crate::stand_in::*;
+
 use crate::sandbox::{BUILDPREP, Sandbox};
 use nix::{
     sys::signal::{Signal, kill},
@@ -9,19 +11,16 @@ use std::{
     process::{Child, Command},
 };
 
-/// Room for one of these compiles at a time.
-pub const TIGHT: &str = "--memory 300M --job-memory 200M";
-
 pub fn with_compiler() -> Sandbox {
     let sandbox = Sandbox::with(&[]);
-    sandbox.compile("replay.c", "cicc", &["-O2"]);
+    install(&sandbox, "cicc");
     sandbox
 }
 
 pub fn run(sandbox: &Sandbox, options: &str, script: &str) -> Command {
     let mut command =
         sandbox.command(&format!("run -q --cuda 12.8 --report report.json {options} -- bash -c"));
-    command.arg(script).env("BUILDPREP", BUILDPREP).process_group(0);
+    observe(sandbox, &mut command).arg(script).env("BUILDPREP", BUILDPREP).process_group(0);
     command
 }
 
@@ -30,12 +29,15 @@ pub fn with_and_without_ptrace(test: impl Fn(&Sandbox, &dyn Fn(&str, &str) -> Co
     let sandbox = with_compiler();
     test(&sandbox, &|options, script| run(&sandbox, options, script));
     let sandbox = with_compiler();
+    test(&sandbox, &|options, script| run_without_ptrace(&sandbox, options, script));
+}
+
+pub fn run_without_ptrace(sandbox: &Sandbox, options: &str, script: &str) -> Command {
     sandbox.compile("no_ptrace.c", "no-ptrace", &[]);
-    test(&sandbox, &|options, script| {
-        let (governed, mut confined) = (run(&sandbox, options, script), sandbox.program("./no-ptrace"));
-        confined.arg(governed.get_program()).args(governed.get_args()).process_group(0);
-        confined
-    });
+    let governed = run(sandbox, options, script);
+    let mut confined = sandbox.program("./no-ptrace");
+    observe(sandbox, &mut confined).arg(governed.get_program()).args(governed.get_args()).process_group(0);
+    confined
 }
 
 pub fn mib(report: &Value, key: &str) -> u64 {
@@ -61,10 +63,6 @@ pub fn three(trace: &str) -> String {
     )
 }
 
-pub fn report(sandbox: &Sandbox) -> Value {
-    serde_json::from_str(&sandbox.read("report.json")).unwrap()
-}
-
 pub fn state(pid: &str) -> Option<char> {
     Some(procfs::process::Process::new(pid.parse().ok()?).ok()?.stat().ok()?.state)
         .filter(|state| *state != 'Z')
@@ -80,9 +78,4 @@ pub fn paused(sandbox: &Sandbox) -> usize {
 
 pub fn signal(child: &Child, signal: Signal) {
     signal_pid(&child.id().to_string(), signal);
-}
-
-/// A trace of minutes of work that never looks like waiting.
-pub fn endless() -> String {
-    format!("5000 {}", "10 40 ".repeat(15))
 }

@@ -2,9 +2,12 @@
 # The actions' own steps, with the `with:` blocks of tests/fixtures/steps.yml.
 
 fresh_runner() {
+  publish_release
   buildprep undo
-  swapoff -a && rm -f /swapfile
-  "$1" && install_toolchains
+  swapoff -a
+  rm -f /swapfile
+  "$1"
+  install_toolchains
   others_swap "$(mountpoint -q /mnt && echo /mnt)/swapfile" 64M
 }
 
@@ -12,10 +15,10 @@ test_a_binary_that_fails_its_checksum_is_never_run() {
   publish_release
   echo >>"$release/buildprep-x86_64-linux"
   exits 1 'does not match' step main
-  publish_release
 }
 
 test_inputs_stay_text() {
+  publish_release
   # shellcheck disable=SC2016
   mkdir -p '/tmp/awkward/$(touch pwned); `touch pwned` "it'\''s"' /tmp/awkward/second
   exits 0 'dry run: 3 steps' step awkward-inputs
@@ -24,6 +27,7 @@ test_inputs_stay_text() {
 }
 
 test_the_drop_ins_defaults_refuse_a_lasting_runner() {
+  publish_release
   install_toolchains
   exits 3 'may outlive the job' as_runner env RUNNER_ENVIRONMENT=self-hosted bash /payload/steps/free-disk-space-defaults.sh
   present "${toolchains[@]}"
@@ -35,11 +39,14 @@ package() {
   printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\nDepends: %s\n' "$1" "${2:-dpkg}" >"/tmp/$1/DEBIAN/control"
   printf '#!/bin/sh\n# Automatically added by dh_python3\ngrep Seccomp: /proc/self/status >/tmp/%s.removed\n# End automatically added section\n' "$1" |
     install /dev/stdin "/tmp/$1/DEBIAN/prerm"
-  dpkg-deb -b -Znone "/tmp/$1" && dpkg -i "/tmp/$1.deb"
+  dpkg-deb -b -Znone "/tmp/$1"
+  dpkg -i "/tmp/$1.deb"
 }
 
 test_the_drop_in_passes_in_a_container_job_and_leaves_the_image_alone() {
-  install_toolchains && others_swap /container.swap 64M
+  publish_release
+  install_toolchains
+  others_swap /container.swap 64M
   touch /.dockerenv
   trap 'rm /.dockerenv; swapoff /container.swap; rm /container.swap' EXIT
   exits 0 '::notice::this job runs in a container' step free-disk-space-defaults
@@ -80,7 +87,8 @@ long_test_a_workflow_that_carries_dockers_folder_across_the_step_works_on_one_di
     fresh_runner $disks
     mv /var/lib/docker/ "$workspace/docker"
     step maximize-build-space
-    mv "$workspace"/docker/* /var/lib/docker && rmdir "$workspace/docker"
+    mv "$workspace"/docker/* /var/lib/docker
+    rmdir "$workspace/docker"
     absent "${toolchains[@]}"
     is "$(swap_mib) $(stat -c %U /var/lib/docker)" '10240 runner'
     holds "$(free_bytes /) >= 5 * GIB"

@@ -1,13 +1,16 @@
 # shellcheck shell=bash disable=SC2154
 # Only with this store can Docker's own builder export a cache.
+# shellcheck disable=SC2034 # empty_docker reads it
+containerd_store=true
 
 test_docker_runs_with_the_containerd_store() {
-  configure_docker true
+  empty_docker
   is "$(buildprep probe --json | jq -c '.docker | [.containerd_store, .data_roots]')" \
     '[true,["/var/lib/docker","/var/lib/containerd"]]'
 }
 
 long_test_a_trimmed_buildx_cache_still_hits() {
+  empty_docker
   mkdir -p /srv/context && cd /srv/context || return
   printf 'FROM scratch\nCOPY stable /\nCOPY changing /\n' >Dockerfile
   echo stable >stable

@@ -8,13 +8,15 @@ prepare_compilers() {
   configure_docker false
   local programs=(/usr/bin/{sh,gcc,g++,as} /usr/local/bin/buildprep /usr/libexec/gcc/*/*/cc1plus) libraries
   mapfile -t libraries < <(ldd "${programs[@]}" /payload/cuda/{nvvm/,}bin/* 2>/dev/null | grep -oP '\s\K/\S+' | sort -u)
-  mkdir -p /srv/compilers/{tmp,bin} && ln -sf /usr/bin/sh /srv/compilers/bin/sh
+  mkdir -p /srv/compilers/{tmp,bin}
+  ln -sf /usr/bin/sh /srv/compilers/bin/sh
   cp -rL --parents "${programs[@]}" "${libraries[@]}" /usr/include /usr/lib/gcc/*/*/include /srv/compilers
   # CUDA 12.8 declares these two in a way that clashes with glibc 2.41.
   sed -Ei '/__MATHCALL.*\((cos|sin)pi,/d' /srv/compilers/usr/include/*/bits/mathcalls.h
   cp -r /payload/cuda /srv/compilers/cuda
   tar -cC /srv/compilers . | docker import -c 'ENV PATH=/cuda/bin:/usr/local/bin:/usr/bin' - compilers
-  mkdir -p /srv/kernel && echo '__global__ void k(int *x) { *x = 1; }' >/srv/kernel/k.cu
+  mkdir -p /srv/kernel
+  echo '__global__ void k(int *x) { *x = 1; }' >/srv/kernel/k.cu
 }
 
 long_test_a_cache_in_a_volume_outlives_its_container() {
@@ -61,11 +63,9 @@ long_test_an_sccache_dist_server_loses_compiles_without_the_governor_and_none_wi
     wait
   }
   mkdir /srv/farm && cd /srv/farm || return
-  # The first compile sends the toolchain. If that fails, as it can under emulation, sccache compiles locally.
-  for attempt in one two three; do
-    echo "int $attempt;" >$attempt.cpp && sccache g++ -c $attempt.cpp
-    [[ $(counted '.stats.dist_compiles | add') == null ]] || break
-  done
+  # The first compile sends the toolchain.
+  echo 'int first;' >first.cpp
+  sccache g++ -c first.cpp
   is "$(counted '.stats.dist_compiles | add')" 1
 
   compile_four 10

@@ -2,7 +2,9 @@
 # Deletion where it takes root or a real kernel.
 
 test_an_unprivileged_sudoer_gets_the_toolchains_removed_and_8g_of_swap() {
-  one_disk && install_toolchains && others_swap /swapfile 64M
+  one_disk
+  install_toolchains
+  others_swap /swapfile 64M
   exits 0 'would remove android' as_runner buildprep maximize --swap 8G --dry-run
   present "${toolchains[@]}"
   exits 0 '' as_runner buildprep maximize --swap 8G --cuda 12.8
@@ -19,7 +21,8 @@ test_an_unprivileged_sudoer_gets_the_toolchains_removed_and_8g_of_swap() {
   exits 0 'nothing to do' as_runner buildprep maximize --swap 8G
   as_runner buildprep undo
   is "$(swap_files)" /swapfile
-  swapoff /swapfile && rm /swapfile
+  swapoff /swapfile
+  rm /swapfile
 }
 
 test_plain_sudo_still_sees_the_runner_and_runs_none_of_its_programs_as_root() {
@@ -40,7 +43,8 @@ test_a_lasting_machine_loses_nothing_by_default() {
 }
 
 test_a_bind_mount_inside_the_tree_is_not_crossed() {
-  mkdir -p /srv/precious /srv/doomed/{deep/bound,other} && touch /srv/precious/file
+  mkdir -p /srv/precious /srv/doomed/{deep/bound,other}
+  touch /srv/precious/file
   mount --bind /srv/precious /srv/doomed/deep/bound
   exits 0 'something is mounted there' buildprep free --path /srv/doomed
   present /srv/precious/file
@@ -58,12 +62,13 @@ test_a_goal_stops_the_removal_or_fails_with_the_shortfall() {
 }
 
 test_deletion_works_on_a_full_disk() {
-  mkdir -p /srv/small && mount -t tmpfs -o size=1M,nr_inodes=40 none /srv/small
+  mkdir -p /srv/small
+  mount -t tmpfs -o size=1M,nr_inodes=40 none /srv/small
   mkdir /srv/small/junk
   touch /srv/small/junk/{1..60} || true
   buildprep free --background --path /srv/small/junk
   buildprep wait
-  is "$(ls -A /srv/small)" ''
+  prints_nothing ls -A /srv/small
   umount /srv/small
 }
 
@@ -79,26 +84,34 @@ test_swap_waits_for_the_space_that_background_deletion_frees() {
 
 test_a_workspace_is_emptied_of_dotfiles_and_roots_files() {
   as_runner mkdir .git
-  mkdir -m 700 "$workspace/roots" && touch "$workspace/roots/file"
+  mkdir -m 700 "$workspace/roots"
+  touch "$workspace/roots/file"
   as_runner buildprep free --workspace
-  is "$(ls -A "$workspace")" ''
+  prints_nothing ls -A "$workspace"
 }
 
 test_packages_go_after_the_lock_and_apt_still_works() {
   exits 0 'spared the package' as_runner buildprep free --package libssl3t64,make
   python3 -c 'import fcntl, time
 fcntl.lockf(lock := open("/var/lib/dpkg/lock-frontend", "w"), fcntl.LOCK_EX)
-open("/tmp/locked", "w"); time.sleep(6)' &
+open("/tmp/locked", "w"); time.sleep(9999)' &
+  holder=$!
   eventually test -e /tmp/locked
-  exits 0 'waiting for another package manager' as_runner buildprep free --remove databases --package not-installed
+  as_runner buildprep free --remove databases --package not-installed 2>/tmp/said &
+  eventually grep -q 'waiting for another package manager' /tmp/said
+  has "$(dpkg-query -W -f '${Status}' mysql-common)" 'ok installed'
+  kill $holder
+  wait $!
   has "$(dpkg-query -W -f '${Status}' libssl3t64)" 'ok installed'
   lacks "$(dpkg-query -W -f '${Status}' mysql-common)" 'ok installed'
-  is "$(dpkg --audit)" ''
+  prints_nothing dpkg --audit
   apt-get -qq check
 }
 
 test_a_removal_that_fails_half_way_is_reported_as_a_change() {
-  mkdir -p /srv/half && touch /srv/half/{goes,stuck} && chattr +i /srv/half/stuck
+  mkdir -p /srv/half
+  touch /srv/half/{goes,stuck}
+  chattr +i /srv/half/stuck
   exits 1 '"changed": true' buildprep free --path /srv/half --json
   is "$(ls /srv/half)" stuck
   chattr -i /srv/half/stuck

@@ -21,12 +21,16 @@ BUILD
 }
 
 prepare_image() {
+  # The peaks that an earlier test taught the governor would replace this one's estimates.
+  rm -f /var/lib/buildprep/profile.json
   [[ ! -d /srv/image ]] || return 0
   write_build_script
   install -d -m 1777 /srv/image/tmp
   cp /bin/busybox /payload/cicc /srv/image/bin
   for name in sh seq sleep; do ln -s busybox "/srv/image/bin/$name"; done
-  configure_docker false
+  mkdir -p /srv/context
+  printf 'FROM builder\nRUN build 6 450\n' >/srv/context/Dockerfile
+  empty_docker
   tar -cC /srv/image . | docker import - builder
 }
 
@@ -171,7 +175,8 @@ cicc a.cu -o a.log 1000 10 10 && : >a.o && cicc b.cu -o b.log 500 10 lock
 exit
 NINJA
   buildprep govern start
-  exec 8>lock && flock 8
+  exec 8>lock
+  flock 8
   in_container -v /srv/project:/project -w /project builder ./ninja 8>&- &
   trap 'buildprep govern status' EXIT
   is_at_b() { [[ $(governor '.builds[] | [.files_done, .files_total, .seconds_left > 0]') == '[1,3,true]' ]]; }
@@ -185,9 +190,8 @@ NINJA
 
 long_test_a_buildkit_step_that_exceeds_the_machine_is_saved_and_its_compilers_lose_dockers_protection() {
   prepare_image
-  mkdir -p /srv/context && printf 'FROM builder\nRUN build 6 450\n' >/srv/context/Dockerfile
   build=(docker buildx build --no-cache --network none /srv/context)
-  [[ -z ${LONG:-} ]] || exits 1 'exit code: 137' "${build[@]}"
+  exits 1 'exit code: 137' "${build[@]}"
   buildprep govern start
   "${build[@]}" &
   eventually has_waiting
@@ -206,15 +210,18 @@ long_test_two_users_builds_are_saved() {
 long_test_a_killed_service_leaves_nothing_paused_and_comes_back() {
   prepare_image
   cp /payload/systemd/buildprep-govern.service /run/systemd/system
-  systemctl daemon-reload && systemctl start buildprep-govern
+  systemctl daemon-reload
+  systemctl start buildprep-govern
   is_up() { [[ $(governor .running) == true ]]; }
   eventually is_up
   in_container --memory 600M --memory-swap 600M builder sh -c 'build 6 80 && build 6 200' &
   eventually has_waiting
   pid=$(governor .pid)
   # Its service is held back meanwhile, or the next governor would pause them again.
-  kill -STOP "$pid" && holds "$(stopped_compilers) > 0"
-  mv /usr/local/bin/buildprep{,.held} && kill -KILL "$pid"
+  kill -STOP "$pid"
+  holds "$(stopped_compilers) > 0"
+  mv /usr/local/bin/buildprep{,.held}
+  kill -KILL "$pid"
   none_stopped() { (($(stopped_compilers) == 0)); }
   eventually none_stopped
   mv /usr/local/bin/buildprep{.held,}
@@ -263,21 +270,22 @@ long_test_real_compiles_in_a_container_are_saved() {
   is "$(jq -r '.heaviest_files[0].stage' /tmp/report.json)" cc1plus
 }
 
-long_test_rootless_podman_is_saved() {
-  prepare_image
+prepare_podman() {
   loginctl enable-linger visitor
   eventually test -S "/run/user/$(id -u visitor)/bus"
-  cp -a /srv/image /home/visitor/image && chown -R visitor: /home/visitor/image
+  cp -aT /srv/image /home/visitor/image
+  chown -R visitor: /home/visitor/image
+}
+
+long_test_rootless_podman_is_saved() {
+  prepare_image
+  prepare_podman
   saves mortal systemd-run -q --wait --pipe --user -M visitor@ \
     podman run --rm --network none --memory 400M --memory-swap 400M --rootfs /home/visitor/image /bin/build 4 200
 }
 
-# The peaks that earlier tests taught the governor would correct an estimate that is meant to be too low.
-forget_profile() { rm -f /var/lib/buildprep/profile.json; }
-
 long_test_compiles_far_over_their_estimate_are_redone_inside_a_container() {
   prepare_image
-  forget_profile
   start_with=(--redo --job-memory 40M)
   saves in_container --memory 400M --memory-swap 400M builder build 4 250
   is "$(jq '.redone > 0' /tmp/report.json)" true
@@ -286,15 +294,16 @@ long_test_compiles_far_over_their_estimate_are_redone_inside_a_container() {
 long_test_with_swap_they_are_paged_out_and_not_redone() {
   prepare_image
   buildprep swap 1G
-  forget_profile
   start_with=(--job-memory 40M)
   saves in_container --memory 400M --memory-swap 900M builder build 4 300
   is "$(jq -c '[.paged_out > 0, .redone]' /tmp/report.json)" '[true,0]'
+  buildprep undo
 }
 
 long_test_each_of_those_builds_is_saved_with_swap_too() {
   prepare_image
-  buildprep undo && buildprep swap 256M
+  prepare_podman
+  buildprep swap 256M
   as() { mortal runuser -u "$1" -- env PATH="/srv/image/bin:$PATH" build 4 450; }
   saves both 'as visitor' 'as runner'
   one='in_container --memory 1400M builder build 4 400'

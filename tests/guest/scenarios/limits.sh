@@ -97,7 +97,8 @@ MAKE
 }
 
 test_a_build_that_would_fill_a_small_tmpdir_finishes() {
-  write_messy_build && small_disk size=70M
+  write_messy_build
+  small_disk size=70M
   exits 2 'No space left' env TMPDIR=/srv/small make -s -j6 -f /srv/Makefile
   small_disk size=70M
   exits 0 'the disk at /srv/small (temporary files) is short of room' env TMPDIR=/srv/small \
@@ -107,19 +108,23 @@ test_a_build_that_would_fill_a_small_tmpdir_finishes() {
 }
 
 test_a_build_on_a_full_disk_waits_for_the_background_deletion() {
-  write_messy_build && second_disk
-  mkdir /mnt/{old,tmp} && fill /mnt/old
+  write_messy_build
+  second_disk
+  mkdir /mnt/{old,tmp}
+  fill /mnt/old
   # The worker cannot begin while this is held.
   mkdir -p /run/buildprep
   exec 8>/run/buildprep/background.lock
   flock 8
-  truncate -s -8M /mnt/old/filler && buildprep free --path /mnt/old --background 8>&-
+  truncate -s -8M /mnt/old/filler
+  buildprep free --path /mnt/old --background 8>&-
   TMPDIR=/mnt/tmp buildprep run --cpus 6 --job-memory 20M -- make -s -j6 -f /srv/Makefile 2>/tmp/said 8>&- &
   eventually grep -q 'compiles wait for the background deletion' /tmp/said
   eventually grep -q '6 for disk space' /tmp/said
   flock -u 8
   wait $!
-  buildprep wait && one_disk
+  buildprep wait
+  one_disk
 }
 
 test_a_retry_picks_its_job_count_afresh() {

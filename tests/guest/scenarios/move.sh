@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Runs after overlay2.sh or containerd.sh has set Docker up.
+# It uses the image store of overlay2.sh or containerd.sh, whichever was named before it.
 
 is_intact() {
   is "$(docker_inventory)" "$(cat /srv/inventory)"
@@ -25,24 +25,33 @@ checkpoints() {
   fi
 }
 
-test_docker_has_an_image_with_a_whiteout_and_a_volume() {
+# An image with a whiteout and a volume, on the root disk, beside an empty second disk.
+fill_docker() {
+  second_disk
+  mount_at_boot
+  empty_docker
   import_image base
   docker run --name maker --network none -v data:/data base \
     sh -c 'busybox rm -r /doomed; echo added >/added; echo kept >/data/file'
-  docker commit maker layered && docker rm maker
+  docker commit maker layered
+  docker rm maker
   docker_inventory >/srv/inventory
   cp /etc/docker/daemon.json /srv/daemon.json
 }
 
 long_test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
+  fill_docker
   one_disk
   exits 0 'same filesystem' buildprep docker move /mnt
   exits 0 'no other disk' buildprep docker move auto
-  second_disk && mount_at_boot
+  second_disk
+  mount_at_boot
   exits 3 'cannot hold image layers' buildprep docker move /run/elsewhere
-  mkdir -p /var/lib/docker/layers && mount --bind /srv /var/lib/docker/layers
+  mkdir -p /var/lib/docker/layers
+  mount --bind /srv /var/lib/docker/layers
   exits 3 'something is mounted at /var/lib/docker/layers' buildprep docker move /mnt
-  umount /var/lib/docker/layers && rmdir /var/lib/docker/layers
+  umount /var/lib/docker/layers
+  rmdir /var/lib/docker/layers
   install -d -m 775 -g visitor /mnt/shared
   exits 3 'another user could redirect' buildprep docker move /mnt/shared
   exits 3 'remote' env DOCKER_HOST=tcp://docker.invalid:2375 buildprep docker move /mnt
@@ -56,6 +65,7 @@ long_test_a_move_that_gains_nothing_or_cannot_work_changes_nothing() {
 }
 
 long_test_a_target_that_fills_during_the_copy_puts_everything_back() {
+  fill_docker
   killed_at 2 docker move /mnt
   fill /mnt
   exits 1 'everything was put back' buildprep docker move /mnt
@@ -65,11 +75,17 @@ long_test_a_target_that_fills_during_the_copy_puts_everything_back() {
   is_pristine
 }
 
-test_both_roots_move_and_running_containers_come_back() {
-  second_disk
-  mount_at_boot
+test_both_roots_move_and_move_back_with_their_running_containers() {
+  fill_docker
+  moves_and_restarts_containers
+  does_not_stop_a_container_that_stopping_would_delete
+  moves_back_and_fails_if_a_container_stays_down
+}
+
+moves_and_restarts_containers() {
   # As Azure's udev rules name its resource disk.
-  mkdir -p /dev/disk/azure && ln -s ../../vdc /dev/disk/azure/resource
+  mkdir -p /dev/disk/azure
+  ln -s ../../vdc /dev/disk/azure/resource
   trap 'rm -r /dev/disk/azure' EXIT
   exits 0 'temporary disk' buildprep docker move auto --dry-run
   lacks "$output" 'would copy'
@@ -85,30 +101,13 @@ test_both_roots_move_and_running_containers_come_back() {
   exits 0 'nothing to do' buildprep docker move /mnt
 }
 
-long_test_the_disk_will_be_late() {
-  is_on /dev/vdc
-  sed -i '\| /mnt |d' /etc/fstab
-  then_reboot
-}
-
-long_test_after_a_reboot_docker_waits_for_its_disk() {
-  exits 1 '' systemctl start docker
-  is "$(find /var/lib/docker /var/lib/containerd -mindepth 1)" ''
-  exits 3 'mount its disk' buildprep docker move /mnt
-  mount_at_boot
-  systemctl start docker
-  is_on /dev/vdc
-  is_intact
-  image_works
-}
-
-test_a_container_that_stopping_would_delete_is_not_stopped() {
+does_not_stop_a_container_that_stopping_would_delete() {
   docker run -d --rm --name scratch --network none base /bin/busybox sleep 9999
-  trap 'docker rm -f scratch' EXIT
   exits 3 'scratch was started with --rm' buildprep undo --stop-containers
+  docker rm -f scratch
 }
 
-test_undo_moves_it_back_and_fails_if_a_container_stays_down() {
+moves_back_and_fails_if_a_container_stays_down() {
   mkdir /srv/gone
   docker run -d --name fragile --network none --stop-timeout 0 --mount type=bind,src=/srv/gone,dst=/gone \
     base /bin/busybox sleep 9999
@@ -120,9 +119,27 @@ test_undo_moves_it_back_and_fails_if_a_container_stays_down() {
   is_pristine
 }
 
-long_test_a_kill_and_a_full_target_at_a_step_of_a_move_or_of_its_undo_lose_nothing() {
-  second_disk
+long_test_after_a_reboot_docker_waits_for_a_disk_that_is_late() {
+  fill_docker
+  buildprep docker move /mnt
+  sed -i '\| /mnt |d' /etc/fstab
+  reboot_into docker_starts_only_with_its_disk
+}
+
+docker_starts_only_with_its_disk() {
+  exits 1 '' systemctl start docker
+  prints_nothing find /var/lib/docker /var/lib/containerd -mindepth 1
+  exits 3 'mount its disk' buildprep docker move /mnt
   mount_at_boot
+  systemctl start docker
+  is_on /dev/vdc
+  is_intact
+  image_works
+  buildprep undo
+}
+
+long_test_a_kill_and_a_full_target_at_a_step_of_a_move_or_of_its_undo_lose_nothing() {
+  fill_docker
   local kills=0
   for point in ${POINTS:-$(checkpoints 1)}; do
     killed_at "$point" docker move /mnt || break
@@ -145,6 +162,7 @@ long_test_a_kill_and_a_full_target_at_a_step_of_a_move_or_of_its_undo_lose_nothi
 }
 
 long_test_pooling_dockers_root_takes_containerds_too() {
+  fill_docker
   as_runner buildprep maximize --swap 10G --pool /var/lib/docker --reserve 5G
   is_on "$(device_of /var/lib/buildprep/pool)"
   holds "$(free_bytes /var/lib/docker) > 80 * GIB && $(swap_mib) == 10240"

@@ -3,14 +3,29 @@
 # A small pool is quicker to format.
 small=(pool /srv/build --reserve 42G --reserve-other 58G)
 
+two_lasting_disks() {
+  second_disk
+  mount_at_boot
+}
+
 fill_folder() {
   rm -rf /srv/build && mkdir -p /srv/build/{folder,.hidden} && cd /srv/build || return
-  echo text >folder/file && ln folder/file second-name && ln -s folder/file link
-  truncate -s 1G sparse && echo end >>sparse
-  mknod whiteout c 0 0 && mkfifo pipe
-  cp /bin/true able && chown 1234:5678 able && chmod 4755 able && setcap cap_net_raw+ep able
-  setfattr -n trusted.overlay.opaque -v y folder && setfacl -m u:visitor:rx -dm u:visitor:r folder
-  chown runner: . && cd / && describe_tree /srv/build >/srv/expected
+  echo text >folder/file
+  ln folder/file second-name
+  ln -s folder/file link
+  truncate -s 1G sparse
+  echo end >>sparse
+  mknod whiteout c 0 0
+  mkfifo pipe
+  cp /bin/true able
+  chown 1234:5678 able
+  chmod 4755 able
+  setcap cap_net_raw+ep able
+  setfattr -n trusted.overlay.opaque -v y folder
+  setfacl -m u:visitor:rx -dm u:visitor:r folder
+  chown runner: .
+  cd /
+  describe_tree /srv/build >/srv/expected
 }
 
 is_intact() { describe_tree /srv/build | diff /srv/expected -; }
@@ -27,7 +42,8 @@ test_a_lasting_machine_pools_only_disks_that_last_unless_one_is_named() {
   lacks "$output" 'create a pool'
   mount_at_boot
   # As Azure's udev rules name its resource disk.
-  mkdir -p /dev/disk/azure && ln -s ../../vdc /dev/disk/azure/resource
+  mkdir -p /dev/disk/azure
+  ln -s ../../vdc /dev/disk/azure/resource
   trap 'rm -r /dev/disk/azure' EXIT
   exits 0 'temporary disk' buildprep pool /srv/build --dry-run
   lacks "$output" 'create a pool'
@@ -36,7 +52,7 @@ test_a_lasting_machine_pools_only_disks_that_last_unless_one_is_named() {
 }
 
 test_a_unit_that_buildprep_did_not_write_is_never_replaced() {
-  second_disk && mount_at_boot
+  two_lasting_disks
   trap 'rm -f /etc/systemd/system/{srv-build.mount,buildprep-pool.service}' EXIT
   for unit in /etc/systemd/system/{srv-build.mount,buildprep-pool.service}; do
     echo '# Mine.' >"$unit"
@@ -46,7 +62,7 @@ test_a_unit_that_buildprep_did_not_write_is_never_replaced() {
 }
 
 test_a_file_at_the_name_of_an_unfinished_image_is_never_deleted() {
-  second_disk && mount_at_boot
+  two_lasting_disks
   trap 'buildprep undo; rm -f /mnt/buildprep-pool.img' EXIT
   killed_at 2 "${small[@]}"
   echo precious >/mnt/buildprep-pool.img
@@ -56,7 +72,8 @@ test_a_file_at_the_name_of_an_unfinished_image_is_never_deleted() {
 }
 
 long_test_what_cannot_work_is_refused_before_any_change() {
-  second_disk && mount_at_boot && fill_folder
+  two_lasting_disks
+  fill_folder
   exits 3 'lower --reserve' buildprep pool /srv/build --reserve 100G
   exits 3 'system folder' buildprep pool /usr
   exits 3 'pool all of /var/lib/docker' buildprep pool /var/lib/docker/overlay2
@@ -66,9 +83,8 @@ long_test_what_cannot_work_is_refused_before_any_change() {
   is_pristine
 }
 
-test_a_pool_spans_both_disks_and_keeps_the_content() {
-  second_disk
-  mount_at_boot
+test_a_pool_spans_both_disks_and_keeps_the_content_until_its_undo() {
+  two_lasting_disks
   fill_folder
   as_runner buildprep pool /srv/build --reserve 5G
   is_intact
@@ -76,16 +92,17 @@ test_a_pool_spans_both_disks_and_keeps_the_content() {
   holds "$(du -k /srv/build/sparse | cut -f1) < 100"
   exits 0 'nothing to do' buildprep pool /srv/build
   exits 3 'already serves' buildprep pool /srv/other
-  [[ -z ${LONG:-} ]] || then_reboot
+  if [[ -n ${LONG:-} ]]; then reboot_into the_pool_is_back; else undo_returns_the_content_and_the_space; fi
 }
 
-long_test_the_pool_is_back_after_a_reboot() {
+the_pool_is_back() {
   systemctl is-system-running --wait || true
   mountpoint /srv/build
   is_intact
+  undo_returns_the_content_and_the_space
 }
 
-test_undo_returns_the_content_and_the_space() {
+undo_returns_the_content_and_the_space() {
   exits 3 'leave that folder' bash -c 'cd /srv/build; buildprep undo; exit'
   buildprep undo
   is_intact
@@ -94,8 +111,7 @@ test_undo_returns_the_content_and_the_space() {
 }
 
 long_test_a_kill_and_a_full_target_at_a_step_of_a_pool_or_of_its_undo_lose_no_file() {
-  second_disk
-  mount_at_boot
+  two_lasting_disks
   fill_folder
   local kills=0
   for point in ${POINTS:-$(seq 99)}; do
@@ -118,6 +134,7 @@ long_test_a_kill_and_a_full_target_at_a_step_of_a_pool_or_of_its_undo_lose_no_fi
 }
 
 long_test_a_write_to_the_old_copy_during_the_switch_is_kept() {
+  two_lasting_disks
   fill_folder
   (until touch /srv/build.buildprep-old/late 2>/dev/null; do sleep 0.05; done) &
   exits 1 'something wrote to it after it was copied' buildprep "${small[@]}"
@@ -128,6 +145,7 @@ long_test_a_write_to_the_old_copy_during_the_switch_is_kept() {
 }
 
 long_test_the_pool_counts_once_the_old_copy_was_deleted_by_hand() {
+  two_lasting_disks
   fill_folder
   for point in {14..99}; do
     killed_at "$point" "${small[@]}"
@@ -141,6 +159,7 @@ long_test_the_pool_counts_once_the_old_copy_was_deleted_by_hand() {
 }
 
 test_a_disk_that_fills_while_the_pool_is_made_leaves_no_trace() {
+  two_lasting_disks
   fill_folder
   killed_at 2 "${small[@]}"
   fallocate -l "$(($(free_bytes /mnt) + 2 * GIB))" /mnt/filler
@@ -151,7 +170,6 @@ test_a_disk_that_fills_while_the_pool_is_made_leaves_no_trace() {
 }
 
 long_test_disks_with_different_sectors_are_joined() {
-  buildprep undo
   one_disk
   # A pool never takes a loop device, so the mapper stands in front of this one.
   loop=$(losetup --find --show --sector-size 4096 /dev/vdc)

@@ -13,7 +13,13 @@ builder() {
     --restart unless-stopped deps:1 /bin/busybox sleep 9999
 }
 
-test_the_default_prune_takes_only_old_leftovers_and_a_finished_jobs_builder() {
+test_each_prune_takes_what_it_is_asked_for_and_no_more() {
+  empty_docker
+  the_default_takes_only_old_leftovers_and_a_finished_jobs_builder
+  all_and_volumes_spare_what_is_kept_or_needed_later
+}
+
+the_default_takes_only_old_leftovers_and_a_finished_jobs_builder() {
   for name in deps:1 app:1 app:1; do import_image $name; done
   docker volume create named
   docker volume create buildx_buildkit_kept0_state
@@ -37,13 +43,13 @@ test_the_default_prune_takes_only_old_leftovers_and_a_finished_jobs_builder() {
   exits 0 '--builders removes it' buildprep docker prune --older-than 0
   wait $!
   is "$(containers)" 'buildx_buildkit_busy0 buildx_buildkit_own0 buildx_buildkit_unrecorded0 service'
-  is "$(images) $(networks)" 'app:1 base:latest deps:1 layered:latest by-hand'
-  is "$(volumes)" "$(echo buildx_buildkit_{busy,kept,own,unrecorded}0_state data named)"
+  is "$(images) $(networks)" 'app:1 deps:1 by-hand'
+  is "$(volumes)" "$(echo buildx_buildkit_{busy,kept,own,unrecorded}0_state named)"
   buildprep docker prune --older-than 0 --builders
-  is "$(volumes)" "$(echo buildx_buildkit_{busy,own}0_state data named)"
+  is "$(volumes)" "$(echo buildx_buildkit_{busy,own}0_state named)"
 }
 
-test_all_and_volumes_take_images_and_volumes_but_not_what_is_kept_or_needed_later() {
+all_and_volumes_spare_what_is_kept_or_needed_later() {
   docker rm -f buildx_buildkit_busy0 buildx_buildkit_own0
   exits 0 'enough is free' buildprep docker prune --all --older-than 0 --free 1G
   action=5bedb4:0123456789abcdef0123456789abcdef
@@ -56,10 +62,11 @@ test_all_and_volumes_take_images_and_volumes_but_not_what_is_kept_or_needed_late
   as_runner buildprep docker prune
   is "$(images) $(volumes)" "$action deps:1 buildx_buildkit_own0_state"
   is "$(containers) $(networks)" 'service by-hand'
-  docker rm service && docker rmi $action && docker network rm by-hand
 }
 
 long_test_an_old_image_that_was_just_pulled_stays_and_so_does_one_pinned_by_digest() {
+  empty_docker
+  import_image deps:1
   python3 /payload/registry.py >/tmp/digest &
   eventually test -s /tmp/digest
   docker pull localhost:5000/tagged:1
@@ -77,14 +84,16 @@ long_test_an_old_image_that_was_just_pulled_stays_and_so_does_one_pinned_by_dige
 }
 
 test_run_reports_an_images_size_and_says_that_docker_is_out_of_reach() {
-  exits 0 "out of this command's reach" buildprep run --image deps:1 --report /srv/report.json -- docker images
+  import_image sized
+  exits 0 "out of this command's reach" buildprep run --image sized --report /srv/report.json -- docker images
   holds "$(jq .image_size_bytes /srv/report.json) > MIB"
 }
 
 long_test_the_wheel_installs_and_runs_in_a_container() {
+  import_image bare
   mounts=(-v /usr:/usr:ro -v /usr/lib:/lib:ro -v /usr/lib64:/lib64:ro -v /payload:/payload:ro)
   # shellcheck disable=SC2016
-  facts=$(in_container --memory 300m --cap-drop ALL "${mounts[@]}" deps:1 sh -c '
+  facts=$(in_container --memory 300m --cap-drop ALL "${mounts[@]}" bare sh -c '
     python3 /payload/dist/pip.whl/pip install -q --no-index --no-compile --break-system-packages --target /tool /payload/dist/*x86_64*.whl >&2
     /tool/bin/buildprep probe --json')
   is "$(jq -c '[.host.kind, .memory.limit_bytes]' <<<"$facts")" "[\"container\",$((300 * MIB))]"

@@ -101,13 +101,15 @@ test_a_kill_at_every_step_is_mended_by_a_rerun_and_by_an_undo() {
   done
   holds "point > 8"
   buildprep undo
-  swapoff /swapfile && rm /swapfile
+  swapoff /swapfile
+  rm /swapfile
   is_pristine
 }
 
 long_test_a_swapoff_that_memory_cannot_absorb_is_refused() {
   buildprep swap 2G
-  mkdir -p /srv/memory && mount -t tmpfs -o size=3G none /srv/memory
+  mkdir -p /srv/memory
+  mount -t tmpfs -o size=3G none /srv/memory
   dd if=/dev/zero of=/srv/memory/held bs=1M count=2000 status=none
   exits 3 'memory and other swap can take' buildprep swap 0
   is "$(swap_mib)" 2048

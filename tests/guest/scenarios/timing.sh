@@ -10,7 +10,8 @@ timed() {
 with_dd() { dd if=/dev/zero of=/mnt/swap bs=1G count=32 && chmod 600 /mnt/swap && mkswap /mnt/swap && swapon /mnt/swap; }
 
 test_time_buildprep() {
-  second_disk && install_toolchains
+  second_disk
+  install_toolchains
   timed 'buildprep --version' buildprep --version
   timed 'buildprep swap 32G' buildprep swap 32G
   is "$(swap_mib)" 32768

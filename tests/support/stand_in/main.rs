@@ -1,18 +1,28 @@
-//! A build tool and its compilers, for tests and benchmarks that run on Windows too.
-//! A copy acts as the program that it is named after.
+//! Stands in for compilers and a build tool, in tests and benchmarks. A copy acts as the program that it is named after.
+//!
+//! It needs only the standard library, so that `rustc` alone can build it for a guest or a container.
 
 mod make;
+mod memory;
 mod msvc;
+mod nvcc;
+mod pacing;
 mod stage;
 
-use anyhow::{Context, Result};
-use std::{env, process::ExitCode};
+use std::{env, path::PathBuf, process::ExitCode};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn main() -> Result<ExitCode> {
-    let (program, arguments) = (env::current_exe()?, env::args().skip(1).collect::<Vec<_>>());
-    match program.file_stem().and_then(|name| name.to_str()).context("it has no name")? {
-        "make" => make::main(&arguments),
-        "cl" if arguments.iter().any(|word| word.starts_with(['-', '@'])) => msvc::main(&arguments),
+    let mut words = env::args();
+    let program = PathBuf::from(words.next().ok_or("it has no name")?);
+    let arguments: Vec<String> = words.collect();
+    match program.file_stem().and_then(|name| name.to_str()) {
+        Some("make") => make::main(&arguments),
+        Some("nvcc") => nvcc::main(&arguments),
+        Some("cl") if arguments.first().is_some_and(|word| word.starts_with(['-', '@'])) => {
+            msvc::main(&arguments)
+        }
         _ => stage::main(&arguments),
     }
 }

@@ -2,9 +2,9 @@
 //! own folder with ` && ` between them, and these steps:
 //!
 //! - `after FILE` waits until that file has something in it.
-//! - `exit CODE` ends make at once, and leaves the other jobs running.
+//! - `exit CODE` writes a file named `left`, ends make at once, and leaves the other jobs running.
 
-use anyhow::{Context, Result, ensure};
+use super::Result;
 use std::{
     env, fs,
     process::{self, Command, ExitCode},
@@ -14,10 +14,10 @@ use std::{
 };
 
 pub fn main(arguments: &[String]) -> Result<ExitCode> {
-    let text = fs::read_to_string(arguments.first().context("name a file of jobs")?)?;
+    let text = fs::read_to_string(arguments.first().ok_or("name a file of jobs")?)?;
     let jobs = Mutex::new(text.lines());
     let next = || jobs.lock().unwrap().next();
-    let at_once: usize = env::var("MAX_JOBS").context("set MAX_JOBS")?.parse()?;
+    let at_once: usize = env::var("MAX_JOBS")?.parse()?;
     thread::scope(|scope| {
         let work = || std::iter::from_fn(next).flat_map(|job| job.split(" && ")).try_for_each(step);
         let workers: Vec<_> = (0..at_once).map(|_| scope.spawn(work)).collect();
@@ -29,7 +29,10 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
 fn step(line: &str) -> Result<()> {
     match &line.split_whitespace().collect::<Vec<_>>()[..] {
         [] => {}
-        ["exit", code] => process::exit(code.parse()?),
+        ["exit", code] => {
+            fs::write("left", "")?;
+            process::exit(code.parse()?)
+        }
         ["after", file] => {
             while !fs::metadata(file).is_ok_and(|found| found.len() > 0) {
                 thread::sleep(Duration::from_millis(20));
@@ -37,7 +40,9 @@ fn step(line: &str) -> Result<()> {
         }
         [program, arguments @ ..] => {
             let program = env::current_exe()?.with_file_name(format!("{program}{}", env::consts::EXE_SUFFIX));
-            ensure!(Command::new(program).args(arguments).status()?.success(), "`{line:.60}` failed");
+            if !Command::new(program).args(arguments).status()?.success() {
+                return Err(format!("`{line:.60}` failed").into());
+            }
         }
     }
     Ok(())

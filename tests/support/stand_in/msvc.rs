@@ -5,7 +5,7 @@
 //! compile takes it away and fails as cl does when it is refused memory. It notes the source of
 //! each call in `cl.log`.
 
-use anyhow::{Context, Result};
+use super::Result;
 use std::{
     env, fs,
     io::Write,
@@ -25,7 +25,7 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
         }
     }
     let after = |flag: &'static str| words.iter().filter_map(move |word| word.strip_prefix(flag));
-    let source = Path::new(words.iter().rfind(|word| Path::new(word).is_file()).context("name a source")?);
+    let source = Path::new(words.iter().rfind(|word| Path::new(word).is_file()).ok_or("name a source")?);
     let text = fs::read_to_string(source)?;
     // cl names each file that it works on, and on its standard output unless that is the result.
     let name = source.file_name().unwrap_or_default().display();
@@ -71,7 +71,7 @@ fn mark(file: &Path, line: usize) {
 fn find(name: &str, from: &Path, folders: &[PathBuf]) -> Result<PathBuf> {
     let mut places =
         from.parent().into_iter().chain(folders.iter().map(PathBuf::as_path)).map(|at| at.join(name));
-    Ok(path::absolute(places.find(|path| path.is_file()).with_context(|| format!("cannot open {name}"))?)?)
+    Ok(path::absolute(places.find(|path| path.is_file()).ok_or(format!("cannot open {name}"))?)?)
 }
 
 fn preprocess(file: &Path, folders: &[PathBuf]) -> Result<()> {
@@ -90,7 +90,15 @@ fn preprocess(file: &Path, folders: &[PathBuf]) -> Result<()> {
 
 /// nvcc's files for one compile lie together, and their names begin alike.
 fn device_code(source: &Path) -> Result<String> {
-    let start = source.to_str().and_then(|path| Some(path.rsplit_once('-')?.0)).context("not nvcc's file")?;
-    let found = glob::glob(&format!("{}-*.ptx", glob::Pattern::escape(start)))?;
-    found.map(|file| Ok(fs::read_to_string(file?)?)).collect()
+    let start = source.to_str().and_then(|path| Some(path.rsplit_once('-')?.0)).ok_or("not nvcc's file")?;
+    let mut files: Vec<PathBuf> =
+        fs::read_dir(source.parent().ok_or("not nvcc's file")?)?.flatten().map(|file| file.path()).collect();
+    let start = format!("{}-", Path::new(start).file_name().unwrap_or_default().display());
+    files.retain(|file| {
+        file.file_name()
+            .and_then(|name| name.to_str())
+            .is_some_and(|name| name.starts_with(&start) && name.ends_with(".ptx"))
+    });
+    files.sort();
+    files.iter().map(|file| Ok(fs::read_to_string(file)?)).collect()
 }

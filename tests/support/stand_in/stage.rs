@@ -1,59 +1,70 @@
-//! `cicc SOURCE MILLISECONDS MIB..` moves through the sizes, taking MILLISECONDS over each. Time
-//! advances only while it runs, so a pause really pauses it. In place of a size, `lock` waits for a
-//! lock on the file of that name.
+//! `cicc SOURCE -o OUTPUT TIME STEP..` holds the memory that a compiler's stage would.
 //!
-//! At each tick it appends the time in microseconds and its size to SOURCE.log, and at its end a size of 0.
+//! Each step is a size in MiB, which it moves to evenly over `TIME` (see `pacing`), or one of these:
+//!
+//! - `lock` waits for a lock on the file of that name, and keeps it.
+//! - `until-go` works on at its size until a file named `go` exists.
+//! - `fork` leaves a sleeping copy that shares its memory.
+//!
+//! It appends `start` and `done` to OUTPUT. If `STAND_IN_SIZES` names a file, it appends its source and its
+//! size there at each move, and a size of 0 at its end. The lines of all stages are then in their true order.
 
-use anyhow::{Result, bail};
+use super::{Result, memory::Memory, pacing::Pacing};
 use std::{
+    env,
     fs::File,
     io::Write,
+    path::Path,
     process::ExitCode,
     thread,
-    time::{Duration, Instant, UNIX_EPOCH},
+    time::{Duration, Instant},
 };
 
-const MIB: usize = 1 << 20;
-const PAGE: usize = 4096;
-const TICK_MILLISECONDS: u32 = 25;
-
 pub fn main(arguments: &[String]) -> Result<ExitCode> {
-    let [source, milliseconds, sizes @ ..] = arguments else { bail!("give a source, a time and sizes") };
-    let milliseconds: u32 = milliseconds.parse()?;
-    let ticks = (milliseconds / TICK_MILLISECONDS).max(1);
-    let tick = Duration::from_millis(milliseconds.into()) / ticks;
-    let mut log = File::options().create(true).append(true).open(format!("{source}.log"))?;
-    let mut note = |mib: usize| -> Result<()> {
-        Ok(log.write_all(format!("{} {mib}\n", UNIX_EPOCH.elapsed()?.as_micros()).as_bytes())?)
+    let [source, _, output, time, steps @ ..] = arguments else {
+        return Err("give a source, an output, a time and sizes".into());
     };
-
-    let (mut held, mut due) = (Vec::new(), Instant::now());
-    for size in sizes {
-        if size == "lock" {
-            File::open("lock")?.lock()?;
-            continue;
-        }
-        let (from, to) = (held.len() as f64, size.parse::<f64>()?);
-        for done in 1..=ticks {
-            held.resize_with(
-                (from + (to - from) * f64::from(done) / f64::from(ticks)).max(1.0) as usize,
-                touched,
-            );
-            note(held.len())?;
-            // Time lost to a pause is never made up.
-            due = if due.elapsed() > 2 * tick { Instant::now() } else { due + tick };
-            thread::sleep(due.saturating_duration_since(Instant::now()));
+    let sizes_file = env::var_os("STAND_IN_SIZES");
+    let note_size =
+        |mib: usize| sizes_file.as_ref().map_or(Ok(()), |file| append(file, &format!("{source} {mib}")));
+    let mut memory = Memory::new()?;
+    let mut pacing = Pacing::new(time)?;
+    let mut locks = Vec::new();
+    let mut from = 0.0;
+    let started = Instant::now();
+    append(output, "start")?;
+    for step in steps.iter().filter(|step| !step.starts_with('-')) {
+        if step == "lock" {
+            let lock = File::options().create(true).truncate(false).write(true).open("lock")?;
+            lock.lock()?;
+            locks.push(lock);
+        } else if step == "until-go" {
+            while !Path::new("go").exists() {
+                thread::sleep(Duration::from_millis(2));
+                // A stage that kept its size would be taken for a blocked one.
+                memory.resize(from as usize + 2 * (started.elapsed().as_secs() as usize % 2));
+            }
+        } else if step == "fork" {
+            memory.share_with_a_fork();
+        } else {
+            let to: f64 = step.parse()?;
+            for done in 1..=pacing.moves {
+                let mib = (from + (to - from) * f64::from(done) / f64::from(pacing.moves)) as usize;
+                memory.resize(mib);
+                note_size(mib.max(1))?;
+                pacing.wait();
+            }
+            from = to;
         }
     }
-    note(0)?;
+    if !memory.is_intact() {
+        return Err("its memory is not as it left it".into());
+    }
+    note_size(0)?;
+    append(output, "done")?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// At this size, an allocator maps each piece by itself and gives it back when it is freed.
-fn touched() -> Vec<u8> {
-    let mut piece = vec![0; MIB];
-    for byte in piece.iter_mut().step_by(PAGE) {
-        *byte = 1;
-    }
-    std::hint::black_box(piece)
+pub fn append(path: impl AsRef<Path>, line: &str) -> Result<()> {
+    Ok(File::options().create(true).append(true).open(path)?.write_all(format!("{line}\n").as_bytes())?)
 }

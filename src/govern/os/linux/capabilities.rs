@@ -62,9 +62,6 @@ impl Capabilities {
             Allows { pause: true, page_out: sys::page_out(pidfd.as_fd(), &nothing).is_ok(), redo: false };
         let mut hold = Hold::default();
         let traces = hold.take(pid).is_ok() && becomes(true);
-        if traces {
-            allows.page_out = allows.page_out || inject::page_out(pid, &nothing).is_ok();
-        }
         if traces && may_redo {
             let restarted =
                 inject::restart(pid).inspect_err(|error| tracing::debug!("cannot redo: {error:#}"));

@@ -84,8 +84,8 @@ impl Gauge {
     pub fn charge(&self, budgets: &mut [Budget], innermost: usize) {
         let mut next = Some(innermost);
         while let Some(budget) = next.map(|at| &mut budgets[at]) {
-            budget.used_bytes = budget.used_bytes + self.resident_bytes;
-            budget.swapped_bytes = budget.swapped_bytes + self.swapped_bytes;
+            budget.used_bytes += self.resident_bytes;
+            budget.swapped_bytes += self.swapped_bytes;
             next = budget.parent;
         }
     }

@@ -22,7 +22,6 @@ use procfs::process::Process;
 use std::{
     ffi::{CStr, OsStr},
     fs::File,
-    ops::Range,
     os::unix::{
         ffi::OsStrExt,
         fs::{FileExt, MetadataExt},
@@ -48,7 +47,7 @@ mod cpu {
         const ASKS_FOR_A_RESTART: [i64; 4] = [-512, -513, -514, -516];
         if registers.orig_rax as i64 >= 0 && ASKS_FOR_A_RESTART.contains(&(registers.rax as i64)) {
             registers.rax = registers.orig_rax;
-            registers.rip = registers.rip - 2;
+            registers.rip -= 2;
         }
         Registers { orig_rax: u64::MAX, ..registers }
     }
@@ -144,17 +143,6 @@ fn block_pipes(process: &Process) -> Result<()> {
         call(process, libc::SYS_dup3, [unopenable, pipe as u64, 0])?;
     }
     Ok(())
-}
-
-/// What `process_madvise` does, without the privilege that it needs.
-pub fn page_out(pid: i32, range: &Range<u64>) -> Result<()> {
-    ensure!(CAN_RETURN, "that needs CAP_SYS_NICE on this processor");
-    call(
-        &Process::new(pid)?,
-        libc::SYS_madvise,
-        [range.start, range.end - range.start, libc::MADV_PAGEOUT as u64],
-    )
-    .map(drop)
 }
 
 fn read_word(memory: &File, address: u64) -> Result<u64> {

@@ -195,10 +195,7 @@ impl Process {
         }
         let started = Instant::now();
         while let Some(piece) = self.unpaged.pop_if(|_| started.elapsed() < PAGING_TURN) {
-            if let Err(error) = sys::page_out(self.pidfd.as_fd(), &piece) {
-                ensure!(!self.hold.is_empty(), error);
-                inject::page_out(self.pid, &piece)?;
-            }
+            sys::page_out(self.pidfd.as_fd(), &piece)?;
         }
         self.gauge.read(now, true).context("it has ended")?;
         ensure!(

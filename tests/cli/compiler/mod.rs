@@ -1,0 +1,6 @@
+//! Compiles that go through the wrapper, with the stand-in for nvcc. The shell suites have the real one.
+
+mod cache;
+mod partial;
+mod support;
+mod trimming;

@@ -1,0 +1,61 @@
+//! Shards and deadlines, which leave a part of the build for another run.
+
+use super::support::*;
+use crate::{sandbox::ran, stand_in::report};
+
+const SOURCES: [&str; 5] = ["a", "b", "c", "d", "e"];
+
+#[test]
+fn shards_compile_each_file_once_and_a_last_build_compiles_none() {
+    let sandbox = project(&SOURCES);
+    let mut compiled = Vec::new();
+    for shard in ["1/2", "2/2"] {
+        build(&sandbox, &format!("--cache kept --shard {shard}"), &library_of(&SOURCES))
+            .exits(0, &format!("shard {shard} is done"));
+        assert!(!sandbox.has("all") && report(&sandbox)["status"] == "success");
+        compiled.extend(take_compiled(&sandbox));
+    }
+    compiled.sort();
+    assert_eq!(compiled, SOURCES);
+    build(&sandbox, "--cache kept", &library_of(&SOURCES)).ok();
+    assert_eq!((take_compiled(&sandbox), cached(&sandbox, "hits")), (vec![], 5));
+    assert_eq!(sandbox.read("all"), SOURCES.map(|name| format!("sm_80\n\n{name}\n")).concat());
+}
+
+#[test]
+fn an_error_in_a_shards_own_file_fails_the_shard() {
+    let sandbox = project(&[]);
+    for name in SOURCES {
+        sandbox.write(&format!("{name}.cu"), "#error");
+    }
+    build(&sandbox, "--cache kept --shard 1/2", &library_of(&SOURCES)).exits(2, "#error");
+}
+
+#[test]
+fn a_deadline_stops_a_compile_that_never_ends_and_the_same_command_carries_on() {
+    let sandbox = project(&["a"]);
+    sandbox.write("b.cu", "#pragma await go");
+    build(&sandbox, "--cache kept", &library_of(&["a"])).ok();
+    build(&sandbox, "--cache kept --deadline 1s", &library_of(&["a", "b"])).exits(75, "the deadline came");
+    assert_eq!(report(&sandbox)["status"], "unfinished");
+    assert!(!sandbox.has("b.o"));
+    sandbox.write("go", "");
+    take_compiled(&sandbox);
+    build(&sandbox, "--cache kept --deadline 1h", &library_of(&["a", "b"])).ok();
+    assert!(sandbox.has("all") && take_compiled(&sandbox) == ["b"]);
+}
+
+#[test]
+fn a_file_that_is_known_to_take_too_long_never_starts_and_its_namesake_in_another_project_does() {
+    let sandbox = project(&["a", "b"]);
+    sandbox.write(
+        "profile.json",
+        r#"{"version":3,"projects":{"cmake: slow":{"cicc":{"b 80":[100,50,1000,7200000,0]}}}}"#,
+    );
+    for (name, status, compiled) in [("slow", 75, &["a"][..]), ("quick", 0, &["a", "b"])] {
+        sandbox.write("CMakeLists.txt", format!("project({name})"));
+        let options = format!("--cache {name} --profile profile.json --deadline 1h");
+        ran(&mut command(&sandbox, &options, &library_of(&["a", "b"]))).exits(status, "");
+        assert_eq!(take_compiled(&sandbox), compiled);
+    }
+}
