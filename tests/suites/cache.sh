@@ -84,7 +84,7 @@ across_folders() {
   done
   # A debugger needs the real paths.
   compiles misses $one -Iinc -c a.cu -g
-  cd ../one
+  cd ../one || exit
   compiles misses $one -Iinc -c a.cu -g
 }
 

@@ -15,7 +15,7 @@ package() {
   export XDG_CACHE_HOME=$PWD/caches PIP_FIND_LINKS=$PWD/index UV_FIND_LINKS=$PWD/index
   mkdir -p "$1-1" index
   (
-    cd "$1-1"
+    cd "$1-1" || exit
     kernels k
     echo "$2" >targets
     cp "$support/kernel_backend.py" .

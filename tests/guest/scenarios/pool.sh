@@ -24,7 +24,7 @@ fill_folder() {
   setfattr -n trusted.overlay.opaque -v y folder
   setfacl -m u:visitor:rx -dm u:visitor:r folder
   chown runner: .
-  cd /
+  cd / || return
   describe_tree /srv/build >/srv/expected
 }
 
