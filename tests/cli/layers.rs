@@ -78,8 +78,8 @@ fn one_cpu_runs_one_stage_at_a_time() {
 
 #[test]
 fn killing_buildprep_leaves_no_stage_frozen() {
-    // Each works for as long as the file `go` is missing.
-    let sandbox = with_jobs(&three_jobs("cicc", "1t 4 until-go"));
+    // Each works for as long as the file `go` is missing. It must not wait for a tick, since none comes after the kill.
+    let sandbox = with_jobs(&three_jobs("cicc", "20 4 until-go"));
     let mut buildprep = start(&mut make(&sandbox, "--cpus 1 --job-memory 50M"));
     let paused = || {
         snapshots(&sandbox)
