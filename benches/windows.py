@@ -56,7 +56,7 @@ def main() -> None:
 
         if build(f"{SLOTS} jobs", "env", f"MAX_JOBS={SLOTS}", "wine").fits:
             sys.exit("the replay fits without a governor, so it shows nothing")
-        limits = f"--cpus {SLOTS} --memory {BUDGET // MIB}M --job-memory {6656 // SHRINK}M"
+        limits = f"--cpus {SLOTS} --memory {BUDGET // MIB}M --job-memory {6656 // SHRINK}M -j {3 * SLOTS}"
         run = f"run --for flash-attn --cuda 12.8 --arch 8.0 {limits} --profile profile.json".split()
         report = ["--report", f"Z:{ROOT}/target/bench-windows.html"]
         ours = build("buildprep run", "wine", buildprep, *run, *report, "--")

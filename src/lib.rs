@@ -10,6 +10,7 @@ mod run;
 
 mod node;
 
+mod coordinator;
 mod daemon;
 mod results;
 
@@ -20,6 +21,8 @@ mod compiler;
 mod artifact;
 mod cache;
 mod govern;
+#[cfg(target_os = "linux")]
+mod hook;
 mod sizing;
 
 mod build_tools;

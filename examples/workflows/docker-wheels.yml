@@ -17,7 +17,7 @@ jobs:
         with:
           submodules: recursive
       - name: Build
-        # A Dockerfile that has `ARG MAX_JOBS` takes the governed count. Any other is governed at its own.
+        # A Dockerfile that has `ARG MAX_JOBS` takes the safe count. Any other is governed at its own.
         run: docker build --build-arg MAX_JOBS --target wheels --output out .
       - uses: actions/upload-artifact@v4
         with:

@@ -7,7 +7,7 @@ use std::{
 };
 
 const LARGEST_FILE: u64 = 256 * MIB;
-/// The wrapper's copy of `build.ninja`, which has the same steps.
+/// On Windows, the wrapper's copy of `build.ninja`, which has the same steps.
 pub const WRAPPED_FILE: &str = "build.buildprep.ninja";
 /// ninja's flags that take the next word as their value.
 const TAKE_A_VALUE: &[&str] = &["-C", "-f", "-j", "-k", "-l", "-d", "-w"];

@@ -4,7 +4,7 @@ use super::support::{formats::Format, output, sudo};
 use crate::{
     node::{
         EnvSettings, Settings,
-        variables::{self, Place, Use},
+        variables::{self, Use},
     },
     sizing::MEMORY_VARIABLE,
     units::{GIB, MIB},
@@ -29,12 +29,7 @@ pub fn main(args: EnvArgs, config: Settings) -> Result<()> {
     let settings = Settings { env: args.env, ..Settings::default() }.over(config);
     let native = if cfg!(windows) { Format::Powershell } else { Format::Sh };
     let format = if args.json { Format::Json } else { args.format.unwrap_or(native) };
-    let place = match format {
-        Format::DockerRun => Place::LimitedContainer,
-        Format::DockerBuild => Place::Container,
-        _ => Place::Anywhere,
-    };
-    let picked = variables::pick(&settings, Use::Shell, variables::node_governs(&settings, place)?)?;
+    let picked = variables::pick(&settings, Use::Shell)?;
     let mut variables = picked.variables();
     let memory = picked.facts.memory;
     // Whole GiB, so that a build argument does not differ, and void the layer cache, on every run.

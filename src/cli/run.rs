@@ -23,7 +23,12 @@ pub fn main(mut options: RunOptions, config: Settings) -> Result<ExitCode> {
         output::line("dry run: no check stops the build; nothing was run")?;
         return Ok(ExitCode::SUCCESS);
     }
-    let outcome = run::execute_with_retries(plan, &options, &settings)?;
+    let outcome = run::execute_with_retries(plan, &options, &settings).inspect_err(|_| {
+        // An earlier run's report must not pass for this one's.
+        for path in options.report.iter().filter(|path| path.is_file()) {
+            let _ = std::fs::write(path, "");
+        }
+    })?;
     write_reports(&outcome.report, &options.report);
     Ok(outcome.exit())
 }

@@ -2,9 +2,10 @@
 
 use super::{
     command_line::CommandLine,
-    config::{self, WrapperConfig},
+    config::WrapperConfig,
+    connection::Connection,
+    events::{Output, WrapperEvent},
     installers,
-    journal::{self, Output, WrapperEvent},
     targets::Target,
 };
 use crate::host::files;
@@ -14,17 +15,16 @@ use std::{
     process::{Command, Stdio},
 };
 
-pub(super) const NVCC_WORD: &str = "__nvcc";
-pub(super) const NINJA_WORD: &str = "__ninja";
-pub(super) const COMPILER_CACHES: [&str; 2] = ["ccache", "sccache"];
+/// Holds the coordinator's address. Without it the wrapper only passes calls on.
+#[cfg(windows)]
+pub(super) const COORDINATOR_VARIABLE: &str = "BUILDPREP_NVCC";
+const COMPILER_CACHES: [&str; 2] = ["ccache", "sccache"];
 
 /// A compile that the wrapper understands.
 pub(super) struct Call<'a> {
     pub config: &'a WrapperConfig,
-    /// Where the config and the journal are.
-    pub folder: &'a Path,
-    /// nvcc, after any launchers such as ccache.
-    pub program: Vec<OsString>,
+    pub connection: &'a Connection,
+    pub program: Program,
     pub line: CommandLine,
     pub targets: Vec<Target>,
 }
@@ -33,20 +33,35 @@ pub(super) fn is_named(program: &OsStr, name: &str) -> bool {
     Path::new(program).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
 }
 
-/// Makes a command for `words`, with the config variable and the shims' folder taken out of its
-/// environment. Nothing that it starts can then be wrapped a second time, through PATH or a launcher.
-pub fn start(config: &WrapperConfig, words: &[OsString]) -> Command {
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env_remove(config::VARIABLE);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let others = std::env::split_paths(&path).filter(|folder| Some(folder) != config.shims.as_ref());
-    command.envs(config.shims.as_ref().and(std::env::join_paths(others).ok()).map(|path| ("PATH", path)));
-    command
+/// nvcc, after any launchers such as ccache.
+#[derive(Clone)]
+pub(super) struct Program(pub Vec<OsString>);
+
+impl Program {
+    pub fn nvcc(&self) -> &Path {
+        self.0.last().expect("it has nvcc").as_ref()
+    }
+
+    pub fn without_caches(&self) -> Self {
+        let is_cache = |word: &OsString| COMPILER_CACHES.iter().any(|name| is_named(word, name));
+        Self(self.0.iter().filter(|word| !is_cache(word)).cloned().collect())
+    }
+
+    /// Nothing that this command starts is wrapped a second time.
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.0[0]);
+        command.args(&self.0[1..]);
+        #[cfg(target_os = "linux")]
+        command.env(crate::hook::variables::WRAPPED, "1");
+        #[cfg(windows)]
+        command.env_remove(COORDINATOR_VARIABLE);
+        command
+    }
 }
 
 impl Call<'_> {
     pub fn command(&self, line: &CommandLine) -> Command {
-        let mut command = start(self.config, &self.program);
+        let mut command = self.program.command();
         command.args(line.words());
         command
     }
@@ -74,6 +89,6 @@ impl Call<'_> {
     }
 
     pub fn note(&self, what: WrapperEvent) {
-        journal::write(self.folder, what);
+        self.connection.note(what);
     }
 }

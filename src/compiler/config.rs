@@ -1,58 +1,53 @@
-//! What `run` tells the wrapper. Both ends are the same binary, so the file has no version.
+//! What the coordinator tells each wrapper.
 
 use super::trim::Trim;
 use crate::{cache::Shard, cuda::arch::Arch, govern::history::Timing};
 use serde::{Deserialize, Serialize};
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    time::SystemTime,
-};
-
-/// Names the folder that holds the config and the journal. Without it the wrapper only passes calls on.
-pub(super) const VARIABLE: &str = "BUILDPREP_NVCC";
-const FILE: &str = "config.json";
+use std::{collections::BTreeMap, path::PathBuf};
 
 /// By the short name of each source.
 pub type Timings = BTreeMap<String, Vec<Timing>>;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct WrapperConfig {
     pub trim: Option<Trim>,
-    /// `None` for a toolkit that is too old to have threads.
-    pub threads: Option<u32>,
+    pub threads: u32,
+    /// The nvcc that `run` found, and what that one can do. A build may choose another.
+    pub nvcc: Option<PathBuf>,
+    pub toolkit_has_threads: bool,
     pub toolkit_archs: Vec<Arch>,
     pub cache: Option<PathBuf>,
     pub shard: Option<Shard>,
-    pub deadline: Option<Deadline>,
+    pub has_deadline: bool,
     pub timings: Timings,
-    /// The folder of wrapper scripts that `run` put at the front of PATH.
-    pub shims: Option<PathBuf>,
+    pub job_counts: Vec<JobCount>,
+    pub run_pid: u32,
+    /// This is deleted when the run ends.
+    pub scratch_folder: PathBuf,
+    pub lasting_folder: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Deadline {
-    pub at: SystemTime,
-    pub cpus: u32,
+/// A job count that buildprep picked. The variable holds the safe one, and a governed builder gets the raised one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobCount {
+    pub variable: String,
+    pub safe: u32,
+    pub raised: u32,
 }
 
 impl WrapperConfig {
-    pub(super) fn write(&self, folder: &Path) -> anyhow::Result<()> {
-        Ok(std::fs::write(folder.join(FILE), serde_json::to_vec(self)?)?)
-    }
-
-    pub(super) fn read(folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(folder.join(FILE)).ok()?).ok()
-    }
-
-    /// One word that differs whenever the objects would. It is on every command line, so that
-    /// ninja compiles again when the list changes.
-    pub(super) fn tag(&self) -> String {
-        self.trim.as_ref().map_or("as_is".into(), Trim::tag)
-    }
-
     /// Whether a shard or a deadline may leave some compiles out, which makes the link fail.
-    pub(super) fn may_leave_compiles_out(&self) -> bool {
-        self.shard.is_some() || self.deadline.is_some()
+    pub fn may_leave_compiles_out(&self) -> bool {
+        self.shard.is_some() || self.has_deadline
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn wraps_compiles(&self) -> bool {
+        self.trim.is_some() || self.cache.is_some()
+    }
+
+    /// The counts that the build has not changed on their way to this process.
+    pub(super) fn unchanged_job_counts(&self) -> impl Iterator<Item = &JobCount> {
+        self.job_counts.iter().filter(|count| std::env::var(&count.variable) == Ok(count.safe.to_string()))
     }
 }

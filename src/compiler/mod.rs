@@ -1,30 +1,35 @@
-//! Stands in front of nvcc: this same program, called by the build in nvcc's place.
+//! The wrapper: this same program, started in the place of nvcc or of a builder such as ninja.
 //!
-//! `run` writes its `config` to a file and opens the `wrapper_env` into each build system. Every call
-//! of the `wrapper` reads that config, and notes what it did in the `journal`.
+//! On Linux the hook starts it, in `hooked`. Windows has no preloading, and a way in of its own. Either way the
+//! wrapper opens a `connection` to the coordinator, which gives it its `config` and takes its `events`.
 
 mod admission;
+#[cfg(target_os = "linux")]
+mod builders;
 mod caching;
 mod call;
+mod cmake_folders;
 mod command_line;
 mod config;
+mod connection;
+pub mod events;
+#[cfg(target_os = "linux")]
+mod hooked;
 mod installers;
-pub mod journal;
-mod makefile;
-mod ninja_shim;
-mod ninja_shim_windows;
-#[cfg(windows)]
-mod oom_retry;
 mod options;
+pub mod protocol;
 mod source_name;
 mod targets;
 mod trim;
+#[cfg(windows)]
+pub mod windows;
 mod wrapper;
-mod wrapper_env;
 
 pub use command_line::CommandLine;
-pub use config::{Deadline, WrapperConfig};
+pub use config::{JobCount, WrapperConfig};
+#[cfg(target_os = "linux")]
+pub use hooked::{COMMAND_WORD, intercept};
 pub use targets::Target;
 pub use trim::{Mode, Trim};
-pub use wrapper::intercept;
-pub use wrapper_env::{UnwrappedTools, WrapperEnv};
+#[cfg(windows)]
+pub use windows::intercept;

@@ -1,104 +1,147 @@
-//! One call of the wrapper: `buildprep __nvcc TAG [LAUNCHER..] NVCC ARGUMENT..`.
+//! One call of nvcc through the wrapper.
 
 use super::{
     caching,
-    call::{Call, NINJA_WORD, NVCC_WORD, is_named, start},
+    call::{Call, Program, is_named},
+    cmake_folders,
     command_line::CommandLine,
-    config::{self, WrapperConfig},
-    journal::{self, WrapperEvent},
-    ninja_shim,
-    wrapper_env::{self, CMAKE_TAG_PREFIX},
+    config::WrapperConfig,
+    connection::Connection,
+    events::WrapperEvent,
+    options::Role,
 };
-use crate::cache::{Bypass, BypassReason};
+use crate::{
+    cache::{Bypass, BypassReason},
+    cuda::{
+        arch::{Arch, Variant},
+        toolkit::Toolkit,
+    },
+    host::caller,
+};
 use std::{
-    ffi::{OsStr, OsString},
-    path::{Path, PathBuf},
+    ffi::OsString,
+    path::Path,
     process::{Command, ExitCode},
 };
 
 /// An edited command has its options files written out, and may then be more than the system can start.
 const LONGEST_COMMAND_BYTES: usize = if cfg!(windows) { 32_000 } else { 1_000_000 };
 
-/// Acts as the wrapper if that is how this process was called. It comes before all else, to be quick.
-pub fn intercept() -> Option<ExitCode> {
-    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let words = match cfg!(windows).then(super::ninja_shim_windows::leading_words).flatten() {
-        Some(leading) if words.first().is_none_or(|word| word != NVCC_WORD) => {
-            [&leading[..], &words].concat()
+/// A call with its targets and threads as the run wants them.
+pub struct Edited<'a> {
+    pub call: Call<'a>,
+    pub is_trimmed: bool,
+    /// Its command line differs from the build's in any way.
+    pub is_changed: bool,
+}
+
+impl Edited<'_> {
+    /// Returns `None` if the caller is to run the build's own command.
+    pub fn run(mut self) -> Option<ExitCode> {
+        if let Some(source) = self.note_results() {
+            self.call.note(WrapperEvent::Called { source, targets: self.call.targets.clone() });
+            if let Some(status) = caching::compile(&mut self.call) {
+                return Some(status);
+            }
+            #[cfg(windows)]
+            if let Some(status) = super::windows::oom_retry::compile(&self.call) {
+                return Some(status);
+            }
         }
-        _ => words,
+        self.is_changed.then(|| hand_over(&mut self.call.command(&self.call.line)))
+    }
+
+    /// Returns its CUDA source, if it has one.
+    pub fn note_results(&self) -> Option<String> {
+        let source = self.call.line.cuda_sources().next()?;
+        if self.call.config.trim.is_some() {
+            self.call.note_results(source, self.is_trimmed);
+        }
+        Some(source.into())
+    }
+}
+
+/// `command` is nvcc's, after any launchers. Returns `None` if it has to stay as it is.
+pub fn edit<'a>(
+    connection: &'a Connection,
+    config: &'a WrapperConfig,
+    command: &[OsString],
+) -> Option<Edited<'a>> {
+    let (program, arguments) = split_after_nvcc(command)?;
+    let Some(given) = CommandLine::parse(arguments) else {
+        if config.cache.is_some() {
+            let detail = "its command line is not understood".into();
+            connection
+                .note(WrapperEvent::Bypassed(Bypass { reason: BypassReason::UnsupportedCommand, detail }));
+        }
+        return None;
     };
-    let [word, tag, command @ ..] = words.as_slice() else { return None };
-    if (word != NVCC_WORD && word != NINJA_WORD) || command.is_empty() {
+    let here = std::env::current_dir().unwrap_or_default();
+    if given.is_probe() {
+        if let Some((lasting_folder, trim)) = config.lasting_folder.as_ref().zip(config.trim.as_ref()) {
+            cmake_folders::note_probe(lasting_folder, &here, &trim.tag());
+        }
         return None;
     }
-    let folder = std::env::var_os(config::VARIABLE).map(PathBuf::from);
-    let Some((config, folder)) = folder.and_then(|folder| Some((WrapperConfig::read(&folder)?, folder)))
-    else {
-        return Some(hand_over(Command::new(&command[0]).args(&command[1..])));
-    };
-    Some(if word == NINJA_WORD {
-        hand_over(&mut ninja_shim::command(&config, command))
-    } else {
-        wrap(&config, &folder, tag, command)
+    let (archs, has_threads) = abilities_of(program.nvcc(), &given, config);
+    let mut line = given.clone();
+    let is_trimmed = config.trim.as_ref().is_some_and(|trim| {
+        let folder_tag =
+            config.lasting_folder.as_ref().and_then(|lasting| cmake_folders::first_list_tag(lasting, &here));
+        trim.edit(&mut line, &archs, &folder_tag.unwrap_or_default())
+    });
+    let targets = line.with_variables().and_then(|whole| whole.targets(&archs)).unwrap_or_default();
+    if has_threads {
+        line.set_threads(config.threads, targets.len() > 1);
+    }
+    if line.words().iter().map(|word| word.len() + 3).sum::<usize>() > LONGEST_COMMAND_BYTES {
+        return None;
+    }
+    Some(Edited {
+        is_changed: line != given,
+        is_trimmed,
+        call: Call { config, connection, program, line, targets },
     })
 }
 
-fn wrap(config: &WrapperConfig, folder: &Path, tag: &OsStr, command: &[OsString]) -> ExitCode {
-    let untouched = || hand_over(&mut start(config, command));
-    let mut programs = command.iter().take_while(|word| !word.as_encoded_bytes().starts_with(b"-"));
-    let Some(at) = programs.position(|word| is_named(word, "nvcc")) else { return untouched() };
-    let (program, arguments) = command.split_at(at + 1);
-    let Some(given) = CommandLine::parse(arguments) else {
-        if config.cache.is_some() {
-            let bypass = Bypass {
-                reason: BypassReason::UnsupportedCommand,
-                detail: "its command line is not understood".into(),
-            };
-            journal::write(folder, WrapperEvent::Bypassed(bypass));
-        }
-        return untouched();
+/// Returns nvcc with its launchers, and its arguments.
+pub fn split_after_nvcc(command: &[OsString]) -> Option<(Program, &[OsString])> {
+    // nvcc may have been renamed, or be called through a link of any name. It cannot work without this file.
+    let is_in_a_toolkit = |path: &OsString| {
+        let real = Path::new(path).canonicalize().unwrap_or_default();
+        real.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"nvcc"))
+            && real.with_file_name("nvcc.profile").is_file()
     };
-    if given.is_probe() {
-        return untouched();
+    let mut programs = command.iter().take_while(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let first = command.first()?;
+    let at = if !is_named(first, "nvcc") && is_in_a_toolkit(first) {
+        0
+    } else {
+        programs.position(|word| is_named(word, "nvcc"))?
+    };
+    let (words, arguments) = command.split_at(at + 1);
+    Some((Program(words.to_vec()), arguments))
+}
+
+/// The architectures that this nvcc knows, and whether it has threads. Asking takes three calls, so it is done only where it matters.
+fn abilities_of(nvcc: &Path, line: &CommandLine, config: &WrapperConfig) -> (Vec<Arch>, bool) {
+    let names_all = line
+        .with_variables()
+        .is_some_and(|whole| whole.value(Role::Arch).is_some_and(|arch| arch.starts_with("all")));
+    let wants_a_family =
+        config.trim.iter().flat_map(|trim| &trim.wanted).any(|arch| arch.variant == Variant::Family);
+    if (names_all || wants_a_family || config.threads > 1)
+        && let Some(nvcc) = caller::which(&nvcc.to_string_lossy())
+        && nvcc.canonicalize().ok() != config.nvcc.as_ref().and_then(|found| found.canonicalize().ok())
+        && let Ok(toolkit) = Toolkit::ask(&nvcc)
+    {
+        return (toolkit.archs.clone(), toolkit.has_threads());
     }
-    let mut line = given.clone();
-    let tag = tag.to_string_lossy();
-    let folder_tag = tag.trim_start_matches(CMAKE_TAG_PREFIX);
-    // A device link that the wrapper does not reach names every target, and needs each in every object.
-    let is_linked_unwrapped = tag.starts_with(CMAKE_TAG_PREFIX)
-        && line.with_variables().is_some_and(|whole| whole.is_relocatable())
-        && !wrapper_env::is_script(program[at].as_ref());
-    let trim = config.trim.as_ref().filter(|_| !is_linked_unwrapped);
-    let is_trimmed = trim.is_some_and(|trim| trim.edit(&mut line, &config.toolkit_archs, folder_tag));
-    let targets =
-        line.with_variables().and_then(|whole| whole.targets(&config.toolkit_archs)).unwrap_or_default();
-    if let Some(threads) = config.threads {
-        line.set_threads(threads, targets.len() > 1);
-    }
-    if line.words().iter().map(|word| word.len() + 3).sum::<usize>() > LONGEST_COMMAND_BYTES {
-        return untouched();
-    }
-    let mut call = Call { config, folder, program: program.to_vec(), line, targets };
-    let source = call.line.cuda_sources().next().map(str::to_owned);
-    if let Some(source) = source {
-        if config.trim.is_some() {
-            call.note_results(&source, is_trimmed);
-        }
-        call.note(WrapperEvent::Called { source, targets: call.targets.clone() });
-        if let Some(status) = caching::compile(&mut call) {
-            return status;
-        }
-        #[cfg(windows)]
-        if let Some(status) = super::oom_retry::compile(&call) {
-            return status;
-        }
-    }
-    if call.line == given { untouched() } else { hand_over(&mut call.command(&call.line)) }
+    (config.toolkit_archs.clone(), config.toolkit_has_threads)
 }
 
 /// Replaces this process with the command. Windows has no exec, so there it runs the command and exits as it did.
-fn hand_over(command: &mut Command) -> ExitCode {
+pub fn hand_over(command: &mut Command) -> ExitCode {
     #[cfg(unix)]
     let error = std::os::unix::process::CommandExt::exec(command);
     #[cfg(windows)]
@@ -107,5 +150,5 @@ fn hand_over(command: &mut Command) -> ExitCode {
         Err(error) => error,
     };
     eprintln!("buildprep: cannot run {}: {error}", command.get_program().display());
-    ExitCode::from(127)
+    ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })
 }

@@ -53,7 +53,11 @@ impl Toolkit {
         places.find(|nvcc| host::is_program(nvcc)).map(|nvcc| Self::ask(&nvcc)).transpose()
     }
 
-    fn ask(nvcc: &Path) -> Result<Self> {
+    pub fn has_threads(&self) -> bool {
+        self.version >= Version(11, 2)
+    }
+
+    pub fn ask(nvcc: &Path) -> Result<Self> {
         let ask = |flag| command::capture(command::user(nvcc).arg(flag), PATIENCE);
         let banner = ask("--version")?;
         let release =

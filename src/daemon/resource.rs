@@ -113,9 +113,7 @@ impl Resource for Governor {
 
     fn plan(&self, _: &Ledger) -> Result<Plan<Step>> {
         Ok(match (&self.goal, State::read(), &self.failure) {
-            (_, None, Some(failure)) => {
-                Plan::nothing(format!("not started, so the job count is the safe one: {failure}"))
-            }
+            (_, None, Some(failure)) => Plan::nothing(format!("not started: {failure}")),
             (Goal::Running { terms, .. }, None, _) => Plan::of([Step::Start(terms.clone())]),
             (Goal::Running { terms, .. }, Some(state), _) => self.plan_for_running(terms, state),
             (Goal::Released | Goal::Reported, Some(State { answered: None, .. }), _) => refuse!(

@@ -112,7 +112,7 @@ fn govern(driver: &mut Driver<Node>, publisher: &mut Publisher, wakeups: &Wakeup
             publisher.state.answered = Some(request.number);
         }
         publisher.publish(driver);
-        let signals = wakeups.wait(interval, &driver.os.endings())?;
+        let signals = wakeups.wait(interval, &driver.os.endings(), None)?;
         if signals.iter().any(|signal| signal != SIGCHLD) {
             return Ok(());
         } else if signals.contains(SIGCHLD) {
@@ -205,11 +205,11 @@ fn first_state(terms: Terms, capabilities: Capabilities) -> State {
         (!capabilities.allows.page_out, "it may not move compiles to swap; give it CAP_SYS_NICE"),
         (
             !capabilities.traces,
-            "ptrace is forbidden, so a shell's jobs are paused only under ninja, no compile is redone, and job counts stay the safe ones; give it CAP_SYS_PTRACE",
+            "ptrace is forbidden, so a shell's jobs are paused only under ninja, and no compile is redone; give it CAP_SYS_PTRACE",
         ),
         (
             capabilities.traces && !reaches_others,
-            "it may not use ptrace on other users' compilers, so job counts stay the safe ones; give it CAP_SYS_PTRACE",
+            "it may not use ptrace on other users' compilers, so it cannot pause or redo all of them; give it CAP_SYS_PTRACE",
         ),
         (
             capabilities.traces && terms.redo && !capabilities.allows.redo,

@@ -35,7 +35,7 @@ pub fn supervise(arguments: &[OsString]) -> Result<()> {
             .context("cannot start the governor")?;
         let mut is_stopping = false;
         let status: ExitStatus = loop {
-            if wakeups.wait(LONGEST_SLEEP_SECONDS, &[])?.iter().any(|signal| signal != SIGCHLD) {
+            if wakeups.wait(LONGEST_SLEEP_SECONDS, &[], None)?.iter().any(|signal| signal != SIGCHLD) {
                 is_stopping = true;
                 // It has not been reaped, so the number is still its own.
                 let _ = kill(Pid::from_raw(governor.id() as i32), SIGTERM);

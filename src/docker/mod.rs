@@ -27,9 +27,3 @@ pub use self::{
     relocate::DockerMove,
 };
 pub use settings::{DockerSettings, PruneSettings, TrimSettings};
-
-/// On Windows, Docker runs Linux containers in a virtual machine.
-#[cfg(windows)]
-pub fn shares_this_kernel() -> bool {
-    false
-}

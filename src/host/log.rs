@@ -9,6 +9,7 @@ use std::{
         mpsc::{self, SyncSender},
     },
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 const MAX_QUEUED_MESSAGES: usize = 10_000;
@@ -58,6 +59,16 @@ impl NonBlocking {
             *queue() = Some(Queue { messages, dropped: 0 });
         }
         Self(thread)
+    }
+
+    /// For a process that must end now. What is not written within `patience` is lost.
+    pub fn abandon_after(mut self, patience: Duration) {
+        queue().take();
+        let started = Instant::now();
+        while self.0.as_ref().is_some_and(|thread| !thread.is_finished()) && started.elapsed() < patience {
+            thread::sleep(Duration::from_millis(2));
+        }
+        self.0 = None;
     }
 }
 

@@ -2,8 +2,6 @@
 
 use super::settings::{EnvSettings, Settings};
 use crate::{
-    daemon::State,
-    docker,
     failure::{refuse, usage},
     flags::IsOn,
     host::{self, caller, secrets},
@@ -46,6 +44,7 @@ pub enum Use<'a> {
         memory_cap_bytes: Option<u64>,
         /// What an attempt that ran out of memory has shown one compile to need.
         least_compile_bytes: u64,
+        is_governed: bool,
     },
 }
 
@@ -64,7 +63,7 @@ pub fn check_ahead(settings: &Settings) -> Result<()> {
     check_names(settings)?;
     // Under sudo the caller's nvcc and Python can be asked only later, when root has been given up.
     if describes_the_build(settings) && !caller::is_recovered() {
-        tracing::subscriber::with_default(NoSubscriber::new(), || pick(settings, Use::LaterSteps, false))?;
+        tracing::subscriber::with_default(NoSubscriber::new(), || pick(settings, Use::LaterSteps))?;
     }
     Ok(())
 }
@@ -93,31 +92,10 @@ fn check_names(settings: &Settings) -> Result<()> {
 pub fn for_later_steps(settings: &Settings) -> Result<Pairs> {
     let mut lenient = settings.clone();
     lenient.env.no_check.get_or_insert(!describes_the_build(settings));
-    Ok(pick(&lenient, Use::LaterSteps, node_governs(settings, Place::Anywhere)?)?.variables())
+    Ok(pick(&lenient, Use::LaterSteps)?.variables())
 }
 
-/// Where a later build will run.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Place {
-    Anywhere,
-    Container,
-    /// A container whose cgroup is limited to the memory that was planned for.
-    LimitedContainer,
-}
-
-/// Whether the job count of a later build may rely on the node's governor.
-pub fn node_governs(settings: &Settings, place: Place) -> Result<bool> {
-    let Some(governor) = State::read() else { return Ok(false) };
-    // The governor enforces real limits only. It knows nothing of a figure from --memory or BUILDPREP_MEMORY.
-    let has_soft_cap = settings.env.memory.is_some() || sizing::memory_cap()?.is_some();
-    let reaches_it = match place {
-        Place::Anywhere => governor.covers_every_build(),
-        _ => governor.covers_every_container() && docker::shares_this_kernel(),
-    };
-    Ok(reaches_it && (!has_soft_cap || place == Place::LimitedContainer))
-}
-
-pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
+pub fn pick(settings: &Settings, user: Use) -> Result<Picked> {
     check_names(settings)?;
     let env = &settings.env;
     let command = if let Use::Run { command, .. } = user { command } else { &[] };
@@ -144,7 +122,7 @@ pub fn pick(settings: &Settings, user: Use, governed: bool) -> Result<Picked> {
             }
             _ => env.job_memory.map(|size| size.0),
         },
-        governed,
+        governed: matches!(user, Use::Run { is_governed: true, .. }),
         wraps_nvcc: !command.is_empty(),
         caches: matches!(user, Use::Run { caches: true, .. }),
     };

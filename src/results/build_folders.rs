@@ -9,7 +9,7 @@ use super::{
     Compiles,
     ninja_log::{self, Mark},
 };
-use crate::{artifact::Artifact, compiler::journal::Output, host::files, units::KIB};
+use crate::{artifact::Artifact, compiler::events::Output, host::files, units::KIB};
 use filetime::FileTime;
 use serde::{Deserialize, Serialize};
 use std::{

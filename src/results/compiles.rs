@@ -2,7 +2,7 @@
 
 use crate::{
     artifact::{Artifact, Module},
-    compiler::journal::Output,
+    compiler::events::Output,
     version::Version,
 };
 use std::{

@@ -11,21 +11,18 @@ use super::{
     result_guard::{Judgement, ResultGuard},
     supervise::{Supervised, supervise},
     tally::Tally,
+    wrapping,
 };
 use crate::{
     cache::Store,
-    compiler::{Deadline, UnwrappedTools, WrapperConfig, WrapperEnv},
+    coordinator,
     govern::history::{History, ProjectProfile},
-    host,
     report::{Outcome, Report, Status},
     text::count,
     units::Size,
-    version::Version,
 };
 use anyhow::Result;
 use std::time::SystemTime;
-
-const THREADS_SINCE: Version = Version(11, 2);
 
 pub fn execute(plan: &RunPlan) -> Result<RunOutcome> {
     let started = SystemTime::now();
@@ -47,58 +44,31 @@ pub fn execute(plan: &RunPlan) -> Result<RunOutcome> {
     let tally = std::mem::take(&mut follower.tally);
     let status = status_of(plan, &build, &tally);
     if let Some((caching, store)) = plan.caching.as_ref().zip(store.as_ref()) {
-        tidy_cache(caching, store, &tally, follower.verifier.has_seen_a_compile(), started);
+        tidy_cache(caching, store, &tally, started);
     }
-    let judgement = guard.close(follower, status);
+    let unreached = follower.unreached_in_words();
+    let mut judgement = guard.close(follower, status);
+    judgement.advice.splice(0..0, unreached);
     Ok(outcome_of(plan, build, status, judgement, tally))
 }
 
-/// Puts the wrapper in front of nvcc, if there is anything for it to do.
 fn run_wrapped(
     plan: &RunPlan,
     mut launch: Launch,
     known: ProjectProfile,
     follower: &mut Follower,
 ) -> Result<Supervised> {
-    let tools = UnwrappedTools {
-        nvcc: plan.intent.nvcc(),
-        torch: plan.intent.torch,
-        lasting_folder: plan.lasting_folder.clone(),
-        project_folders: plan.intent.command.places(),
-    };
-    let wrapper_env =
-        wrapper_config(plan, &known).map(|config| WrapperEnv::open(config, &tools)).transpose()?;
-    if let Some(wrapper_env) = &wrapper_env {
-        launch.variables.extend(wrapper_env.variables.clone());
-        launch.words = wrapper_env.command(&launch.words);
-        follower.journal = Some(wrapper_env.journal());
+    let scratch_folder = wrapping::is_needed(plan).then(coordinator::scratch_folder).transpose()?;
+    let mut way_in = os::WayIn::default();
+    if let Some(folder) = &scratch_folder {
+        let coordinator = wrapping::start(plan, &known, folder.path())?;
+        way_in = os::WayIn::open(plan, &coordinator, &mut launch)?;
+        follower.coordinator = Some(coordinator);
     }
-    let build = supervise(plan, &launch, History::new(plan.compile_memory_bytes, known), follower);
+    let build = supervise(plan, &launch, way_in, History::new(plan.compile_memory_bytes, known), follower);
     follower.catch_up();
+    follower.coordinator = None;
     build
-}
-
-fn wrapper_config(plan: &RunPlan, known: &ProjectProfile) -> Option<WrapperConfig> {
-    let intent = &plan.intent;
-    // Windows cannot redo a stage, so the wrapper is needed to repeat a compile that was refused memory.
-    let repeats =
-        cfg!(windows) && plan.governance.reason_for_fixed_count.is_none() && intent.nvcc().is_some();
-    if intent.trim.is_none() && plan.caching.is_none() && !repeats {
-        return None;
-    }
-    let has_threads = intent.toolkit.as_ref().is_none_or(|toolkit| toolkit.version >= THREADS_SINCE);
-    Some(WrapperConfig {
-        trim: intent.trim.clone(),
-        threads: has_threads.then_some(intent.threads),
-        toolkit_archs: intent.toolkit_archs(),
-        cache: plan.caching.as_ref().map(|caching| caching.folder.clone()),
-        shard: plan.caching.as_ref().and_then(|caching| caching.shard),
-        deadline: plan
-            .ends_at()
-            .map(|at| Deadline { at, cpus: plan.cpus.unwrap_or_else(|| host::cpu().usable) }),
-        timings: if plan.may_leave_compiles_out() { known.timings() } else { Default::default() },
-        shims: None,
-    })
 }
 
 fn learned_from(build: &mut Supervised) -> ProjectProfile {
@@ -144,13 +114,7 @@ fn status_of(plan: &RunPlan, build: &Supervised, tally: &Tally) -> Status {
     status
 }
 
-fn tidy_cache(
-    caching: &Caching,
-    store: &Store,
-    tally: &Tally,
-    has_seen_a_compile: bool,
-    started: SystemTime,
-) {
+fn tidy_cache(caching: &Caching, store: &Store, tally: &Tally, started: SystemTime) {
     for link in tally.left_out.iter().filter(|link| link.is_symlink() && !link.exists()) {
         let _ = std::fs::remove_file(link);
     }
@@ -158,11 +122,6 @@ fn tidy_cache(
         tracing::warn!(
             "this build alone does not fit in a cache of {}; raise --cache-size",
             Size(caching.size_bytes)
-        );
-    }
-    if tally.called == 0 && has_seen_a_compile {
-        tracing::warn!(
-            "nvcc ran where the cache could not reach it, as in a container or with no ninja; run buildprep inside the container, or install ninja"
         );
     }
 }
@@ -192,7 +151,11 @@ fn outcome_of(
         advice: judgement.advice,
         notes: build.ending.notes,
     };
-    RunOutcome { command_status: build.status, report: Report::new(plan.subject(), &build.recorder, outcome) }
+    RunOutcome {
+        log: build.log,
+        command_status: build.status,
+        report: Report::new(plan.subject(), &build.recorder, outcome),
+    }
 }
 
 fn image_size(name: &str) -> Option<u64> {

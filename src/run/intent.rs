@@ -8,7 +8,6 @@ use crate::{
     node::{Settings, variables::Picked},
     sizing::{ArchPolicy, BuildCommand, Facts, Project, Sizing},
     text::join,
-    version::Version,
 };
 
 pub struct Intent {
@@ -21,8 +20,9 @@ pub struct Intent {
     /// The packages that are of no use without GPU code.
     pub packages_with_kernels: Vec<String>,
     pub threads: u32,
+    /// The highest job count that a builder may get.
+    pub most_jobs: u32,
     pub toolkit: Option<Toolkit>,
-    pub torch: Option<Version>,
     /// What to say if the build succeeds with no compile, where that is worth saying.
     pub if_nothing_compiles: Option<String>,
 }
@@ -67,8 +67,8 @@ impl Intent {
                 .map(|name| packages::normalised(name))
                 .collect(),
             threads: sizing.threads,
+            most_jobs: sizing.raised_jobs,
             toolkit: facts.toolkit.clone(),
-            torch: facts.torch,
             if_nothing_compiles: expects_compiles
                 .then(|| why_nothing_compiled(&recognised.projects[0], facts, sizing)),
         }

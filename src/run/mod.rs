@@ -17,7 +17,9 @@ mod result_guard;
 mod retry;
 mod supervise;
 mod tally;
+mod unreached;
 mod verify;
+mod wrapping;
 
 pub use command::NotStarted;
 pub use options::RunOptions;

@@ -8,16 +8,17 @@ use super::{
     reach,
 };
 use crate::{
-    failure::usage,
+    compiler::JobCount,
+    failure::{refuse, usage},
     govern::history::profile_file,
-    host::{self, caller, secrets},
+    host::{self, caller, files, secrets},
     node::{
         Settings,
         variables::{self, Pairs, Use},
     },
     report::{Progress, Subject},
     sizing::{self, ArchPolicy},
-    text::join,
+    text::{self, join},
     units::Size,
 };
 use anyhow::Result;
@@ -26,6 +27,8 @@ use std::{ffi::OsString, path::PathBuf, time::SystemTime};
 pub struct RunPlan {
     pub(super) command: Vec<OsString>,
     pub(super) variables: Pairs,
+    /// The variables among those that the hook raises.
+    pub(super) job_counts: Vec<JobCount>,
     /// The projects that were recognised, in words.
     pub(super) project: Option<String>,
     pub(super) intent: Intent,
@@ -39,7 +42,7 @@ pub struct RunPlan {
     pub(super) cpus: Option<u32>,
     pub(super) caching: Option<Caching>,
     pub(super) profile: ProfilePlan,
-    /// Where the default profile, the wrapper's scripts and the records of trimmed objects are kept.
+    /// Where the default profile, the hook and the records of trimmed objects are kept.
     pub(super) lasting_folder: Option<PathBuf>,
     pub(super) nice: bool,
     pub(super) progress: Progress,
@@ -79,23 +82,32 @@ impl RunPlan {
         }
         let caps = [settings.env.memory.map(|size| size.0), sizing::memory_cap()?, host::slurm::memory()];
         let memory_cap_bytes = caps.into_iter().flatten().min();
-        let governance = Governance::decide(&options.command, !options.no_govern);
+        let governance = Governance::decide(&options.command, !options.no_govern, memory_cap_bytes);
         let user = Use::Run {
             command: &options.command,
             caches: caching.is_some(),
             memory_cap_bytes,
             least_compile_bytes,
+            is_governed: governance.reason_for_fixed_count.is_none(),
         };
-        let picked = variables::pick(settings, user, governance.reason_for_fixed_count.is_none())?;
+        let picked = variables::pick(settings, user)?;
         let intent = Intent::of(&picked, settings);
         if options.env.arch_policy == Some(ArchPolicy::Force) && intent.trim.is_none() {
             usage!("--arch-policy force needs a list of GPUs to enforce; add one, as in --arch 8.0,9.0");
         }
         let (intent, caching) = reach::limit(governance.client, &options.for_the_wrapper(), intent, caching)?;
         let lasting_folder = lasting_folder();
+        let (recipe, build) = (&picked.recognised.projects[0], &picked.facts.build);
+        let stated_name = build.stated_name();
+        if let Some(Caching { folder, .. }) = &caching
+            && !files::nearest_existing(&std::path::absolute(folder)?).is_dir()
+        {
+            refuse!("cannot use {} as the cache: a file is in the way; name a folder", folder.display());
+        }
         Ok(Self {
             command: options.command.clone(),
             variables: picked.variables(),
+            job_counts: picked.sizing.variables.iter().filter_map(job_count_in).collect(),
             project: picked.recognised.label(),
             intent,
             governance,
@@ -107,7 +119,11 @@ impl RunPlan {
             profile: ProfilePlan {
                 is_named: named_profile.is_some(),
                 file: named_profile.or(lasting_folder.as_ref().map(|folder| folder.join("profile.json"))),
-                project: profiles::name_of(&picked.recognised.projects[0], &picked.facts.build),
+                project: profiles::name_of(
+                    recipe,
+                    &stated_name.clone().unwrap_or_else(|| build.folder_name()),
+                ),
+                project_in_cache: profiles::name_of(recipe, &stated_name.unwrap_or_default()),
             },
             lasting_folder,
             nice: options.nice || settings.run.nice,
@@ -140,6 +156,15 @@ impl RunPlan {
         variables::shown(&self.variables).into_iter().map(|(name, value)| format!("{name}={value}"))
     }
 
+    fn raise_in_words(&self) -> Option<String> {
+        let count = self.job_counts.first()?;
+        Some(format!(
+            "builders that the governor holds get {} in place of {}",
+            text::count(count.raised, "job"),
+            count.safe
+        ))
+    }
+
     /// What the log says before the build starts.
     pub(super) fn opening_lines(&self) -> Vec<String> {
         let project = self.project.as_deref().unwrap_or("an unknown project");
@@ -148,6 +173,7 @@ impl RunPlan {
             Size(self.memory_bytes),
             join(self.assignments(), " ")
         )];
+        lines.extend(self.raise_in_words());
         lines.extend(self.intent.in_words());
         if let Some(reason) = &self.governance.reason_for_fixed_count {
             lines.push(format!("using the safe fixed job count: {reason}"));
@@ -167,6 +193,7 @@ impl RunPlan {
             Some(reason) => format!("would use the safe fixed job count: {reason}"),
             None => format!("would govern the compilers inside {}", Size(self.memory_bytes)),
         });
+        lines.extend(self.raise_in_words());
         lines.extend(self.intent.in_words());
         if let Some(Caching { folder, size_bytes, shard, ends_at }) = &self.caching {
             lines.push(format!("would keep up to {} of objects in {}", Size(*size_bytes), folder.display()));
@@ -177,6 +204,14 @@ impl RunPlan {
         }
         Ok(lines)
     }
+}
+
+fn job_count_in(variable: &sizing::Variable) -> Option<JobCount> {
+    Some(JobCount {
+        variable: variable.name.clone(),
+        safe: variable.value.parse().ok()?,
+        raised: variable.raised?,
+    })
 }
 
 fn lasting_folder() -> Option<PathBuf> {

@@ -6,7 +6,7 @@
 use crate::{
     cache::{ProfileDir, Store},
     govern::history::{Profile, ProfileName, ProjectProfile, profile_file},
-    sizing::{BuildCommand, Project},
+    sizing::Project,
 };
 use anyhow::Result;
 use std::{fs, path::PathBuf};
@@ -16,15 +16,14 @@ pub struct ProfilePlan {
     /// The user named the file, so it is not this machine's default one.
     pub is_named: bool,
     pub project: ProfileName,
+    /// Shards must agree on this name, so it never comes from what their folders are called.
+    pub project_in_cache: ProfileName,
 }
 
 /// Many projects can share a generic recipe, and must not share its timings.
-pub fn name_of(recipe: &Project, command: &BuildCommand) -> ProfileName {
+pub fn name_of(recipe: &Project, project_name: &str) -> ProfileName {
     if recipe.is_generic() {
-        ProfileName {
-            own: format!("{}: {}", recipe.name, command.project_name()),
-            formerly: Some(recipe.name.clone()),
-        }
+        ProfileName { own: format!("{}: {project_name}", recipe.name), formerly: Some(recipe.name.clone()) }
     } else {
         ProfileName { own: recipe.name.clone(), formerly: None }
     }
@@ -58,13 +57,13 @@ impl<'a> Profiles<'a> {
         if let Some(file) = &plan.file
             && (plan.is_named || !is_shard)
         {
-            profiles.merged.project(&plan.project).merge(profile_file::load(file, &plan.project));
+            profiles.merged.project(&plan.project_in_cache).merge(profile_file::load(file, &plan.project));
         }
         profiles
     }
 
     pub fn known(&mut self) -> ProjectProfile {
-        self.merged.project(&self.plan.project).clone()
+        self.merged.project(&self.plan.project_in_cache).clone()
     }
 
     /// A profile only saves time, so a failure is only a warning.
@@ -72,7 +71,7 @@ impl<'a> Profiles<'a> {
         let saved = match self.store {
             Some(store) if self.is_shard => self.save_shards(store, learned),
             Some(store) => {
-                self.merged.project(&self.plan.project).merge(learned);
+                self.merged.project(&self.plan.project_in_cache).merge(learned);
                 let known = self.known();
                 self.save_own(known).and(self.save_merged(store))
             }
@@ -89,7 +88,7 @@ impl<'a> Profiles<'a> {
 
     fn save_shards(&self, store: &Store, learned: ProjectProfile) -> Result<()> {
         if !learned.is_empty() {
-            let profile = Profile([(self.plan.project.own.clone(), learned)].into());
+            let profile = Profile([(self.plan.project_in_cache.own.clone(), learned)].into());
             store.add_profile(ProfileDir::PerShard, &profile_file::text_of(&profile)?)?;
         }
         Ok(())

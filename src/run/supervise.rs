@@ -27,17 +27,19 @@ pub struct Supervised {
     pub was_cancelled: bool,
     pub ending: Ending,
     pub recorder: Recorder,
+    /// The report is written before a log that nobody reads is waited for.
+    pub log: log::NonBlocking,
 }
 
 pub fn supervise(
     plan: &RunPlan,
     launch: &Launch,
+    way_in: os::WayIn,
     history: History,
     follower: &mut Follower,
 ) -> Result<Supervised> {
-    let (build, layer) = os::Build::prepare(plan)?;
-    // This is dropped after the supervisor, so signals work as usual again while the log is waited for.
-    let _log = log::NonBlocking::start();
+    let (build, layer) = os::Build::prepare(plan, way_in)?;
+    let log = log::NonBlocking::start();
     let powers = &plan.governance.powers;
     // An outer `run` shows the progress of both.
     let recorder = Recorder::for_a_run(if powers.is_inner_run { Progress::None } else { plan.progress });
@@ -49,7 +51,7 @@ pub fn supervise(
         listeners: Listeners { recorder, follower },
         deadline: plan.ends_at().map(|end| Instant::now() + time_left(end)),
     };
-    supervisor.run(launch)
+    supervisor.run(launch, log)
 }
 
 struct Supervisor<'a> {
@@ -72,7 +74,7 @@ impl Listeners<'_> {
 }
 
 impl Supervisor<'_> {
-    fn run(mut self, launch: &Launch) -> Result<Supervised> {
+    fn run(mut self, launch: &Launch, log: log::NonBlocking) -> Result<Supervised> {
         self.build.spawn(launch)?;
         let status = self.wait_for_command()?;
         self.tick();
@@ -92,7 +94,7 @@ impl Supervisor<'_> {
         }
         let ending = self.build.finish(self.driver, &mut |event| self.listeners.take(event))?;
         self.listeners.recorder.stop_showing_progress();
-        Ok(Supervised { status, was_cancelled, ending, recorder: self.listeners.recorder })
+        Ok(Supervised { status, was_cancelled, ending, recorder: self.listeners.recorder, log })
     }
 
     fn wait_for_command(&mut self) -> Result<ExitStatus> {

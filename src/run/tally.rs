@@ -1,7 +1,7 @@
-//! Counts what became of the compiles, from the wrapper's journal.
+//! Counts what became of the compiles, from the wrappers' events.
 
 use crate::{
-    compiler::journal::WrapperEvent,
+    compiler::events::WrapperEvent,
     report::{CacheFigures, Status, clock},
     text::count,
 };
@@ -51,7 +51,9 @@ impl Tally {
             WrapperEvent::NoTime { expected } => self.without_time.push(expected),
             WrapperEvent::Planned { folder, compiles } => _ = self.planned.insert(folder, compiles),
             WrapperEvent::LeftOut(link) => self.left_out.push(link),
-            WrapperEvent::Started { .. }
+            WrapperEvent::SerialMake
+            | WrapperEvent::ScriptCalled { .. }
+            | WrapperEvent::Unreached { .. }
             | WrapperEvent::Finished { .. }
             | WrapperEvent::Writes(_)
             | WrapperEvent::InstallerCache(_) => {}

@@ -137,11 +137,16 @@ impl BuildCommand {
     }
 
     /// What the project that it builds calls itself, as far as that can be told.
-    pub fn project_name(&self) -> String {
+    pub fn stated_name(&self) -> Option<String> {
         match self.requirements.first() {
-            Some(requirement) if self.folders.is_empty() => project_name::of_requirement(requirement),
-            _ => project_name::of_folders(&self.folders, &self.working_folder),
+            Some(requirement) if self.folders.is_empty() => Some(project_name::of_requirement(requirement)),
+            _ => self.places().iter().find_map(|folder| project_name::stated_in(folder)),
         }
+    }
+
+    /// For a project that states no name.
+    pub fn folder_name(&self) -> String {
+        project_name::of_folder(&self.places()[0])
     }
 
     /// The folders that it runs in or names.

@@ -181,7 +181,11 @@ pub fn check_ninja(
     if !facts.lacks_ninja || !is_torchs_builder || !facts.build.runs_python() || facts.is_isolated() {
         return;
     }
-    let message = "ninja is not on PATH, so torch will compile one file at a time, with no trimming and no cache; run `pip install ninja`, and activate that environment";
+    // Only on Windows does the way to the wrapper lead through ninja.
+    let loss = if cfg!(windows) { ", with no trimming and no cache" } else { "" };
+    let message = format!(
+        "ninja is not on PATH, so torch will compile one file at a time{loss}; run `pip install ninja`, and activate that environment"
+    );
     let needs_trimming = sizing.enforces_its_list(choices) && !project.takes_a_list();
     // The stand-in for an unknown project may not use torch at all.
     let has_torch = facts.python.as_ref().is_some_and(|python| python.torch.is_some());
@@ -189,9 +193,9 @@ pub fn check_ninja(
         !project.packages.is_empty() || facts.build.folders.iter().any(|folder| project.is_in(folder));
     match compiles {
         Compiles::Never => {}
-        Compiles::Surely if has_torch && is_known && (choices.caches || needs_trimming) => {
-            sizing.findings.conflicts.push(message.into())
+        Compiles::Surely if cfg!(windows) && has_torch && is_known && (choices.caches || needs_trimming) => {
+            sizing.findings.conflicts.push(message)
         }
-        _ => sizing.findings.warnings.push(message.into()),
+        _ => sizing.findings.warnings.push(message),
     }
 }

@@ -23,7 +23,7 @@ pub struct Choices {
     pub arch_policy: ArchPolicy,
     pub jobs: Option<u32>,
     pub job_memory: Option<u64>,
-    /// A governor will keep the peaks apart, so there can be more jobs than fit, or than CPUs.
+    /// A governor will keep the peaks apart, so a builder that it holds can have more jobs than fit, or than CPUs.
     pub governed: bool,
     /// The build will run under `run`, which can stand in front of nvcc.
     pub wraps_nvcc: bool,

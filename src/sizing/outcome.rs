@@ -23,6 +23,7 @@ pub struct Sizing {
     pub findings: Findings,
     pub compile_memory: u64,
     pub jobs: u32,
+    pub raised_jobs: u32,
     pub threads: u32,
     /// The GPUs that the result is meant for. Empty if it is for all of them.
     pub wanted: Vec<Arch>,

@@ -43,6 +43,7 @@ struct Choice<'a> {
     shape: Shape,
     compile_bytes: u64,
     plan: Jobs,
+    raised_jobs: u32,
 }
 
 pub fn size(
@@ -65,8 +66,12 @@ pub fn size(
     let is_trimmed = choices.wraps_nvcc && sizing.enforces_its_list(choices);
     let shape = shape_of(project, archs, is_trimmed, users.threads);
     let compile_bytes = sizing.compile_memory;
-    let plan = choose(project, facts, choices, &users, &shape, compile_bytes);
-    let choice = Choice { project, facts, choices, users, shape, compile_bytes, plan };
+    let plan = choose(project, facts, &users, &shape, compile_bytes);
+    let may_raise = choices.governed && users.jobs.is_none();
+    let governed_jobs =
+        governed_slots(facts, compile_bytes) / users.builds_at_once / shape.width(plan.threads);
+    let raised_jobs = if may_raise { governed_jobs.max(plan.jobs) } else { plan.jobs };
+    let choice = Choice { project, facts, choices, users, shape, compile_bytes, plan, raised_jobs };
     choice.write(sizing);
     sizing.findings.warnings.extend(choice.memory_warning());
     Ok(())
@@ -87,22 +92,18 @@ fn shape_of(project: &Project, archs: usize, is_trimmed: bool, users_threads: Op
     }
 }
 
-fn choose(
-    project: &Project,
-    facts: &Facts,
-    choices: &Choices,
-    users: &UsersCounts,
-    shape: &Shape,
-    compile_bytes: u64,
-) -> Jobs {
-    let fit = jobs::compiles_that_fit(facts.memory, compile_bytes);
+/// How many compiles a builder may start under the governor. Those beyond the CPUs wait for their turn.
+fn governed_slots(facts: &Facts, compile_bytes: u64) -> u32 {
     let holds = |bytes: u64, each: u64| u32::try_from(bytes / each).unwrap_or(u32::MAX);
-    let room = if choices.governed { fit.max(holds(facts.memory, PAUSED_JOB)) } else { fit };
-    let slots = facts.cpus.min(room) / users.builds_at_once;
-    let with_waiting =
-        facts.cpus.saturating_mul(JOBS_A_CPU).min(room).min(holds(facts.temp_free, PAUSED_JOB_FILES));
+    let room = jobs::compiles_that_fit(facts.memory, compile_bytes).max(holds(facts.memory, PAUSED_JOB));
+    let with_waiting = facts.cpus.saturating_mul(JOBS_A_CPU).min(holds(facts.temp_free, PAUSED_JOB_FILES));
+    facts.cpus.max(with_waiting).min(room)
+}
+
+/// The jobs and threads that are safe with no governor.
+fn choose(project: &Project, facts: &Facts, users: &UsersCounts, shape: &Shape, compile_bytes: u64) -> Jobs {
+    let slots = facts.cpus.min(jobs::compiles_that_fit(facts.memory, compile_bytes)) / users.builds_at_once;
     match users.jobs {
-        None if choices.governed => shape.fill(slots.max(with_waiting / users.builds_at_once)),
         None => shape.fill(slots),
         Some(number) if project.divides_jobs_by_threads => {
             let threads = shape.threads.unwrap_or(1);
@@ -120,22 +121,26 @@ impl Choice<'_> {
         let Self { project, facts, shape, plan, .. } = self;
         sizing.jobs = plan.jobs;
         sizing.threads = plan.threads;
-        let jobs =
-            if project.divides_jobs_by_threads { plan.jobs.saturating_mul(plan.threads) } else { plan.jobs };
+        sizing.raised_jobs = self.raised_jobs;
+        let factor = if project.divides_jobs_by_threads { plan.threads } else { 1 };
         let for_threads = format!(
             "a job is min({}, {}) compiles wide",
             count(plan.threads, "thread"),
             count(shape.archs, "architecture")
         );
-        let mut set = |names: &[Name], users: Option<u32>, picked: u32, reason: &str| {
-            sizing
-                .variables
-                .extend(names.iter().map(|Name(name)| self.variable(name, users, picked, reason)));
+        let mut set = |names: &[Name], users: Option<u32>, [picked, raised]: [u32; 2], reason: &str| {
+            let raised = Some(raised).filter(|raised| *raised > picked);
+            let variable = |Name(name): &Name| {
+                let variable = self.variable(name, users, picked, reason);
+                Variable { raised: raised.filter(|_| variable.picked), ..variable }
+            };
+            sizing.variables.extend(names.iter().map(variable));
         };
-        set(&project.jobs, self.users.jobs, jobs, &self.arithmetic());
-        set(&project.also_jobs, self.users.jobs, plan.jobs, "the same count, for another part of the build");
-        set(&project.threads, self.users.threads, plan.threads, &for_threads);
-        set(project.builds_at_once.as_slice(), None, 1, "each build at once would multiply the jobs");
+        let jobs = [plan.jobs, self.raised_jobs];
+        set(&project.jobs, self.users.jobs, jobs.map(|jobs| jobs.saturating_mul(factor)), &self.arithmetic());
+        set(&project.also_jobs, self.users.jobs, jobs, "the same count, for another part of the build");
+        set(&project.threads, self.users.threads, [plan.threads; 2], &for_threads);
+        set(project.builds_at_once.as_slice(), None, [1; 2], "each build at once would multiply the jobs");
         if let Some(flag) = &project.threads_flag {
             let is_changed = shape.width(plan.threads) != shape.width(project.default_threads.unwrap_or(1));
             if (is_changed || facts.inherited.is_ours(&flag.variable.0)) && !threads::is_in(flag, facts) {
@@ -160,10 +165,8 @@ impl Choice<'_> {
     fn arithmetic(&self) -> String {
         let Self { project, facts, choices, plan, .. } = self;
         let source = if choices.job_memory.is_some() { "from --job-memory" } else { &project.memory_source };
-        let overlap =
-            if choices.governed { ", and more that wait for their turn under the governor" } else { "" };
         let mut text = format!(
-            "({} available - {} reserve) / {} a compile ({source}) = {} at their peak{overlap}; {}; {} of {} each",
+            "({} available - {} reserve) / {} a compile ({source}) = {} at their peak; {}; {} of {} each",
             Size(facts.memory),
             Size(jobs::reserve(facts.memory)),
             Size(self.compile_bytes),

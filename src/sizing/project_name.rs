@@ -1,12 +1,10 @@
 //! The names of projects, as a command or a source folder gives them.
 
-use crate::{host::files, units::MIB};
-use std::path::{Path, PathBuf};
+use crate::{host::files, text::join, units::MIB};
+use std::path::Path;
 
 const LONGEST_NAME: usize = 100;
-/// The files that may state a project's name, and the text after which each does, less any spaces.
-const DECLARATIONS: [(&str, &str); 3] =
-    [("setup.py", "name="), ("CMakeLists.txt", "project("), ("meson.build", "project(")];
+const QUOTES: [char; 2] = ['"', '\''];
 
 /// It is the same for every version, and holds nothing of a URL's credentials.
 pub fn of_requirement(requirement: &str) -> String {
@@ -15,33 +13,71 @@ pub fn of_requirement(requirement: &str) -> String {
     names.first().map_or(String::new(), |name| name.chars().take(LONGEST_NAME).collect())
 }
 
-/// The name that the first project among the folders states. That is the same in every checkout, so a folder's own
-/// name is only the last resort.
-pub fn of_folders(named: &[PathBuf], working_folder: &Path) -> String {
-    let stated = named.iter().map(PathBuf::as_path).chain([working_folder]).find_map(stated_in);
-    let of_folder = || Some(working_folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
-    fold(&stated.or_else(of_folder).unwrap_or_default()).chars().take(LONGEST_NAME).collect()
-}
-
-fn stated_in(folder: &Path) -> Option<String> {
+/// The name that the project in `folder` states, which is the same in every checkout.
+pub fn stated_in(folder: &Path) -> Option<String> {
     let read = |name: &str| files::read_regular_text(&folder.join(name), MIB).ok()?;
+    let script = |name: &str| Some(join(read(name)?.lines().filter_map(|line| line.split('#').next()), "\n"));
     let in_pyproject = || {
         let table: toml::Table = read("pyproject.toml")?.parse().ok()?;
         Some(table.get("project")?.get("name")?.as_str()?.to_owned())
     };
-    let in_script = |(file, mark): (&str, &str)| {
-        let text = read(file)?;
-        // An extension has a `name=` too, and may come before the call of `setup`.
-        let text = text.rsplit_once("setup(").map_or(text.as_str(), |(_, call)| call).replace(" = ", "=");
-        let value = text.split_once(mark)?.1.trim_start();
-        let is_literal = value.starts_with(['"', '\'']) || file == "CMakeLists.txt";
-        let name = value
-            .trim_start_matches(['"', '\''])
-            .split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c))
-            .next()?;
-        (is_literal && !name.is_empty()).then(|| name.to_owned())
+    let in_setup = || {
+        let text = script("setup.py")?;
+        let named = |argument: &String| name_at(argument.strip_prefix("name=")?.strip_prefix(QUOTES)?);
+        arguments_of("setup", &text).iter().find_map(named)
     };
-    in_pyproject().or_else(|| DECLARATIONS.into_iter().find_map(in_script))
+    let in_project =
+        |file: &str| name_at(arguments_of("project", &script(file)?).first()?.trim_start_matches(QUOTES));
+    let in_cmake_cache = || name_at(read("CMakeCache.txt")?.split_once("CMAKE_PROJECT_NAME:STATIC=")?.1);
+    let name = in_pyproject()
+        .or_else(in_setup)
+        .or_else(|| in_project("CMakeLists.txt"))
+        .or_else(|| in_project("meson.build"))
+        .or_else(in_cmake_cache)?;
+    Some(fold(&name).chars().take(LONGEST_NAME).collect())
+}
+
+/// A build folder is named after the folder that it is in.
+pub fn of_folder(folder: &Path) -> String {
+    let real = folder.canonicalize().unwrap_or(folder.into());
+    let mut names = real.iter().rev().map(|name| fold(&name.to_string_lossy()));
+    names
+        .find(|name| !["build", "out"].contains(&name.as_str()))
+        .unwrap_or_default()
+        .chars()
+        .take(LONGEST_NAME)
+        .collect()
+}
+
+/// The arguments of the last call of `function` that has any, without whatever they have in brackets.
+fn arguments_of(function: &str, text: &str) -> Vec<String> {
+    let is_call = |(at, _): &(usize, &str)| {
+        !text[..*at].ends_with(|letter: char| letter.is_alphanumeric() || letter == '_')
+    };
+    let calls = text.rmatch_indices(function).filter(is_call);
+    let Some(inside) = calls
+        .filter_map(|(at, _)| text[at + function.len()..].trim_start().strip_prefix('('))
+        .find(|inside| !inside.starts_with(')'))
+    else {
+        return Vec::new();
+    };
+    let mut depth = 0;
+    let mut outermost = String::new();
+    for letter in inside.chars() {
+        match letter {
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' if depth == 0 => break,
+            ')' | ']' | '}' => depth -= 1,
+            _ if depth == 0 => outermost.push(letter),
+            _ => {}
+        }
+    }
+    outermost.split(',').map(|argument| argument.trim().replace(" = ", "=")).collect()
+}
+
+fn name_at(text: &str) -> Option<String> {
+    let name = text.split(|letter: char| !letter.is_alphanumeric() && !"-_.".contains(letter)).next()?;
+    (!name.is_empty()).then(|| name.into())
 }
 
 /// What a pip argument could be naming: `flash_attn==2.8`, a git URL, or a source archive.
@@ -96,10 +132,14 @@ mod tests {
             ("setup.py", "setup(name=PACKAGE_NAME)", "checkout"),
             ("CMakeLists.txt", "project( my_ops LANGUAGES CUDA)", "my-ops"),
             ("meson.build", "project('my_ops', 'cuda')", "my-ops"),
+            ("setup.py", "setup(author_name='x', ext_modules=[E(name='_C')], name='my_ops')", "my-ops"),
+            ("CMakeLists.txt", "# project(template)\nproject(my_ops)\nmy_subproject(other)", "my-ops"),
+            ("CMakeCache.txt", "CMAKE_PROJECT_NAME:STATIC=my_ops\n", "my-ops"),
             ("Makefile", "", "checkout"),
         ] {
             let folder = crate::testing::folder_with(&[(&format!("checkout/{file}"), text)]);
-            assert_eq!(of_folders(&[], &folder.path().join("checkout")), name, "{text}");
+            let folder = folder.path().join("checkout");
+            assert_eq!(stated_in(&folder).unwrap_or(of_folder(&folder.join("build"))), name, "{text}");
         }
     }
 }

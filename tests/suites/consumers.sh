@@ -158,10 +158,10 @@ test_a_terminal_gets_a_progress_bar_that_is_wiped_afterwards() {
   flock 8
   buildprep free --root root --path /data --background
   terminal send-keys 'buildprep wait --root root' Enter
-  eventually shows '^\[.*====.*\] 0 entries'
+  eventually shows '^\[.\] 0 entries'
   flock -u 8
   eventually shows 'is free on the root disk'
-  lacks "$(terminal capture-pane -p)" ====
+  lacks "$(terminal capture-pane -p)" '0 entries, '
 }
 
 test_ctrl_z_fg_and_ctrl_c_work_at_a_terminal() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016,SC2317,SC2086
-# The wrapper's way into each build system, with the real nvcc.
+# The hook's way into each build system, with the real nvcc.
 
 # shellcheck source=tests/support/kernels.sh
 source "$support/kernels.sh"
@@ -40,26 +40,31 @@ test_a_makefiles_own_default_for_nvcc_holds() {
   is "$(reported .built_archs)" '["8.0"]'
 }
 
-test_the_toolkits_other_programs_are_beside_the_nvcc_that_a_build_finds() {
-  run --arch 8.0 -- sh -c '"$(dirname "$(command -v nvcc)")/ptxas" --version'
-}
-
-test_relocatable_code_stays_whole_where_cmakes_device_link_is_out_of_reach() {
+test_relocatable_code_is_trimmed_with_its_device_link_and_the_folder_names_nothing_of_buildprep() {
   echo '__device__ int f() { return 1; }' >a.cu
   echo 'extern __device__ int f(); __global__ void k(int *x) { *x = f(); }' >b.cu
   printf 'cmake_minimum_required(VERSION 3.23)\nproject(p CUDA)\nadd_library(p SHARED a.cu b.cu)
 set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "80-real;90-real" CUDA_SEPARABLE_COMPILATION ON)
 target_link_options(p PRIVATE $<DEVICE_LINK:-Werror=all-warnings>)\n' >CMakeLists.txt
   CUDACXX=$CUDA_HOME/bin/nvcc CUDAFLAGS=-L$CUDA_HOME/lib run --arch 9.0 -- sh -c 'cmake -GNinja -B out && cmake --build out'
-  is "$(targets_of out/libp.so)" 'sm_80 sm_90'
+  is "$(targets_of out/libp.so)" sm_90
+  exits 1 '' grep -rl buildprep out
 }
 
-test_a_projects_own_file_with_the_name_of_the_ninja_copy_stays() {
+test_a_folder_that_was_configured_for_one_list_builds_for_another() {
   kernels a
-  ninja_project "$three" a
-  echo mine >build.buildprep.ninja
-  run --arch 8.0 -- ninja
-  is "$(cat build.buildprep.ninja)" mine
+  printf 'cmake_minimum_required(VERSION 3.23)\nproject(p CUDA)\nadd_library(p a.cu)\n' >CMakeLists.txt
+  export CUDAFLAGS=-L$CUDA_HOME/lib
+  run --arch 8.0 -- sh -c 'cmake -GNinja -B out && cmake --build out'
+  run --arch 9.0 -- cmake --build out
+  is "$(targets_of out/libp.a)" sm_90
+}
+
+test_all_means_the_targets_of_the_toolkit_that_the_build_chooses() {
+  kernels a
+  # Only CUDA 12 has sm_70.
+  CUDA_HOME=$cache/cuda-13.0 run --no-check --arch 7.0 -- "$cache/cuda-12.8/bin/nvcc" -w -arch=all -c a.cu
+  is "$(targets_of a.o)" sm_70
 }
 
 test_meson_reaches_it() {
@@ -100,7 +105,7 @@ test_no_valid_command_becomes_invalid_and_no_wanted_gpu_loses_its_code() {
 test_an_inherited_list_is_only_advised_and_leaves_the_wrapper_out() {
   kernels a
   TORCH_CUDA_ARCH_LIST=9 run -- sh -c "env >variables; nvcc $three -c a.cu"
-  lacks "$(cat variables)" __nvcc
+  lacks "$(cat variables)" BUILDPREP_HOOK_COMPILES
   is "$(reported .built_archs)" '["7.5","8.0","9.0"]'
   has "$(reported .advice)" 'buildprep run --arch 9.0'
 }

@@ -10,9 +10,9 @@ mod toolchain;
 
 use super::{
     admission,
-    call::{COMPILER_CACHES, Call, is_named},
+    call::Call,
     command_line::{Argument, CommandLine},
-    journal::WrapperEvent,
+    events::WrapperEvent,
     options::Role,
     source_name::name_in_project,
 };
@@ -35,7 +35,7 @@ pub fn compile(call: &mut Call) -> Option<ExitCode> {
     let store = Store::at(call.config.cache.as_ref()?);
     let given_program = call.program.clone();
     // Skip ccache and sccache: their answer may be stale, and must not get into buildprep's cache.
-    call.program.retain(|word| !COMPILER_CACHES.iter().any(|name| is_named(word, name)));
+    call.program = given_program.without_caches();
     let done = through(&store, call).inspect_err(|bypass| call.note(WrapperEvent::Bypassed(bypass.clone())));
     call.program = given_program;
     done.ok()
@@ -96,8 +96,8 @@ struct Compiled {
 }
 
 fn run_compile(call: &Call, compile: &Compile) -> Result<Compiled> {
-    let scratch =
-        tempfile::NamedTempFile::new_in(call.folder).context("the temporary folder cannot be written")?;
+    let scratch = tempfile::NamedTempFile::new_in(&call.config.scratch_folder)
+        .context("the temporary folder cannot be written")?;
     let started = scratch.as_file().metadata()?.modified()?;
     let mut line = call.line.clone();
     if compile.dependency_file.is_none() {
@@ -109,7 +109,7 @@ fn run_compile(call: &Call, compile: &Compile) -> Result<Compiled> {
     #[cfg(unix)]
     let output = run(call, &line);
     #[cfg(windows)]
-    let output = super::oom_retry::output(call, &line, |line| call.uncached_command(line));
+    let output = super::windows::oom_retry::output(call, &line, |line| call.uncached_command(line));
     let output = output.context("nvcc cannot be started")?;
     show(&output.stdout, &output.stderr);
     call.note(if output.status.success() {

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 pub fn is_installed(folder: &Folder) -> Result<bool> {
     let unit = files::read_text(&systemd::unit_file(&systemd::mount_unit_name(&folder.path)?), MIB)?;
-    let ours = format!("WrapperEvent={}\n", path_value(&folder.home)?);
+    let ours = format!("What={}\n", path_value(&folder.home)?);
     Ok(unit.is_some_and(|text| text.contains(&ours)))
 }
 

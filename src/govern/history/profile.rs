@@ -43,11 +43,10 @@ impl Profile {
         }
     }
 
-    /// The first project to find entries under its former name takes them over. They are its own wherever
-    /// it has a profile to itself.
+    /// A project starts from a copy of the entries under its former name, since nothing says which of those are its own.
     pub fn project(&mut self, name: &ProfileName) -> &mut ProjectProfile {
         if !self.0.contains_key(&name.own) {
-            let former = name.formerly.as_ref().and_then(|former| self.0.remove(former));
+            let former = name.formerly.as_ref().and_then(|former| self.0.get(former).cloned());
             self.0.insert(name.own.clone(), former.unwrap_or_default());
         }
         self.0.entry(name.own.clone()).or_default()
@@ -135,12 +134,13 @@ mod tests {
     }
 
     #[test]
-    fn only_one_project_takes_over_what_was_kept_under_its_recipes_name() {
+    fn each_project_starts_from_its_own_copy_of_what_was_kept_under_its_recipes_name() {
         let pooled = ProjectProfile { builds: vec![list(&["a"])], ..ProjectProfile::default() };
         let mut profile = Profile([("torch".to_owned(), pooled.clone())].into());
         let name = |own: &str| ProfileName { own: own.into(), formerly: Some("torch".into()) };
         assert_eq!(*profile.project(&name("torch: one")), pooled);
-        assert!(profile.project(&name("torch: other")).is_empty());
-        assert_eq!(*profile.project(&name("torch: one")), pooled);
+        *profile.project(&name("torch: one")) = ProjectProfile::default();
+        assert_eq!(*profile.project(&name("torch: other")), pooled);
+        assert!(profile.project(&name("torch: one")).is_empty());
     }
 }

@@ -74,6 +74,9 @@ pub struct Identity {
 
 impl Kind {
     pub fn of(program: &str) -> Option<&'static Self> {
+        // A cross compiler, or conda's, has its target in front, as in x86_64-conda-linux-gnu-ld.
+        let program =
+            ["-gnu-", "-musl-"].iter().find_map(|end| Some(program.rsplit_once(end)?.1)).unwrap_or(program);
         let without_version = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let name = without_version.strip_suffix('-').unwrap_or(program);
         KINDS.iter().find(|kind| kind.names.iter().any(|known| known == name))
@@ -249,6 +252,7 @@ mod tests {
         }
         let is_stage = |name| Kind::of(name).is_some();
         assert!(is_stage("clang++-18") && is_stage("clang-18.1") && is_stage("cc1") && !is_stage("ninja"));
+        assert!(is_stage("x86_64-conda-linux-gnu-ld") && !is_stage("x86_64-linux-gnu-g++-12"));
     }
 
     #[test]

@@ -30,6 +30,14 @@ pub trait Os {
     }
 }
 
+/// An nvcc that was seen to run.
+pub struct NvccCall {
+    pub command: Vec<std::ffi::OsString>,
+    /// `None` if it may not be read.
+    #[cfg(target_os = "linux")]
+    pub environment: Option<Vec<std::ffi::OsString>>,
+}
+
 /// Where a stage comes from, as far as that is known.
 #[derive(Debug, Clone, Default)]
 pub struct Origin {

@@ -104,6 +104,11 @@ impl Fields {
     }
 }
 
+/// The name of the file that the process runs, with links followed.
+pub fn program_name(pid: i32) -> Option<String> {
+    Some(std::fs::read_link(format!("/proc/{pid}/exe")).ok()?.file_name()?.to_string_lossy().into())
+}
+
 pub fn open(pid: i32, file: &str) -> Option<File> {
     File::open(format!("/proc/{pid}/{file}")).ok()
 }

@@ -35,6 +35,16 @@ pub fn running_programs() -> Vec<String> {
     survey(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), name)
 }
 
+/// Returns the `plain_name` of the process that started this one.
+pub fn parent_program() -> Option<String> {
+    let read = |pid: Pid| {
+        let parent_and_name =
+            |process: &sysinfo::Process| Some((process.parent(), plain_name(process.name().as_ref())));
+        survey(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing(), parent_and_name).pop()
+    };
+    Some(read(read(Pid::from_u32(std::process::id()))?.0?)?.1)
+}
+
 /// How a process was started. Any part is empty that cannot be read, or cannot be read yet.
 pub struct Launch {
     pub pid: u32,

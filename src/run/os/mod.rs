@@ -1,6 +1,7 @@
 //! What the supervisor needs of the operating system. Both sides have the same names:
 //!
 //! - `Powers` is what this `run` may do to stages, found out before the build starts.
+//! - `WayIn` leads the build's compiles to the wrapper.
 //! - `Layer` is the governor's view of the build's processes.
 //! - `Build` starts the command, waits for it, and ends it.
 

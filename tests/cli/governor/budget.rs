@@ -14,12 +14,6 @@ fn outgrow_the_estimate(sandbox: &Sandbox, script: &str) {
     assert_eq!(outlast(governor), Some(0));
 }
 
-/// A job that waits needs room for its temporary files, so a nearly full disk lowers the count.
-fn governed_jobs_on_one_cpu() -> String {
-    let disk = rustix::fs::statvfs(std::env::temp_dir()).unwrap();
-    (disk.f_bavail * disk.f_frsize / (256 << 20)).clamp(1, 3).to_string()
-}
-
 #[test]
 fn without_ptrace_peaks_are_kept_apart_too() {
     let _turn = heavy_turn();
@@ -104,31 +98,8 @@ fn small_compiles_are_learned() {
 }
 
 #[test]
-fn a_governed_build_gets_jobs_to_choose_among_and_the_users_own_count_is_kept() {
-    let sandbox = Sandbox::with(&[]);
-    let jobs = |options: &str| run(&sandbox, &format!("--cpus 1 --arch 8.0 {options}"), "echo $MAX_JOBS");
-    assert_eq!(ran(&mut jobs("--job-memory 100M --no-govern")).ok().out, "1\n");
-    assert_eq!(ran(jobs("").env("MAX_JOBS", "5")).ok().out, "5\n");
-    assert_eq!(ran(&mut jobs("--job-memory 100M")).ok().out.trim(), governed_jobs_on_one_cpu());
-}
-
-#[test]
 fn the_lower_of_two_caps_counts() {
     let sandbox = Sandbox::with(&[]);
     let mut env = sandbox.command("env --json --for torch --cuda 12.8 --arch 8.0 --cpus 16 --memory 64G");
     assert_eq!(ran(env.env("BUILDPREP_MEMORY", "8G")).json()["MAX_JOBS"], "2");
-}
-
-#[test]
-fn only_a_call_of_docker_costs_the_job_count_and_the_rest_is_still_governed() {
-    let sandbox = with_compiler();
-    for (line, is_a_call) in [("echo 'try docker run x'", false), ("false && docker run x", true)] {
-        let script = format!("{line}\n./cicc a.cu -o log 3t 10; echo $MAX_JOBS");
-        let out = ran(&mut run(&sandbox, "--cpus 1 --arch 8.0 --job-memory 100M", &script)).ok().out;
-        assert_eq!(
-            out.lines().last().unwrap(),
-            if is_a_call { "1".into() } else { governed_jobs_on_one_cpu() }
-        );
-        assert_eq!(report(&sandbox)["governed"], true);
-    }
 }

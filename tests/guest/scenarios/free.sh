@@ -12,8 +12,7 @@ test_an_unprivileged_sudoer_gets_the_toolchains_removed_and_8g_of_swap() {
   absent "${toolchains[@]}"
   present /opt/hostedtoolcache/Python/3.12/bin/tool
   is "$(swap_mib) $(swap_files)" '8192 /buildprep.swap /swapfile'
-  # The governor is up, so the one CPU gets three jobs to choose among.
-  has "$(runner_file env)" MAX_JOBS=3
+  has "$(runner_file env)" $'MAX_JOBS=1\n'
   has "$(runner_file env)" TORCH_CUDA_ARCH_LIST=
   holds "$(runner_file output | sed -n 's/^freed_bytes=//p') >= 250 * MIB"
   has "$(runner_file summary)" '| Swap | 64 MiB | 8 GiB |'

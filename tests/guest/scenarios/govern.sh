@@ -71,10 +71,7 @@ test_starting_twice_and_stopping_nothing_are_harmless_and_only_root_controls_it(
   is "$(governor '[.running, .pid, .redo, .limits]')" "[true,$pid,false,[]]"
   has "$(buildprep status)" 'governor'
   has "$(buildprep metrics)" 'buildprep_governor_up 1'
-  governed=$(buildprep env --json --cuda 12.8 --arch 8.0 | jq -r .MAX_JOBS)
-  holds "$safe == 1 && $governed >= 4"
-  has "$(buildprep env --cuda 12.8 --arch 8.0 --format docker-build)" "MAX_JOBS=$governed"
-  has "$(DOCKER_HOST=tcp://elsewhere buildprep env --cuda 12.8 --arch 8.0 --format docker-build)" MAX_JOBS=1
+  is "$(buildprep env --json --cuda 12.8 --arch 8.0 | jq -r .MAX_JOBS)" "$safe"
   exits 0 'is running' runuser -u visitor -- buildprep govern status
   exits 3 'needs root' runuser -u visitor -- buildprep govern stop
   buildprep undo
@@ -87,7 +84,6 @@ test_the_action_starts_it_and_its_post_step_stops_it_and_reports() {
   step governed
   is "$(governor '[.running, .redo]')" '[true,true]'
   has "$(runner_file output)" $'\nmax-jobs='
-  lacks "$(runner_file env)" $'MAX_JOBS=1\n'
   /payload/cicc '<b>*name*.cu' -o /tmp/log 500 40 40
   as_runner buildprep govern report so-far.json
   is "$(jq -r '.heaviest_files[0].file' "$workspace/so-far.json") $(governor .running)" '<b>*name* true'
@@ -103,7 +99,6 @@ long_test_a_post_step_leaves_it_running_for_another_job() {
   install /bin/bash /tmp/Runner.Worker
   /tmp/Runner.Worker -c 'while :; do sleep 1; done' &
   as_runner /tmp/Runner.Worker -ec 'bash /payload/steps/governed.sh; bash /payload/steps/governed-post.sh; exit'
-  lacks "$(runner_file env)" $'MAX_JOBS=1\n'
   present /home/runner/work/_temp/buildprep/report.json
   is "$(governor '[.running, .pending_stop.ci_jobs, (.pending_stop.released_by | length)]')" '[true,1,1]'
   kill $!
@@ -124,6 +119,13 @@ test_maximize_only_warns_if_it_cannot_start_one_unasked() {
 test_a_container_with_a_memory_limit_is_saved() {
   prepare_image
   saves in_container --memory 400M --memory-swap 400M builder build 4 200
+}
+
+test_it_takes_the_stages_that_a_run_cannot_pause() {
+  buildprep govern start --disposable
+  as_runner buildprep run --cuda 12.8 -- sudo /payload/cicc roots.cu -o /tmp/roots.log 700 40 40
+  buildprep govern stop --report /tmp/report.json
+  is "$(jq -r '.heaviest_files[0].file' /tmp/report.json)" roots
 }
 
 test_run_knows_the_targets_of_a_containers_compiles() {

@@ -44,11 +44,12 @@ impl RealNames {
     pub fn of(pid: i32, program: &str) -> Option<Self> {
         let user = Fields::of(pid, "status")?.number("Uid")? as u32;
         let reader = nix::unistd::geteuid();
-        if !(reader.is_root() || reader.as_raw() == user) || Stat::of(pid)?.name != program {
+        let identity = stages::identify(pid, &Stat::of(pid)?)?;
+        if !(reader.is_root() || reader.as_raw() == user) || identity.program != program {
             return None;
         }
         let membership = std::fs::read(format!("/proc/{pid}/cgroup")).ok()?;
         let groups = Hierarchy::of("memory").above(&String::from_utf8_lossy(&membership));
-        Some(Self { build: build_name(&groups.name, user), source: stages::identify(pid, program)?.source })
+        Some(Self { build: build_name(&groups.name, user), source: identity.source })
     }
 }

@@ -15,7 +15,7 @@ use crate::{
         model::{
             compile::BUILD_OVER_SECS,
             snapshot::{Budget, Snapshot, StageId},
-            stage::{Identity, Kind},
+            stage::Identity,
         },
         os::{Origin, Os},
         policy::{self, Order},
@@ -148,7 +148,8 @@ impl Node {
             return None;
         }
         let is_others = |(pid, stat): &(i32, &Stat)| {
-            Kind::of(&stat.name).is_some() && Self::is_taken(&self.process_table, &self.run_infos, *pid)
+            Self::is_taken(&self.process_table, &self.run_infos, *pid)
+                && stages::stage_program(*pid, stat).is_some()
         };
         let sized = |(pid, stat)| Some((Fields::of(pid, "status")?.bytes("RssAnon")?, pid, stat));
         let stages: Vec<_> = self.process_table.all().filter(is_others).filter_map(sized).collect();
@@ -158,7 +159,7 @@ impl Node {
         if !policy::is_short_of_swap(size, room_bytes, unused_bytes + all - size) {
             return None;
         }
-        let mut identity = stages::identify(pid, &stat.name)?;
+        let mut identity = stages::identify(pid, stat)?;
         if !self.is_own(pid) {
             identity.alias = Some(self.aliases.of_source(&pid.to_string(), &identity.source));
         }
@@ -189,9 +190,14 @@ impl Node {
     /// Whether a `run` above the process governs it.
     fn is_taken(process_table: &ProcessTable, run_infos: &RunInfos, pid: i32) -> bool {
         let depth = |pid| Fields::of(pid, "status").map(|status| status.container_depth());
+        let user = |pid| Fields::of(pid, "status")?.number("Uid");
+        // A `run` cannot pause another user's stages, such as those under sudo, unless it is root's.
+        let may_pause = |run| user(run).is_none_or(|own| own == 0 || Some(own) == user(pid));
         process_table.ancestors(pid).any(|run| {
             run_infos.of(run).is_some_and(|run_info| {
-                run_info.governs && (!run_info.leaves_containers || depth(run) == depth(pid))
+                run_info.governs
+                    && may_pause(run)
+                    && (!run_info.leaves_containers || depth(run) == depth(pid))
             })
         })
     }

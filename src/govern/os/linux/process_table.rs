@@ -37,12 +37,20 @@ pub struct ProcessTable {
     newest: [i32; 2],
     next_listing: f64,
     is_first_tick: bool,
+    expected: Vec<i32>,
 }
 
 impl ProcessTable {
     pub fn new() -> Self {
         let loadavg = File::open("/proc/loadavg").ok();
-        Self { entries: HashMap::new(), loadavg, newest: [0; 2], next_listing: 0.0, is_first_tick: true }
+        Self {
+            entries: HashMap::new(),
+            loadavg,
+            newest: [0; 2],
+            next_listing: 0.0,
+            is_first_tick: true,
+            expected: Vec::new(),
+        }
     }
 
     pub fn get(&self, pid: i32) -> Option<&Stat> {
@@ -63,6 +71,11 @@ impl ProcessTable {
         self.entries.entry(pid).and_modify(|entry| entry.is_followed = true);
     }
 
+    /// Has the next refresh read the process.
+    pub fn expect(&mut self, pid: i32) {
+        self.expected.push(pid);
+    }
+
     /// Returns the processes that are new, or have a new program or parent.
     pub fn refresh(&mut self, now: f64) -> Vec<i32> {
         let newest = self.read_newest().unwrap_or(0);
@@ -78,6 +91,7 @@ impl ProcessTable {
                 present
             };
         to_read.extend(self.entries.iter().filter(|(_, entry)| entry.due <= now).map(|(pid, _)| *pid));
+        to_read.extend(self.expected.drain(..));
         let mut changed: Vec<i32> = to_read.iter().copied().filter(|pid| self.read(*pid, now)).collect();
         // A child is judged by the programs above it, and its parent may have become another since its last read.
         let parents = changed.iter().filter_map(|pid| Some(self.get(*pid)?.parent));

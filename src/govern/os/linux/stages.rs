@@ -24,6 +24,7 @@ pub struct Stage<P> {
     pub place: P,
     id: StageId,
     pub identity: Rc<Identity>,
+    process_name: String,
     is_fork: bool,
 }
 
@@ -52,11 +53,18 @@ impl<P> Stage<P> {
     }
 }
 
-pub fn identify(pid: i32, program: &str) -> Option<Identity> {
+/// A process is named after the link that it was started by, such as `c++`, cut to 15 bytes. Its executable has the real name.
+pub fn stage_program(pid: i32, stat: &Stat) -> Option<String> {
+    let is_stage = |name: &String| Kind::of(name).is_some();
+    Some(stat.name.clone()).filter(is_stage).or_else(|| proc::program_name(pid).filter(is_stage))
+}
+
+pub fn identify(pid: i32, stat: &Stat) -> Option<Identity> {
+    let program = stage_program(pid, stat)?;
     let words = proc::words(pid, "cmdline")?;
     let arguments: Vec<String> = words.iter().skip(1).map(|word| word.to_string_lossy().into()).collect();
     let folder = std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
-    Some(Identity::of(program, &arguments)?.in_folder(&folder))
+    Some(Identity::of(&program, &arguments)?.in_folder(&folder))
 }
 
 impl<P> Stages<P> {
@@ -94,15 +102,13 @@ impl<P> Stages<P> {
             parent.process.gauge.shares_memory |= stat.is_fork;
         }
         let is_same = |known: &Stage<P>| {
-            known.identity.program == stat.name
-                && known.is_fork == stat.is_fork
-                && known.process.gauge.is_alive()
+            known.process_name == stat.name && known.is_fork == stat.is_fork && known.process.gauge.is_alive()
         };
         if self.by_pid.get(&pid).is_some_and(is_same) {
             return false;
         }
         self.unreleased.extend(self.by_pid.remove(&pid).map(|stage| stage.process.into_hold()));
-        Kind::of(&stat.name).is_some()
+        stage_program(pid, stat).is_some()
     }
 
     pub fn add(&mut self, pid: i32, process_table: &ProcessTable, place: P) -> Option<&mut Stage<P>> {
@@ -111,7 +117,7 @@ impl<P> Stages<P> {
     }
 
     fn open(&mut self, pid: i32, stat: &Stat, process_table: &ProcessTable, place: P) -> Option<Stage<P>> {
-        let identity = Rc::new(identify(pid, &stat.name)?);
+        let identity = Rc::new(identify(pid, stat)?);
         let redo = self.capabilities.allows.redo && identity.looks_repeatable && !stat.is_fork;
         let parent_minds =
             process_table.get(stat.parent).is_some_and(|parent| pause::parent_minds_a_stop(stat, parent));
@@ -125,7 +131,14 @@ impl<P> Stages<P> {
             may_stop,
         )?;
         self.last_id += 1;
-        Some(Stage { process, place, id: self.last_id, identity, is_fork: stat.is_fork })
+        Some(Stage {
+            process,
+            place,
+            id: self.last_id,
+            identity,
+            process_name: stat.name.clone(),
+            is_fork: stat.is_fork,
+        })
     }
 
     /// Reads every stage, and returns the last sizes of those that have ended.

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     govern::{
         model::snapshot::{Budget, Snapshot, StageId, State},
-        os::{Origin, Os},
+        os::{NvccCall, Origin, Os},
         policy::Order,
     },
     host::{
@@ -26,7 +26,6 @@ use crate::{
 use anyhow::Result;
 use std::{
     collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
     os::fd::BorrowedFd,
     time::Instant,
 };
@@ -57,8 +56,8 @@ pub struct Tree {
     servers: BTreeSet<i32>,
     /// The name of every program that the build has run, until the caller takes them.
     pub programs: BTreeSet<String>,
-    /// The command line of every nvcc that it has run, until the caller takes them.
-    pub nvcc_calls: Vec<Vec<OsString>>,
+    /// Every nvcc that it has run, until the caller takes them.
+    pub nvcc_calls: Vec<NvccCall>,
     gauge: MemoryGauge,
     memory: Memory,
     swap_exists: bool,
@@ -98,6 +97,11 @@ impl Tree {
 
     pub fn endings(&self) -> Vec<BorrowedFd<'_>> {
         self.stages.endings()
+    }
+
+    /// Makes the next tick look at this process, however lately it was read.
+    pub fn expect_stage(&mut self, pid: i32) {
+        self.process_table.expect(pid);
     }
 
     /// Makes the next tick check the paused stages for signals.
@@ -179,7 +183,11 @@ impl Tree {
             self.adopt_server_of(pid);
         }
         if stat.name == "nvcc" && !stat.is_fork {
-            self.nvcc_calls.extend(proc::words(pid, "cmdline"));
+            let environment =
+                proc::words(pid, "environ").or_else(|| proc::open(pid, "environ").map(|_| Vec::new()));
+            // This is read second, so that an nvcc that has just ended is not taken for one with no variables.
+            let command = proc::words(pid, "cmdline");
+            self.nvcc_calls.extend(command.map(|command| NvccCall { command, environment }));
         }
         self.programs.insert(stat.name);
     }

@@ -12,12 +12,10 @@ use rustix::process::{WaitOptions, WaitStatus, wait};
 use std::{
     cell::Cell,
     os::fd::{AsFd, BorrowedFd},
-    thread,
-    time::Duration,
 };
 
 /// The wait after a stage's end. It keeps a build of tiny files from waking the governor without pause.
-const HANDOVER: Duration = Duration::from_millis(5);
+const HANDOVER_MILLISECONDS: u16 = 5;
 /// The compile's next stage starts soon after one ends, and should be found before it has grown. So the
 /// next waits last no more than these seconds.
 const AFTER_A_HANDOVER: [f64; 2] = [0.01, 0.02];
@@ -37,15 +35,16 @@ impl Wakeups {
         Ok(Self { signals, waits_since_handover: Cell::new(usize::MAX), earlier_mask })
     }
 
-    /// `endings` are pidfds. Returns the signals that have come.
-    pub fn wait(&self, seconds: f64, endings: &[BorrowedFd]) -> Result<SigSet> {
-        let sources = endings.iter().copied().chain([self.signals.as_fd()]);
+    /// `endings` are pidfds, and `gate` is where new stages wait. Returns the signals that have come.
+    pub fn wait(&self, seconds: f64, endings: &[BorrowedFd], gate: Option<BorrowedFd>) -> Result<SigSet> {
+        let sources = endings.iter().copied().chain([self.signals.as_fd()]).chain(gate);
         let mut sources: Vec<PollFd> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
         let waits = self.waits_since_handover.get();
         let seconds = AFTER_A_HANDOVER.get(waits).map_or(seconds, |most| most.min(seconds));
         self.waits_since_handover.set(waits.saturating_add(1));
         if poll(&mut sources, (seconds * 1000.0).ceil() as u16).is_ok_and(|ready| ready > 0) {
-            thread::sleep(HANDOVER);
+            // A stage at the gate stands still for as long as this takes.
+            let _ = poll(&mut sources[endings.len() + 1..], HANDOVER_MILLISECONDS);
         }
         if sources[..endings.len()].iter().any(|ending| ending.any() == Some(true)) {
             self.waits_since_handover.set(0);

@@ -7,7 +7,7 @@ use crate::{
             snapshot::{Snapshot, StageId, State},
             stage::Kind,
         },
-        os::{Ninja, Origin, Os},
+        os::{Ninja, NvccCall, Origin, Os},
         policy::Order,
     },
     host::{
@@ -19,7 +19,7 @@ use crate::{
     units::MIB,
 };
 use anyhow::{Context, Result};
-use std::{cell::OnceCell, collections::BTreeMap, ffi::OsString, rc::Rc, time::Instant};
+use std::{cell::OnceCell, collections::BTreeMap, rc::Rc, time::Instant};
 use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
 
 /// Compilers ask for memory in large pieces, so one can be refused with this much still left.
@@ -49,7 +49,7 @@ pub struct JobWatch {
     ninjas: Vec<(u32, OnceCell<Option<Ninja>>)>,
     last_id: StageId,
     /// The command line of every nvcc that the build has run, until the caller takes them.
-    pub nvcc_calls: Vec<Vec<OsString>>,
+    pub nvcc_calls: Vec<NvccCall>,
     /// Commit ran out at some tick, or a process ended for lack of it.
     pub has_run_out: bool,
 }
@@ -124,7 +124,7 @@ impl JobWatch {
         }
         helper.new_since = None;
         if launch.program == "nvcc" && !launch.command.is_empty() {
-            self.nvcc_calls.push([&["nvcc".into()], &launch.command[1..]].concat());
+            self.nvcc_calls.push(NvccCall { command: [&["nvcc".into()], &launch.command[1..]].concat() });
         } else if launch.program == "ninja" {
             self.ninjas.push((launch.pid, OnceCell::new()));
         } else if matters {

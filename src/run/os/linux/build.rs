@@ -4,9 +4,11 @@ use super::{
     containers::Containers,
     refusals::Refusals,
     signals::{self, Received},
+    way_in::WayIn,
 };
 use crate::{
     build_tools::clients,
+    coordinator::Gate,
     docker,
     govern::{
         Driver,
@@ -36,7 +38,7 @@ use nix::{
 };
 use std::{
     collections::HashSet,
-    os::unix::process::ExitStatusExt,
+    os::{fd::AsFd, unix::process::ExitStatusExt},
     process::ExitStatus,
     time::{Duration, Instant},
 };
@@ -52,6 +54,7 @@ pub struct Build<'a> {
     epoch: Instant,
     wakeups: Wakeups,
     witness: Witness,
+    gate: Option<Gate>,
     /// `None` before the command starts, and once it has been reaped.
     command: Option<Pid>,
     status: Option<ExitStatus>,
@@ -74,7 +77,7 @@ enum JobControl {
 
 impl<'a> Build<'a> {
     /// Call this before any thread starts, since threads inherit the signals that are blocked.
-    pub fn prepare(plan: &'a RunPlan) -> Result<(Self, Tree)> {
+    pub fn prepare(plan: &'a RunPlan, way_in: WayIn) -> Result<(Self, Tree)> {
         sys::restore_default_action(SIGCHLD);
         let wakeups = Wakeups::on(signals::handled())?;
         // Orphans, such as an sccache server that the build starts, then stay in our tree.
@@ -92,6 +95,7 @@ impl<'a> Build<'a> {
             witness: Witness::start(run_info).context("cannot start buildprep's own helper process")?,
             epoch: Instant::now(),
             wakeups,
+            gate: way_in.gate,
             command: None,
             status: None,
             cancel: None,
@@ -122,7 +126,12 @@ impl<'a> Build<'a> {
         if let Some(containers) = &mut self.containers {
             containers.tick(emit);
         }
+        let arrivals = self.gate.as_ref().map(Gate::arrivals).unwrap_or_default();
+        for arrival in &arrivals {
+            driver.os.expect_stage(arrival.pid);
+        }
         let interval_secs = driver.tick(&mut |event| self.pass_on(event, emit));
+        drop(arrivals);
         let programs = std::mem::take(&mut driver.os.programs);
         let client =
             programs.iter().find_map(|program| clients::named(program)).or(self.plan.governance.client);
@@ -153,7 +162,7 @@ impl<'a> Build<'a> {
 
     /// Waits for up to that long, and handles the signals and exits that came meanwhile.
     pub fn wait(&mut self, tree: &mut Tree, seconds: f64) -> Result<()> {
-        let arrived = self.wakeups.wait(seconds, &tree.endings())?;
+        let arrived = self.wakeups.wait(seconds, &tree.endings(), self.gate.as_ref().map(Gate::as_fd))?;
         for received in signals::for_the_build(arrived, &self.wakeups, &mut self.witness)? {
             self.signal_command(received, tree);
         }
@@ -241,6 +250,7 @@ impl<'a> Build<'a> {
     }
 
     pub fn finish(&mut self, mut driver: Driver<Tree>, emit: &mut impl FnMut(Event)) -> Result<Ending> {
+        self.gate = None;
         let signal = self.status.and_then(|status| status.signal());
         // A shell, and a container's client, report a SIGKILL by their exit code.
         let ended_by = |wanted: signal::Signal| {

@@ -48,10 +48,8 @@ impl Containers {
             );
         }
         let why_ungoverned = powers::why_out_of_reach(client);
-        if let Some(reason) = &why_ungoverned
-            && plan.governance.reason_for_fixed_count.is_none()
-        {
-            tracing::warn!("{reason}; until then, use --no-govern if it takes MAX_JOBS from here");
+        if let Some(reason) = &why_ungoverned {
+            tracing::info!("{reason}");
         }
         let scope = Scope { only_new_containers: true, owns_machine, ..Scope::default() };
         let driver = Driver::new(

@@ -44,8 +44,8 @@ impl Powers {
     }
 
     /// Why no governor can be relied on to hold the build's compilers, if that is so.
-    pub fn why_ungoverned(&self, client: Option<Client>) -> Option<String> {
-        self.probe_failure.clone().or_else(|| why_out_of_reach(client?))
+    pub fn why_ungoverned(&self) -> Option<String> {
+        self.probe_failure.clone()
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub fn prepare(plan: &'a RunPlan) -> Result<(Self, JobWatch)> {
+    pub fn prepare(plan: &'a RunPlan, _: super::way_in::WayIn) -> Result<(Self, JobWatch)> {
         let job = Rc::new(Job::enter().context("cannot put the build in a job object")?);
         let layer = JobWatch::new(job.clone(), plan.memory_cap_bytes, plan.cpus)?;
         Ok((Self { plan, job, command: None, status: None, interrupted_at: None, was_ended: false }, layer))

@@ -1,9 +1,6 @@
 //! Whether this `run` governs, and whether a job count may rely on that.
 
-use crate::{
-    build_tools::clients::Client,
-    host::{caller, processes},
-};
+use crate::host::{caller, processes};
 
 /// Holds the process number of the `run` that governs, for any `run` inside its build.
 pub const GOVERNOR_VARIABLE: &str = "BUILDPREP_GOVERNOR";
@@ -25,12 +22,9 @@ impl Powers {
     }
 
     /// Why no governor can be relied on to hold the build's compilers, if that is so.
-    pub fn why_ungoverned(&self, client: Option<Client>) -> Option<String> {
+    pub fn why_ungoverned(&self) -> Option<String> {
         if self.is_inner_run {
             return Some("an outer `buildprep run` governs this build, and knows only its own limits".into());
-        }
-        if let Some(Client { name, .. }) = client {
-            return Some(format!("{name} compiles out of this command's reach; govern the build there"));
         }
         let server =
             processes::running_programs().into_iter().find(|name| SERVERS.contains(&name.as_str()))?;

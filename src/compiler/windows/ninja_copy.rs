@@ -1,13 +1,13 @@
 //! Intercepts ninja on Windows. Builds start programs there without a shell, so no script will do. A
 //! copy of buildprep goes by ninja's name instead, beside a file that names the real ninja.
 
-use super::call::{NINJA_WORD, is_named};
-use crate::host::{caller, files};
+use crate::{
+    compiler::call::is_named,
+    host::{caller, files},
+};
 use anyhow::{Context, Result};
 use std::{
-    env,
-    ffi::OsString,
-    fs,
+    env, fs,
     path::{self, Path, PathBuf},
 };
 
@@ -17,7 +17,7 @@ const REAL: &str = "real-ninja.txt";
 pub fn write(home: &Path) -> Result<PathBuf> {
     let own = env::current_exe()?;
     let real = path::absolute(caller::which("ninja").context("no ninja")?)?;
-    // The config file has no version, so each buildprep binary needs a copy of its own.
+    // A copy must speak the protocol of the buildprep that made it.
     let digest = blake3::hash(format!("{own:?} {:?} {real:?}", own.metadata()?.modified()?).as_bytes());
     let folder = path::absolute(home.join("wrappers").join(&digest.to_hex()[..16]))?;
     if !folder.join("ninja.exe").is_file() {
@@ -27,9 +27,8 @@ pub fn write(home: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// If this process is the copy named ninja, returns the words that a script would have put before its arguments.
-pub fn leading_words() -> Option<[OsString; 3]> {
+/// If this process is the copy named ninja, returns the real one.
+pub fn real_ninja() -> Option<PathBuf> {
     let own = env::current_exe().ok().filter(|own| is_named(own.as_os_str(), "ninja"))?;
-    let real = fs::read_to_string(own.with_file_name(REAL)).ok()?;
-    Some([NINJA_WORD.into(), OsString::new(), real.into()])
+    fs::read_to_string(own.with_file_name(REAL)).ok().map(PathBuf::from)
 }

@@ -1,7 +1,7 @@
 //! Runs a compile again, alone, when Windows refused it memory. There a stage cannot be redone, and
 //! pausing the others frees none of their commit, so the compile waits until they have ended.
 
-use super::{call::Call, command_line::CommandLine, journal::WrapperEvent, options::Role};
+use crate::compiler::{call::Call, command_line::CommandLine, events::WrapperEvent, options::Role};
 use memchr::memmem;
 use std::{
     fs::File,
@@ -48,14 +48,15 @@ pub fn output(
     command: impl Fn(&CommandLine) -> Command,
 ) -> io::Result<Output> {
     let first = {
-        let _among_others = take_turn(call.folder, File::lock_shared).map(|(_door, room)| room);
+        let _among_others =
+            take_turn(&call.config.scratch_folder, File::lock_shared).map(|(_door, room)| room);
         command(line).output()?
     };
     if !was_refused_memory(&first) {
         return Ok(first);
     }
     call.note(WrapperEvent::Repeated(line.inputs().collect()));
-    let _alone = take_turn(call.folder, File::lock);
+    let _alone = take_turn(&call.config.scratch_folder, File::lock);
     command(&line.without(&[Role::Threads])).output()
 }
 

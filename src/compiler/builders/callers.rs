@@ -1,0 +1,114 @@
+//! Tells whether a count that equals the safe one is buildprep's, or the user's by chance.
+//!
+//! `make -j$MAX_JOBS` and `make -j2` reach make as the same words, and the second may be all that a Makefile can bear.
+//! Only the scripts above the builder tell them apart. Where they do not, the count stays as it is.
+
+use super::count_flag;
+use crate::{
+    compiler::config::JobCount,
+    hook::variables::SAFE_PREFIX,
+    host::{
+        files,
+        proc::{self, Stat},
+    },
+    units::KIB,
+};
+use std::{fs, path::Path};
+
+const LARGEST_SCRIPT_BYTES: u64 = 256 * KIB;
+const DEEPEST_TREE: usize = 64;
+
+pub struct Callers {
+    parent: i32,
+    /// The words of their command lines, and the scripts that those name.
+    texts: Vec<String>,
+}
+
+impl Callers {
+    pub fn up_to(run_pid: u32) -> Self {
+        let parent = std::os::unix::process::parent_id() as i32;
+        let above = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent).filter(|_| *pid != run_pid as i32);
+        let texts = std::iter::successors(Some(parent), above).take(DEEPEST_TREE).flat_map(texts_of);
+        Self { parent, texts: texts.collect() }
+    }
+
+    /// Whether one of them sets the variable to the very number that it already had.
+    pub fn assign(&self, count: &JobCount) -> bool {
+        let is_safe_count = |rest: &str| {
+            rest.strip_prefix('=').is_some_and(|value| starts_with_word(value, &count.safe.to_string()))
+        };
+        self.texts.iter().any(|text| rests_after(text, &count.variable).any(is_safe_count))
+    }
+
+    /// Whether the builder's `-j` comes from the variable.
+    pub fn pass_as_a_flag(&self, count: &JobCount, is_ninja: bool) -> bool {
+        let values = || self.texts.iter().flat_map(|text| flag_values(text));
+        let is_the_variable = |value: &str| {
+            let name = value.strip_prefix('$').map(|rest| rest.trim_start_matches(['{', '(']));
+            name.is_some_and(|name| starts_with_word(name, &count.variable))
+        };
+        let is_written_out = values().any(|value| starts_with_word(value, &count.safe.to_string()));
+        !is_written_out && (values().any(is_the_variable) || (is_ninja && self.parent_is_torch()))
+    }
+
+    /// torch and FlashInfer give ninja `MAX_JOBS` when they compile at run time. In a build backend the variable itself was raised.
+    fn parent_is_torch(&self) -> bool {
+        let is_raised =
+            |variable: &std::ffi::OsString| variable.as_encoded_bytes().starts_with(SAFE_PREFIX.as_bytes());
+        fs::read(format!("/proc/{}/maps", self.parent))
+            .is_ok_and(|maps| memchr::memmem::find(&maps, b"/libtorch").is_some())
+            && !proc::words(self.parent, "environ").unwrap_or_default().iter().any(is_raised)
+    }
+}
+
+fn texts_of(pid: i32) -> Vec<String> {
+    let words = proc::words(pid, "cmdline").unwrap_or_default();
+    let folder = Path::new("/proc").join(pid.to_string()).join("cwd");
+    let scripts = words
+        .iter()
+        .skip(1)
+        .filter_map(|word| files::read_regular_text(&folder.join(word), LARGEST_SCRIPT_BYTES).ok()?);
+    scripts.chain(words.iter().map(|word| word.to_string_lossy().into_owned())).collect()
+}
+
+fn rests_after<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
+    let starts_a_word =
+        |at: usize| !text[..at].ends_with(|letter: char| letter.is_alphanumeric() || letter == '_');
+    text.match_indices(word)
+        .filter(move |(at, _)| starts_a_word(*at))
+        .map(move |(at, _)| &text[at + word.len()..])
+}
+
+/// What follows each `-j`.
+fn flag_values(text: &str) -> impl Iterator<Item = &str> {
+    let rests = count_flag::NAMES.into_iter().flat_map(move |name| rests_after(text, name));
+    rests.map(|rest| rest.trim_start_matches([' ', '=', '"', '\'', ',']))
+}
+
+fn starts_with_word(text: &str, word: &str) -> bool {
+    let rest = text.trim_start_matches(['"', '\'']).strip_prefix(word);
+    rest.is_some_and(|rest| !rest.starts_with(|letter: char| letter.is_alphanumeric() || letter == '_'))
+}
+
+#[cfg(test)]
+#[test]
+fn a_count_is_ours_only_where_a_script_takes_it_from_the_variable() {
+    let count = JobCount { variable: "MAX_JOBS".into(), safe: 2, raised: 6 };
+    let script = |text: &str| Callers { parent: 0, texts: vec![text.into()] };
+    for ours in
+        ["make -j$MAX_JOBS", "ninja -j \"${MAX_JOBS:-4}\"", "cmake --build . --parallel=$MAX_JOBS; make -j20"]
+    {
+        assert!(script(ours).pass_as_a_flag(&count, false), "{ours}");
+    }
+    for users in [
+        "make -j2",
+        "make -j$(nproc)",
+        "make -j$MAX_JOBS_2",
+        "make -j$MAX_JOBS; make -j 2 docs",
+        "echo $MAX_JOBS",
+    ] {
+        assert!(!script(users).pass_as_a_flag(&count, false), "{users}");
+    }
+    assert!(script("export MAX_JOBS='2'").assign(&count));
+    assert!(!script("MAX_JOBS=${MAX_JOBS:-2} MY_MAX_JOBS=2 MAX_JOBS=24").assign(&count));
+}

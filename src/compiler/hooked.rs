@@ -1,0 +1,100 @@
+//! Where the hook enters the wrapper: `buildprep __hook PATH ARGUMENT0 ARGUMENT..`, in the process that was to be PATH.
+
+use super::{
+    builders::Builder,
+    command_line::CommandLine,
+    config::WrapperConfig,
+    connection::Connection,
+    events::{Unreached, WrapperEvent},
+    wrapper::{self, Edited, hand_over},
+};
+use crate::{
+    hook::{self, WRAPPER_WORD, variables},
+    host::files,
+};
+use std::{
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    process::{Command, ExitCode},
+};
+
+/// `buildprep __command PROGRAM ARGUMENT..` only becomes the build's command. The hook, which is loaded here
+/// and not in `run`, then sees that first program start as it does any other.
+pub const COMMAND_WORD: &str = "__command";
+const ELF_MARK: &[u8] = b"\x7fELF";
+
+/// Acts as the wrapper if that is how this process was called. It comes before all else, to be quick.
+pub fn intercept() -> Option<ExitCode> {
+    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    match words.as_slice() {
+        [word] if word == WRAPPER_WORD => Some(ExitCode::from(u8::from(!hook::is_loaded()))),
+        [word, program, arguments @ ..] if word == COMMAND_WORD => {
+            Some(hand_over(Command::new(program).args(arguments)))
+        }
+        [word, path, name, arguments @ ..] if word == WRAPPER_WORD => {
+            Some(stand_in_for(path, name, arguments))
+        }
+        _ => None,
+    }
+}
+
+fn stand_in_for(path: &OsString, name: &OsString, arguments: &[OsString]) -> ExitCode {
+    // A bare name that was given to `execve` is a file in this folder, and must not be looked for on PATH.
+    let path = std::path::Path::new(".").join(path).into_os_string();
+    let mut original = Command::new(&path);
+    original.arg0(name);
+    if let Some(builder) = Builder::at(path.as_ref()) {
+        builder.prepare(&mut original, arguments);
+        return hand_over(&mut original);
+    }
+    let command = [&[path], arguments].concat();
+    compile(&command).unwrap_or_else(|| hand_over(original.args(arguments).env(variables::WRAPPED, "1")))
+}
+
+fn compile(command: &[OsString]) -> Option<ExitCode> {
+    let (connection, welcome) = Connection::open(variables::COMPILES)?;
+    if let Some(cache) = welcome.cache_above {
+        note_unreached(&connection, command, cache);
+        return None;
+    }
+    let is_script = files::read_start(command[0].as_ref(), ELF_MARK.len())
+        .is_ok_and(|start| start.as_deref() != Some(ELF_MARK));
+    let config = WrapperConfig { cache: welcome.config.cache.filter(|_| !is_script), ..welcome.config };
+    let edited = wrapper::edit(&connection, &config, command).map(|edited| Edited {
+        is_trimmed: edited.is_trimmed || std::env::var_os(variables::TRIMMED).is_some(),
+        ..edited
+    });
+    if is_script { Some(hand_over(&mut script(command, edited))) } else { edited?.run() }
+}
+
+/// A script may run nvcc out of the hook's reach, or keep its output by the command line, so it gets the trimmed one.
+/// It may also add flags, so the nvcc that it starts is caught again, and only that call is cached.
+fn script(command: &[OsString], edited: Option<Edited>) -> Command {
+    let mut script = Command::new(&command[0]);
+    script.env(variables::SEEN, std::process::id().to_string());
+    if let Some(edited) = &edited
+        && let Some(source) = edited.note_results()
+    {
+        edited.call.note(WrapperEvent::ScriptCalled { source, targets: edited.call.targets.clone() });
+    }
+    match edited.filter(|edited| edited.is_changed) {
+        Some(edited) => {
+            script.args(edited.call.line.words()).envs(edited.is_trimmed.then_some((variables::TRIMMED, "1")))
+        }
+        None => script.args(&command[1..]),
+    };
+    script
+}
+
+/// That cache would keep a trimmed object under the key of the whole command, so the compile is left alone.
+fn note_unreached(connection: &Connection, command: &[OsString], cache: String) {
+    if let Some(line) =
+        wrapper::split_after_nvcc(command).and_then(|(_, arguments)| CommandLine::parse(arguments))
+        && let Some(source) = line.cuda_sources().next()
+        && !line.is_probe()
+        && !line.only_preprocesses()
+    {
+        connection
+            .note(WrapperEvent::Unreached { source: source.into(), why: Unreached::BehindACache(cache) });
+    }
+}

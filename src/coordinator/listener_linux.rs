@@ -1,0 +1,78 @@
+//! The coordinator's Unix socket, and who may use it: only the descendants of this process.
+
+use crate::{
+    compiler::protocol::Stream,
+    host::proc::{self, Stat},
+};
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use std::{
+    io,
+    os::unix::{fs::PermissionsExt, net::UnixListener},
+    path::{self, Path},
+    thread,
+};
+use tempfile::TempDir;
+
+/// A socket's whole path has at most 107 bytes.
+const LONGEST_FOLDER_BYTES: usize = 70;
+const DEEPEST_TREE: usize = 256;
+/// Programs that keep a compiler's output under a key that they make from its command line.
+const COMPILER_CACHES: &[&str] = &["ccache", "sccache", "cachepot", "buildcache", "firebuild"];
+
+/// A private folder whose path is short enough for a socket in it.
+pub fn scratch_folder() -> Result<TempDir> {
+    let places = [path::absolute(std::env::temp_dir())?, "/tmp".into(), "/dev/shm".into()];
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("buildprep-").permissions(PermissionsExt::from_mode(0o700));
+    let holds_a_socket = |folder: &TempDir| {
+        folder.path().to_str().is_some() && UnixListener::bind(folder.path().join("trial")).is_ok()
+    };
+    (places.iter().filter(|place| place.as_os_str().len() <= LONGEST_FOLDER_BYTES))
+        .find_map(|place| builder.tempdir_in(place).ok().filter(holds_a_socket))
+        .context("cannot make a socket in a temporary folder; set TMPDIR to a short path on a local disk")
+}
+
+pub struct Listener {
+    socket: UnixListener,
+    pub address: String,
+}
+
+impl Listener {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join("coordinator");
+        Ok(Self { socket: UnixListener::bind(&path)?, address: path.to_string_lossy().into() })
+    }
+
+    pub fn accept(&self) -> io::Result<Stream> {
+        Ok(self.socket.accept()?.0)
+    }
+
+    /// Makes `accept` return.
+    pub fn wake(&self) {
+        let _ = Stream::connect(&self.address);
+    }
+
+    /// Fails for a process that is not of this build. Returns the compiler cache above it, if there is one.
+    pub fn check(&self, stream: &Stream, _secret: Option<&str>) -> Result<Option<String>> {
+        let own = std::process::id() as i32;
+        let parent = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent).filter(|_| *pid != own);
+        let line: Vec<i32> =
+            std::iter::successors(Some(peer_of(stream)?), parent).take(DEEPEST_TREE).collect();
+        ensure!(line.last() == Some(&own), "it is no part of this build");
+        let mut programs = line.iter().skip(1).filter_map(|pid| proc::program_name(*pid));
+        Ok(programs.find(|name| COMPILER_CACHES.contains(&name.as_str())))
+    }
+}
+
+pub fn peer_of(stream: &Stream) -> io::Result<i32> {
+    Ok(nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)?.pid())
+}
+
+/// Signals are for the supervisor to take, so they are blocked in the new thread and in those that it starts.
+pub fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let earlier = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let spawned = thread::Builder::new().spawn(work);
+    earlier.thread_set_mask()?;
+    Ok(spawned.map(drop)?)
+}

@@ -1,0 +1,67 @@
+//! The hook's file. It outlasts the run, since a daemon that the build starts goes on loading it.
+
+use super::WRAPPER_WORD;
+use crate::{
+    host::{self, files, processes},
+    text::join,
+};
+use anyhow::{Context, Result, bail, ensure};
+use std::{
+    fs,
+    path::{self, Path, PathBuf},
+    process::Command,
+};
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
+/// The hook knows itself, and the hooks of other releases, by this.
+pub(super) const FILE_PREFIX: &str = "buildprep-hook-";
+const SHARED_FOLDERS: [&str; 3] = ["/var/tmp", "/tmp", "/dev/shm"];
+
+/// Returns the hook's path, in the first place from which a process really loads it.
+pub fn install(lasting_folder: Option<&Path>) -> Result<PathBuf> {
+    let mut failures = Vec::new();
+    let own = lasting_folder.map(|folder| Ok(folder.join("hooks")));
+    let shared =
+        SHARED_FOLDERS.iter().map(PathBuf::from).chain([std::env::temp_dir()]).map(private_folder_in);
+    for folder in own.into_iter().chain(shared) {
+        match folder.and_then(|folder| install_in(&folder)) {
+            Ok(path) => return Ok(path),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    bail!(
+        "the hook loads from no folder ({}); set XDG_CACHE_HOME to one from which programs can run",
+        join(failures, "; ")
+    )
+}
+
+/// Whoever could replace the file could run code as this user.
+fn private_folder_in(shared: PathBuf) -> Result<PathBuf> {
+    let folder = shared.join(format!("buildprep-hooks-{}", nix::unistd::geteuid()));
+    let _ = host::make_private_folder(&folder);
+    ensure!(
+        host::is_private_folder(&folder) && host::others_cannot_rename_in(&shared),
+        "there is no private {}",
+        folder.display()
+    );
+    Ok(folder)
+}
+
+fn install_in(folder: &Path) -> Result<PathBuf> {
+    let path =
+        path::absolute(folder)?.join(format!("{FILE_PREFIX}{}.so", &blake3::hash(LIBRARY).to_hex()[..16]));
+    let text = path.to_str().filter(|text| !text.contains([' ', ':', '$']));
+    let text = text.with_context(|| format!("LD_PRELOAD cannot name {}", folder.display()))?;
+    if !fs::read(&path).is_ok_and(|there| there == LIBRARY) {
+        files::write_for(files::Readers::Everyone, &path, LIBRARY)?;
+    }
+    let trial = Command::new(processes::own_program()).arg(WRAPPER_WORD).env("LD_PRELOAD", text).output()?;
+    ensure!(trial.status.success(), "it does not load from {}", folder.display());
+    Ok(path)
+}
+
+/// Whether this process has the hook. A file on a `noexec` mount is never mapped to be run.
+pub fn is_loaded() -> bool {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    maps.lines().any(|line| line.contains(FILE_PREFIX) && line.contains(" r-xp "))
+}

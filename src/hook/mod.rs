@@ -1,0 +1,11 @@
+//! The hook, from `run`'s side: putting its file where a build can load it, and the variables that lead it.
+//!
+//! The hook itself is C, in `library`. It is embedded in this binary.
+
+mod file;
+pub mod variables;
+
+pub use file::{install, is_loaded};
+
+/// `buildprep __hook PATH ARGUMENT0 ARGUMENT..` is how the hook hands a program to the wrapper.
+pub const WRAPPER_WORD: &str = "__hook";

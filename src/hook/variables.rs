@@ -1,0 +1,58 @@
+//! The variables that the hook reads. `library/hook.h` has the same names.
+//!
+//! The three sockets have a variable each because they may belong to different `run`s, one inside the other.
+
+use super::file::FILE_PREFIX;
+use crate::{host::caller, text::join};
+use std::{ffi::OsString, path::Path};
+
+/// The path of the buildprep that is the wrapper.
+pub const WRAPPER: &str = "BUILDPREP_HOOK_WRAPPER";
+/// The coordinator that trims or caches compiles. Without it, the hook leaves nvcc alone.
+pub const COMPILES: &str = "BUILDPREP_HOOK_COMPILES";
+/// The coordinator that builders ask for their job count.
+pub const BUILDERS: &str = "BUILDPREP_HOOK_BUILDERS";
+/// Where a stage waits until the governor has seen it.
+pub const STAGES: &str = "BUILDPREP_HOOK_STAGES";
+/// Set below the wrapper, so that no compile is wrapped twice.
+pub const WRAPPED: &str = "BUILDPREP_HOOK_WRAPPED";
+/// The pid of a builder or a script that the wrapper has just seen. What that starts is still caught.
+pub const SEEN: &str = "BUILDPREP_HOOK_SEEN";
+/// Set below a script named nvcc whose command line was trimmed, where the real nvcc has nothing left to trim.
+pub const TRIMMED: &str = "BUILDPREP_HOOK_TRIMMED";
+/// Starts a variable that has the hook put a raised count back, in each program that a builder starts.
+pub const SAFE_PREFIX: &str = "BUILDPREP_HOOK_SAFE_";
+
+/// The caller's own preloads and then the hook, which replaces that of an outer `run`.
+pub fn preload_with(hook: &Path) -> String {
+    let own = caller::var("LD_PRELOAD").unwrap_or_default();
+    let others = own.split([' ', ':']).filter(|entry| !entry.is_empty() && !entry.contains(FILE_PREFIX));
+    join(others.chain([&*hook.to_string_lossy()]), ":")
+}
+
+pub fn undoing_a_raise(name: &str, raised: u32, safe: u32) -> (String, String) {
+    (format!("{SAFE_PREFIX}{name}"), format!("{raised}:{name}={safe}"))
+}
+
+/// How far the hook has got with an nvcc.
+#[derive(Debug, PartialEq)]
+pub enum Reach {
+    Wrapped,
+    /// It is about to become the wrapper, so its command line is not yet the one that counts.
+    Catching,
+    None,
+}
+
+pub fn reach_in(environment: &[OsString]) -> Reach {
+    let value = |name: &str| {
+        environment.iter().find_map(|variable| variable.to_str()?.strip_prefix(name)?.strip_prefix('='))
+    };
+    if value(WRAPPED).is_some() {
+        Reach::Wrapped
+    } else if value(COMPILES).is_some() && value("LD_PRELOAD").is_some_and(|list| list.contains(FILE_PREFIX))
+    {
+        Reach::Catching
+    } else {
+        Reach::None
+    }
+}
