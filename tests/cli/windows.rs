@@ -16,13 +16,11 @@ fn a_script_is_found_without_its_extension() {
 }
 
 #[test]
-fn the_job_count_relies_on_the_governor_only_where_it_reaches() {
+fn the_exported_job_count_is_the_safe_one_and_an_inner_run_raises_none() {
     let sandbox = Sandbox::with(&[]);
     sandbox.write("jobs.cmd", "@echo %MAX_JOBS%\r\n");
     let run = "run --cuda 12.8 --arch 8.0 --cpus 2 --job-memory 100M --";
-    assert_eq!(sandbox.run(&format!("{run} cmd /c jobs.cmd")).ok().out.trim(), "6");
-    let for_docker = sandbox.run(&format!("{run} cmd /c jobs.cmd docker"));
-    assert_eq!(for_docker.exits(0, "docker compiles out of").out.trim(), "2");
+    assert_eq!(sandbox.run(&format!("{run} cmd /c jobs.cmd")).exits(0, "get 6 jobs").out.trim(), "2");
     let inside =
         ran(sandbox.command(run).arg(BUILDPREP).args(run.split(' ')).args(["cmd", "/c", "jobs.cmd"]));
     assert_eq!(inside.exits(0, "an outer `buildprep run` governs").out.trim(), "2");

@@ -170,7 +170,7 @@ test_shards_are_disjoint_leave_nothing_behind_and_merge_by_copying() {
 
 test_shards_under_make_cover_every_file_once_and_a_real_error_still_fails() {
   kernels a b c
-  printf 'all.a: a.o b.o c.o\n\tar rc $@ $^\n%%.o: %%.cu\n\t$(NVCC) %s -c $<\n' $one >Makefile
+  printf 'all.a: a.o b.o c.o\n\tar rc $@ $^\n%%.o: %%.cu\n\tnvcc %s -c $<\n' $one >Makefile
   local compiled=0
   for shard in 1 2; do
     run --cache kept --shard $shard/2 -- make -B

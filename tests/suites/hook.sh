@@ -53,7 +53,7 @@ test_it_works_on_glibc_2_17() {
   kernels a
   echo 'int main(int count, char **words) { return execvp(words[1], words + 1); }' >exec.c
   cc --sysroot "$root" -B "$root/usr/lib64" -include unistd.h -o old exec.c -L "$root/lib64" \
-    -Wl,--dynamic-linker="$root/lib64/ld-linux-x86-64.so.2",--disable-new-dtags,-rpath,"$root/lib64"
+    "-Wl,--dynamic-linker=$root/lib64/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,$root/lib64"
   has "$(ldd old)" "$root/lib64/libc.so.6"
   cc -static -o sccache "$support/launcher.c"
   exits 0 '' run --arch 8.0 -- ./old ./sccache "$CUDA_HOME/bin/nvcc" $three -c a.cu

@@ -20,7 +20,7 @@ governs() (
   "$support/build-stand-in" cicc
   kernels kernel
   # shellcheck disable=SC2016
-  printf 'kernel.o: a b c; $(NVCC) %s -c kernel.cu\na b c: ; ./cicc $@.cu -o $@ 200 60 120 180 180 30\n' "$three" >Makefile
+  printf 'kernel.o: a b c; nvcc %s -c kernel.cu\na b c: ; ./cicc $@.cu -o $@ 200 60 120 180 180 30\n' "$three" >Makefile
   env -i PATH="$CUDA_HOME/bin:/usr/bin:/bin" HOME="$PWD" CUDA_VISIBLE_DEVICES='' \
     "$binary" run --arch 9.0 --cpus 3 --memory 400M --job-memory 200M --report r.json -- make -j3
   is "$(reported '.peak_memory_bytes <= 400 * 1048576 and .paused_seconds > 0')" true

@@ -121,3 +121,15 @@ test_progress_has_its_total_from_ninja() {
   touch out/{a,b}.cu
   WINEPATH="Z:$cache/windows-cuda/bin" exits 0 ' of 2 files; ' run -- ninja -C out -j1
 }
+
+test_pythons_ninja_gets_the_raised_count_and_after_a_failure_the_safe_one() {
+  cp "$WINEPREFIX/drive_c/windows/system32/cmd.exe" python.exe
+  printf 'rule fail\n command = cmd /c exit 1\n' >build.ninja
+  printf 'build %s: fail\n' a b c d e f g h >>build.ninja
+  # A ninja starts as many steps as it may before the first one fails.
+  local small=(--cpus 2 --job-memory 100M --no-check)
+  WINEPATH="Z:$cache/windows-cuda/bin" exits 1 'at the safe job count' run "${small[@]}" -- ./python /c ninja -j 2
+  is "$(grep -c '^FAILED' <<<"$output")" $((6 + 2))
+  WINEPATH="Z:$cache/windows-cuda/bin" exits 1 '' run "${small[@]}" -- cmd /c ninja -j 2
+  is "$(grep -c '^FAILED' <<<"$output")" 2
+}

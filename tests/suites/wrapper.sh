@@ -9,7 +9,7 @@ makefile() { printf 'a.o: a.cu\n\t%s %s --threads 4 -c a.cu\n' "$1" "$three" >Ma
 
 test_make_reaches_it_by_variable_by_path_and_through_ccache() {
   kernels a
-  for nvcc in '$(NVCC)' nvcc 'ccache $(CUDA_HOME)/bin/nvcc'; do
+  for nvcc in '$(CUDA_HOME)/bin/nvcc' nvcc 'ccache $(CUDA_HOME)/bin/nvcc'; do
     makefile "$nvcc"
     run --arch 'RTX 3090' -- make -B
     is "$(targets_of a.o) $(reported .built_archs)" 'sm_80 ["8.0"]'
@@ -48,7 +48,8 @@ set_target_properties(p PROPERTIES CUDA_ARCHITECTURES "80-real;90-real" CUDA_SEP
 target_link_options(p PRIVATE $<DEVICE_LINK:-Werror=all-warnings>)\n' >CMakeLists.txt
   CUDACXX=$CUDA_HOME/bin/nvcc CUDAFLAGS=-L$CUDA_HOME/lib run --arch 9.0 -- sh -c 'cmake -GNinja -B out && cmake --build out'
   is "$(targets_of out/libp.so)" sm_90
-  exits 1 '' grep -rl buildprep out
+  # The toolkit itself is under buildprep-tests.
+  exits 1 '' grep -rlP 'buildprep(?!-tests)' out
 }
 
 test_a_folder_that_was_configured_for_one_list_builds_for_another() {

@@ -64,13 +64,13 @@ test_a_runners_service_outlives_a_compiler_that_the_kernel_kills() {
 
 test_the_hook_avoids_a_noexec_folder_and_is_taken_off_where_its_file_is_out_of_reach() {
   has "$(findmnt -no OPTIONS /run)" noexec
-  is "$(XDG_CACHE_HOME=/run/caches buildprep run -q -- sh -c 'dirname $LD_PRELOAD' 2>&1)" /var/tmp/buildprep-hooks-0
+  is "$(XDG_CACHE_HOME=/run/caches buildprep run -q -- sh -c 'dirname $LD_PRELOAD')" /var/tmp/buildprep-hooks-0
   mkdir -p /srv/jail/{usr,lib,lib64}
   for folder in usr lib lib64; do mount --bind -o ro /$folder /srv/jail/$folder; done
   trap 'umount /srv/jail/*' EXIT
   for elsewhere in 'chroot /srv/jail' 'runuser -u visitor -p --'; do
     # shellcheck disable=SC2086
-    is "$(HOME=/root buildprep run -q -- $elsewhere /usr/bin/sh -c 'echo "ran $LD_PRELOAD"' 2>&1)" 'ran '
+    is "$(HOME=/root buildprep run -q --cuda 12.8 --job-memory 50M -- $elsewhere /usr/bin/sh -c 'echo "ran $LD_PRELOAD"' 2>&1)" 'ran '
   done
 }
 
