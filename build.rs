@@ -1,4 +1,4 @@
-//! Builds the hook, which the binary embeds.
+//! Builds the hook, and the one that also watches a compile. The binary embeds both.
 
 use std::{env, path::PathBuf, process::Command};
 
@@ -29,8 +29,11 @@ fn main() {
     let objects = build.clone().flag("-fvisibility=default").file(empty).compile_intermediates();
     run(link().arg(&libdl).arg("-Wl,-soname,libdl.so.2").args(objects));
 
-    let objects = build.clone().files(SOURCES.map(|name| format!("{FOLDER}/{name}"))).compile_intermediates();
-    run(link().arg(out.join("hook.so")).args(objects).arg(libdl));
+    let mut hook = build.clone();
+    hook.files(SOURCES.map(|name| format!("{FOLDER}/{name}")));
+    run(link().arg(out.join("hook.so")).args(hook.compile_intermediates()).arg(&libdl));
+    hook.define("WATCHES", None).file(format!("{FOLDER}/watch.c"));
+    run(link().arg(out.join("watching-hook.so")).args(hook.compile_intermediates()).arg(&libdl));
 }
 
 fn run(command: &mut Command) {

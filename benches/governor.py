@@ -38,7 +38,9 @@ def write_makefile(folder: Path, recipes: list[list[str]]) -> None:
 
 def build_replay(folder: Path, names: set[str]) -> None:
     # Real stages are linked dynamically, which is what lets the hook hold them at their start.
-    subprocess.run([ROOT / "tests/support/build-stand-in", folder / "replay", "-Ctarget-feature=-crt-static"], check=True)
+    subprocess.run(
+        [ROOT / "tests/support/build-stand-in", folder / "replay", "-Ctarget-feature=-crt-static"], check=True
+    )
     for name in names:
         os.link(folder / "replay", folder / name)
 

@@ -1,127 +1,139 @@
-//! What one compile gave. As a file it is gzip of: a line of JSON, nvcc's two streams, and the object.
+//! One compile as a file: a line of JSON, and then its manifest and its outputs, each a block of LZ4.
+//!
+//! The manifest comes first, so that an entry which does not fit is read no further.
 
-use crate::units::GIB;
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use super::{key::Key, manifest::Manifest};
+use crate::units::{GIB, KIB};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::{
-    collections::BTreeMap,
-    io::{Read, Write},
-};
+use std::io::{BufRead, Read};
 
-const LARGEST: u64 = 4 * GIB;
+const LARGEST_BLOCK_BYTES: usize = 2 * GIB as usize - 1;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Entry {
+    pub manifest: Manifest,
+    pub outputs: Outputs,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Outputs {
     pub object: Vec<u8>,
-    messages: [Vec<u8>; 2],
-    /// The paths that the messages mention, each with its place in the list of headers.
-    paths: BTreeMap<usize, String>,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// The dependency file, or nothing if the compile writes none.
+    pub dependencies: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Header {
-    /// The whole key, so that a file which has been given another entry's name is not taken for that entry.
+    /// So that a file which has been given another entry's name is not taken for that entry.
     key: String,
-    /// BLAKE3 of all that follows this line.
+    /// The manifest, stdout, stderr, the dependency file and the object.
+    blocks: [Block; 5],
+}
+
+#[derive(Serialize, Deserialize)]
+struct Block {
+    packed_bytes: usize,
+    bytes: usize,
+    /// BLAKE3 of the packed bytes.
     digest: String,
-    stdout_bytes: usize,
-    stderr_bytes: usize,
-    paths: BTreeMap<usize, String>,
+}
+
+/// An entry whose manifest has been read.
+pub struct Opened<R> {
+    pub manifest: Manifest,
+    header: Header,
+    rest: R,
 }
 
 impl Entry {
-    pub fn new(object: Vec<u8>, stdout: Vec<u8>, stderr: Vec<u8>, paths: &[String]) -> Self {
-        let messages = [stdout, stderr];
-        let is_mentioned =
-            |path: &String| messages.iter().any(|text| memchr::memmem::find(text, path.as_bytes()).is_some());
-        let paths = paths.iter().cloned().enumerate().filter(|(_, path)| is_mentioned(path)).collect();
-        Self { object, messages, paths }
-    }
-
-    /// nvcc's stdout and stderr, as a compile of the files at these `paths` would have written them.
-    pub fn messages_for(&self, paths: &[String]) -> [Vec<u8>; 2] {
-        self.messages.each_ref().map(|text| {
-            let mut rest = text.as_slice();
-            let mut moved = Vec::new();
-            while let Some((first, after)) = rest.split_first() {
-                let starts_a_word = moved
-                    .last()
-                    .is_none_or(|last: &u8| !last.is_ascii_alphanumeric() && !b"/._-".contains(last));
-                let here =
-                    self.paths.iter().filter(|(_, old)| starts_a_word && rest.starts_with(old.as_bytes()));
-                match here.max_by_key(|(_, old)| old.len()).and_then(|(at, old)| Some((old, paths.get(*at)?)))
-                {
-                    Some((old, new)) => {
-                        moved.extend(new.as_bytes());
-                        rest = &rest[old.len()..];
-                    }
-                    None => {
-                        moved.push(*first);
-                        rest = after;
-                    }
-                }
-            }
-            moved
-        })
-    }
-
-    pub(super) fn pack(&self, key: &str) -> anyhow::Result<Vec<u8>> {
-        let [stdout, stderr] = &self.messages;
-        let digest =
-            blake3::Hasher::new().update(stdout).update(stderr).update(&self.object).finalize().to_string();
-        let header = Header {
-            key: key.into(),
-            digest,
-            stdout_bytes: stdout.len(),
-            stderr_bytes: stderr.len(),
-            paths: self.paths.clone(),
+    pub(super) fn pack(&self, key: Key) -> Result<Vec<u8>> {
+        let Outputs { object, stdout, stderr, dependencies } = &self.outputs;
+        let parts = [&serde_json::to_vec(&self.manifest)?, stdout, stderr, dependencies, object];
+        ensure!(parts.iter().all(|part| part.len() <= LARGEST_BLOCK_BYTES), "it is larger than 2 GiB");
+        let packed = parts.map(|part| lz4_flex::block::compress(part));
+        let block = |at: usize| Block {
+            packed_bytes: packed[at].len(),
+            bytes: parts[at].len(),
+            digest: blake3::hash(&packed[at]).to_string(),
         };
-        let mut packed = GzEncoder::new(Vec::new(), Compression::new(3));
-        for part in [&serde_json::to_vec(&header)?, &b"\n".to_vec(), stdout, stderr, &self.object] {
-            packed.write_all(part)?;
-        }
-        Ok(packed.finish()?)
+        let mut file =
+            serde_json::to_vec(&Header { key: key.to_string(), blocks: std::array::from_fn(block) })?;
+        file.push(b'\n');
+        file.extend(packed.concat());
+        Ok(file)
+    }
+}
+
+impl<R: BufRead> Opened<R> {
+    /// `None` if it is damaged, or belongs to another key.
+    pub(super) fn read(mut file: R, key: Key) -> Option<Self> {
+        let mut line = Vec::new();
+        (&mut file).take(4 * KIB).read_until(b'\n', &mut line).ok()?;
+        let header: Header =
+            serde_json::from_slice(&line).ok().filter(|header: &Header| header.key == key.to_string())?;
+        let manifest = serde_json::from_slice(&header.blocks[0].read(&mut file)?).ok()?;
+        Some(Self { manifest, header, rest: file })
     }
 
-    /// Reads an entry back. Returns `None` if it is damaged in any way, or belongs to another key.
-    pub(super) fn unpack(packed: impl Read, key: &str) -> Option<Self> {
-        let mut bytes = Vec::new();
-        GzDecoder::new(packed).take(LARGEST).read_to_end(&mut bytes).ok()?;
-        let (line, body) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n')? + 1);
-        let header: Header = serde_json::from_slice(line).ok()?;
-        let (stdout, rest) = body.split_at_checked(header.stdout_bytes)?;
-        let (stderr, object) = rest.split_at_checked(header.stderr_bytes)?;
-        (header.key == key && header.digest == blake3::hash(body).to_string()).then(|| Self {
-            object: object.into(),
-            messages: [stdout.into(), stderr.into()],
-            paths: header.paths,
-        })
+    pub(super) fn into_entry(mut self) -> Option<Entry> {
+        let mut next = |at: usize| self.header.blocks[at].read(&mut self.rest);
+        let outputs =
+            Outputs { stdout: next(1)?, stderr: next(2)?, dependencies: next(3)?, object: next(4)? };
+        Some(Entry { manifest: self.manifest, outputs })
+    }
+}
+
+impl Block {
+    fn read(&self, file: &mut impl Read) -> Option<Vec<u8>> {
+        let mut packed = Vec::new();
+        file.take(self.packed_bytes as u64).read_to_end(&mut packed).ok()?;
+        if self.bytes > LARGEST_BLOCK_BYTES || blake3::hash(&packed).to_string() != self.digest {
+            return None;
+        }
+        lz4_flex::block::decompress(&packed, self.bytes).ok().filter(|bytes| bytes.len() == self.bytes)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cache::manifest::{Input, Place};
     use proptest::prelude::*;
 
     fn sample() -> Entry {
-        let paths = ["a.cu", "/old/data.cu", "/old/unused.h"].map(String::from);
-        Entry::new(
-            b"object".into(),
-            b"out\n".into(),
-            b"a.cu(1): in /old/data.cu, not extra.cu\n".into(),
-            &paths,
-        )
+        let place = |path: &str| Place(Some(0), path.into());
+        let inputs = vec![
+            Input::Variable("CPATH".into(), None),
+            Input::Program("gcc".into(), Place(None, "/usr/bin/gcc-12".into())),
+            Input::Tool(place("/cicc"), "01".into()),
+            Input::File(place("/a.h"), "02".into()),
+            Input::Listing(place("/lib"), "03".into()),
+            Input::Present(place("/sub"), true),
+            Input::Absent(place("/b.h")),
+        ];
+        Entry {
+            manifest: Manifest { inputs, folders: vec!["/old".into()], pinned: vec![0] },
+            outputs: Outputs {
+                object: b"object".into(),
+                stdout: b"out".into(),
+                stderr: b"err".into(),
+                dependencies: b"deps".into(),
+            },
+        }
+    }
+
+    fn unpack(packed: &[u8], key: &[u8]) -> Option<Entry> {
+        Opened::read(packed, blake3::hash(key))?.into_entry()
     }
 
     #[test]
-    fn format_1_opens_and_its_messages_follow_the_files() {
-        let packed = include_bytes!("../../tests/fixtures/formats/cache-entry-v1.gz");
-        let entry = Entry::unpack(&packed[..], "key").unwrap();
-        assert_eq!(entry, sample());
-        let [_, stderr] = entry.messages_for(&["/new/a.cu", "/new/data.cu", "x"].map(String::from));
-        assert_eq!(String::from_utf8(stderr).unwrap(), "/new/a.cu(1): in /new/data.cu, not extra.cu\n");
-        assert_eq!(Entry::unpack(&packed[..], "another key"), None);
+    fn format_2_opens_whole_and_only_under_its_own_key() {
+        let packed = include_bytes!("../../tests/fixtures/formats/cache-entry-v2");
+        assert_eq!(unpack(packed, b"key"), Some(sample()));
+        assert_eq!(unpack(packed, b"another key"), None);
     }
 
     proptest! {
@@ -129,11 +141,11 @@ mod tests {
 
         #[test]
         fn damage_never_gives_another_entry(at: prop::sample::Index, flip in 1..=255u8, cuts: bool) {
-            let mut packed = sample().pack("key").unwrap();
-            prop_assert_eq!(Entry::unpack(&packed[..], "key"), Some(sample()));
+            let mut packed = sample().pack(blake3::hash(b"key")).unwrap();
+            prop_assert_eq!(unpack(&packed, b"key"), Some(sample()));
             let at = at.index(packed.len());
             if cuts { packed.truncate(at) } else { packed[at] ^= flip }
-            prop_assert!(Entry::unpack(&packed[..], "key").is_none_or(|entry| entry == sample()));
+            prop_assert!(unpack(&packed, b"key").is_none_or(|entry| entry == sample()));
         }
     }
 }

@@ -1,16 +1,9 @@
 //! The digests by which an entry is found.
 
 use blake3::{Hash, Hasher};
-use fs_err::File;
-use std::path::Path;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Key {
-    /// The digest of the tools, the flags and the source. Entries that share it differ only in their headers.
-    pub base_digest: Hash,
-    /// The digest of `base_digest` and every header.
-    pub full_digest: Hash,
-}
+/// The digest of all that is known of a compile before anything runs.
+pub type Key = Hash;
 
 #[derive(Default)]
 pub struct Ingredients(Hasher);
@@ -25,7 +18,8 @@ impl Ingredients {
         self.0.finalize()
     }
 
-    pub fn of_file(path: &Path) -> std::io::Result<Hash> {
-        Ok(Hasher::new().update_reader(File::open(path)?)?.finalize())
+    #[cfg(windows)]
+    pub fn of_file(path: &std::path::Path) -> std::io::Result<Hash> {
+        Ok(Hasher::new().update_reader(fs_err::File::open(path)?)?.finalize())
     }
 }

@@ -1,13 +1,25 @@
-//! The compile cache: its keys, the folder that holds it, and how a build is split into shards.
+//! The compile cache: its entries, the folder that holds them, and how a build is split into shards.
 
 mod bypass;
+#[cfg(target_os = "linux")]
+mod digests;
 mod entry;
 mod key;
+mod manifest;
+mod miss;
 mod shard;
 mod store;
+mod upkeep;
 
 pub use bypass::{Bypass, BypassReason};
-pub use entry::Entry;
+#[cfg(target_os = "linux")]
+pub use digests::Digests;
+pub use entry::{Entry, Outputs};
 pub use key::{Ingredients, Key};
+pub use manifest::Manifest;
+#[cfg(target_os = "linux")]
+pub use manifest::{Input, Place};
+pub use miss::{Miss, MissReason, Outline};
 pub use shard::{Piece, Shard};
 pub use store::{ProfileDir, Store};
+pub use upkeep::{Limits, Usage};

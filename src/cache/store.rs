@@ -1,30 +1,42 @@
-//! The cache's folder. Every file is named after its content and is never changed, so two caches
-//! merge by copying, and builds share one with no lock.
+//! The cache's folder. An entry is found by its exact name, with no listing. Files are replaced whole, so builds
+//! share a cache with no lock, and two caches merge by copying.
 //!
 //! ```text
-//! v1/objects/BASE/FULL.gz       an entry, under the two digests of its key
-//! v1/profiles/DIGEST.json       what whole builds have learned
-//! v1/lessons/DIGEST.json        what shards have learned since
+//! v2/objects/AB/KEY.SLOT        an entry. Compiles with one key and different headers take up to 8 slots
+//! v2/sources/AB/NAME.json       the outline of a source's latest compile
+//! v2/profiles/DIGEST.json       what whole builds have learned
+//! v2/lessons/DIGEST.json        what shards have learned since
+//! v2/last-build.json            the last build's figures
 //! ```
 
-use super::{entry::Entry, key::Key};
+use super::{
+    entry::{Entry, Opened},
+    key::Key,
+    manifest::Manifest,
+    miss::{Miss, Outline},
+};
 use crate::{
     failure::refuse,
     host::files::{self, Readers},
+    units::MIB,
 };
 use anyhow::Result;
 use fs_err as fs;
+use serde::{Serialize, de::DeserializeOwned};
 use std::{
     fs::File,
+    io::BufReader,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
-const FORMAT: &str = "v1";
-/// A file that is still being staged after this long was left by a kill.
-const ABANDONED: Duration = Duration::from_secs(3600);
+pub(super) const FORMAT: &str = "v2";
+/// Its timings are still read. Its objects cannot be shown to be fresh, so they are never served.
+pub(super) const EARLIER_FORMAT: &str = "v1";
+const SLOTS: usize = 8;
+const LAST_BUILD: &str = "last-build.json";
 
-pub struct Store(PathBuf);
+pub struct Store(pub(super) PathBuf);
 
 #[derive(Clone, Copy)]
 pub enum ProfileDir {
@@ -32,133 +44,139 @@ pub enum ProfileDir {
     PerShard,
 }
 
+impl ProfileDir {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Merged => "profiles",
+            Self::PerShard => "lessons",
+        }
+    }
+}
+
 impl Store {
     pub fn at(folder: &Path) -> Self {
-        Self(folder.join(FORMAT))
+        Self(folder.into())
     }
 
     /// Makes the folder, so that a mistake in its name shows before the build and not after it.
     pub fn create(folder: &Path) -> Result<Self> {
-        let store = Self::at(folder);
-        if let Err(error) = std::fs::create_dir_all(store.0.join("objects")) {
+        if let Err(error) = std::fs::create_dir_all(folder.join(FORMAT).join("objects")) {
             refuse!(
                 "cannot use {} as the cache: {error}; name a folder that this user can write",
                 folder.display()
             );
         }
-        Ok(store)
+        Ok(Self::at(folder))
     }
 
-    fn folder_of(&self, base_digest: &blake3::Hash) -> PathBuf {
-        self.0.join("objects").join(&base_digest.to_hex()[..32])
+    pub fn exists(&self) -> bool {
+        [FORMAT, EARLIER_FORMAT].iter().any(|format| self.0.join(format).join("objects").is_dir())
     }
 
-    fn path_of(&self, key: &Key) -> PathBuf {
-        self.folder_of(&key.base_digest).join(format!("{}.gz", key.full_digest))
+    fn path_of(&self, kind: &str, digest: blake3::Hash, ending: impl std::fmt::Display) -> PathBuf {
+        let hex = digest.to_hex();
+        self.0.join(FORMAT).join(kind).join(&hex[..2]).join(format!("{hex}.{ending}"))
     }
 
-    pub fn has_any(&self, base_digest: &blake3::Hash) -> bool {
-        self.folder_of(base_digest).is_dir()
+    /// Each slot with when it was last used, the latest first. An empty one has no time, and comes last.
+    fn slots_of(&self, key: Key) -> Vec<(Option<SystemTime>, PathBuf)> {
+        let used = |path: &Path| path.metadata().ok().filter(|about| about.is_file())?.modified().ok();
+        let paths = (0..SLOTS).rev().map(|slot| self.path_of("objects", key, slot));
+        let mut slots: Vec<_> = paths.map(|path| (used(&path), path)).collect();
+        slots.sort_by_key(|(used, _)| std::cmp::Reverse(*used));
+        slots
     }
 
-    pub fn get(&self, key: &Key) -> Option<Entry> {
-        let path = Some(self.path_of(key)).filter(|path| path.is_file())?;
-        let entry = Entry::unpack(File::open(&path).ok()?, &key.full_digest.to_string())?;
-        // The modification time records the entry's last use. Errors are ignored, so a read-only cache still serves.
-        let _ = File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(entry)
+    /// Returns the first entry that `check` accepts. Otherwise it returns why the latest did not fit, if there is any.
+    pub fn find(
+        &self,
+        key: Key,
+        check: impl Fn(&Manifest) -> Result<(), Miss>,
+    ) -> Result<Entry, Option<Miss>> {
+        let mut first_miss = None;
+        for (_, path) in self.slots_of(key).into_iter().filter(|(used, _)| used.is_some()) {
+            let Ok(file) = File::open(&path) else { continue };
+            let opened = Opened::read(BufReader::new(&file), key);
+            if let Some(Err(miss)) = opened.as_ref().map(|opened| check(&opened.manifest)) {
+                first_miss.get_or_insert(miss);
+                continue;
+            }
+            // Errors are ignored here, so that a read-only cache still serves.
+            let Some(entry) = opened.and_then(Opened::into_entry) else {
+                let _ = fs::remove_file(path);
+                continue;
+            };
+            let _ =
+                File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+            return Ok(entry);
+        }
+        Err(first_miss)
     }
 
-    pub fn put(&self, key: &Key, entry: &Entry) -> Result<()> {
-        fs::create_dir_all(self.folder_of(&key.base_digest))?;
-        files::write_for(Readers::ByUmask, &self.path_of(key), entry.pack(&key.full_digest.to_string())?)
+    pub fn put(&self, key: Key, entry: &Entry) -> Result<()> {
+        let (_, path) = self.slots_of(key).pop().expect("there are slots");
+        write(&path, entry.pack(key)?)
     }
 
-    fn profile_dir(&self, profile_dir: ProfileDir) -> PathBuf {
-        self.0.join(match profile_dir {
-            ProfileDir::Merged => "profiles",
-            ProfileDir::PerShard => "lessons",
-        })
+    pub fn outline_of(&self, source_name: &str) -> Option<Outline> {
+        read_json(&self.path_of("sources", blake3::hash(source_name.as_bytes()), "json"))
+    }
+
+    pub fn put_outline(&self, source_name: &str, outline: &Outline) -> Result<()> {
+        write(
+            &self.path_of("sources", blake3::hash(source_name.as_bytes()), "json"),
+            serde_json::to_vec(outline)?,
+        )
+    }
+
+    pub fn last_build<T: DeserializeOwned>(&self) -> Option<T> {
+        read_json(&self.0.join(FORMAT).join(LAST_BUILD))
+    }
+
+    pub fn put_last_build(&self, figures: &impl Serialize) -> Result<()> {
+        write(&self.0.join(FORMAT).join(LAST_BUILD), serde_json::to_vec(figures)?)
     }
 
     /// The files in `profile_dir`, in an order that is the same on every machine.
     pub fn profiles_in(&self, profile_dir: ProfileDir) -> Vec<PathBuf> {
-        let mut files: Vec<PathBuf> =
-            listed(&self.profile_dir(profile_dir)).filter(|path| is_digest(path, ".json")).collect();
+        let folders = [EARLIER_FORMAT, FORMAT].map(|format| self.0.join(format).join(profile_dir.name()));
+        let mut files: Vec<PathBuf> = folders
+            .iter()
+            .flat_map(|folder| listed(folder))
+            .filter(|path| is_named_by_digest(path))
+            .collect();
         files.sort();
         files
     }
 
     pub fn add_profile(&self, profile_dir: ProfileDir, content: &str) -> Result<PathBuf> {
-        fs::create_dir_all(self.profile_dir(profile_dir))?;
-        let path = self.profile_dir(profile_dir).join(format!("{}.json", blake3::hash(content.as_bytes())));
-        files::write_for(Readers::ByUmask, &path, content)?;
+        let name = format!("{}.json", blake3::hash(content.as_bytes()));
+        let path = self.0.join(FORMAT).join(profile_dir.name()).join(name);
+        write(&path, content)?;
         Ok(path)
-    }
-
-    /// Deletes the entries that were used longest ago, until the rest fit in `size`.
-    /// Returns when the most recent of those deleted was last used.
-    pub fn shrink_to(&self, size: u64) -> Option<SystemTime> {
-        let is_real_folder = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        let folders: Vec<PathBuf> = listed(&self.0.join("objects"))
-            .filter(|path| is_digest(path, "") && is_real_folder(path))
-            .collect();
-        let mut entries = Vec::new();
-        for path in folders.iter().flat_map(|folder| listed(folder)) {
-            let Some(found) = path.symlink_metadata().ok().filter(|found| found.is_file()) else { continue };
-            let used = found.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-            let is_staged = path
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(files::STAGED.as_bytes()));
-            if is_digest(&path, ".gz") {
-                entries.push((used, found.len(), path));
-            } else if is_staged && used.elapsed().is_ok_and(|age| age > ABANDONED) {
-                let _ = fs::remove_file(path);
-            }
-        }
-        entries.sort();
-        let mut total = entries.iter().map(|(_, bytes, _)| bytes).sum::<u64>();
-        let mut newest_deleted = None;
-        for (used, bytes, path) in entries {
-            if total > size && fs::remove_file(&path).is_ok() {
-                total -= bytes;
-                newest_deleted = Some(used);
-                let _ = path.parent().map(fs::remove_dir);
-            }
-        }
-        newest_deleted
     }
 }
 
-fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    // The umask decides who may add to these folders, so that a group can share a cache.
+    path.parent().map(fs::create_dir_all).transpose()?;
+    files::write_for(Readers::ByUmask, path, content)
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_str(&files::read_regular_text(path, 16 * MIB).ok()??).ok()
+}
+
+pub(super) fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn is_digest(path: &Path, ending: &str) -> bool {
-    let digest = path.file_name().and_then(|name| name.to_str()?.strip_suffix(ending));
-    digest.is_some_and(|digest| {
-        [32, 64].contains(&digest.len()) && digest.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// Whether it has a name that buildprep gives: a digest, and then a slot or one of its own endings.
+pub(super) fn is_named_by_digest(path: &Path) -> bool {
+    let parts = path.file_name().and_then(|name| name.to_str()?.split_once('.'));
+    parts.is_some_and(|(digest, ending)| {
+        let is_ours =
+            ["json", "gz"].contains(&ending) || ending.parse().is_ok_and(|slot: usize| slot < SLOTS);
+        is_ours && blake3::Hash::from_hex(digest).is_ok()
     })
-}
-
-#[cfg(test)]
-#[test]
-fn the_least_recently_used_go_first_and_nothing_else_is_touched() {
-    let folder = crate::testing::folder_with(&[("notes.txt", "mine"), ("v1/objects/mine/a.gz", "mine")]);
-    let store = Store::create(folder.path()).unwrap();
-    let keys = [b"a", b"b", b"c"]
-        .map(|name| Key { base_digest: blake3::hash(name), full_digest: blake3::hash(name) });
-    for (age, key) in [30, 20, 10].into_iter().zip(&keys) {
-        store.put(key, &Entry::new(vec![7; 100], Vec::new(), Vec::new(), &[])).unwrap();
-        let file = File::options().write(true).open(store.path_of(key)).unwrap();
-        file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
-    }
-    let stray = store.folder_of(&keys[1].base_digest).join("mine.gz");
-    fs::write(&stray, "mine").unwrap();
-    assert!(store.get(&keys[0]).is_some());
-    store.shrink_to(store.path_of(&keys[0]).metadata().unwrap().len() * 5 / 2);
-    assert_eq!(keys.map(|key| store.get(&key).is_some()), [true, false, true]);
-    store.shrink_to(0);
-    assert!(!store.has_any(&keys[0].base_digest) && stray.exists());
-    assert!(["notes.txt", "v1/objects/mine/a.gz"].iter().all(|name| folder.path().join(name).exists()));
 }

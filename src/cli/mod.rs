@@ -1,6 +1,7 @@
 //! The command line. Each file here is one command: its flags, a call down, and its output.
 //! Nothing else writes to stdout.
 
+mod cache;
 mod check;
 mod docker_move;
 mod docker_prune;
@@ -70,6 +71,9 @@ enum Command {
     Run(Box<crate::run::RunOptions>),
     /// Show which GPUs a wheel, a library or a program can run on
     Check(check::CheckArgs),
+    /// Show, trim or clear a compile cache
+    #[command(subcommand)]
+    Cache(cache::Cache),
     /// Govern every compiler on this machine, in any container
     #[command(subcommand)]
     Govern(govern::Govern),
@@ -163,6 +167,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Env(args) => done(env::main(args, config()?)),
         Command::Run(args) => run::main(*args, config()?),
         Command::Check(args) => done(check::main(&args)),
+        Command::Cache(command) => done(cache::main(&command, &config()?)),
         Command::Govern(command) => govern::main(command, global),
         Command::Status(args) => done(status::main(args)),
         Command::Metrics(args) => done(metrics::main(args, config()?)),

@@ -12,13 +12,12 @@ use crate::host::files;
 use std::{
     ffi::{OsStr, OsString},
     path::Path,
-    process::{Command, Stdio},
+    process::Command,
 };
 
 /// Holds the coordinator's address. Without it the wrapper only passes calls on.
 #[cfg(windows)]
 pub(super) const COORDINATOR_VARIABLE: &str = "BUILDPREP_NVCC";
-const COMPILER_CACHES: [&str; 2] = ["ccache", "sccache"];
 
 /// A compile that the wrapper understands.
 pub(super) struct Call<'a> {
@@ -33,22 +32,24 @@ pub(super) fn is_named(program: &OsStr, name: &str) -> bool {
     Path::new(program).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(name))
 }
 
-/// nvcc, after any launchers such as ccache.
+/// A compiler, after any launchers such as ccache.
 #[derive(Clone)]
 pub(super) struct Program(pub Vec<OsString>);
 
 impl Program {
-    pub fn nvcc(&self) -> &Path {
-        self.0.last().expect("it has nvcc").as_ref()
+    pub fn compiler(&self) -> &Path {
+        self.0.last().expect("it has a compiler").as_ref()
     }
 
     pub fn without_caches(&self) -> Self {
-        let is_cache = |word: &OsString| COMPILER_CACHES.iter().any(|name| is_named(word, name));
+        let is_cache = |word: &OsString| {
+            Path::new(word).file_name().is_some_and(|name| name.to_string_lossy().contains("ccache"))
+        };
         Self(self.0.iter().filter(|word| !is_cache(word)).cloned().collect())
     }
 
     /// Nothing that this command starts is wrapped a second time.
-    fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         let mut command = Command::new(&self.0[0]);
         command.args(&self.0[1..]);
         #[cfg(target_os = "linux")]
@@ -63,14 +64,6 @@ impl Call<'_> {
     pub fn command(&self, line: &CommandLine) -> Command {
         let mut command = self.program.command();
         command.args(line.words());
-        command
-    }
-
-    /// The command for a compile whose result goes into the cache.
-    pub fn uncached_command(&self, line: &CommandLine) -> Command {
-        let mut command = self.command(line);
-        // ccache may also go by the name of nvcc or gcc.
-        command.env("CCACHE_DISABLE", "1").stdin(Stdio::null());
         command
     }
 

@@ -30,10 +30,6 @@ impl Argument {
         Self { role, name: name.into(), value: value.into(), words: vec![format!("-{name}"), value.into()] }
     }
 
-    pub fn flag(name: &str) -> Self {
-        Self { words: vec![format!("-{name}")], ..Self::option(name, "") }
-    }
-
     pub fn is(&self, role: Role) -> bool {
         self.role == Some(role)
     }
@@ -130,13 +126,14 @@ impl CommandLine {
         if let Some(output) = self.value(Role::Output) {
             return vec![output.into()];
         }
-        if !self.makes_an_object() {
+        let device_code = self.all(Role::DeviceCodeOnly).next().map(|argument| argument.name.as_str());
+        if !self.makes_an_object() && device_code.is_none() {
             return vec![if cfg!(windows) { "a.exe" } else { "a.out" }.into()];
         }
         let folder = self.0.iter().rfind(|argument| ["odir", "output-directory"].contains(&&*argument.name));
         let folder = Path::new(folder.map_or("", |folder| &folder.value));
         let object = |source: &str| folder.join(Path::new(source).file_name().unwrap_or_default());
-        let extension = if cfg!(windows) { "obj" } else { "o" };
+        let extension = device_code.unwrap_or(if cfg!(windows) { "obj" } else { "o" });
         self.cuda_sources().map(|source| object(source).with_extension(extension)).collect()
     }
 

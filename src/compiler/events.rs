@@ -1,7 +1,7 @@
 //! What a wrapper tells the coordinator.
 
 use super::targets::Target;
-use crate::cache::Bypass;
+use crate::cache::{Bypass, Miss};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -16,13 +16,15 @@ pub enum WrapperEvent {
         source: String,
         targets: Vec<Target>,
     },
+    /// A compile of gcc or clang has come to the cache.
+    HostCalled,
     /// Under a list of GPUs, a compile is about to write this file.
     Writes(Output),
     /// A pip or uv above the compile keeps the wheels that it builds in this cache.
     InstallerCache(PathBuf),
     Hit,
     Bypassed(Bypass),
-    Missed,
+    Missed(Miss),
     Finished {
         seconds: f64,
     },

@@ -2,6 +2,7 @@
 
 use super::{
     builders::Builder,
+    caching,
     command_line::CommandLine,
     config::WrapperConfig,
     connection::Connection,
@@ -40,7 +41,11 @@ pub fn intercept() -> Option<ExitCode> {
 
 fn stand_in_for(path: &OsString, name: &OsString, arguments: &[OsString]) -> ExitCode {
     // A bare name that was given to `execve` is a file in this folder, and must not be looked for on PATH.
-    let path = std::path::Path::new(".").join(path).into_os_string();
+    let path = if path.as_encoded_bytes().contains(&b'/') {
+        path.clone()
+    } else {
+        std::path::Path::new(".").join(path).into()
+    };
     let mut original = Command::new(&path);
     original.arg0(name);
     if let Some(builder) = Builder::at(path.as_ref()) {
@@ -56,6 +61,9 @@ fn compile(command: &[OsString]) -> Option<ExitCode> {
     if let Some(cache) = welcome.cache_above {
         note_unreached(&connection, command, cache);
         return None;
+    }
+    if wrapper::split_after_nvcc(command).is_none() {
+        return caching::compile_for_the_host(&connection, &welcome.config, command);
     }
     let is_script = files::read_start(command[0].as_ref(), ELF_MARK.len())
         .is_ok_and(|start| start.as_deref() != Some(ELF_MARK));

@@ -10,6 +10,8 @@ pub enum Role {
     /// It makes nvcc do something other than write one object.
     Uncacheable,
     Compile,
+    /// It has nvcc write the device code alone, in a file with the option's name for its ending.
+    DeviceCodeOnly,
     Output,
     Language,
     Threads,
@@ -36,6 +38,7 @@ pub enum Role {
 /// The role, whether the options take a value, and their names without dashes.
 const OPTIONS: &[(Role, bool, &str)] = &[
     (Role::Compile, false, "c compile dw device-w"),
+    (Role::DeviceCodeOnly, false, "cubin fatbin ptx"),
     (Role::Output, true, "o output-file"),
     (Role::Language, true, "x"),
     (Role::Threads, true, "t threads"),
@@ -94,7 +97,7 @@ const OPTIONS: &[(Role, bool, &str)] = &[
         Role::Uncacheable,
         false,
         "keep save-temps v verbose dryrun V version h help clean clean-targets pg profile noprof dont-use-profile \
-         E preprocess M generate-dependencies MM generate-nonsystem-dependencies cuda cubin fatbin ptx ltoir \
+         E preprocess M generate-dependencies MM generate-nonsystem-dependencies cuda ltoir \
          optix-ir dlink device-link link lib run r fdevice-syntax-only objtemp objdir-as-tempdir arch-ls \
          list-gpu-arch code-ls list-gpu-code",
     ),

@@ -37,10 +37,10 @@ pub struct Edited<'a> {
 
 impl Edited<'_> {
     /// Returns `None` if the caller is to run the build's own command.
-    pub fn run(mut self) -> Option<ExitCode> {
+    pub fn run(self) -> Option<ExitCode> {
         if let Some(source) = self.note_results() {
             self.call.note(WrapperEvent::Called { source, targets: self.call.targets.clone() });
-            if let Some(status) = caching::compile(&mut self.call) {
+            if let Some(status) = caching::compile(&self.call) {
                 return Some(status);
             }
             #[cfg(windows)]
@@ -83,14 +83,15 @@ pub fn edit<'a>(
         }
         return None;
     }
-    let (archs, has_threads) = abilities_of(program.nvcc(), &given, config);
+    let (archs, has_threads) = abilities_of(program.compiler(), &given, config);
     let mut line = given.clone();
     let is_trimmed = config.trim.as_ref().is_some_and(|trim| {
         let folder_tag =
             config.lasting_folder.as_ref().and_then(|lasting| cmake_folders::first_list_tag(lasting, &here));
         trim.edit(&mut line, &archs, &folder_tag.unwrap_or_default())
     });
-    let targets = line.with_variables().and_then(|whole| whole.targets(&archs)).unwrap_or_default();
+    let compiled = line.with_variables().filter(|whole| !whole.only_preprocesses());
+    let targets = compiled.and_then(|whole| whole.targets(&archs)).unwrap_or_default();
     if has_threads {
         line.set_threads(config.threads, targets.len() > 1);
     }

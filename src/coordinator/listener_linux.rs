@@ -17,14 +17,16 @@ use tempfile::TempDir;
 /// A socket's whole path has at most 107 bytes.
 const LONGEST_FOLDER_BYTES: usize = 70;
 const DEEPEST_TREE: usize = 256;
-/// Programs that keep a compiler's output under a key that they make from its command line.
-const COMPILER_CACHES: &[&str] = &["ccache", "sccache", "cachepot", "buildcache", "firebuild"];
+/// Programs that keep a compiler's output under a key that they make from its command line. A name
+/// counts if it has one of these in it, as sccache and ccache-4.10 do.
+const COMPILER_CACHES: &[&str] = &["ccache", "cachepot", "buildcache", "firebuild"];
 
 /// A private folder whose path is short enough for a socket in it.
 pub fn scratch_folder() -> Result<TempDir> {
     let places = [path::absolute(std::env::temp_dir())?, "/tmp".into(), "/dev/shm".into()];
     let mut builder = tempfile::Builder::new();
-    builder.prefix("buildprep-").permissions(PermissionsExt::from_mode(0o700));
+    // Compilers make their temporary files in here, and debug information names those.
+    builder.prefix("run-").permissions(PermissionsExt::from_mode(0o700));
     let holds_a_socket = |folder: &TempDir| {
         folder.path().to_str().is_some() && UnixListener::bind(folder.path().join("trial")).is_ok()
     };
@@ -61,7 +63,7 @@ impl Listener {
             std::iter::successors(Some(peer_of(stream)?), parent).take(DEEPEST_TREE).collect();
         ensure!(line.last() == Some(&own), "it is no part of this build");
         let mut programs = line.iter().skip(1).filter_map(|pid| proc::program_name(*pid));
-        Ok(programs.find(|name| COMPILER_CACHES.contains(&name.as_str())))
+        Ok(programs.find(|name| COMPILER_CACHES.iter().any(|cache| name.contains(cache))))
     }
 }
 

@@ -5,7 +5,7 @@ use crate::{
     host::{self, files, processes},
     text::join,
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use std::{
     fs,
     path::{self, Path, PathBuf},
@@ -13,6 +13,7 @@ use std::{
 };
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
+const WATCHING_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watching-hook.so"));
 /// The hook knows itself, and the hooks of other releases, by this.
 pub(super) const FILE_PREFIX: &str = "buildprep-hook-";
 const SHARED_FOLDERS: [&str; 3] = ["/var/tmp", "/tmp", "/dev/shm"];
@@ -47,15 +48,25 @@ fn private_folder_in(shared: PathBuf) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn install_in(folder: &Path) -> Result<PathBuf> {
-    let path =
-        path::absolute(folder)?.join(format!("{FILE_PREFIX}{}.so", &blake3::hash(LIBRARY).to_hex()[..16]));
-    let text = path.to_str().filter(|text| !text.contains([' ', ':', '$']));
-    let text = text.with_context(|| format!("LD_PRELOAD cannot name {}", folder.display()))?;
-    if !fs::read(&path).is_ok_and(|there| there == LIBRARY) {
-        files::write_for(files::Readers::Everyone, &path, LIBRARY)?;
+/// Puts the hook that watches a compile beside the installed one, and returns its path.
+pub fn install_watcher(hook: &Path) -> Result<PathBuf> {
+    write_in(hook.parent().expect("it is in a folder"), WATCHING_LIBRARY)
+}
+
+fn write_in(folder: &Path, library: &[u8]) -> Result<PathBuf> {
+    let path = folder.join(format!("{FILE_PREFIX}{}.so", &blake3::hash(library).to_hex()[..16]));
+    if !fs::read(&path).is_ok_and(|there| there == library) {
+        files::write_for(files::Readers::Everyone, &path, library)?;
     }
-    let trial = Command::new(processes::own_program()).arg(WRAPPER_WORD).env("LD_PRELOAD", text).output()?;
+    Ok(path)
+}
+
+fn install_in(folder: &Path) -> Result<PathBuf> {
+    let folder = path::absolute(folder)?;
+    let can_be_named = folder.to_str().is_some_and(|text| !text.contains([' ', ':', '$']));
+    ensure!(can_be_named, "LD_PRELOAD cannot name {}", folder.display());
+    let path = write_in(&folder, LIBRARY)?;
+    let trial = Command::new(processes::own_program()).arg(WRAPPER_WORD).env("LD_PRELOAD", &path).output()?;
     ensure!(trial.status.success(), "it does not load from {}", folder.display());
     Ok(path)
 }

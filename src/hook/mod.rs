@@ -3,9 +3,10 @@
 //! The hook itself is C, in `library`. It is embedded in this binary.
 
 mod file;
+pub mod trace;
 pub mod variables;
 
-pub use file::{install, is_loaded};
+pub use file::{install, install_watcher, is_loaded};
 
 /// `buildprep __hook PATH ARGUMENT0 ARGUMENT..` is how the hook hands a program to the wrapper.
 pub const WRAPPER_WORD: &str = "__hook";

@@ -14,6 +14,10 @@ pub const COMPILES: &str = "BUILDPREP_HOOK_COMPILES";
 pub const BUILDERS: &str = "BUILDPREP_HOOK_BUILDERS";
 /// Where a stage waits until the governor has seen it.
 pub const STAGES: &str = "BUILDPREP_HOOK_STAGES";
+/// The path of the hook that watches a compile. It is set only with a cache, and has the hook catch gcc and clang too.
+pub const WATCHER: &str = "BUILDPREP_HOOK_WATCHER";
+/// The file that the watching hook adds its notes to.
+pub const TRACE: &str = "BUILDPREP_HOOK_TRACE";
 /// Set below the wrapper, so that no compile is wrapped twice.
 pub const WRAPPED: &str = "BUILDPREP_HOOK_WRAPPED";
 /// The pid of a builder or a script that the wrapper has just seen. What that starts is still caught.

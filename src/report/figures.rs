@@ -2,7 +2,7 @@
 
 use crate::{
     artifact::Summary,
-    cache::BypassReason,
+    cache::{BypassReason, MissReason},
     govern::events::{StageRecord, Usage},
 };
 use serde::Serialize;
@@ -113,14 +113,16 @@ pub struct ContainerFigures {
 }
 
 /// What became of the compiles that came to the cache.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct CacheFigures {
     pub hits: u32,
     pub misses: u32,
     pub bypassed: u32,
-    /// How many were bypassed for each reason.
+    /// How many missed or were bypassed for each reason. The details are in words, which may change from one release to the next.
+    pub miss_reasons: BTreeMap<MissReason, u32>,
+    pub miss_details: BTreeMap<String, u32>,
     pub bypass_reasons: BTreeMap<BypassReason, u32>,
-    /// The same in words, which may change from one release to the next.
     pub bypass_details: BTreeMap<String, u32>,
     /// Compiles that a deadline or a shard left for another run.
     pub left: u32,

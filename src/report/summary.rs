@@ -38,14 +38,21 @@ pub(super) struct Table {
 }
 
 impl CacheFigures {
-    pub fn in_words(&self) -> Vec<String> {
+    /// The counts, and up to `most_reasons` of the commonest details of misses and of bypasses.
+    pub fn in_words(&self, most_reasons: usize) -> Vec<String> {
         let Self { hits, misses, bypassed, .. } = self;
-        let reasons =
-            self.bypass_details.iter().map(|(reason, times)| format!("{times} bypassed the cache: {reason}"));
-        [format!("cache: {hits} hit, {misses} missed, {bypassed} bypassed")]
-            .into_iter()
-            .chain(reasons)
-            .collect()
+        let mut lines = vec![format!("cache: {hits} hit, {misses} missed, {bypassed} bypassed")];
+        for (details, what) in [(&self.miss_details, "missed"), (&self.bypass_details, "bypassed")] {
+            let mut details = Vec::from_iter(details);
+            details.sort_by_key(|(_, times)| std::cmp::Reverse(**times));
+            lines.extend(
+                details
+                    .iter()
+                    .take(most_reasons)
+                    .map(|(detail, times)| format!("{times} {what} the cache: {detail}")),
+            );
+        }
+        lines
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     wrapping,
 };
 use crate::{
-    cache::Store,
+    cache::{Limits, Store},
     coordinator,
     govern::history::{History, ProjectProfile},
     report::{Outcome, Report, Status},
@@ -118,7 +118,9 @@ fn tidy_cache(caching: &Caching, store: &Store, tally: &Tally, started: SystemTi
     for link in tally.left_out.iter().filter(|link| link.is_symlink() && !link.exists()) {
         let _ = std::fs::remove_file(link);
     }
-    if store.shrink_to(caching.size_bytes).is_some_and(|last_used| last_used >= started) {
+    let _ = store.put_last_build(&tally.figures);
+    let (deleted, _) = store.trim(Limits { bytes: Some(caching.size_bytes), unused_for: None }, false);
+    if deleted.most_recent_use.is_some_and(|last_used| last_used >= started) {
         tracing::warn!(
             "this build alone does not fit in a cache of {}; raise --cache-size",
             Size(caching.size_bytes)

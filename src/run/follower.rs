@@ -115,7 +115,6 @@ impl Follower {
             return;
         };
         let Some(line) = CommandLine::parse(arguments).and_then(|line| line.with_variables()) else { return };
-        self.verifier.knows_command_lines = true;
         if !line.is_probe()
             && !line.only_preprocesses()
             && let Some(source) = line.cuda_sources().next()

@@ -22,6 +22,6 @@ mod verify;
 mod wrapping;
 
 pub use command::NotStarted;
-pub use options::RunOptions;
+pub use options::{DEFAULT_CACHE_BYTES, RunOptions, cache_folder};
 pub use plan::RunPlan;
 pub use retry::execute_with_retries;

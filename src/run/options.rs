@@ -14,7 +14,7 @@ use anyhow::Result;
 use clap::Args;
 use std::{ffi::OsString, path::PathBuf, time::SystemTime};
 
-const DEFAULT_CACHE_BYTES: u64 = 10 * GIB;
+pub const DEFAULT_CACHE_BYTES: u64 = 10 * GIB;
 
 #[derive(Args)]
 pub struct RunOptions {
@@ -32,7 +32,7 @@ pub struct RunOptions {
     /// Keep what is learned about each file in FILE [default: ~/.cache/buildprep/profile.json]
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
-    /// Keep each kernel's object in DIR, and never compile it again
+    /// Keep each compile's object in DIR, and never compile it again
     #[arg(long, value_name = "DIR")]
     pub cache: Option<PathBuf>,
     /// Past this size, delete the objects that were used longest ago [default: 10G]
@@ -84,6 +84,15 @@ pub struct Caching {
     pub ends_at: Option<SystemTime>,
 }
 
+pub fn cache_folder(named: &std::path::Path) -> Result<PathBuf> {
+    if named.to_string_lossy().contains("://") {
+        usage!("the cache is a folder, not a URL; name a folder, and let the CI system save and restore it");
+    }
+    // A config file and a CI input have no shell to expand the tilde.
+    let in_home = named.strip_prefix("~").ok().and_then(|rest| Some(caller::home()?.join(rest)));
+    Ok(std::path::absolute(in_home.as_deref().unwrap_or(named))?)
+}
+
 impl RunOptions {
     pub(super) fn caching(&self, settings: &Settings) -> Result<Option<Caching>> {
         let Some(folder) = self.cache.as_ref().or(settings.run.cache.as_ref()) else {
@@ -99,16 +108,9 @@ impl RunOptions {
                 None => Ok(None),
             };
         };
-        if folder.to_string_lossy().contains("://") {
-            usage!(
-                "the cache is a folder, not a URL; name a folder, and let the CI system save and restore it"
-            );
-        }
-        // A config file and a CI input have no shell to expand the tilde.
-        let in_home = folder.strip_prefix("~").ok().and_then(|rest| Some(caller::home()?.join(rest)));
         let start = self.deadline_from.unwrap_or(deadline::Start::Now);
         Ok(Some(Caching {
-            folder: std::path::absolute(in_home.as_ref().unwrap_or(folder))?,
+            folder: cache_folder(folder)?,
             size_bytes: self
                 .cache_size
                 .or(settings.run.cache_size)

@@ -7,6 +7,8 @@ use crate::{
 };
 use anyhow::Result;
 
+const MOST_CACHE_REASONS: usize = 3;
+
 pub fn execute_with_retries(
     mut plan: RunPlan,
     options: &RunOptions,
@@ -34,7 +36,12 @@ pub fn execute_with_retries(
 
 fn log_closing_lines(report: &Report) {
     tracing::info!("{}", report.headline());
-    for line in report.cache.iter().flat_map(|cache| cache.in_words()).chain(report.advice.iter().cloned()) {
+    for line in report
+        .cache
+        .iter()
+        .flat_map(|cache| cache.in_words(MOST_CACHE_REASONS))
+        .chain(report.advice.iter().cloned())
+    {
         tracing::info!("{line}");
     }
     // Whoever ended the build by a signal knows why, so then only a known cause is worth printing.

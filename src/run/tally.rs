@@ -10,7 +10,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 #[derive(Default)]
 pub struct Tally {
     pub figures: CacheFigures,
-    pub called: u32,
+    called: u32,
+    host_calls: u32,
     pub failed: u32,
     pub repeated: u32,
     pub for_other_shards: u32,
@@ -28,7 +29,12 @@ impl Tally {
         match what {
             WrapperEvent::Called { .. } => self.called += 1,
             WrapperEvent::Hit => self.figures.hits += 1,
-            WrapperEvent::Missed => self.figures.misses += 1,
+            WrapperEvent::HostCalled => self.host_calls += 1,
+            WrapperEvent::Missed(miss) => {
+                self.figures.misses += 1;
+                *self.figures.miss_reasons.entry(miss.reason).or_default() += 1;
+                *self.figures.miss_details.entry(miss.detail).or_default() += 1;
+            }
             WrapperEvent::Bypassed(bypass) => {
                 self.figures.bypassed += 1;
                 *self.figures.bypass_reasons.entry(bypass.reason).or_default() += 1;
@@ -74,7 +80,7 @@ impl Tally {
     }
 
     fn left(&self) -> u32 {
-        self.called.max(self.planned.values().sum()).saturating_sub(self.done())
+        (self.called.max(self.planned.values().sum()) + self.host_calls).saturating_sub(self.done())
     }
 
     pub fn what_is_left(&self) -> String {

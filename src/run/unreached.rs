@@ -23,7 +23,7 @@ impl UnreachedCompiles {
                 sources.iter().take(MOST_NAMED).map(|source| source.rsplit('/').next().unwrap_or(source));
             let more = if sources.len() > MOST_NAMED { ", .." } else { "" };
             let cause = match why {
-                Unreached::NoHook => "the build cleared LD_PRELOAD or the BUILDPREP_HOOK_ variables, as Bazel, tox and `env -i` do; pass those on".into(),
+                Unreached::NoHook => "a program above it cannot load the hook, or cleared LD_PRELOAD or the BUILDPREP_HOOK_ variables as Bazel and tox do; pass those on".into(),
                 Unreached::OtherUser => "it ran as another user, as under sudo; call buildprep as that user".into(),
                 Unreached::BehindACache(cache) => format!("{cache} had already made its key; build without {cache}"),
             };

@@ -79,9 +79,10 @@ impl Verifier {
         let wanted = join(&self.wanted, ",");
         let found = format!("{name} is compiled for {}, which nobody asked for", join(&extra, " "));
         if self.is_enforced {
-            return Some(format!(
-                "{found}: this call of nvcc is beyond buildprep's reach or cannot be trimmed safely, or NVCC_APPEND_FLAGS adds them"
+            self.advice.push(format!(
+                "{found}: this call of nvcc is beyond buildprep's reach or cannot be trimmed safely, or a script, NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS adds them"
             ));
+            return self.advice.last().cloned();
         }
         let share = extra.len() * 100 / normalise(archs.iter().copied()).len();
         let advice =

@@ -41,12 +41,12 @@ traps_that_bypass() {
   kernels a
   echo 'const char *when = __TIME__;' >when.cu
   compiles bypassed $one -c when.cu
-  has "$(cat stderr)" '1 bypassed the cache: when.cu uses __TIME__'
+  has "$(cat stderr)" '1 bypassed the cache: when.cu uses __DATE__ or __TIME__'
   for flags in --keep '--time t.csv' '-Xcompiler --coverage' '-Xcompiler=-O2,-march=native' -arch=native; do
     compiles bypassed $one -c a.cu $flags
   done
-  compiles bypassed $one -ptx a.cu
-  prints_nothing find kept/v1/objects -type f
+  compiles bypassed $one -E a.cu
+  prints_nothing find kept/v2/objects -type f
 }
 
 test_what_cannot_be_cached_bypasses_with_its_reason() { both_toolkits traps_that_bypass; }
@@ -69,23 +69,65 @@ across_folders() {
     echo '__global__ void k() { int unused; }' >"$folder/inc/k.h"
     echo '#include <k.h>' >"$folder/a.cu"
   done
-  compiles misses $one -I"$PWD/one/inc" -c "$PWD/one/a.cu" -Xptxas -v
-  cd 'other place' || exit
-  for listing in '-MD -MF a.d' '-MMD -MP' '-MD -MT target'; do
-    read -ra flags <<<"$listing"
-    flags+=("$one" -I"$PWD/inc" -c "$PWD/a.cu" -o 'a.o' -Xptxas -v)
-    "$CUDA_HOME/bin/nvcc" "${flags[@]}" 2>real.err
-    mv a.d real.d
-    rm a.o
-    compiles hits "${flags[@]}"
-    cmp a.d real.d
-    has "$(cat stderr)" "$(grep -v 'Compile time' real.err | head -n 5)"
-    is "$(targets_of a.o)" sm_80
+  for listing in '-MD -MF a.d' '-MMD -MP' '-MD -MT target' -g; do
+    for folder in one 'other place'; do
+      cd "$folder" || exit
+      read -ra flags <<<"$listing"
+      flags+=("$one" -I"$PWD/inc" -c "$PWD/a.cu" -o 'a.o' -Xptxas -v)
+      touch a.d
+      "$CUDA_HOME/bin/nvcc" "${flags[@]}" 2>real.err
+      cp a.d real.d
+      rm a.o
+      run --cache "$kept" -- "$CUDA_HOME/bin/nvcc" "${flags[@]}" 2>stderr
+      cd ..
+    done
+    (
+      cd 'other place' || exit
+      is "$listing: $(reported .cache.hits)" "$listing: 1"
+      cmp a.d real.d
+      has "$(cat stderr)" "$(grep -v 'Compile time' real.err | head -n 5)"
+      is "$(targets_of a.o)" sm_80
+    )
   done
-  # A debugger needs the real paths.
-  compiles misses $one -Iinc -c a.cu -g
-  cd ../one || exit
-  compiles misses $one -Iinc -c a.cu -g
+  has "$(readelf --debug-dump=info 'other place/a.o' | grep DW_AT_comp_dir)" "$PWD/other place"
+}
+
+test_device_code_alone_is_cached() {
+  kernels a
+  for kind in cubin ptx fatbin; do
+    compiles misses $one -$kind a.cu
+    mv a.$kind first
+    compiles hits $one -$kind a.cu
+    cmp a.$kind first
+  done
+}
+
+test_what_only_the_tools_see_is_in_the_key() {
+  printf '#define FEATURE "feature.h"\n#if __has_include(FEATURE)\nint feature;\n#endif\nasm(".include \\"table.s\\"");\nint NAME;\n' >a.cu
+  echo 'old:' >table.s
+  printf '#!/bin/sh\nexec g++ $MORE "$@"\n' | install /dev/stdin host-g++
+  local flags=("$one" -ccbin "$PWD/host-g++" -Xcompiler '-Wa\,--noexecstack' -c a.cu)
+  for edit in : 'echo new: >table.s' 'touch feature.h' 'export MORE=-DNAME=other'; do
+    eval "$edit"
+    compiles misses "${flags[@]}"
+    compiles hits "${flags[@]}"
+  done
+}
+
+test_clang_is_cached_across_folders_with_debug_information() {
+  need_apt clang
+  for folder in one other; do
+    mkdir -p $folder/inc
+    echo 'inline int value() { return 0; }' >$folder/inc/value.h
+    printf '#include <value.h>\n#include <vector>\nint main() { return value(); }\n' >$folder/a.cpp
+    (cd $folder && run --cache ../kept -- clang++ -g -MD -I"$PWD/inc" -c "$PWD/a.cpp")
+  done
+  rm -r one
+  cd other || exit
+  is "$(reported .cache.hits)" 1
+  clang++ a.o -o program
+  has "$(addr2line -e program "$(nm program | awk '$3 == "_Z5valuev" { print $1 }')")" "$PWD/inc/value.h"
+  lacks "$(cat a.d)" /one/
 }
 
 test_it_hits_across_folders_with_the_real_dependency_file_and_warnings() { both_toolkits across_folders; }
@@ -93,7 +135,7 @@ test_it_hits_across_folders_with_the_real_dependency_file_and_warnings() { both_
 test_a_damaged_entry_a_failure_or_an_edit_during_the_compile_gives_no_wrong_object() {
   kernels a
   compiles misses $one -c a.cu
-  truncate -s -20 kept/v1/objects/*/*.gz
+  truncate -s -20 kept/v2/objects/*/*
   compiles misses $one -c a.cu
   compiles hits $one -c a.cu
   echo 'not C++' >bad.cu
@@ -109,7 +151,7 @@ test_a_damaged_entry_a_failure_or_an_edit_during_the_compile_gives_no_wrong_obje
 
 test_a_cache_that_cannot_be_written_costs_only_the_compile() {
   kernels a
-  exits 0 'could not be kept' run --cache kept -- sh -c "rm -r kept/v1/objects; touch kept/v1/objects; nvcc $one -c a.cu"
+  exits 0 'could not be kept' run --cache kept -- sh -c "rm -r kept/v2/objects; touch kept/v2/objects; nvcc $one -c a.cu"
   is "$(targets_of a.o)" sm_80
 }
 
@@ -165,7 +207,7 @@ test_shards_are_disjoint_leave_nothing_behind_and_merge_by_copying() {
   as_in_the_manual docs/cache.md ': cache: ' "$output"
   is "$(reported '[.cache.hits, .cache.misses]') $(nm -C all.so | grep -c ' T [a-e](float')" '[5,0] 5'
   # The shards' lessons are now one profile.
-  is "$(find kept/v1/{profiles,lessons} -type f | cut -d/ -f3)" profiles
+  is "$(find kept/v2/{profiles,lessons} -type f | cut -d/ -f3)" profiles
 }
 
 test_shards_under_make_cover_every_file_once_and_a_real_error_still_fails() {

@@ -89,6 +89,13 @@ test_a_cache_in_front_of_a_script_of_another_name_gets_the_whole_object() {
   is "$(targets_of a.o)" 'sm_75 sm_80 sm_90'
 }
 
+test_valgrind_and_a_debugger_see_a_builder_start_once() {
+  need_apt valgrind gdb
+  printf 'all: ; @echo made\n' >Makefile
+  exits 0 made timeout 120 buildprep run -- valgrind -q --tool=none --trace-children=yes make
+  exits 0 'Breakpoint 1, ' buildprep run -- gdb -q -batch -ex 'set breakpoint pending on' -ex 'break getcwd' -ex run make
+}
+
 test_the_real_builders_get_the_raised_count() {
   need_venv builder setuptools wheel python-dotenv
   printf 'all: ; @echo "$(filter -j%%,$(MAKEFLAGS)) $$MAX_JOBS" >seen\n' >Makefile

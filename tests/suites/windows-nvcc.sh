@@ -127,7 +127,7 @@ test_pythons_ninja_gets_the_raised_count_and_after_a_failure_the_safe_one() {
   printf 'rule fail\n command = cmd /c exit 1\n' >build.ninja
   printf 'build %s: fail\n' a b c d e f g h >>build.ninja
   # A ninja starts as many steps as it may before the first one fails.
-  local small=(--cpus 2 --job-memory 100M --no-check)
+  local small=(--cpus 2 --no-check)
   WINEPATH="Z:$cache/windows-cuda/bin" exits 1 'at the safe job count' run "${small[@]}" -- ./python /c ninja -j 2
   is "$(grep -c '^FAILED' <<<"$output")" $((6 + 2))
   WINEPATH="Z:$cache/windows-cuda/bin" exits 1 '' run "${small[@]}" -- cmd /c ninja -j 2

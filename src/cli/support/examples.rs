@@ -24,6 +24,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("run --report build.html -- make", "Build, and write a page about it"),
     ("check dist/kernels.whl", "See which GPUs it runs on"),
     ("check dist/*.whl --arch A100,H100", "Fail unless each runs on both"),
+    ("cache status kernels", "See its size, and why the last build missed"),
+    ("cache trim kernels --older-than 30d", "Delete what no build has used for a month"),
     ("govern start --except 'system.slice/db*'", "Govern all but one service"),
     ("govern stop --report build.html", "Stop, and write a page about the builds"),
     ("metrics --output /var/lib/node_exporter/buildprep.prom", "Leave them for node_exporter"),

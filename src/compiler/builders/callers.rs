@@ -16,6 +16,7 @@ use crate::{
 use std::{fs, path::Path};
 
 const LARGEST_SCRIPT_BYTES: u64 = 256 * KIB;
+const MOST_WORDS: usize = 200;
 const DEEPEST_TREE: usize = 64;
 
 pub struct Callers {
@@ -32,23 +33,35 @@ impl Callers {
         Self { parent, texts: texts.collect() }
     }
 
-    /// Whether one of them sets the variable to the very number that it already had.
+    /// Whether one of them sets the variable to the very number that it already had, in a shell, a Makefile or Python.
     pub fn assign(&self, count: &JobCount) -> bool {
-        let is_safe_count = |rest: &str| {
-            rest.strip_prefix('=').is_some_and(|value| starts_with_word(value, &count.safe.to_string()))
+        let is_assignment = |rest: &str| {
+            let value = rest.trim_start_matches(['"', '\'', ']', ' ', ':']).strip_prefix('=');
+            rest.starts_with(" in ")
+                || value.is_some_and(|value| starts_with_word(value.trim_start(), &count.safe.to_string()))
         };
-        self.texts.iter().any(|text| rests_after(text, &count.variable).any(is_safe_count))
+        let is_set_in = |text: &String| {
+            rests_after(text, &count.variable)
+                .any(|rest| is_assignment(rest) && !is_a_default(text, rest, count))
+        };
+        self.texts.iter().any(is_set_in)
     }
 
-    /// Whether the builder's `-j` comes from the variable.
+    /// Whether the builder's `-j` comes from the variable, and no other `-j` of theirs could have given that number.
     pub fn pass_as_a_flag(&self, count: &JobCount, is_ninja: bool) -> bool {
-        let values = || self.texts.iter().flat_map(|text| flag_values(text));
-        let is_the_variable = |value: &str| {
+        // A word of its own, such as the `-j2` that `timeout` passes on, has been expanded already.
+        let lines = self.texts.iter().filter(|text| text.contains(char::is_whitespace));
+        let values: Vec<&str> = lines.flat_map(|text| flag_values(text)).collect();
+        let is_the_variable = |value: &&str| {
             let name = value.strip_prefix('$').map(|rest| rest.trim_start_matches(['{', '(']));
             name.is_some_and(|name| starts_with_word(name, &count.variable))
         };
-        let is_written_out = values().any(|value| starts_with_word(value, &count.safe.to_string()));
-        !is_written_out && (values().any(is_the_variable) || (is_ninja && self.parent_is_torch()))
+        let may_be_the_users = |value: &&str| {
+            starts_with_word(value, &count.safe.to_string())
+                || (value.starts_with(['$', '`']) && !is_the_variable(value))
+        };
+        !values.iter().any(may_be_the_users)
+            && (values.iter().any(is_the_variable) || (is_ninja && self.parent_is_torch()))
     }
 
     /// torch and FlashInfer give ninja `MAX_JOBS` when they compile at run time. In a build backend the variable itself was raised.
@@ -61,14 +74,37 @@ impl Callers {
     }
 }
 
+/// Whether the name before `rest` is that of `${NAME:=2}`, which leaves a value alone.
+fn is_a_default(text: &str, rest: &str, count: &JobCount) -> bool {
+    text[..text.len() - rest.len() - count.variable.len()].ends_with("${")
+}
+
 fn texts_of(pid: i32) -> Vec<String> {
-    let words = proc::words(pid, "cmdline").unwrap_or_default();
-    let folder = Path::new("/proc").join(pid.to_string()).join("cwd");
-    let scripts = words
+    let words: Vec<String> = proc::words(pid, "cmdline")
+        .unwrap_or_default()
         .iter()
-        .skip(1)
-        .filter_map(|word| files::read_regular_text(&folder.join(word), LARGEST_SCRIPT_BYTES).ok()?);
-    scripts.chain(words.iter().map(|word| word.to_string_lossy().into_owned())).collect()
+        .map(|word| word.to_string_lossy().into())
+        .collect();
+    let process = Path::new("/proc").join(pid.to_string());
+    let read = |path: &Path| files::read_regular_text(path, LARGEST_SCRIPT_BYTES).ok()?;
+    let read_named = |name: &str| read(&process.join("cwd").join(name.trim_matches(['"', '\'', ';'])));
+    let is_make = proc::program_name(pid).is_some_and(|name| name.ends_with("make") && name != "cmake");
+    let named =
+        words.iter().skip(1).flat_map(|word| word.split_whitespace()).chain(is_make.then_some("Makefile"));
+    let mut texts: Vec<String> = named.take(MOST_WORDS).filter_map(read_named).collect();
+    // dash and bash keep their script open there, wherever they have changed folder to since.
+    texts.extend(["fd/10", "fd/255"].iter().filter_map(|descriptor| read(&process.join(descriptor))));
+    let sourced = |text: &String| -> Vec<String> {
+        let words: Vec<&str> = text.split_whitespace().collect();
+        words
+            .windows(2)
+            .filter(|pair| [".", "source"].contains(&pair[0]))
+            .take(MOST_WORDS)
+            .filter_map(|pair| read_named(pair[1]))
+            .collect()
+    };
+    let sourced: Vec<String> = texts.iter().flat_map(sourced).collect();
+    [texts, sourced, words].concat()
 }
 
 fn rests_after<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
@@ -106,9 +142,20 @@ fn a_count_is_ours_only_where_a_script_takes_it_from_the_variable() {
         "make -j$MAX_JOBS_2",
         "make -j$MAX_JOBS; make -j 2 docs",
         "echo $MAX_JOBS",
+        "make -j$MAX_JOBS; make -j$N",
     ] {
         assert!(!script(users).pass_as_a_flag(&count, false), "{users}");
     }
-    assert!(script("export MAX_JOBS='2'").assign(&count));
-    assert!(!script("MAX_JOBS=${MAX_JOBS:-2} MY_MAX_JOBS=2 MAX_JOBS=24").assign(&count));
+    for sets in [
+        "export MAX_JOBS='2'",
+        "export MAX_JOBS := 2",
+        "os.environ[\"MAX_JOBS\"] = \"2\"",
+        "for MAX_JOBS in 1 2; do",
+    ] {
+        assert!(script(sets).assign(&count), "{sets}");
+    }
+    assert!(
+        !script("MAX_JOBS=${MAX_JOBS:-2} ${MAX_JOBS:=2} MAX_JOBS ?= 2 MY_MAX_JOBS=2 MAX_JOBS=24")
+            .assign(&count)
+    );
 }

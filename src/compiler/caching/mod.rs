@@ -1,212 +1,171 @@
 //! One compile through the cache: look it up, or run it and store what it gave.
+//!
+//! `nvcc` and `host` turn a command line into a `Compile`. A `Lookup` then knows what that depends on: on Linux from
+//! what the hook `observed`, and on Windows from the headers that nvcc `listed`.
 
-mod cacheable;
-mod headers;
-mod keys;
-mod msvc;
-#[cfg(all(test, unix))]
-mod tests;
-mod toolchain;
+mod compile;
+#[cfg(target_os = "linux")]
+mod host;
+#[cfg(target_os = "linux")]
+mod host_options;
+#[cfg(windows)]
+mod listed;
+mod moves;
+mod nvcc;
+#[cfg(target_os = "linux")]
+mod observed;
+mod private_run;
 
-use super::{
-    admission,
-    call::Call,
-    command_line::{Argument, CommandLine},
-    events::WrapperEvent,
-    options::Role,
-    source_name::name_in_project,
-};
+#[cfg(windows)]
+use listed::Lookup;
+#[cfg(target_os = "linux")]
+use observed::Lookup;
+
+use super::{admission, call::Call, config::WrapperConfig, connection::Connection, events::WrapperEvent};
 use crate::{
-    cache::{Bypass, BypassReason::*, Entry, Key, Store},
+    cache::{Bypass, BypassReason::*, Miss, Outputs, Store},
     host::files,
 };
-use anyhow::{Context, Result, anyhow, bail};
-use cacheable::Compile;
-use headers::Headers;
+use anyhow::{Context, Result};
+use compile::{Compile, TARGET_PLACEHOLDER};
+use private_run::PrivateRun;
 use std::{
     fs,
     io::Write,
-    process::{ExitCode, Output},
-    time::{Instant, SystemTime},
+    process::{ExitCode, ExitStatus},
 };
 
-/// Runs the compile through the cache. Returns `None` if the caller still has to run it in the ordinary way.
-pub fn compile(call: &mut Call) -> Option<ExitCode> {
+struct Caching<'a> {
+    config: &'a WrapperConfig,
+    connection: &'a Connection,
+    store: Store,
+    compile: Compile,
+    /// `None` for a compile that neither a shard nor a deadline may leave out.
+    kernel: Option<&'a Call<'a>>,
+}
+
+/// Runs nvcc's compile through the cache. Returns `None` if the caller still has to run it in the ordinary way.
+pub fn compile(call: &Call) -> Option<ExitCode> {
     let store = Store::at(call.config.cache.as_ref()?);
-    let given_program = call.program.clone();
-    // Skip ccache and sccache: their answer may be stale, and must not get into buildprep's cache.
-    call.program = given_program.without_caches();
-    let done = through(&store, call).inspect_err(|bypass| call.note(WrapperEvent::Bypassed(bypass.clone())));
-    call.program = given_program;
-    done.ok()
-}
-
-fn through(store: &Store, call: &Call) -> Result<ExitCode, Bypass> {
-    let compile = Compile::of(&call.line).map_err(|error| UnsupportedCommand.with(error))?;
-    let name = name_in_project(&compile.source);
-    let is_ours =
-        |shard| admission::is_ours(shard, &call.config.timings, &compile.source, &name, &compile.output);
-    if !call.config.shard.is_none_or(is_ours) {
-        call.note(WrapperEvent::OtherShards);
-        return leave_out(call, &compile).map_err(|error| IoError.with(error));
-    }
-    let base_digest =
-        keys::base_digest(call, &compile, &name).map_err(|error| UnknownToolchain.with(error))?;
-    // Where this source was never compiled in this way, no list of headers can lead to an entry.
-    // The compile itself then lists them, which saves preprocessing twice.
-    let mut key_before = None;
-    if store.has_any(&base_digest) || compile.omits_system_headers {
-        let listing = list_dependencies(call, &compile, "M").map_err(|error| UnlistedHeaders.with(error))?;
-        let headers = Headers::read(&listing, &compile).map_err(|error| UncacheableSource.with(error))?;
-        let key = keys::full(base_digest, &compile, &headers);
-        if let Some(entry) = store.get(&key) {
-            serve(call, &compile, &entry, &headers, listing).map_err(|error| IoError.with(error))?;
-            call.note(WrapperEvent::Hit);
-            return Ok(ExitCode::SUCCESS);
-        }
-        key_before = Some(key);
-    }
-    if !admission::admit(call, &compile.source) {
-        return leave_out(call, &compile).map_err(|error| IoError.with(error));
-    }
-    let compiled = run_compile(call, &compile).map_err(|error| IoError.with(error))?;
-    if !compiled.output.status.success() {
-        return Ok(exit_like(compiled.output.status));
-    }
-    match entry_of(call, &compile, compiled) {
-        Ok((entry, headers)) => {
-            call.note(WrapperEvent::Missed);
-            let key = keys::full(base_digest, &compile, &headers);
-            let digest_now = || keys::base_digest(call, &compile, &name);
-            if let Err(error) = store_if_unchanged(store, &key, key_before, &entry, digest_now) {
-                call.note(WrapperEvent::NotStored(format!("{error:#}")));
-            }
-        }
-        Err(bypass) => call.note(WrapperEvent::Bypassed(bypass)),
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-struct Compiled {
-    output: Output,
-    /// By the clock that dates files.
-    started: SystemTime,
-    /// The list of headers that the compile wrote.
-    listing: std::io::Result<Vec<u8>>,
-}
-
-fn run_compile(call: &Call, compile: &Compile) -> Result<Compiled> {
-    let scratch = tempfile::NamedTempFile::new_in(&call.config.scratch_folder)
-        .context("the temporary folder cannot be written")?;
-    let started = scratch.as_file().metadata()?.modified()?;
-    let mut line = call.line.clone();
-    if compile.dependency_file.is_none() {
-        line.0.extend([Argument::flag("MD"), Argument::option("MF", &scratch.path().to_string_lossy())]);
-    }
-    let clock = Instant::now();
-    #[cfg(windows)]
-    crate::host::job::start_counting_cpu_time();
-    #[cfg(unix)]
-    let output = run(call, &line);
-    #[cfg(windows)]
-    let output = super::windows::oom_retry::output(call, &line, |line| call.uncached_command(line));
-    let output = output.context("nvcc cannot be started")?;
-    show(&output.stdout, &output.stderr);
-    call.note(if output.status.success() {
-        WrapperEvent::Finished { seconds: work_seconds().unwrap_or(clock.elapsed().as_secs_f64()) }
-    } else {
-        WrapperEvent::Failed
+    let kernel = Some(call).filter(|_| call.line.makes_an_object());
+    let done = nvcc::compile_of(call).map_err(|error| UnsupportedCommand.with(error)).and_then(|compile| {
+        Caching { config: call.config, connection: call.connection, store, compile, kernel }.run()
     });
-    let listing = fs::read(compile.dependency_file.as_deref().unwrap_or(scratch.path()));
-    Ok(Compiled { output, started, listing })
+    done.inspect_err(|bypass| call.note(WrapperEvent::Bypassed(bypass.clone()))).ok()
 }
 
-fn store_if_unchanged(
-    store: &Store,
-    key: &Key,
-    before: Option<Key>,
-    entry: &Entry,
-    base_digest_now: impl Fn() -> Result<blake3::Hash>,
-) -> Result<()> {
-    if before.is_some_and(|before| before != *key) || base_digest_now()? != key.base_digest {
-        bail!("a file or a tool changed while it compiled");
-    }
-    store.put(key, entry)
+/// The same for gcc or clang.
+#[cfg(target_os = "linux")]
+pub fn compile_for_the_host(
+    connection: &Connection,
+    config: &WrapperConfig,
+    command: &[std::ffi::OsString],
+) -> Option<ExitCode> {
+    let store = Store::at(config.cache.as_ref()?);
+    let compile = host::compile_of(command).transpose()?;
+    connection.note(WrapperEvent::HostCalled);
+    let done = compile
+        .map_err(|error| UnsupportedCommand.with(error))
+        .and_then(|compile| Caching { config, connection, store, compile, kernel: None }.run());
+    done.inspect_err(|bypass| connection.note(WrapperEvent::Bypassed(bypass.clone()))).ok()
 }
 
-fn entry_of(call: &Call, compile: &Compile, compiled: Compiled) -> Result<(Entry, Headers), Bypass> {
-    let listing = if compile.omits_system_headers {
-        list_dependencies(call, compile, "M")
-    } else {
-        compiled.listing.context("nvcc wrote no list of headers")
-    };
-    let listing = listing.map_err(|error| UnlistedHeaders.with(error))?;
-    let headers = Headers::read(&listing, compile).map_err(|error| UncacheableSource.with(error))?;
-    if headers.has_changed_since(compiled.started) {
-        return Err(InputChanged.with(anyhow!("a source or header changed while it compiled")));
+impl Caching<'_> {
+    /// An error means that the compile has not been run.
+    fn run(&self) -> Result<ExitCode, Bypass> {
+        let Self { config, compile, .. } = self;
+        let is_ours = |shard| {
+            admission::is_ours(shard, &config.timings, &compile.source, &compile.name, &compile.output)
+        };
+        if self.kernel.is_some() && !config.shard.is_none_or(is_ours) {
+            self.connection.note(WrapperEvent::OtherShards);
+            return self.leave_out().map_err(|error| IoError.with(error));
+        }
+        let lookup = Lookup::new(compile, config)?;
+        let miss = match lookup.find(&self.store) {
+            Ok(outputs) => {
+                self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
+                self.connection.note(WrapperEvent::Hit);
+                return Ok(ExitCode::SUCCESS);
+            }
+            Err(miss) => miss,
+        };
+        if self.kernel.is_some_and(|call| !admission::admit(call, &compile.source)) {
+            return self.leave_out().map_err(|error| IoError.with(error));
+        }
+        self.compile_and_store(&lookup, miss)
     }
-    let object =
-        fs::read(&compile.output).context("nvcc wrote no object").map_err(|error| IoError.with(error))?;
-    Ok((Entry::new(object, compiled.output.stdout, compiled.output.stderr, &headers.paths()), headers))
-}
 
-fn serve(
-    call: &Call,
-    compile: &Compile,
-    entry: &Entry,
-    headers: &Headers,
-    mut listing: Vec<u8>,
-) -> Result<()> {
-    if compile.omits_system_headers {
-        listing = list_dependencies(call, compile, "MM")?;
+    fn compile_and_store(&self, lookup: &Lookup, miss: Option<Miss>) -> Result<ExitCode, Bypass> {
+        let private = PrivateRun::prepare(&self.compile, self.config).map_err(|error| IoError.with(error))?;
+        let ran = lookup
+            .run(&private, self.connection)
+            .context("the compiler cannot be started")
+            .map_err(|error| IoError.with(error))?;
+        if !ran.status.success() {
+            show(&ran.stdout, &ran.stderr);
+            // A script's test of what the compiler can do is meant to fail at times.
+            if self.kernel.is_some() || !self.compile.source.starts_with(std::env::temp_dir()) {
+                self.connection.note(WrapperEvent::Failed);
+            }
+            return Ok(exit_like(ran.status));
+        }
+        if self.kernel.is_some() {
+            self.connection.note(WrapperEvent::Finished { seconds: private.work_secs() });
+        }
+        let outputs = private.outputs(ran)?;
+        self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
+        match lookup.entry_of(&private, outputs) {
+            Ok(entry) => {
+                let name = &self.compile.name;
+                let miss =
+                    miss.unwrap_or_else(|| lookup.outline.miss_after(self.store.outline_of(name).as_ref()));
+                self.connection.note(WrapperEvent::Missed(miss));
+                let stored = self
+                    .store
+                    .put(lookup.key, &entry)
+                    .and_then(|()| self.store.put_outline(name, &lookup.outline));
+                if let Err(error) = stored {
+                    self.connection.note(WrapperEvent::NotStored(format!("{error:#}")));
+                }
+            }
+            Err(bypass) => self.connection.note(WrapperEvent::Bypassed(bypass)),
+        }
+        Ok(ExitCode::SUCCESS)
     }
-    if let Some(file) = &compile.dependency_file {
-        fs::write(file, listing).context("the dependency file cannot be written")?;
-    }
-    files::write_for(files::Readers::ByUmask, &compile.output, &entry.object)
-        .context("the object cannot be written")?;
-    let [stdout, stderr] = entry.messages_for(&headers.paths());
-    show(&stdout, &stderr);
-    Ok(())
-}
 
-/// Succeeds and leaves no object, so that the build goes on to the other files and no link can pass.
-fn leave_out(call: &Call, compile: &Compile) -> Result<ExitCode> {
-    files::remove_if_present(&compile.output)?;
-    call.note(WrapperEvent::LeftOut(std::path::absolute(&compile.output)?));
-    // Linking `*.o` would succeed with an object absent. The glob does match a dangling symlink, which
-    // the linker cannot open, while make and ninja still take the object for absent.
-    #[cfg(unix)]
-    let _ = std::os::unix::fs::symlink(cacheable::LEFT_OUT, &compile.output);
-    Ok(ExitCode::SUCCESS)
-}
-
-/// What the compile's own dependency file would hold. `mode` is M, or MM to leave out system headers.
-fn list_dependencies(call: &Call, compile: &Compile, mode: &str) -> Result<Vec<u8>> {
-    let others = [
-        Role::Compile,
-        Role::Output,
-        Role::Threads,
-        Role::Dependencies,
-        Role::OwnDependencies,
-        Role::DependencyFile,
-    ];
-    let mut line = call.line.without(&others);
-    for argument in
-        line.0.iter_mut().filter(|argument| argument.is(Role::Relocatable) && argument.value.is_empty())
-    {
-        *argument = Argument::option("rdc", "true");
+    fn put_in_place(&self, outputs: &Outputs) -> Result<()> {
+        let output = &self.compile.output;
+        // A compiler does not make the folder of its output, and fails with its own message.
+        anyhow::ensure!(
+            files::in_real_folder(&std::path::absolute(output)?).is_some(),
+            "its output's folder is missing"
+        );
+        if let Some(dependencies) = &self.compile.dependencies {
+            let text = String::from_utf8_lossy(&outputs.dependencies).replacen(
+                TARGET_PLACEHOLDER,
+                &dependencies.target,
+                1,
+            );
+            fs::write(&dependencies.file, text).context("the dependency file cannot be written")?;
+        }
+        files::write_for(files::Readers::ByUmask, output, &outputs.object)
+            .context("the object cannot be written")?;
+        show(&outputs.stdout, &outputs.stderr);
+        Ok(())
     }
-    line.0.push(Argument::flag(mode));
-    if !line.all(Role::DependencyFormat).any(|argument| !argument.value.is_empty()) {
-        line.0.push(Argument::option("MT", &compile.output.to_string_lossy()));
-    }
-    let output = run(call, &line).ok().filter(|output| output.status.success());
-    Ok(output.context("nvcc cannot list its headers")?.stdout)
-}
 
-fn run(call: &Call, line: &CommandLine) -> std::io::Result<Output> {
-    call.uncached_command(line).output()
+    /// Succeeds and leaves no object, so that the build goes on to the other files and no link can pass.
+    fn leave_out(&self) -> Result<ExitCode> {
+        let output = &self.compile.output;
+        files::remove_if_present(output)?;
+        self.connection.note(WrapperEvent::LeftOut(std::path::absolute(output)?));
+        // Linking `*.o` would succeed with an object absent. The glob does match a dangling symlink, which
+        // the linker cannot open, while make and ninja still take the object for absent.
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::symlink(compile::LEFT_OUT, output);
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn show(stdout: &[u8], stderr: &[u8]) {
@@ -214,22 +173,10 @@ fn show(stdout: &[u8], stderr: &[u8]) {
     let _ = std::io::stderr().write_all(stderr);
 }
 
-fn exit_like(status: std::process::ExitStatus) -> ExitCode {
+fn exit_like(status: ExitStatus) -> ExitCode {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         return ExitCode::from(128 + signal as u8);
     }
     ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1))
-}
-
-/// The CPU time of this process's children, which leaves out the time that they waited for their turn.
-fn work_seconds() -> Option<f64> {
-    #[cfg(unix)]
-    {
-        use nix::sys::{resource, time::TimeValLike};
-        let usage = resource::getrusage(resource::UsageWho::RUSAGE_CHILDREN).ok()?;
-        Some((usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1e3)
-    }
-    #[cfg(windows)]
-    crate::host::job::counted_cpu_seconds()
 }

@@ -1,7 +1,10 @@
 //! Runs a compile again, alone, when Windows refused it memory. There a stage cannot be redone, and
 //! pausing the others frees none of their commit, so the compile waits until they have ended.
 
-use crate::compiler::{call::Call, command_line::CommandLine, events::WrapperEvent, options::Role};
+use crate::compiler::{
+    call::Call, command_line::CommandLine, config::WrapperConfig, connection::Connection,
+    events::WrapperEvent, options::Role,
+};
 use memchr::memmem;
 use std::{
     fs::File,
@@ -34,7 +37,7 @@ pub fn compile(call: &Call) -> Option<ExitCode> {
     if !call.line.inputs().all(|input| Path::new(input).is_file()) {
         return None;
     }
-    let output = output(call, &call.line, |line| call.command(line)).ok()?;
+    let output = output(call.config, call.connection, &call.line, |line| call.command(line)).ok()?;
     let _ = io::stdout().write_all(&output.stdout).and_then(|()| io::stdout().flush());
     let _ = io::stderr().write_all(&output.stderr);
     std::process::exit(output.status.code().unwrap_or(1))
@@ -43,20 +46,20 @@ pub fn compile(call: &Call) -> Option<ExitCode> {
 /// Runs the compile, and runs it again alone if it was refused memory. Only the last try's messages are
 /// returned, since a build tool may take any error in them for a failure.
 pub fn output(
-    call: &Call,
+    config: &WrapperConfig,
+    connection: &Connection,
     line: &CommandLine,
     command: impl Fn(&CommandLine) -> Command,
 ) -> io::Result<Output> {
     let first = {
-        let _among_others =
-            take_turn(&call.config.scratch_folder, File::lock_shared).map(|(_door, room)| room);
+        let _among_others = take_turn(&config.scratch_folder, File::lock_shared).map(|(_door, room)| room);
         command(line).output()?
     };
     if !was_refused_memory(&first) {
         return Ok(first);
     }
-    call.note(WrapperEvent::Repeated(line.inputs().collect()));
-    let _alone = take_turn(&call.config.scratch_folder, File::lock);
+    connection.note(WrapperEvent::Repeated(line.inputs().collect()));
+    let _alone = take_turn(&config.scratch_folder, File::lock);
     command(&line.without(&[Role::Threads])).output()
 }
 

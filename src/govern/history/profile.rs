@@ -75,7 +75,9 @@ impl ProjectProfile {
     /// An incremental build compiles only some files, so they are added to the list of the build that they are of.
     pub fn add_build(&mut self, mut files: FileList) {
         if let Some(earlier) = build_with(&self.builds, &files.iter().map(String::as_str).collect()) {
-            files.extend(self.builds.remove(earlier));
+            // The new list is added to the old and not the other way, so that merging many short ones stays linear.
+            let new = std::mem::replace(&mut files, self.builds.remove(earlier));
+            files.extend(new);
         }
         if (1..=MOST_ENTRIES).contains(&files.len()) {
             self.builds.push(files);

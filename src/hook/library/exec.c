@@ -61,7 +61,7 @@ static bool can_take_the_hook(const char *path, enum Format format, Words variab
     bool lists_libraries = value_of(variables, "LD_TRACE_LOADED_OBJECTS");
     /* After `chroot` or `setuid` the file may be out of reach. */
     return format != REFUSES_THE_HOOK && !lists_libraries && !exports_the_environment(name_of(path)) &&
-           access(own_path, R_OK) == 0;
+           may_access(own_path, R_OK);
 }
 
 static int intercept(struct Start how, const char *file, Words arguments, Words variables) {
@@ -70,8 +70,9 @@ static int intercept(struct Start how, const char *file, Words arguments, Words 
     const char *old_list = value_of(variables, "LD_PRELOAD");
     size_t count = count_of(variables), list_length = old_list ? strlen(old_list) : 0;
     char path[PATH_MAX];
-    if (!count || count > MOST_WORDS || list_length > LONGEST_PRELOAD || was_seen_here(variables) ||
-        !find_program(file, how.searches, path))
+    if (!file || !find_program(file, how.searches, path)) return start(how, file, arguments, variables);
+    note_that_it_starts(path);
+    if (!count || count > MOST_WORDS || list_length > LONGEST_PRELOAD || was_seen_here(variables))
         return start(how, file, arguments, variables);
 
     enum Format format = format_of(path);

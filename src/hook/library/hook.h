@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* src/hook/variables.rs says what each of these means. */
@@ -18,6 +19,8 @@
 #define COMPILES "BUILDPREP_HOOK_COMPILES"
 #define BUILDERS "BUILDPREP_HOOK_BUILDERS"
 #define STAGES "BUILDPREP_HOOK_STAGES"
+#define WATCHER "BUILDPREP_HOOK_WATCHER"
+#define TRACE "BUILDPREP_HOOK_TRACE"
 #define WRAPPED "BUILDPREP_HOOK_WRAPPED"
 #define SEEN "BUILDPREP_HOOK_SEEN"
 #define SAFE_PREFIX "BUILDPREP_HOOK_SAFE_"
@@ -25,6 +28,16 @@
 #define WRAPPER_WORD "__hook"
 
 #define EXPORTED __attribute__((visibility("default")))
+
+#if defined(__x86_64__)
+#define OWN_MACHINE EM_X86_64
+#define SYS_STATX 332
+#elif defined(__aarch64__)
+#define OWN_MACHINE EM_AARCH64
+#define SYS_STATX 291
+#else
+#error "buildprep runs on x86_64 and aarch64"
+#endif
 
 typedef char *const *Words;
 
@@ -39,9 +52,11 @@ void write_preload(char *assignment, const char *old_list, bool with_hook);
 /* programs.c */
 enum Format { NOT_A_PROGRAM, SCRIPT, TAKES_THE_HOOK, REFUSES_THE_HOOK };
 const char *name_of(const char *path);
+bool may_access(const char *path, int mode);
 bool find_program(const char *file, bool searches, char path[PATH_MAX]);
 enum Format format_of(const char *path);
 bool is_for_the_wrapper(const char *name, Words arguments, Words variables);
+bool is_host_compile(const char *name, Words arguments, Words variables);
 bool is_builder(const char *name, Words arguments, Words variables);
 bool is_large_stage(const char *name);
 bool exports_the_environment(const char *name);
@@ -50,3 +65,12 @@ bool exports_the_environment(const char *name);
 extern const char *own_path;
 void find_the_real_functions(void);
 void become_the_wrapper(const char *path, Words arguments, Words variables);
+
+/* watch.c */
+#ifdef WATCHES
+void note_this_program(const char *executable, Words arguments);
+void note_that_it_starts(const char *path);
+#else
+#define note_this_program(executable, arguments) (void)0
+#define note_that_it_starts(path) (void)0
+#endif

@@ -3,14 +3,6 @@
 #include <elf.h>
 #include <fcntl.h>
 
-#if defined(__x86_64__)
-#define OWN_MACHINE EM_X86_64
-#elif defined(__aarch64__)
-#define OWN_MACHINE EM_AARCH64
-#else
-#error "buildprep runs on x86_64 and aarch64"
-#endif
-
 #define MOST_SEGMENTS 32
 #define IS_ONE_OF(name, ...) is_one_of(name, (const char *[]){__VA_ARGS__, NULL})
 
@@ -25,6 +17,9 @@ const char *name_of(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+/* The hook's own looks at files are system calls, so that `watch.c` does not take them for the program's. */
+bool may_access(const char *path, int mode) { return syscall(SYS_faccessat, AT_FDCWD, path, mode) == 0; }
+
 /* Looks where `execvp` will, if it `searches`. */
 bool find_program(const char *file, bool searches, char path[PATH_MAX]) {
     size_t file_length = strlen(file);
@@ -35,7 +30,7 @@ bool find_program(const char *file, bool searches, char path[PATH_MAX]) {
             char *end = mempcpy(path, folder, length);
             if (length) *end++ = '/';
             strcpy(end, file);
-            if (access(path, X_OK) == 0) return true;
+            if (may_access(path, X_OK)) return true;
         }
         if (!folder[length]) return false;
     }
@@ -81,7 +76,7 @@ static enum Format format_of_file(int file) {
 
 /* A static program takes the hook too. It ignores the variable, and hands it on to its children. */
 enum Format format_of(const char *path) {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0) return NOT_A_PROGRAM;
     enum Format format = format_of_file(file);
     close(file);
@@ -91,9 +86,23 @@ enum Format format_of(const char *path) {
 /* nvcc itself, or a compiler cache in front of it. A cache may also be called through a link named nvcc. */
 bool is_for_the_wrapper(const char *name, Words arguments, Words variables) {
     bool is_compile = starts_with(name, "nvcc");
-    if (IS_ONE_OF(name, "ccache", "sccache"))
+    if (strstr(name, "ccache"))
         for (; *arguments && **arguments != '-'; arguments++) is_compile |= strcmp(name_of(*arguments), "nvcc") == 0;
     return is_compile && value_of(variables, COMPILES) && !value_of(variables, WRAPPED);
+}
+
+/* gcc and clang, which may have a target before their name and a version after it. */
+bool is_host_compile(const char *name, Words arguments, Words variables) {
+    const char *target_end = strstr(name, "-gnu-") ?: strstr(name, "-musl-");
+    if (target_end) name = strchr(target_end + 1, '-') + 1;
+    char stem[16] = "";
+    size_t length = strcspn(name, "-");
+    if (length >= sizeof stem || (name[length] && (name[length + 1] < '0' || name[length + 1] > '9'))) return false;
+    memcpy(stem, name, length);
+    if (!IS_ONE_OF(stem, "gcc", "g++", "cc", "c++", "clang", "clang++")) return false;
+    bool compiles = false;
+    for (; *arguments; arguments++) compiles |= strcmp(*arguments, "-c") == 0 || **arguments == '@';
+    return compiles && value_of(variables, WATCHER) && !value_of(variables, WRAPPED);
 }
 
 static bool mentions_a_backend(Words arguments) {
@@ -103,12 +112,22 @@ static bool mentions_a_backend(Words arguments) {
     return false;
 }
 
+/* A debugger would lose its breakpoints if the program started anew. */
+static bool is_traced(void) {
+    char status[1024] = "";
+    int file = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    bool is_read = read(file, status, sizeof status - 1) > 0;
+    close(file);
+    return is_read && strstr(status, "TracerPid:") && !strstr(status, "TracerPid:\t0\n");
+}
+
 bool is_builder(const char *name, Words arguments, Words variables) {
     bool takes_a_count = IS_ONE_OF(name, "ninja", "ninja-build") ||
                          (IS_ONE_OF(name, "make", "gmake") && !value_of(variables, "MAKELEVEL")) ||
                          (IS_ONE_OF(name, "cmake") && arguments[1] && IS_ONE_OF(arguments[1], "--build", "--workflow")) ||
                          (starts_with(name, "python") && mentions_a_backend(arguments));
-    return takes_a_count && value_of(variables, BUILDERS);
+    return takes_a_count && value_of(variables, BUILDERS) && !is_traced();
 }
 
 /* These can take 100 MiB before the governor's next tick. For cc1 and the like, asking first would cost more than it saves. */

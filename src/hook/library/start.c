@@ -50,13 +50,18 @@ static void catch_this_program(int argument_count, Words arguments) {
     if (length <= 0) return;
     executable[length] = '\0';
     const char *name = name_of(executable);
-    if (was_seen_here(environ))
-        forget_that_it_was_seen();
-    else if (is_large_stage(name))
+    bool has_arguments = gnu_get_libc_version && argument_count > 0;
+    if (has_arguments) note_this_program(executable, arguments);
+    bool is_wanted = has_arguments && (is_for_the_wrapper(name, arguments, environ) ||
+                                       is_host_compile(name, arguments, environ) || is_builder(name, arguments, environ));
+    if (was_seen_here(environ)) {
+        /* A launcher such as valgrind's may come between the wrapper and the program that it has seen. */
+        if (is_wanted || strcmp(name_of((const char *)getauxval(AT_EXECFN)), "nvcc") == 0) forget_that_it_was_seen();
+    } else if (is_large_stage(name)) {
         wait_for_the_governor(value_of(environ, STAGES));
-    else if (gnu_get_libc_version && argument_count > 0 &&
-             (is_for_the_wrapper(name, arguments, environ) || is_builder(name, arguments, environ)))
+    } else if (is_wanted) {
         become_the_wrapper(path_as_started(executable), arguments, environ);
+    }
 }
 
 __attribute__((constructor)) static void start(int argument_count, char **arguments) {

@@ -50,7 +50,8 @@ fn a_trimmed_object_is_never_served_for_another_list() {
 fn a_damaged_entry_is_compiled_again() {
     let sandbox = project(&["a"]);
     let (object, _) = compile(&sandbox, "", "-arch=sm_80");
-    let entry = glob::glob(sandbox.path("kept/**/*.gz").to_str().unwrap()).unwrap().next().unwrap().unwrap();
+    let entry =
+        glob::glob(sandbox.path("kept/v2/objects/*/*").to_str().unwrap()).unwrap().next().unwrap().unwrap();
     std::fs::write(entry, "damaged").unwrap();
     assert_eq!(compile(&sandbox, "", "-arch=sm_80"), (object.clone(), true));
     assert_eq!(compile(&sandbox, "", "-arch=sm_80"), (object, false));
@@ -59,11 +60,61 @@ fn a_damaged_entry_is_compiled_again() {
 #[test]
 fn a_bypass_has_a_fixed_reason_and_a_detail() {
     let sandbox = project(&["a"]);
-    sandbox.write("when.cu", "__TIME__");
-    build(&sandbox, "--cache kept", "nvcc -c when.cu && nvcc --keep -c a.cu")
-        .exits(0, "1 bypassed the cache: when.cu uses __TIME__");
+    sandbox.write("when.c", "const char *when = WHEN;");
+    build(&sandbox, "--cache kept", "cc -DWHEN=__TIME__ -c when.c && nvcc --keep -c a.cu")
+        .exits(0, "1 bypassed the cache: when.c uses __DATE__ or __TIME__");
     assert_eq!(
         report(&sandbox)["cache"]["bypass_reasons"],
         json!({"unsupported_command": 1, "uncacheable_source": 1})
     );
+}
+
+#[test]
+fn a_miss_has_a_fixed_reason_and_names_what_differed() {
+    let sandbox = project(&[]);
+    sandbox.write("a.cu", "#include \"value.h\"");
+    sandbox.write("value.h", "one");
+    for (edit, reason, detail) in [
+        (":", "new_source", "never had this source"),
+        ("echo two >value.h", "header_changed", "value.h has changed"),
+        ("echo >>a.cu", "source_changed", "the source has changed"),
+        ("export NVCC_APPEND_FLAGS=-DWIDE", "flag_changed", "the flag -D WIDE is new"),
+        ("export NVCC_APPEND_FLAGS=-DWIDE; rm -r kept/v2/objects/*", "evicted", "--cache-size"),
+    ] {
+        // A file that was written within the clock's last step is not trusted to stay as it is.
+        build(&sandbox, "--cache kept", &format!("{edit}; touch -d '1 hour ago' a.cu value.h; nvcc -c a.cu"))
+            .exits(0, detail);
+        assert_eq!(report(&sandbox)["cache"]["miss_reasons"], json!({reason: 1}));
+    }
+    sandbox.run("cache status kept").exits(0, "last build: 1 missed the cache: its entry is gone");
+}
+
+#[test]
+fn status_trim_and_clear_count_and_delete_only_entries() {
+    let sandbox = project(&["a", "b"]);
+    sandbox.run("cache clear cuda").exits(3, "is no cache");
+    sandbox.run("cache status").exits(2, "name the cache's folder");
+    build(&sandbox, "--cache kept", &library_of(&["a", "b"])).ok();
+    sandbox.write("kept/v2/objects/notes", "mine");
+    let entries = || sandbox.run("cache status kept --json").json()["entries"].clone();
+    sandbox.run("cache trim kept --older-than 1h").exits(0, "deleted 0 compiles");
+    sandbox.run("cache clear kept --dry-run").exits(0, "would delete 2 compiles");
+    let bytes = sandbox.run("cache status kept --json").json()["size_bytes"].as_u64().unwrap();
+    sandbox.run(&format!("cache trim kept --max-size {}B", bytes - 1)).exits(0, "deleted 1 compile,");
+    assert_eq!(entries(), 1);
+    sandbox.run("cache clear kept").ok();
+    assert_eq!((entries(), sandbox.has("kept/v2/objects/notes")), (json!(0), true));
+}
+
+#[test]
+fn a_folder_of_format_1_gives_its_timings_and_none_of_its_objects() {
+    let sandbox = project(&["a"]);
+    let timings = r#"{"version":2,"projects":{"cmake":{"cicc":{"a 80":[100,50,1000,7200000,0]}}}}"#;
+    sandbox.write(&format!("kept/v1/profiles/{:064}.json", 1), timings);
+    sandbox.write(
+        &format!("kept/v1/objects/{:032}/{:064}.gz", 1, 2),
+        include_bytes!("../../fixtures/formats/cache-entry-v1.gz"),
+    );
+    build(&sandbox, "--cache kept --deadline 1h", "nvcc -arch=sm_80 -c a.cu").exits(75, "about 2 h");
+    sandbox.run("cache status kept").exits(0, "1 are from an earlier release");
 }

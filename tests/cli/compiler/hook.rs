@@ -43,6 +43,7 @@ fn nvcc_is_caught_by_any_path_script_link_or_launcher() {
 fn a_static_cache_makes_its_key_from_the_command_that_really_runs() {
     let sandbox = with_launchers();
     assert_eq!(targets_after(&sandbox, "./sccache cuda/bin/nvcc"), "sm_80");
+    assert_eq!(targets_after(&sandbox, "cp sccache ccache-4.10; ./ccache-4.10 cuda/bin/nvcc"), "sm_80");
     assert!(!sandbox.read("keys").contains("sm_90"));
 
     // Nothing sees this cache start, so its key is of the whole list, and the object must be too.

@@ -33,6 +33,7 @@ fn a_builder_gets_the_raised_count_and_what_it_starts_the_safe_one() {
         ("make -j$MAX_JOBS all", "-j2 all with 1"),
         ("ninja -j \"${MAX_JOBS}\"", "-j 2 with 1"),
         ("cmake --build . --parallel $CMAKE_BUILD_PARALLEL_LEVEL", "--build . --parallel 2 with 1"),
+        ("timeout 60 make -j$MAX_JOBS", "-j2 with 1"),
         ("cmake --build .", "--build . with 2"),
         ("python3 setup.py build", "setup.py build with 2"),
     ] {
@@ -57,7 +58,10 @@ fn nothing_else_gets_it() {
 #[test]
 fn a_count_that_the_user_chose_stays_even_if_it_equals_the_safe_one() {
     let sandbox = with_builders();
+    sandbox.write("settings", "export MAX_JOBS=1");
+    sandbox.write("build.sh", ". ./settings; exec python3 setup.py");
     for (script, sees) in [
+        ("sh build.sh", "setup.py with 1"),
         ("make -j1", "-j1 with 1"),
         ("jobs=1; ninja -j$jobs", "-j1 with 1"),
         ("MAX_JOBS=1 python3 setup.py", "setup.py with 1"),

@@ -2,6 +2,7 @@
 
 mod cache;
 mod hook;
+mod host_cache;
 mod job_counts;
 mod partial;
 mod support;

@@ -4,11 +4,11 @@
 //! `#error` fails the compile, and `#pragma await FILE` holds it until that file exists. Each real compile appends
 //! its source to `compiles.log`.
 
-use super::{Result, stage::append};
+use super::Result;
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    process::ExitCode,
+    process::{Command, ExitCode},
     thread,
     time::Duration,
 };
@@ -84,12 +84,8 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
         println!("Cuda compilation tools, release 12.8, V12.8.93");
     } else if call.has("--list-gpu-code") {
         println!("{}", TARGETS.map(|target| format!("sm_{target}")).join("\n"));
-    } else if call.has("-print-prog-name") {
-        println!("none");
-    } else if call.has("-dryrun") {
-        eprintln!("#$ _HERE_={0}\n#$ NVVMIR_LIBRARY_DIR={0}/../nvvm", bin.display());
-        eprintln!("#$ \"{}\" -E {}", own.display(), call.targets());
-    } else {
+    } else if !call.has("--help") {
+        fs::read(bin.join("../nvvm/libdevice"))?;
         return compile(&call, &bin.join("../include/cuda_runtime.h"));
     }
     Ok(ExitCode::SUCCESS)
@@ -100,12 +96,10 @@ fn compile(call: &Call, runtime_header: &Path) -> Result<ExitCode> {
     let text = call.preprocess(&call.source, &mut files)? + &call.preprocess(runtime_header, &mut files)?;
     let object = call.values("-o").pop().map_or(call.source.with_extension("o"), PathBuf::from);
     let listed: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-    let listing = format!("{} : {}\n", object.display(), listed.join(" \\\n    "));
-    if call.has("-M") {
-        print!("{listing}");
-        return Ok(ExitCode::SUCCESS);
-    }
-    append("compiles.log", &call.source.to_string_lossy())?;
+    let target = call.values("-MT").pop().map_or(object.display().to_string(), String::from);
+    let listing = format!("{target} : {}\n", listed.join(" \\\n    "));
+    // A compiler that wrote a file of its own would bypass the cache, and a shell's log does not.
+    Command::new("/bin/sh").args(["-c", "echo \"$0\" >>compiles.log"]).arg(&call.source).status()?;
     for line in text.lines() {
         if line.starts_with("#error") {
             eprintln!("{}: {line}", call.source.display());

@@ -41,6 +41,8 @@ impl WayIn {
                 );
             }
             set(variables::COMPILES, coordinator.address());
+            let watcher = config.cache.as_ref().map(|_| hook::install_watcher(&hook)).transpose()?;
+            set(variables::WATCHER, &watcher.unwrap_or_default().to_string_lossy());
         }
         let gate = plan.governance.powers.governs.then(|| Gate::open(&config.scratch_folder)).transpose()?;
         if let Some(gate) = &gate {

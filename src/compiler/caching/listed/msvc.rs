@@ -61,7 +61,19 @@ const SAFE_STARTS: &[&str] = &[
 /// The front end and the back end, which do cl's work.
 const PARTS_OF_CL: [&str; 2] = ["c1xx.dll", "c2.dll"];
 
-pub fn is_safe(word: &str) -> bool {
+pub fn check(word: &str) -> Result<()> {
+    if !is_safe(word) {
+        bail!("it has the host compiler's option {:.40}", word.split('=').next().unwrap_or(""));
+    }
+    Ok(())
+}
+
+/// A compile with debug information bypasses the cache here.
+pub fn hide_debug_paths(_: &[&str]) -> bool {
+    false
+}
+
+fn is_safe(word: &str) -> bool {
     word.strip_prefix(['/', '-'])
         .is_some_and(|name| SAFE.contains(&name) || SAFE_STARTS.iter().any(|start| name.starts_with(start)))
 }

@@ -1,7 +1,6 @@
 //! The files that a compile reads, from nvcc's own list of them.
 
-use super::cacheable::Compile;
-use crate::compiler::options::Role;
+use crate::compiler::caching::compile::{Compile, Word};
 use anyhow::{Context, Result, bail};
 use memchr::memmem;
 use std::{
@@ -70,11 +69,13 @@ fn parse(listing: &str) -> Option<Vec<PathBuf>> {
 }
 
 fn search_folders(compile: &Compile) -> Vec<PathBuf> {
-    let named =
-        compile.line.all(Role::IncludeFolder).flat_map(|folders| folders.value.split(',')).map(PathBuf::from);
-    let variables = ["CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE"].into_iter().filter_map(std::env::var_os);
+    let named = compile
+        .words
+        .iter()
+        .filter_map(|word| if let Word::Folder { path, .. } = word { Some(path.into()) } else { None });
+    let variables = std::env::var_os("INCLUDE").into_iter();
     let by_variable = variables.flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>());
-    named.chain(by_variable).chain(["/usr/local/include".into(), "/usr/include".into()]).collect()
+    named.chain(by_variable).collect()
 }
 
 /// Whether `word` stands alone, on a line that is not plainly a comment.
@@ -94,18 +95,8 @@ fn asked_for(text: &[u8]) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The latest time at which the file can have changed. On Unix this is from its ctime, which cannot be
-/// set back as its time of modification can.
+/// The latest time at which the file can have changed. Some filesystems keep only every second second.
 fn last_change(file: &Metadata) -> Result<SystemTime> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        // Some filesystems keep whole seconds only.
-        let rounding = if file.ctime_nsec() == 0 { 2 } else { 0 };
-        Ok(SystemTime::UNIX_EPOCH
-            + Duration::new(u64::try_from(file.ctime())? + rounding, file.ctime_nsec() as u32))
-    }
-    #[cfg(windows)]
     Ok(file.modified()? + Duration::from_secs(2))
 }
 

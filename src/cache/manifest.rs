@@ -1,0 +1,33 @@
+//! All that one compile depended on. An entry is served only where each of its inputs is still the same.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub inputs: Vec<Input>,
+    /// The folders that places start from, as they were in the build that stored the entry.
+    pub folders: Vec<String>,
+    /// The indexes of the folders that may not be others, since the object names them.
+    pub pinned: Vec<usize>,
+}
+
+/// A path: the index of a folder and what follows that, or with no index the path as it stands.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place(pub Option<usize>, pub String);
+
+/// The strings beside the places are digests. The order of the variants is the order of checking.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// A name, and the digest of its value if it is set. The value itself may be a secret.
+    Variable(String, Option<String>),
+    /// A name, and the real file that PATH leads to.
+    Program(String, Place),
+    Tool(Place, String),
+    File(Place, String),
+    /// The names in a folder.
+    Listing(Place, String),
+    /// With whether it is a folder.
+    Present(Place, bool),
+    Absent(Place),
+}

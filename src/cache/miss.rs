@@ -1,0 +1,67 @@
+//! Why a compile was not found in the cache.
+
+use crate::host::secrets;
+use serde::{Deserialize, Serialize};
+
+/// The names are keys of a report, and stay as they are however the details are worded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MissReason {
+    NewSource,
+    SourceChanged,
+    HeaderChanged,
+    FlagChanged,
+    ToolChanged,
+    VariableChanged,
+    OtherFolder,
+    /// The same compile was stored once, and was deleted or damaged since.
+    Evicted,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Miss {
+    pub reason: MissReason,
+    pub detail: String,
+}
+
+impl MissReason {
+    pub fn with(self, detail: impl Into<String>) -> Miss {
+        Miss { reason: self, detail: detail.into() }
+    }
+}
+
+/// The parts of a key, kept for the latest compile of each source. It only explains misses, and decides nothing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    compiler: String,
+    flags: Vec<String>,
+    source: String,
+}
+
+impl Outline {
+    /// `compiler` and `source` are digests.
+    pub fn new(compiler: String, flags: &[String], source: String) -> Self {
+        Self { compiler, flags: secrets::blank_command(flags), source }
+    }
+
+    pub fn miss_after(&self, latest: Option<&Self>) -> Miss {
+        let Some(latest) = latest else {
+            return MissReason::NewSource.with("the cache has never had this source");
+        };
+        let only_in =
+            |one: &Self, other: &Self| one.flags.iter().find(|flag| !other.flags.contains(flag)).cloned();
+        if self.compiler != latest.compiler {
+            MissReason::ToolChanged.with("the compiler is another")
+        } else if let Some(flag) = only_in(self, latest) {
+            MissReason::FlagChanged.with(format!("the flag {flag:.80} is new"))
+        } else if let Some(flag) = only_in(latest, self) {
+            MissReason::FlagChanged.with(format!("the flag {flag:.80} is gone"))
+        } else if self.flags != latest.flags {
+            MissReason::FlagChanged.with("the flags are in another order")
+        } else if self.source != latest.source {
+            MissReason::SourceChanged.with("the source has changed")
+        } else {
+            MissReason::Evicted.with("its entry is gone or damaged; if the cache is full, raise --cache-size")
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! A compile of one source into one file, in terms that hold for every compiler.
+
+use crate::compiler::call::Program;
+use anyhow::{Result, ensure};
+use std::path::{Path, PathBuf};
+
+/// The target of the dangling symlink that replaces an object which was left for another run.
+pub const LEFT_OUT: &str = "left-out-by-buildprep/for-a-deadline-or-a-shard";
+/// Stands for the target in a stored dependency file.
+pub const TARGET_PLACEHOLDER: &str = "THE_TARGET_OF_THIS_COMPILE";
+
+#[cfg_attr(windows, expect(dead_code, reason = "only what the hook observed is moved to another folder"))]
+pub struct Compile {
+    pub program: Program,
+    /// Its command line, without the output and without the dependency file's name and target.
+    pub arguments: Vec<String>,
+    /// All that its command line and the compiler's own variables say of the result.
+    pub words: Vec<Word>,
+    pub source: PathBuf,
+    /// The source's path in its project.
+    pub name: String,
+    pub output: PathBuf,
+    pub dependencies: Option<Dependencies>,
+    pub is_cuda: bool,
+    /// A debugger will look for paths that are compressed in the object, where they cannot be changed.
+    pub hides_debug_paths: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Word {
+    Text(String),
+    /// A folder that is searched for headers.
+    Folder {
+        flag: String,
+        path: String,
+    },
+    /// A file that is read. The flag is empty for the source.
+    File {
+        flag: String,
+        path: String,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Dependencies {
+    pub file: PathBuf,
+    /// As it is to stand in the file.
+    pub target: String,
+}
+
+impl Compile {
+    /// A pipe or a device can be neither hashed nor replaced.
+    pub fn with_plain_files(self) -> Result<Self> {
+        if self.output.read_link().is_ok_and(|to| to == Path::new(LEFT_OUT)) {
+            std::fs::remove_file(&self.output)?;
+        }
+        let is_odd = |path: &Path| path.symlink_metadata().is_ok_and(|found| !found.is_file());
+        ensure!(self.source.is_file() && !is_odd(&self.output), "its source or its output is no plain file");
+        ensure!(
+            !self
+                .dependencies
+                .iter()
+                .any(|dependencies| is_odd(&dependencies.file) || dependencies.file == Path::new("-")),
+            "its dependency file is no plain file"
+        );
+        Ok(self)
+    }
+}

@@ -1,0 +1,72 @@
+//! Checks whether this build has the inputs of a stored compile.
+
+use super::folders::Folders;
+use crate::{
+    cache::{Digests, Ingredients, Input, Manifest, Miss, MissReason::*, Place},
+    host::caller,
+};
+use std::path::Path;
+
+pub fn check(manifest: &Manifest, folders: &Folders, digests: &Digests) -> Result<(), Miss> {
+    if let Some(at) =
+        manifest.pinned.iter().find(|at| manifest.folders.get(**at) != folders.paths().get(**at))
+    {
+        let folder = manifest.folders.get(*at).map_or("", String::as_str);
+        return Err(OtherFolder
+            .with(format!("it was stored from {folder}, and its object or a source names that folder")));
+    }
+    match manifest.inputs.iter().find(|input| !holds(input, folders, digests)) {
+        Some(input) => Err(miss_for(input, folders)),
+        None => Ok(()),
+    }
+}
+
+fn holds(input: &Input, folders: &Folders, digests: &Digests) -> bool {
+    match input {
+        Input::Variable(name, digest) => digest_of_variable(name) == *digest,
+        Input::Program(name, place) => program_on_path(name, folders).as_ref() == Some(place),
+        Input::Tool(place, digest) | Input::File(place, digest) => {
+            digests.of(&folders.path_of(place)).is_ok_and(|now| now.to_hex().as_str() == digest)
+        }
+        Input::Listing(place, digest) => digest_of_listing(&folders.path_of(place)) == *digest,
+        Input::Present(place, is_folder) => {
+            folders.path_of(place).metadata().is_ok_and(|found| found.is_dir() == *is_folder)
+        }
+        Input::Absent(place) => !folders.path_of(place).exists(),
+    }
+}
+
+fn miss_for(input: &Input, folders: &Folders) -> Miss {
+    let shown = |place| folders.path_of(place).display().to_string();
+    let how = |place| if folders.path_of(place).exists() { "has changed" } else { "is gone" };
+    match input {
+        Input::Variable(name, _) => VariableChanged.with(format!("the variable {name} differs")),
+        Input::Program(name, _) => ToolChanged.with(format!("PATH has another {name}")),
+        Input::Tool(place, _) | Input::Listing(place, _) => {
+            ToolChanged.with(format!("{} {}", shown(place), how(place)))
+        }
+        Input::File(place, _) | Input::Present(place, _) => {
+            HeaderChanged.with(format!("{} {}", shown(place), how(place)))
+        }
+        Input::Absent(place) => HeaderChanged.with(format!("{} is new", shown(place))),
+    }
+}
+
+pub fn digest_of_variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| blake3::hash(value.as_encoded_bytes()).to_string())
+}
+
+pub fn program_on_path(name: &str, folders: &Folders) -> Option<Place> {
+    Some(folders.place_of(caller::which(name)?.canonicalize().ok()?.to_str()?))
+}
+
+pub fn digest_of_listing(folder: &Path) -> String {
+    let mut names: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
+    names.sort();
+    let mut listing = Ingredients::default();
+    for name in names {
+        listing.add(name.as_encoded_bytes());
+    }
+    listing.digest().to_string()
+}

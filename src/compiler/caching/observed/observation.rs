@@ -1,0 +1,319 @@
+//! Turns the trace of a compile into its inputs, and makes sure that each is still what the compile saw.
+
+use super::{folders::Folders, inputs};
+use crate::{
+    cache::{Bypass, BypassReason::*, Digests, Input},
+    compiler::caching::{compile::Compile, host_options, moves::mentions},
+    hook::trace::{Kind, Record, Sighting},
+    host::caller,
+};
+use anyhow::anyhow;
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fs::File,
+    io::Read,
+    path::Path,
+};
+
+/// What these do cannot reach the object, except through files that others are then seen to read.
+const BYSTANDERS: &[&str] = &["rm", "ln", "mv", "mkdir", "touch", "sleep"];
+/// Which variables a script reads cannot be seen, so every one that it names counts.
+const INTERPRETERS: &[&str] = &["sh", "dash", "bash", "zsh", "busybox", "python", "perl"];
+/// Their versions do not change an object, and differ between machines that could share a cache.
+const COMMON_TOOLS: &[&str] = &[
+    "sh",
+    "dash",
+    "bash",
+    "env",
+    "ld-linux",
+    "ld-musl",
+    "libc",
+    "libm",
+    "libdl",
+    "librt",
+    "libpthread",
+    "libgcc_s",
+    "libstdc++",
+    "libtinfo",
+    "libz",
+    "libzstd",
+    "libfakeroot",
+    "buildprep-hook",
+];
+/// NVIDIA's programs date their own temporary files. They get a source only once it has been preprocessed.
+const READ_THE_CALENDAR_IN_VAIN: &[&str] = &["cicc", "cudafe++", "ptxas", "fatbinary"];
+/// These are in the key already, say where programs, libraries or temporary files are, or change only how messages look.
+const IGNORED_VARIABLES: &[&str] = &[
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "LIBRARY_PATH",
+    "LD_PRELOAD",
+    "TMPDIR",
+    "TMP",
+    "TEMP",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "_",
+    "MAKEFLAGS",
+    "TERM",
+    "COLUMNS",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "CCACHE_DISABLE",
+];
+const HARMLESS_PLACES: &[&str] =
+    &["/proc", "/sys", "/dev/null", "/dev/tty", "/dev/urandom", "/dev/random", "/dev/zero"];
+
+pub struct Observed {
+    pub inputs: Vec<Input>,
+    /// The indexes of the folders that a source names, or out of which a link led to a header.
+    pub fixed_folders: BTreeSet<usize>,
+    /// It includes the headers of Python or torch.
+    pub is_for_python: bool,
+}
+
+struct Observer<'a> {
+    compile: &'a Compile,
+    private_folder: &'a Path,
+    folders: &'a Folders,
+    digests: &'a Digests,
+    inputs: BTreeSet<Input>,
+    fixed_folders: BTreeSet<usize>,
+    /// Each file that has been taken in, as it was when it was hashed.
+    checked: HashMap<&'a str, std::fs::Metadata>,
+    missing: HashMap<&'a Path, bool>,
+}
+
+pub fn of(
+    records: &[Record],
+    compile: &Compile,
+    private_folder: &Path,
+    folders: &Folders,
+    digests: &Digests,
+) -> Result<Observed, Bypass> {
+    check_that_all_was_seen(records, compile)?;
+    let mut observer = Observer {
+        compile,
+        private_folder,
+        folders,
+        digests,
+        inputs: BTreeSet::new(),
+        fixed_folders: BTreeSet::new(),
+        checked: HashMap::new(),
+        missing: HashMap::new(),
+    };
+    let read: HashSet<_> = records
+        .iter()
+        .filter(|record| record.kind == Kind::Read)
+        .map(|record| record.seen.identity)
+        .collect();
+    let mut programs = HashMap::new();
+    for record in records {
+        if record.kind == Kind::Started {
+            programs.insert(record.pid, name_of(record.text.split('\0').next().unwrap_or_default()));
+        }
+        let program = programs.get(&record.pid).copied().unwrap_or_default();
+        let is_in_vain = record.kind == Kind::Resolved && !read.contains(&record.seen.identity);
+        if !is_one_of(program, BYSTANDERS) && !is_in_vain {
+            observer.take(record, program)?;
+        }
+    }
+    let is_for_python =
+        observer.checked.keys().any(|path| path.ends_with("/Python.h") || path.contains("/c10/"));
+    Ok(Observed {
+        inputs: observer.inputs.into_iter().collect(),
+        fixed_folders: observer.fixed_folders,
+        is_for_python,
+    })
+}
+
+/// A static program, or one with a cleared environment, starts and leaves no note.
+fn check_that_all_was_seen(records: &[Record], compile: &Compile) -> Result<(), Bypass> {
+    let texts = |kind| records.iter().filter(move |record| record.kind == kind).map(|record| record.text);
+    let mut started: Vec<&str> = texts(Kind::Started).filter_map(|text| text.split('\0').nth(1)).collect();
+    for path in texts(Kind::Starts) {
+        let Some(at) = started.iter().position(|seen| *seen == path) else {
+            return Err(UnknownToolchain.with(anyhow!(
+                "{} is static or has no hook, so what it reads cannot be seen",
+                name_of(path)
+            )));
+        };
+        started.swap_remove(at);
+    }
+    if !texts(Kind::Read).any(|path| Path::new(path).file_name() == compile.source.file_name()) {
+        return Err(UnknownToolchain.with(anyhow!("the compiler was not seen to read its source")));
+    }
+    Ok(())
+}
+
+impl<'a> Observer<'a> {
+    fn take(&mut self, record: &Record<'a>, program: &str) -> Result<(), Bypass> {
+        let Record { text, seen, .. } = *record;
+        let path = Path::new(text);
+        let is_script = is_one_of(program, INTERPRETERS);
+        match record.kind {
+            Kind::Started => {
+                if let Some(word) = text.split('\0').find(|word| host_options::is_for_this_machine(word)) {
+                    return Err(
+                        UnsupportedCommand.with(anyhow!("it has {word:.40}, which depends on the machine"))
+                    );
+                }
+            }
+            Kind::Variable => self.add_variable(text),
+            Kind::Calendar if is_one_of(program, READ_THE_CALENDAR_IN_VAIN) => {}
+            Kind::Calendar => {
+                return Err(UncacheableSource
+                    .with(anyhow!("{} uses __DATE__ or __TIME__", name_of(&self.compile.name))));
+            }
+            _ if path.starts_with(self.private_folder)
+                || HARMLESS_PLACES.iter().any(|place| path.starts_with(place)) => {}
+            Kind::Starts | Kind::Tool
+                if is_one_of(name_of(text), COMMON_TOOLS) || is_one_of(name_of(text), BYSTANDERS) => {}
+            Kind::Starts => self.add_program(text)?,
+            Kind::Tool => self.add_tool(text, Some(seen))?,
+            Kind::Read if seen.is_file() => self.add_file(text, seen, is_script)?,
+            Kind::Resolved if seen.is_file() => self.add_link(text, seen)?,
+            Kind::Read | Kind::Resolved if !seen.is_folder() => {
+                return Err(UncacheableSource.with(anyhow!("it reads {text:.80}, which is no plain file")));
+            }
+            Kind::Read | Kind::Resolved | Kind::Found => self.add_presence(text, seen),
+            Kind::Listed => {
+                _ = self
+                    .inputs
+                    .insert(Input::Listing(self.folders.place_of(text), inputs::digest_of_listing(path)))
+            }
+            Kind::Absent => self.add_absence(Path::new(record.text)),
+            // A script's own log is nothing that a later build needs.
+            Kind::Written if is_script => {}
+            Kind::Written => {
+                return Err(UnsupportedCommand.with(anyhow!("it also writes {:.80}", name_of(text))));
+            }
+            Kind::Unknown => {
+                return Err(
+                    UnlistedHeaders.with(anyhow!("{program} opens files in a way that cannot be followed"))
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn add_variable(&mut self, name: &str) {
+        if !name.is_empty()
+            && !name.contains('=')
+            && !IGNORED_VARIABLES.contains(&name)
+            && !name.starts_with("BUILDPREP_")
+        {
+            self.inputs.insert(Input::Variable(name.into(), inputs::digest_of_variable(name)));
+        }
+    }
+
+    fn add_program(&mut self, path: &'a str) -> Result<(), Bypass> {
+        let name = name_of(path);
+        let is_from_path = caller::which(name).is_some_and(|found| found == Path::new(path));
+        if let Some(place) = inputs::program_on_path(name, self.folders).filter(|_| is_from_path) {
+            self.inputs.insert(Input::Program(name.into(), place));
+        }
+        self.add_tool(path, None)
+    }
+
+    fn add_tool(&mut self, path: &str, seen: Option<Sighting>) -> Result<(), Bypass> {
+        let digest = self.digests.of(path.as_ref()).map_err(|_| changed(path))?;
+        if !seen.is_none_or(|seen| Path::new(path).metadata().is_ok_and(|now| seen.is_still(&now))) {
+            return Err(changed(path));
+        }
+        self.inputs.insert(Input::Tool(self.folders.place_of(path), digest.to_string()));
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: &'a str, seen: Sighting, is_script: bool) -> Result<(), Bypass> {
+        if !self.checked.contains_key(path) {
+            let mut bytes = Vec::new();
+            let read = File::open(path)
+                .and_then(|mut file| file.read_to_end(&mut bytes).and_then(|_| file.metadata()));
+            let about = read.ok().filter(|about| seen.is_still(about)).ok_or_else(|| changed(path))?;
+            let digest = blake3::hash(&bytes);
+            self.digests.remember(&about, digest);
+            self.inputs.insert(Input::File(self.folders.place_of(path), digest.to_string()));
+            self.checked.insert(path, about);
+            // A copy of a project may include a file by the original's path.
+            let named = self
+                .folders
+                .paths()
+                .iter()
+                .enumerate()
+                .filter(|(_, folder)| mentions(&bytes, folder).next().is_some());
+            self.fixed_folders.extend(named.map(|(at, _)| at));
+            if is_script {
+                self.add_variables_named_in(&String::from_utf8_lossy(&bytes));
+            }
+        }
+        if seen.is_still(&self.checked[path]) { Ok(()) } else { Err(changed(path)) }
+    }
+
+    fn add_variables_named_in(&mut self, script: &str) {
+        let is_in_a_name = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+        let after_dollars = script
+            .split('$')
+            .skip(1)
+            .filter_map(|rest| rest.trim_start_matches('{').split(|letter| !is_in_a_name(letter)).next());
+        let in_capitals = script
+            .split(|letter| !is_in_a_name(letter))
+            .filter(|word| !word.contains(|letter: char| letter.is_ascii_lowercase()));
+        for name in after_dollars
+            .chain(in_capitals)
+            .filter(|name| !name.starts_with(|letter: char| letter.is_ascii_digit()))
+        {
+            self.add_variable(name);
+        }
+    }
+
+    /// The dependency file has the real path. If that is outside the link's folder, it cannot follow a move.
+    fn add_link(&mut self, path: &'a str, seen: Sighting) -> Result<(), Bypass> {
+        let real = Path::new(path).canonicalize().map_err(|_| changed(path))?;
+        let folder = self.folders.place_of(path).0;
+        if self.folders.place_of(&real.to_string_lossy()).0 != folder {
+            self.fixed_folders.extend(folder);
+        }
+        self.add_file(path, seen, false)
+    }
+
+    /// Programs look at the folders above their own, which says nothing of the compile.
+    fn add_presence(&mut self, path: &str, seen: Sighting) {
+        let mut own = self.folders.paths().iter().map(Path::new).chain([self.private_folder]);
+        if !own.any(|folder| folder.starts_with(path)) {
+            self.inputs.insert(Input::Present(self.folders.place_of(path), seen.is_folder()));
+        }
+    }
+
+    /// Most headers are sought in folders that lack even their first part. That one absence stands for them all.
+    fn add_absence(&mut self, mut path: &'a Path) {
+        while let Some(parent) = path.parent().filter(|parent| !parent.as_os_str().is_empty())
+            && *self.missing.entry(parent).or_insert_with(|| !parent.exists())
+        {
+            path = parent;
+        }
+        self.inputs.insert(Input::Absent(self.folders.place_of(&path.to_string_lossy())));
+    }
+}
+
+fn changed(path: &str) -> Bypass {
+    InputChanged.with(anyhow!("{} changed while it compiled", name_of(path)))
+}
+
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A version or an ending after the name is ignored, as in python3.12 and libc.so.6.
+fn is_one_of(name: &str, names: &[&str]) -> bool {
+    let rests = names.iter().filter_map(|known| name.strip_prefix(known));
+    rests
+        .into_iter()
+        .any(|rest| !rest.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_'))
+}

@@ -1,0 +1,89 @@
+//! Runs a compile with its outputs in a folder of its own, so that what is stored can be no other build's.
+
+use super::compile::{Compile, TARGET_PLACEHOLDER};
+use crate::{
+    cache::{Bypass, BypassReason, Outputs},
+    compiler::config::WrapperConfig,
+};
+use anyhow::{Context, Result, anyhow};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    time::Instant,
+};
+use tempfile::TempDir;
+
+pub struct PrivateRun<'a> {
+    compile: &'a Compile,
+    folder: TempDir,
+    started: Instant,
+}
+
+impl<'a> PrivateRun<'a> {
+    pub fn prepare(compile: &'a Compile, config: &WrapperConfig) -> Result<Self> {
+        // The run's own folder is cleared even after a kill. The build may have chosen a roomier disk, though.
+        let temporary = std::path::absolute(std::env::temp_dir())?;
+        let parent =
+            if config.scratch_folder.starts_with(&temporary) { &config.scratch_folder } else { &temporary };
+        let folder = tempfile::tempdir_in(parent).context("the temporary folder cannot be written")?;
+        fs::create_dir(folder.path().join("out"))?;
+        #[cfg(windows)]
+        crate::host::job::start_counting_cpu_time();
+        Ok(Self { compile, folder, started: Instant::now() })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    fn object(&self) -> PathBuf {
+        self.folder().join("out").join(self.compile.output.file_name().unwrap_or_default())
+    }
+
+    fn dependency_file(&self) -> PathBuf {
+        self.folder().join("dependencies")
+    }
+
+    pub fn command(&self, arguments: &[String]) -> Command {
+        let mut command = self.compile.program.command();
+        command.args(arguments).arg("-o").arg(self.object());
+        if self.compile.dependencies.is_some() {
+            command.args(["-MT", TARGET_PLACEHOLDER, "-MF"]).arg(self.dependency_file());
+        }
+        // ccache may go by the name of nvcc or gcc, and its answer may be stale.
+        command.env("CCACHE_DISABLE", "1").stdin(Stdio::null());
+        command
+    }
+
+    /// Fails if the compile has to be run again in its own place.
+    pub fn outputs(&self, ran: Output) -> Result<Outputs, Bypass> {
+        let beside = fs::read_dir(self.folder().join("out")).into_iter().flatten().flatten();
+        if let Some(other) = beside.map(|entry| entry.path()).find(|path| *path != self.object()) {
+            let ending = other.extension().unwrap_or_default().display();
+            return Err(BypassReason::UnsupportedCommand
+                .with(anyhow!("it writes a .{ending} file beside its object")));
+        }
+        let read = |path: PathBuf| {
+            fs::read(path)
+                .context("the compiler did not write where it was told to")
+                .map_err(|error| BypassReason::IoError.with(error))
+        };
+        let dependencies =
+            if self.compile.dependencies.is_some() { read(self.dependency_file())? } else { Vec::new() };
+        Ok(Outputs { object: read(self.object())?, stdout: ran.stdout, stderr: ran.stderr, dependencies })
+    }
+
+    /// The CPU time of this process's children, which leaves out the time that they waited for their turn.
+    pub fn work_secs(&self) -> f64 {
+        #[cfg(unix)]
+        let counted = {
+            use nix::sys::{resource, time::TimeValLike};
+            let usage = resource::getrusage(resource::UsageWho::RUSAGE_CHILDREN).ok();
+            usage.map(|usage| (usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1e3)
+        };
+        #[cfg(windows)]
+        let counted = crate::host::job::counted_cpu_seconds();
+        counted.unwrap_or(self.started.elapsed().as_secs_f64())
+    }
+}

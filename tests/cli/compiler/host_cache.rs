@@ -1,0 +1,169 @@
+//! The cache with the machine's real C compiler, whose objects can be compared with fresh ones byte for byte.
+
+use super::support::cached;
+use crate::{
+    sandbox::{Ran, Sandbox, ran},
+    stand_in::report,
+};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+
+/// Runs the script with no buildprep. What it writes is dated back, since a file of this very moment is not stored.
+fn prepare(sandbox: &Sandbox, script: &str) {
+    let script = format!(
+        "set -e; {script}; find . -type f -mmin -1 ! -path './kept/*' -exec touch -d '1 hour ago' {{}} +"
+    );
+    ran(sandbox.program("sh").args(["-c", &script])).ok();
+}
+
+fn build(sandbox: &Sandbox, script: &str) -> Ran {
+    ran(sandbox.command("run --no-check --cache kept --report report.json -- sh -ec").arg(script)).ok()
+}
+
+fn outcome(sandbox: &Sandbox, script: &str) -> &'static str {
+    build(sandbox, script);
+    ["hits", "misses", "bypassed"].into_iter().find(|key| cached(sandbox, key) == 1).unwrap_or("not seen")
+}
+
+fn two_copies(source: &str) -> Sandbox {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("one/a.c", source);
+    sandbox.write("one/inc/value.h", "static int value(void) { return 0; }\n");
+    prepare(&sandbox, "cp -r one 'the other'");
+    sandbox
+}
+
+fn in_folder(folder: &str, flags: &str) -> String {
+    format!("cd '{folder}'; cc {flags} -I\"$PWD/inc\" -c \"$PWD/a.c\"")
+}
+
+#[test]
+fn another_folder_hits_and_its_debugger_and_dependency_file_get_its_own_paths() {
+    let sandbox = two_copies("#include <value.h>\nint main(void) { return value(); }\n");
+    assert_eq!(outcome(&sandbox, &in_folder("one", "-gdwarf-5 -MMD")), "misses");
+    prepare(&sandbox, "rm -r one");
+    assert_eq!(outcome(&sandbox, &in_folder("the other", "-gdwarf-5 -MMD")), "hits");
+    let debugged = |script: &str| {
+        let script = format!(
+            "{script}; cc a.o -o p; ./p; readelf -W --debug-dump=info,decodedline p | sed 's/(offset: [^)]*)//'"
+        );
+        ran(sandbox.program("sh").args(["-ec", &script])).ok().out
+    };
+    let served = debugged("cd 'the other'; cp a.d served.d");
+    assert!(served.contains("the other/a.c"), "{served}");
+    assert_eq!(served, debugged(&in_folder("the other", "-gdwarf-5")));
+    assert!(sandbox.read("the other/served.d").contains("the\\ other/inc/value.h"));
+}
+
+#[test]
+fn what_names_its_folder_is_not_served_to_another() {
+    for (source, flags) in [
+        ("const char *data = __FILE__;", ""),
+        ("int a;", "-g -gz"),
+        ("#include <value.h>", "-gdwarf-4"),
+        ("#include \"ROOT/one/inc/value.h\"", ""),
+    ] {
+        let sandbox = two_copies("");
+        for folder in ["one", "the other"] {
+            sandbox.write(&format!("{folder}/a.c"), source.replace("ROOT", sandbox.root().to_str().unwrap()));
+        }
+        prepare(&sandbox, ":");
+        let outcomes = ["one", "one", "the other"].map(|folder| outcome(&sandbox, &in_folder(folder, flags)));
+        assert_eq!(outcomes, ["misses", "hits", "misses"], "{source} {flags}");
+        assert_eq!(report(&sandbox)["cache"]["miss_reasons"]["other_folder"], 1);
+    }
+}
+
+#[test]
+fn an_input_that_is_swapped_during_the_compile_is_not_stored_and_a_new_link_to_it_is() {
+    for (meanwhile, first) in [
+        ("mv inc old; mv new inc", "bypassed"),
+        ("echo 'int b;' >>inc/h.h", "bypassed"),
+        ("ln inc/h.h other", "misses"),
+    ] {
+        let sandbox = Sandbox::with(&[]);
+        // The assembler runs after the header has been read.
+        sandbox.write("tools/as", format!("#!/bin/sh\n{meanwhile}\nexec /usr/bin/as \"$@\"\n"));
+        prepare(
+            &sandbox,
+            "chmod +x tools/as; mkdir inc new; echo 'int a;' >inc/h.h; echo 'int b;' >new/h.h; echo '#include <h.h>' >a.c",
+        );
+        assert_eq!(outcome(&sandbox, "cc -Btools/ -Iinc -c a.c"), first, "{meanwhile}");
+    }
+}
+
+#[test]
+fn a_tool_that_cannot_be_watched_or_a_further_output_bypasses_and_still_builds() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.compile("launcher.c", "static", &["-static"]);
+    prepare(&sandbox, "echo 'int a(void) { return 1; }' >a.c");
+    build(&sandbox, "cc -wrapper ./static,/usr/bin/env -c a.c").exits(0, "static is static or has no hook");
+    for (flags, file) in
+        [("--coverage", "a.gcno"), ("-fstack-usage", "a.su"), ("-Xassembler -al=list", "list")]
+    {
+        assert_eq!(
+            (outcome(&sandbox, &format!("rm a.o; cc {flags} -c a.c")), sandbox.has(file), sandbox.has("a.o")),
+            ("bypassed", true, true),
+            "{flags}"
+        );
+    }
+    assert_eq!(sandbox.run("cache status kept --json").json()["entries"], 0);
+}
+
+#[test]
+fn a_precompiled_header_counts() {
+    let sandbox = Sandbox::with(&[]);
+    prepare(
+        &sandbox,
+        "echo '#define V 1' >h.h; printf '#include \"h.h\"\\nint main(void) { return V; }' >a.c",
+    );
+    for (edit, value) in
+        [(":", 1), ("echo '#define V 2' >p.h; cc -x c-header p.h -o h.h.gch", 2), ("rm h.h.gch", 1)]
+    {
+        prepare(&sandbox, edit);
+        build(&sandbox, &format!("cc -c a.c; cc a.o -o p; ./p || test $? = {value}"));
+    }
+}
+
+const EDITS: &[&str] = &[
+    ":",
+    "echo '#define H N' >x/h.h",
+    "echo '#define H 1N' >y/h.h",
+    "rm -f x/h.h",
+    "mv x t; mv z x; mv t z",
+    "ln -sfn vN current",
+    "echo 'int versioned_N_again;' >current/v.h",
+    "touch optional.h",
+    "rm -f optional.h",
+    "echo 'label_N:' >table.s",
+    "echo '-DFLAG=N' >flags",
+    "echo '-DFLAG=0 -O1 -Iz' >flags",
+];
+
+proptest! {
+    #![proptest_config(Config { cases: 3, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    /// Two copies of a project share the cache. In each round, a rival build with another flag writes the same object.
+    #[test]
+    fn seeded_edits_give_what_a_fresh_compile_gives(rounds in prop::collection::vec((prop::sample::select(EDITS), 0..2u8, any::<bool>()), 16)) {
+        let sandbox = Sandbox::with(&[]);
+        let source = "#include <h.h>\n#include <v.h>\n#define MAYBE \"optional.h\"\n#if __has_include(MAYBE)\nint optional;\n#endif\n\
+            asm(\".include \\\"table.s\\\"\");\nint values[] = {H, FLAG};\n";
+        sandbox.write("p/a.c", source);
+        prepare(&sandbox, "cd p; mkdir x y z v0 v1; echo '#define H 7' >y/h.h; echo '#define H 8' >z/h.h; echo 'int v0;' >v0/v.h; echo 'int v1;' >v1/v.h
+            ln -s v0 current; : >table.s; echo -DFLAG=0 >flags; cd ..; cp -a p q");
+        let compile = "cc @flags -I$PWD/x -I$PWD/y -isystem $PWD/current -c $PWD/a.c";
+        let mut hits = 0;
+        for (edit, number, is_in_p) in rounds {
+            let folder = if is_in_p { "p" } else { "q" };
+            prepare(&sandbox, &format!("(cd {folder}; {}; {compile} -o fresh.o)", edit.replace('N', &number.to_string())));
+            build(&sandbox, &format!("cd {folder}; {compile} -Dvalues=rival & {compile}; wait"));
+            hits += cached(&sandbox, "hits");
+            build(&sandbox, &format!("cd {folder}; {compile}; cmp a.o fresh.o"));
+            prop_assert_eq!(cached(&sandbox, "hits"), 1);
+        }
+        prop_assert!((1..32).contains(&hits));
+    }
+}
