@@ -17,7 +17,7 @@ fn main() {
     build.flags(["-std=gnu11", "-U_FORTIFY_SOURCE", "-fno-stack-protector", "-fvisibility=hidden"]);
     let link = || {
         let mut command = Command::new(build.get_compiler().path());
-        command.args(["-shared", "-nostdlib", "-s", "-o"]);
+        command.args(["-shared", "-nostdlib", "-Wl,-z,lazy", "-s", "-o"]);
         command
     };
 

@@ -13,7 +13,7 @@ TARGETS = [word for n in (75, 80, 87, 90, 100, 120) for word in ("-gencode", f"a
 ARGUMENTS = [*(f"-I/include/{n}" for n in range(40)), *TARGETS, "--threads", "4", "-c", "a.cu", "-o", "a.o"]
 CALLS = 1000
 FILES = 2000
-ROUNDS = 5
+ROUNDS = 3
 HEADERS = "stdio stdlib string unistd fcntl errno limits signal time math ctype locale dirent pwd grp termios".split()
 FUNCTIONS = "fork vfork memchr memmove strdup strtol socket select realpath mkdir rmdir getcwd gettimeofday".split()
 

@@ -76,7 +76,7 @@ impl Call<'_> {
             let Some(path) = files::in_real_folder(&here.join(output)) else { continue };
             self.note(WrapperEvent::Writes(Output { path, source: source.clone(), is_trimmed }));
         }
-        for cache in installers::caches_in_use() {
+        for cache in installers::caches_in_use(self.config.run_pid) {
             self.note(WrapperEvent::InstallerCache(cache));
         }
     }

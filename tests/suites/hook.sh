@@ -93,7 +93,7 @@ test_valgrind_and_a_debugger_see_a_builder_start_once() {
   need_apt valgrind gdb
   printf 'all: ; @echo made\n' >Makefile
   exits 0 made timeout 120 buildprep run -- valgrind -q --tool=none --trace-children=yes make
-  exits 0 'Breakpoint 1, ' buildprep run -- gdb -q -batch -ex 'set breakpoint pending on' -ex 'break getcwd' -ex run make
+  exits 0 'getcwd (' buildprep run -- gdb -q -batch -ex 'set breakpoint pending on' -ex 'break getcwd' -ex run make
 }
 
 test_the_real_builders_get_the_raised_count() {

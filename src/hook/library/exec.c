@@ -59,6 +59,10 @@ void become_the_wrapper(const char *path, Words arguments, Words variables) {
 static bool can_take_the_hook(const char *path, enum Format format, Words variables) {
     /* ldd would list the hook among a program's libraries, and a packager would copy it. */
     bool lists_libraries = value_of(variables, "LD_TRACE_LOADED_OBJECTS");
+#ifndef WATCHES
+    /* These start nothing, and any preload makes them a few percent slower on a small file. */
+    if (format == TAKES_THE_HOOK && (strcmp(name_of(path), "cc1") == 0 || strcmp(name_of(path), "as") == 0)) return false;
+#endif
     /* After `chroot` or `setuid` the file may be out of reach. */
     return format != REFUSES_THE_HOOK && !lists_libraries && !exports_the_environment(name_of(path)) &&
            may_access(own_path, R_OK);
