@@ -25,6 +25,11 @@ pub enum Input {
     Program(String, Place),
     Tool(Place, String),
     File(Place, String),
+    /// A path with a link in it, and the real path that the compiler then wrote in its dependency file.
+    Link(Place, Place),
+    /// Two headers with the same contents and `#pragma once`, with whether they are one file and whether they have one
+    /// time. clang takes them for the same header by the first, and gcc by the second.
+    Twins(Place, Place, [bool; 2]),
     /// The names in a folder.
     Listing(Place, String),
     /// With whether it is a folder.

@@ -50,12 +50,18 @@ impl Outline {
         };
         let only_in =
             |one: &Self, other: &Self| one.flags.iter().find(|flag| !other.flags.contains(flag)).cloned();
+        let new = only_in(self, latest).map(|flag| (flag, "new"));
         if self.compiler != latest.compiler {
             MissReason::ToolChanged.with("the compiler is another")
-        } else if let Some(flag) = only_in(self, latest) {
-            MissReason::FlagChanged.with(format!("the flag {flag:.80} is new"))
-        } else if let Some(flag) = only_in(latest, self) {
-            MissReason::FlagChanged.with(format!("the flag {flag:.80} is gone"))
+        } else if let Some((flag, change)) = new.or_else(|| Some((only_in(latest, self)?, "gone"))) {
+            // Those are the key's own words for folders, and nothing that the build passed.
+            if flag.starts_with('(') || flag.contains("FOLDER") {
+                MissReason::OtherFolder.with(
+                    "the folders of the source, the headers or the compiler are laid out in another way",
+                )
+            } else {
+                MissReason::FlagChanged.with(format!("the flag {flag:.80} is {change}"))
+            }
         } else if self.flags != latest.flags {
             MissReason::FlagChanged.with("the flags are in another order")
         } else if self.source != latest.source {

@@ -49,6 +49,23 @@ pub struct Dependencies {
 }
 
 impl Compile {
+    /// Its flags, other than those that name a folder of headers or a file to read.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.words
+            .iter()
+            .filter_map(|word| if let Word::Text(text) = word { Some(text.as_str()) } else { None })
+    }
+
+    /// Relocatable device code, and code for link-time optimisation, have names in them that must differ between two
+    /// objects of one link. Those therefore get an entry for each output.
+    pub fn with_own_entry(mut self, is_relocatable: bool) -> Result<Self> {
+        if is_relocatable || self.texts().any(|text| text.contains("-flto")) {
+            let output = self.output.strip_prefix(std::env::current_dir()?).unwrap_or(&self.output);
+            self.words.push(Word::Text(format!("-o {}", output.display())));
+        }
+        Ok(self)
+    }
+
     /// A pipe or a device can be neither hashed nor replaced.
     pub fn with_plain_files(self) -> Result<Self> {
         if self.output.read_link().is_ok_and(|to| to == Path::new(LEFT_OUT)) {

@@ -101,7 +101,7 @@ pub fn compile_of(command: &[OsString]) -> Result<Option<Compile>> {
         dependencies,
         is_cuda: false,
     };
-    compile.with_plain_files().map(Some)
+    compile.with_own_entry(false)?.with_plain_files().map(Some)
 }
 
 /// A file of arguments that names another is left for the compiler to read.

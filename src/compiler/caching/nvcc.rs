@@ -49,12 +49,7 @@ pub fn compile_of(call: &Call) -> Result<Compile> {
         rest.0.retain(|argument| !is_target(argument));
         rest
     };
-    let mut words: Vec<Word> = without_outputs(&line).0.iter().flat_map(words_of).collect();
-    // The names of private kernels must differ between two objects of one device link.
-    if line.is_relocatable() {
-        let here = std::env::current_dir()?;
-        words.push(Word::Text(format!("-o {}", output.strip_prefix(here).unwrap_or(&output).display())));
-    }
+    let words: Vec<Word> = without_outputs(&line).0.iter().flat_map(words_of).collect();
     let debugs_the_device = line.all(Role::Debug).any(|argument| !["g", "debug"].contains(&&*argument.name));
     let mut for_the_host: Vec<&str> = line.0.iter().flat_map(for_host).collect();
     for_the_host.extend(line.has(Role::Debug).then_some("-g"));
@@ -69,7 +64,7 @@ pub fn compile_of(call: &Call) -> Result<Compile> {
         is_cuda: true,
         hides_debug_paths: debugs_the_device || host_options::hide_debug_paths(&for_the_host),
     };
-    compile.with_plain_files()
+    compile.with_own_entry(line.is_relocatable())?.with_plain_files()
 }
 
 fn words_of(argument: &Argument) -> Vec<Word> {

@@ -61,6 +61,7 @@ fn another_folder_hits_and_its_debugger_and_dependency_file_get_its_own_paths() 
 fn what_names_its_folder_is_not_served_to_another() {
     for (source, flags) in [
         ("const char *data = __FILE__;", ""),
+        ("int length = sizeof __FILE__;", ""),
         ("int a;", "-g -gz"),
         ("#include <value.h>", "-gdwarf-4"),
         ("#include \"ROOT/one/inc/value.h\"", ""),
@@ -125,6 +126,58 @@ fn a_precompiled_header_counts() {
         prepare(&sandbox, edit);
         build(&sandbox, &format!("cc -c a.c; cc a.o -o p; ./p || test $? = {value}"));
     }
+}
+
+#[test]
+fn a_change_that_no_files_contents_show_still_gives_what_a_fresh_compile_gives() {
+    let files = "mkdir -p A/one A/two A/other; cd A; echo '#define V 1' | tee one/v.h >two/v.h; echo '#define V 2' >other/v.h
+        printf '#include <v.h>\\nint a = V; char *f = __FILE__;' >a.c; printf '#include <v.h>\\nint a = V;' >plain.c; ln -s one current
+        printf '#pragma once\\nint q;' >x.h; ln -s x.h y.h; printf '#include \"x.h\"\\n#include \"y.h\"' >once.c";
+    for (first, change, second) in [
+        (
+            "CPATH=$TOP/A/one cc -c plain.c",
+            "cp -a A B; echo '#define V 3' >A/one/v.h",
+            "cd ../B; CPATH=$TOP/A/one cc -c plain.c",
+        ),
+        (
+            "C_INCLUDE_PATH=$PWD/one cc -I$PWD/two -I$PWD/other -c plain.c",
+            ":",
+            "C_INCLUDE_PATH=$PWD/one cc -I$PWD/one -I$PWD/other -c plain.c",
+        ),
+        (
+            "cc -isystem $PWD/current -c plain.c",
+            "ln -sfn two A/current",
+            "cc -isystem $PWD/current -c plain.c",
+        ),
+        (
+            "cc -Ione -ffile-prefix-map=$TOP=/x -c $PWD/a.c",
+            "cp -a A B",
+            "cd ../B; cc -Ione -ffile-prefix-map=$TOP=/x -c $PWD/a.c",
+        ),
+        ("cc -c once.c", "rm A/y.h; cp A/x.h A/y.h; touch -d 2020-01-01 A/y.h", "cc -c once.c"),
+    ] {
+        let sandbox = Sandbox::with(&[]);
+        let in_a = |line: &str, name: &str| {
+            format!("TOP=$PWD; cd A; {line} -MD -MT t -MF $TOP/{name}.d -o $TOP/{name}.o")
+        };
+        prepare(&sandbox, &format!("({files})"));
+        assert_eq!(outcome(&sandbox, &in_a(first, "cached")), "misses", "{first}");
+        prepare(&sandbox, &format!("{change}; ({})", in_a(second, "fresh")));
+        assert_eq!(outcome(&sandbox, &in_a(second, "cached")), "misses", "{second}");
+        build(&sandbox, "cmp cached.o fresh.o");
+        let listed = |file| {
+            sandbox.read(file).split_whitespace().filter(|word| *word != "\\").collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(listed("cached.d"), listed("fresh.d"));
+    }
+}
+
+#[test]
+fn two_objects_for_link_time_optimisation_are_never_the_same_one() {
+    let sandbox = Sandbox::with(&[]);
+    prepare(&sandbox, "echo 'static int a;' >a.c");
+    let outcomes = ["x", "y", "x"].map(|name| outcome(&sandbox, &format!("cc -flto -c a.c -o {name}.o")));
+    assert_eq!(outcomes, ["misses", "misses", "hits"]);
 }
 
 const EDITS: &[&str] = &[

@@ -4,11 +4,7 @@ mod headers;
 mod keys;
 pub mod msvc;
 
-use super::{
-    compile::{Compile, Word},
-    moves::Moves,
-    private_run::PrivateRun,
-};
+use super::{compile::Compile, moves::Moves, private_run::PrivateRun};
 use crate::{
     cache::{Bypass, BypassReason::*, Entry, Key, Manifest, Miss, Outline, Outputs, Store},
     compiler::{
@@ -36,9 +32,7 @@ pub struct Lookup<'a> {
 impl<'a> Lookup<'a> {
     pub fn new(compile: &'a Compile, config: &'a WrapperConfig) -> Result<Self, Bypass> {
         let started = SystemTime::now();
-        if compile.words.iter().any(
-            |word| matches!(word, Word::Text(text) if text.contains("__TIME") || text.contains("__DATE__")),
-        ) {
+        if compile.texts().any(|text| text.contains("__TIME") || text.contains("__DATE__")) {
             return Err(UncacheableSource.with(anyhow!("a flag uses __DATE__ or __TIME__")));
         }
         let line = CommandLine::parse(&compile.arguments.iter().map(Into::into).collect::<Vec<_>>())

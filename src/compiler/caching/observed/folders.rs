@@ -13,6 +13,16 @@ use std::path::{Path, PathBuf};
 /// A compiler searches these by itself, and then ignores an option that names one.
 const SYSTEM_FOLDERS: &[&str] = &["", "/usr", "/usr/include", "/usr/local", "/usr/local/include"];
 const SYSTEM_MARKS: &[&str] = &["/lib/gcc/", "/lib/clang/", "/include/c++/", "/sysroot/"];
+/// Variables that give a compiler more folders to search.
+const SEARCH_VARIABLES: &[&str] = &[
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "INCLUDES",
+    "SYSTEM_INCLUDES",
+];
 
 pub struct Folders {
     /// None but the working folder, which is last, lies in another.
@@ -23,6 +33,15 @@ pub struct Folders {
 
 impl Folders {
     pub fn of(compile: &Compile) -> Result<Self> {
+        // A path that a flag or a variable spells out stays the same when the build moves, and so must any folder in or around it.
+        let mut fixed: Vec<PathBuf> = compile.texts().flat_map(paths_in).collect();
+        for value in SEARCH_VARIABLES.iter().filter_map(|name| caller::var(name)) {
+            fixed.extend(
+                paths_in(&value).chain(std::env::split_paths(&value).flat_map(|path| path.canonicalize())),
+            );
+        }
+        let may_move =
+            |folder: &str| is_of_the_build(folder) && !fixed.iter().any(|path| overlaps(folder, path));
         let searched: Vec<&str> = (compile.words.iter())
             .filter_map(|word| if let Word::Folder { path, .. } = word { Some(path.as_str()) } else { None })
             .filter(|path| !is_missing(path))
@@ -99,7 +118,23 @@ fn rest_in<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     path.strip_prefix(folder).filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-fn may_move(folder: &str) -> bool {
+/// The absolute paths in a flag or a variable's value, as in `--sysroot=/a` and `-B/a`.
+pub fn paths_in(text: &str) -> impl Iterator<Item = PathBuf> {
+    let parts = text.split([':', '=', ',', ' ', '"', '\'']);
+    let path = |part: &str| {
+        part.find('/').filter(|at| *at == 0 || part.starts_with('-')).map(|at| PathBuf::from(&part[at..]))
+    };
+    parts.filter_map(path).filter(|path| path.parent().is_some())
+}
+
+/// Whether one is inside the other, as they are spelled or behind their links.
+pub fn overlaps(folder: &str, path: &Path) -> bool {
+    let nest = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
+    let real = Path::new(folder).canonicalize().ok().zip(path.canonicalize().ok());
+    nest(folder.as_ref(), path) || real.is_some_and(|(folder, path)| nest(&folder, &path))
+}
+
+fn is_of_the_build(folder: &str) -> bool {
     let with_slash = format!("{folder}/");
     let is_of_the_system = SYSTEM_FOLDERS.contains(&folder)
         || SYSTEM_MARKS.iter().any(|mark| with_slash.contains(mark))

@@ -5,7 +5,7 @@ use crate::{
     cache::{Digests, Ingredients, Input, Manifest, Miss, MissReason::*, Place},
     host::caller,
 };
-use std::path::Path;
+use std::{os::unix::fs::MetadataExt, path::Path};
 
 pub fn check(manifest: &Manifest, folders: &Folders, digests: &Digests) -> Result<(), Miss> {
     if let Some(at) =
@@ -28,6 +28,10 @@ fn holds(input: &Input, folders: &Folders, digests: &Digests) -> bool {
         Input::Tool(place, digest) | Input::File(place, digest) => {
             digests.of(&folders.path_of(place)).is_ok_and(|now| now.to_hex().as_str() == digest)
         }
+        Input::Link(place, real) => real_place_of(&folders.path_of(place), folders).as_ref() == Some(real),
+        Input::Twins(one, other, likeness) => {
+            likeness_of(&folders.path_of(one), &folders.path_of(other)) == Some(*likeness)
+        }
         Input::Listing(place, digest) => digest_of_listing(&folders.path_of(place)) == *digest,
         Input::Present(place, is_folder) => {
             folders.path_of(place).metadata().is_ok_and(|found| found.is_dir() == *is_folder)
@@ -48,6 +52,12 @@ fn miss_for(input: &Input, folders: &Folders) -> Miss {
         Input::File(place, _) | Input::Present(place, _) => {
             HeaderChanged.with(format!("{} {}", shown(place), how(place)))
         }
+        Input::Link(place, _) => HeaderChanged.with(format!("{} leads elsewhere", shown(place))),
+        Input::Twins(one, other, _) => HeaderChanged.with(format!(
+            "#pragma once may now treat {} and {} differently",
+            shown(one),
+            shown(other)
+        )),
         Input::Absent(place) => HeaderChanged.with(format!("{} is new", shown(place))),
     }
 }
@@ -57,7 +67,16 @@ pub fn digest_of_variable(name: &str) -> Option<String> {
 }
 
 pub fn program_on_path(name: &str, folders: &Folders) -> Option<Place> {
-    Some(folders.place_of(caller::which(name)?.canonicalize().ok()?.to_str()?))
+    real_place_of(&caller::which(name)?, folders)
+}
+
+pub fn real_place_of(path: &Path, folders: &Folders) -> Option<Place> {
+    Some(folders.place_of(path.canonicalize().ok()?.to_str()?))
+}
+
+pub fn likeness_of(one: &Path, other: &Path) -> Option<[bool; 2]> {
+    let (one, other) = (one.metadata().ok()?, other.metadata().ok()?);
+    Some([(one.dev(), one.ino()) == (other.dev(), other.ino()), one.mtime() == other.mtime()])
 }
 
 pub fn digest_of_listing(folder: &Path) -> String {

@@ -1,6 +1,9 @@
 //! Turns the trace of a compile into its inputs, and makes sure that each is still what the compile saw.
 
-use super::{folders::Folders, inputs};
+use super::{
+    folders::{self, Folders},
+    inputs,
+};
 use crate::{
     cache::{Bypass, BypassReason::*, Digests, Input},
     compiler::caching::{compile::Compile, host_options, moves::mentions},
@@ -8,6 +11,7 @@ use crate::{
     host::caller,
 };
 use anyhow::anyhow;
+use memchr::memmem;
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     fs::File,
@@ -76,6 +80,8 @@ pub struct Observed {
     pub fixed_folders: BTreeSet<usize>,
     /// It includes the headers of Python or torch.
     pub is_for_python: bool,
+    /// A file of the build's own has `__FILE__` or the like.
+    pub asks_for_a_file_name: bool,
 }
 
 struct Observer<'a> {
@@ -88,6 +94,9 @@ struct Observer<'a> {
     /// Each file that has been taken in, as it was when it was hashed.
     checked: HashMap<&'a str, std::fs::Metadata>,
     missing: HashMap<&'a Path, bool>,
+    /// The headers that have `#pragma once`, by their digests.
+    once_only: HashMap<blake3::Hash, Vec<&'a str>>,
+    asks_for_a_file_name: bool,
 }
 
 pub fn of(
@@ -107,6 +116,8 @@ pub fn of(
         fixed_folders: BTreeSet::new(),
         checked: HashMap::new(),
         missing: HashMap::new(),
+        once_only: HashMap::new(),
+        asks_for_a_file_name: false,
     };
     let read: HashSet<_> = records
         .iter()
@@ -130,6 +141,7 @@ pub fn of(
         inputs: observer.inputs.into_iter().collect(),
         fixed_folders: observer.fixed_folders,
         is_for_python,
+        asks_for_a_file_name: observer.asks_for_a_file_name,
     })
 }
 
@@ -210,6 +222,16 @@ impl<'a> Observer<'a> {
             && !name.starts_with("BUILDPREP_")
         {
             self.inputs.insert(Input::Variable(name.into(), inputs::digest_of_variable(name)));
+            // Nearly every folder is under HOME, and a script that names it seldom takes headers from there.
+            for path in folders::paths_in(&caller::var(name).filter(|_| name != "HOME").unwrap_or_default()) {
+                let around = self
+                    .folders
+                    .paths()
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, folder)| folders::overlaps(folder, &path));
+                self.fixed_folders.extend(around.map(|(at, _)| at));
+            }
         }
     }
 
@@ -249,11 +271,29 @@ impl<'a> Observer<'a> {
                 .enumerate()
                 .filter(|(_, folder)| mentions(&bytes, folder).next().is_some());
             self.fixed_folders.extend(named.map(|(at, _)| at));
+            self.asks_for_a_file_name |=
+                self.folders.place_of(path).0.is_some() && asks_for_a_file_name(&bytes);
+            if memmem::find(&bytes, b"pragma once").is_some() {
+                self.add_twins_of(path, digest);
+            }
             if is_script {
                 self.add_variables_named_in(&String::from_utf8_lossy(&bytes));
             }
         }
         if seen.is_still(&self.checked[path]) { Ok(()) } else { Err(changed(path)) }
+    }
+
+    fn add_twins_of(&mut self, path: &'a str, digest: blake3::Hash) {
+        let twins = self.once_only.entry(digest).or_default();
+        for twin in twins.iter() {
+            let likeness = inputs::likeness_of(twin.as_ref(), path.as_ref()).unwrap_or_default();
+            self.inputs.insert(Input::Twins(
+                self.folders.place_of(twin),
+                self.folders.place_of(path),
+                likeness,
+            ));
+        }
+        twins.push(path);
     }
 
     fn add_variables_named_in(&mut self, script: &str) {
@@ -275,10 +315,14 @@ impl<'a> Observer<'a> {
 
     /// The dependency file has the real path. If that is outside the link's folder, it cannot follow a move.
     fn add_link(&mut self, path: &'a str, seen: Sighting) -> Result<(), Bypass> {
-        let real = Path::new(path).canonicalize().map_err(|_| changed(path))?;
-        let folder = self.folders.place_of(path).0;
-        if self.folders.place_of(&real.to_string_lossy()).0 != folder {
-            self.fixed_folders.extend(folder);
+        let real = inputs::real_place_of(path.as_ref(), self.folders).ok_or_else(|| changed(path))?;
+        let place = self.folders.place_of(path);
+        if real.0 != place.0 {
+            self.fixed_folders.extend(place.0);
+        }
+        // nvcc asks for the real path of a relative source too, and writes the relative one.
+        if Path::new(path) != self.compile.source {
+            self.inputs.insert(Input::Link(place, real));
         }
         self.add_file(path, seen, false)
     }
@@ -300,6 +344,12 @@ impl<'a> Observer<'a> {
         }
         self.inputs.insert(Input::Absent(self.folders.place_of(&path.to_string_lossy())));
     }
+}
+
+pub fn asks_for_a_file_name(text: &[u8]) -> bool {
+    ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "source_location"]
+        .iter()
+        .any(|word| memmem::find(text, word.as_bytes()).is_some())
 }
 
 fn changed(path: &str) -> Bypass {

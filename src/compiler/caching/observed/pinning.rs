@@ -1,7 +1,12 @@
 //! Decides which of a compile's folders must be the very same in a build that takes its object.
 
-use super::{debug_paths, observation::Observed};
-use crate::compiler::caching::compile::{Compile, Word};
+use super::{
+    debug_paths::{self, Part},
+    observation::{Observed, asks_for_a_file_name},
+};
+use crate::cache::{Input, Place};
+use crate::compiler::caching::compile::Compile;
+use memchr::memmem;
 
 pub fn folders_to_pin(
     compile: &Compile,
@@ -9,31 +14,27 @@ pub fn folders_to_pin(
     object: &[u8],
     folders: &[String],
 ) -> Vec<usize> {
-    let flags: Vec<&str> = compile
-        .words
-        .iter()
-        .filter_map(|word| if let Word::Text(text) = word { Some(text.as_str()) } else { None })
-        .collect();
     // A program may open files by `__FILE__`, as tests do. In a kernel or a Python extension it is only for
     // messages: their headers use it everywhere, and they run where their sources are gone.
     let needs_its_own_paths = !compile.is_cuda && !observed.is_for_python;
     let is_opaque = compile.hides_debug_paths
         || (needs_its_own_paths
-            && flags.iter().any(|flag| flag.starts_with("-flto") || *flag == "-emit-llvm"));
+            && compile.texts().any(|flag| flag.starts_with("-flto") || flag == "-emit-llvm"));
+    // The compiler may turn such a path into numbers, where no search of the object finds it.
+    let uses_its_paths = needs_its_own_paths
+        && (observed.asks_for_a_file_name
+            || compile.texts().any(|flag| asks_for_a_file_name(flag.as_bytes())));
     let parts = debug_paths::parts_that_stay(object);
     let is_pinned = |at: &usize| {
+        let is_read_from =
+            |input: &Input| matches!(input, Input::File(Place(Some(folder), _), _) if folder == at);
+        let names_it = |part: &Part| {
+            part.bytes.is_none_or(|bytes| memmem::find(bytes, folders[*at].as_bytes()).is_some())
+        };
         is_opaque
             || observed.fixed_folders.contains(at)
-            || flags.iter().any(|flag| flag.contains(&folders[*at]))
-            || parts.iter().any(|part| {
-                (part.is_for_debuggers || needs_its_own_paths)
-                    && part.bytes.is_none_or(|bytes| contains(bytes, &folders[*at]))
-            })
+            || (uses_its_paths && observed.inputs.iter().any(is_read_from))
+            || parts.iter().filter(|part| part.is_for_debuggers || needs_its_own_paths).any(names_it)
     };
     (0..folders.len()).filter(is_pinned).collect()
-}
-
-/// In data, the byte before a string may be anything.
-fn contains(bytes: &[u8], folder: &str) -> bool {
-    memchr::memmem::find(bytes, folder.as_bytes()).is_some()
 }
