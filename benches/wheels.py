@@ -22,7 +22,6 @@ VARIABLES = {
     "LIBRARY_PATH": str(CUDA / "lib"),
     "CC": "/usr/bin/gcc",
     "CXX": "/usr/bin/g++",
-    "FORCE_ONLY_CUDA": "1",
     "MAMBA_FORCE_BUILD": "TRUE",
     "CAUSAL_CONV1D_FORCE_BUILD": "TRUE",
 }
