@@ -13,7 +13,6 @@ TARGETS = [word for n in (75, 80, 87, 90, 100, 120) for word in ("-gencode", f"a
 ARGUMENTS = [*(f"-I/include/{n}" for n in range(40)), *TARGETS, "--threads", "4", "-c", "a.cu", "-o", "a.o"]
 CALLS = 1000
 FILES = 2000
-ROUNDS = 3
 HEADERS = "stdio stdlib string unistd fcntl errno limits signal time math ctype locale dirent pwd grp termios".split()
 FUNCTIONS = "fork vfork memchr memmove strdup strtol socket select realpath mkdir rmdir getcwd gettimeofday".split()
 
@@ -52,8 +51,8 @@ def main(buildprep: str) -> None:
     subprocess.run([*run, sys.executable, __file__], check=True)
     write_projects()
     make = ["make", "-sB", f"-j{os.cpu_count()}"]
-    for label, command in (("configure", ["./configure"]), (f"{FILES} C files", make)):
-        pairs = [(seconds_of(command), seconds_of([*run, *command])) for _ in range(ROUNDS)]
+    for label, command, rounds in (("configure", ["./configure"], 12), (f"{FILES} C files", make, 3)):
+        pairs = [(seconds_of(command), seconds_of([*run, *command])) for _ in range(rounds)]
         without, under = (statistics.median(times) for times in zip(*pairs, strict=True))
         print(f"{label}: {without:.2f} s alone, {under:.2f} s under run: {under / without - 1:+.1%}")
 
