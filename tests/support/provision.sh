@@ -191,7 +191,8 @@ need_windows_cuda() {
 }
 
 need_wine() {
-  need_apt wine wine64 gcc-mingw-w64-x86-64-win32
+  # Without the preloader, a new process's heap now and then lies where Windows has its shared data, and the process fails to start.
+  need_apt wine wine64 wine64-preloader gcc-mingw-w64-x86-64-win32
   export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' LANG=C.UTF-8
   export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
   once wine make_wine_prefix
