@@ -5,12 +5,14 @@ from collections import defaultdict
 from typing import NamedTuple
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
+TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class Process(NamedTuple):
     pid: int
     name: str
     resident: int
+    cpu_seconds: float
 
 
 def descendants(root: int) -> list[Process]:
@@ -25,7 +27,8 @@ def descendants(root: int) -> list[Process]:
         except OSError:
             continue
         if fields := tail.split():
-            children[int(fields[1])].append(Process(int(entry), head.partition("(")[2], int(fields[21]) * PAGE))
+            name, cpu_seconds = head.partition("(")[2], (int(fields[11]) + int(fields[12])) / TICKS
+            children[int(fields[1])].append(Process(int(entry), name, int(fields[21]) * PAGE, cpu_seconds))
     found, queue = [], [root]
     while queue:
         for child in children[queue.pop()]:

@@ -21,23 +21,69 @@ pub struct Step {
     pub input: PathBuf,
 }
 
-/// The steps of `folder/build.ninja`, or `None` if there is no such file to read.
-pub fn steps(folder: &Path) -> Option<Vec<Step>> {
-    files::read_text(&folder.join("build.ninja"), LARGEST_FILE).ok()?.map(|text| parse(&text))
+pub struct Manifest {
+    pub steps: Vec<Step>,
+    /// It limits some steps to a job count of their own.
+    pub has_pools: bool,
 }
 
-/// Whether ninja's command line names targets. `None` if it reads another file than `build.ninja`.
+/// ninja's arguments.
+#[derive(Debug, Default)]
+pub struct CommandLine {
+    pub folder: PathBuf,
+    /// The words that name the folder and the file.
+    pub place: Vec<OsString>,
+    pub targets: Vec<OsString>,
+}
+
+impl Step {
+    pub fn is_kernel(&self) -> bool {
+        let rule = self.rule.to_lowercase();
+        self.input.extension().is_some_and(|end| end == "cu")
+            || (rule.starts_with("cuda_") && rule.contains("compile"))
+    }
+}
+
+impl Manifest {
+    /// `None` if the folder has no `build.ninja` to read.
+    pub fn read(folder: &Path) -> Option<Self> {
+        let text = files::read_text(&folder.join("build.ninja"), LARGEST_FILE).ok()??;
+        let mut pools = text.lines().filter_map(|line| line.trim_start().strip_prefix("pool = "));
+        Some(Self { has_pools: pools.any(|pool| pool.trim() != "console"), steps: parse(&text) })
+    }
+}
+
+impl CommandLine {
+    /// `None` if it reads another file than `build.ninja`.
+    pub fn parse(arguments: &[OsString]) -> Option<Self> {
+        let mut line = Self { folder: ".".into(), ..Self::default() };
+        let mut words = arguments.iter();
+        while let Some(word) = words.next() {
+            let text = word.to_string_lossy();
+            let Some(flag) = TAKE_A_VALUE.iter().find(|flag| text.starts_with(**flag)) else {
+                line.targets.extend((!text.starts_with('-')).then(|| word.clone()));
+                continue;
+            };
+            let value: OsString =
+                if text == *flag { words.next()?.clone() } else { text[flag.len()..].into() };
+            match *flag {
+                "-C" => line.folder = value.clone().into(),
+                "-f" if value == "build.ninja" || value == WRAPPED_FILE => {}
+                "-f" => return None,
+                _ => continue,
+            }
+            line.place.extend([flag.into(), value]);
+        }
+        Some(line)
+    }
+}
+
+/// Whether ninja's whole command line names targets. `None` if it reads another file than `build.ninja`.
 pub fn has_targets(command: &[OsString]) -> Option<bool> {
     // A script's interpreter comes before its name.
     let name_at = command.iter().take(2).position(|word| Path::new(word).ends_with("ninja")).unwrap_or(0);
-    let pairs =
-        || command[name_at..].windows(2).map(|pair| (pair[0].to_string_lossy(), pair[1].to_string_lossy()));
-    let is_target = |before: &str, word: &str| {
-        !word.starts_with('-') && !TAKE_A_VALUE.contains(&before) && !["all", "install"].contains(&word)
-    };
-    let reads_the_usual_file =
-        pairs().all(|(before, word)| before != "-f" || ["build.ninja", WRAPPED_FILE].contains(&&*word));
-    reads_the_usual_file.then(|| pairs().any(|(before, word)| is_target(&before, &word)))
+    let targets = CommandLine::parse(command.get(name_at + 1..)?)?.targets;
+    Some(targets.iter().any(|target| target != "all" && target != "install"))
 }
 
 fn parse(text: &str) -> Vec<Step> {

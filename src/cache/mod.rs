@@ -1,6 +1,7 @@
 //! The compile cache: its entries, the folder that holds them, and how a build is split into shards.
 
 mod bypass;
+mod claims;
 #[cfg(target_os = "linux")]
 mod digests;
 mod entry;
@@ -12,6 +13,7 @@ mod store;
 mod upkeep;
 
 pub use bypass::{Bypass, BypassReason};
+pub use claims::LEASE;
 #[cfg(target_os = "linux")]
 pub use digests::Digests;
 pub use entry::{Entry, Outputs};
@@ -21,5 +23,5 @@ pub use manifest::Manifest;
 pub use manifest::{Input, Place};
 pub use miss::{Miss, MissReason, Outline};
 pub use shard::{Piece, Shard};
-pub use store::{ProfileDir, Store};
+pub use store::{ProfileDir, Slots, Store};
 pub use upkeep::{Limits, Usage};

@@ -45,8 +45,13 @@ impl fmt::Display for Shard {
 }
 
 impl Shard {
-    pub fn takes(self, pieces: &[Piece], which: usize) -> bool {
-        deal(pieces, self.of)[which] == self.number - 1
+    pub fn count(self) -> usize {
+        self.of
+    }
+
+    /// Whether this shard takes each of the pieces.
+    pub fn share_of(self, pieces: &[Piece]) -> Vec<bool> {
+        deal(pieces, self.of).into_iter().map(|hand| hand == self.number - 1).collect()
     }
 
     /// Whether this shard takes a compile, by a hash of its name. Used when it is in no known list of compiles.

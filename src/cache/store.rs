@@ -6,6 +6,7 @@
 //! v2/sources/AB/NAME.json       the outline of a source's latest compile
 //! v2/profiles/DIGEST.json       what whole builds have learned
 //! v2/lessons/DIGEST.json        what shards have learned since
+//! v2/claims/AB/KEY.json         the shard that is compiling it
 //! v2/last-build.json            the last build's figures
 //! ```
 
@@ -37,6 +38,10 @@ const SLOTS: usize = 8;
 const LAST_BUILD: &str = "last-build.json";
 
 pub struct Store(pub(super) PathBuf);
+
+/// The size of each of a key's slots, which tells that one has been written since.
+#[derive(PartialEq)]
+pub struct Slots([Option<u64>; SLOTS]);
 
 #[derive(Clone, Copy)]
 pub enum ProfileDir {
@@ -73,9 +78,29 @@ impl Store {
         [FORMAT, EARLIER_FORMAT].iter().any(|format| self.0.join(format).join("objects").is_dir())
     }
 
-    fn path_of(&self, kind: &str, digest: blake3::Hash, ending: impl std::fmt::Display) -> PathBuf {
+    pub(super) fn path_of(
+        &self,
+        kind: &str,
+        digest: blake3::Hash,
+        ending: impl std::fmt::Display,
+    ) -> PathBuf {
         let hex = digest.to_hex();
         self.0.join(FORMAT).join(kind).join(&hex[..2]).join(format!("{hex}.{ending}"))
+    }
+
+    pub fn slots(&self, key: Key) -> Slots {
+        Slots(std::array::from_fn(|slot| Some(self.path_of("objects", key, slot).metadata().ok()?.len())))
+    }
+
+    /// A shard makes nothing but entries.
+    pub fn check_that_it_can_be_written(&self) -> Result<()> {
+        if let Err(error) = tempfile::tempfile_in(self.0.join(FORMAT).join("objects")) {
+            refuse!(
+                "a shard cannot store its share in {}: {error}; name a folder that this user can write",
+                self.0.display()
+            );
+        }
+        Ok(())
     }
 
     /// Each slot with when it was last used, the latest first. An empty one has no time, and comes last.
@@ -157,13 +182,13 @@ impl Store {
     }
 }
 
-fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+pub(super) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     // The umask decides who may add to these folders, so that a group can share a cache.
     path.parent().map(fs::create_dir_all).transpose()?;
     files::write_for(Readers::ByUmask, path, content)
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_str(&files::read_regular_text(path, 16 * MIB).ok()??).ok()
 }
 

@@ -100,6 +100,7 @@ impl Store {
             (EARLIER_FORMAT, "objects", Kind::OutdatedEntry),
             (FORMAT, "objects", Kind::Entry),
             (FORMAT, "sources", Kind::Outline),
+            (FORMAT, "claims", Kind::Outline),
         ];
         let mut files = Vec::new();
         for (format, name, kind) in tops {

@@ -1,71 +1,100 @@
-//! Whether a compile is left for another run: another shard's, or one with more time.
+//! A compile asks the coordinator for its turn, and waits here, where it holds next to no memory.
 
-use super::{call::Call, config::Timings, events::WrapperEvent, source_name::name_in_project};
-use crate::{
-    build_tools::ninja,
-    cache::{Piece, Shard},
-    govern::model::stage,
+#[cfg(target_os = "linux")]
+use super::{builders::jobserver::Jobserver, unattended};
+use super::{
+    config::WrapperConfig,
+    connection::Connection,
+    events::WrapperEvent,
+    ninja_pool,
+    protocol::{Request, Ticket, Turn},
+    wrapper::exit_like,
 };
-use std::path::Path;
+use std::{
+    io,
+    process::{ExitCode, ExitStatus},
+    time::Instant,
+};
 
-/// Whether `shard` is the one that compiles this source. `name` is the source's path in its project,
-/// which is the same on every machine.
-pub fn is_ours(shard: Shard, timings: &Timings, source: &Path, name: &str, output: &Path) -> bool {
-    let seconds = |source: &Path| {
-        Some(timings.get(&name_in_profile(source))?.iter().map(|timing| timing.work_secs).sum())
-    };
-    let here = std::env::current_dir().unwrap_or_default();
-    let steps = cuda_steps(&here);
-    if let Some(own) = steps.iter().position(|step| here.join(&step.output) == here.join(output)) {
-        let piece = |step: &ninja::Step| Piece {
-            name: name_in_project(&step.input),
-            seconds: seconds(&step.input),
-            bytes: step.input.metadata().map_or(0, |found| found.len()),
-        };
-        return shard.takes(&steps.iter().map(piece).collect::<Vec<_>>(), own);
+/// A compile whose turn has come.
+pub struct Admitted<'a> {
+    connection: &'a Connection,
+    started: Instant,
+    #[cfg(target_os = "linux")]
+    _slot: Option<unattended::Slot>,
+}
+
+/// The ticket of a compile that is no kernel.
+pub fn ticket(name: String) -> Ticket {
+    Ticket { name, pool: ninja_pool::inherited(), ..Ticket::default() }
+}
+
+/// Whether a compile that bypasses the cache has to wait too, and to say how it ended.
+pub fn is_needed(config: &WrapperConfig, ticket: &Ticket) -> bool {
+    config.may_leave_compiles_out || ticket.pool.is_some()
+}
+
+/// Returns `None` if another shard has stored the compile meanwhile.
+pub fn wait<'a>(connection: &'a Connection, ticket: &Ticket) -> Option<Admitted<'a>> {
+    #[cfg(target_os = "linux")]
+    let jobserver =
+        (ticket.is_kernel && ticket.key.is_some() && ticket.pool.is_none()).then(Jobserver::find).flatten();
+    #[cfg(target_os = "linux")]
+    let ticket = &Ticket { make: jobserver.as_ref().map(|jobserver| jobserver.pool), ..ticket.clone() };
+    let mut turn = connection.turn(&Request::Admit(ticket.clone()));
+    if let Some(Turn::Wait { may_lend_its_slot }) = turn {
+        #[cfg(target_os = "linux")]
+        let _lent = jobserver.filter(|_| may_lend_its_slot).and_then(Jobserver::lend);
+        #[cfg(windows)]
+        let _ = may_lend_its_slot;
+        turn = connection.turn(&Request::Await);
     }
-    // make tells nobody what else it will compile, so only an earlier build's files can be dealt out.
-    let own = name_in_profile(source);
-    let known =
-        timings.keys().map(|name| Piece { name: name.clone(), seconds: seconds(Path::new(name)), bytes: 0 });
-    match timings.keys().position(|name| *name == own) {
-        Some(own) => shard.takes(&known.collect::<Vec<_>>(), own),
-        None => shard.takes_by_name(name),
+    #[cfg(windows)]
+    crate::host::job::start_counting_cpu_time();
+    (turn != Some(Turn::LookAgain)).then(|| Admitted {
+        connection,
+        #[cfg(target_os = "linux")]
+        _slot: turn.is_none().then(unattended::Slot::take).flatten(),
+        started: Instant::now(),
+    })
+}
+
+/// Runs a compile that bypasses the cache, once its turn has come.
+pub fn run(
+    connection: &Connection,
+    ticket: &Ticket,
+    compile: impl FnOnce() -> io::Result<ExitStatus>,
+) -> ExitCode {
+    let admitted = wait(connection, ticket);
+    match compile() {
+        Ok(status) => {
+            if let Some(admitted) = admitted {
+                admitted.end(status);
+            }
+            exit_like(status)
+        }
+        Err(error) => {
+            eprintln!("buildprep: cannot run the compiler for {}: {error}", ticket.name);
+            ExitCode::from(126)
+        }
     }
 }
 
-fn name_in_profile(source: &Path) -> String {
-    let name = stage::source_name(&source.to_string_lossy()).unwrap_or_default();
-    stage::short_name(&name).into()
+impl Admitted<'_> {
+    pub fn end(self, status: ExitStatus) {
+        let work_secs = cpu_secs_of_children().unwrap_or(self.started.elapsed().as_secs_f64());
+        self.connection.note(WrapperEvent::Ended { exit_code: status.code().unwrap_or(1), work_secs });
+    }
 }
 
-fn cuda_steps(folder: &Path) -> Vec<ninja::Step> {
-    let mut steps = ninja::steps(folder).unwrap_or_default();
-    steps.retain(|step| {
-        let rule = step.rule.to_lowercase();
-        step.input.extension().is_some_and(|end| end == "cu")
-            || (rule.starts_with("cuda_") && rule.contains("compile"))
-    });
-    steps
+#[cfg(target_os = "linux")]
+fn cpu_secs_of_children() -> Option<f64> {
+    use nix::sys::{resource, time::TimeValLike};
+    let usage = resource::getrusage(resource::UsageWho::RUSAGE_CHILDREN).ok()?;
+    Some((usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1e3)
 }
 
-/// Returns whether the compile can finish before the deadline, if there is one.
-pub fn admit(call: &Call, source: &Path) -> bool {
-    if !call.config.has_deadline {
-        return true;
-    }
-    let folder = std::env::current_dir().unwrap_or_default();
-    // A shard cannot tell how many of the compiles that it has not yet seen are its own.
-    if call.config.shard.is_none() {
-        call.note(WrapperEvent::Planned { compiles: cuda_steps(&folder).len() as u32, folder });
-    }
-    let numbers: Vec<String> = call.targets.iter().flat_map(|target| target.numbers()).collect();
-    let learned = call.config.timings.get(&name_in_profile(source)).map(|stages| {
-        stages
-            .iter()
-            .filter(|timing| timing.arch.is_none_or(|arch| numbers.contains(&arch.number())))
-            .map(|timing| timing.work_secs)
-            .sum()
-    });
-    call.connection.admit(learned)
+#[cfg(windows)]
+fn cpu_secs_of_children() -> Option<f64> {
+    crate::host::job::counted_cpu_seconds()
 }

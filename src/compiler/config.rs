@@ -1,12 +1,9 @@
 //! What the coordinator tells each wrapper.
 
 use super::trim::Trim;
-use crate::{cache::Shard, cuda::arch::Arch, govern::history::Timing};
+use crate::cuda::arch::Arch;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, path::PathBuf};
-
-/// By the short name of each source.
-pub type Timings = BTreeMap<String, Vec<Timing>>;
+use std::path::PathBuf;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct WrapperConfig {
@@ -17,9 +14,8 @@ pub struct WrapperConfig {
     pub toolkit_has_threads: bool,
     pub toolkit_archs: Vec<Arch>,
     pub cache: Option<PathBuf>,
-    pub shard: Option<Shard>,
-    pub has_deadline: bool,
-    pub timings: Timings,
+    /// There is a shard or a deadline.
+    pub may_leave_compiles_out: bool,
     pub job_counts: Vec<JobCount>,
     pub run_pid: u32,
     /// This is deleted when the run ends.
@@ -36,11 +32,6 @@ pub struct JobCount {
 }
 
 impl WrapperConfig {
-    /// Whether a shard or a deadline may leave some compiles out, which makes the link fail.
-    pub fn may_leave_compiles_out(&self) -> bool {
-        self.shard.is_some() || self.has_deadline
-    }
-
     #[cfg(target_os = "linux")]
     pub fn wraps_compiles(&self) -> bool {
         self.trim.is_some() || self.cache.is_some()

@@ -1,8 +1,8 @@
 //! The wrapper's end of the coordinator's socket.
 
 use super::{
-    events::WrapperEvent,
-    protocol::{self, Answer, LONGEST_ANSWER_BYTES, Request, Stream, VERSION, Welcome},
+    events::{Planned, WrapperEvent},
+    protocol::{self, Answer, LONGEST_ANSWER_BYTES, Request, Stream, Turn, VERSION, Welcome},
 };
 use std::io::BufReader;
 
@@ -28,9 +28,15 @@ impl Connection {
         self.ask(&Request::Note(event));
     }
 
-    /// With the coordinator gone, nothing enforces the deadline any more.
-    pub fn admit(&self, known_secs: Option<f64>) -> bool {
-        !matches!(self.ask(&Request::Admit { known_secs }), Some(Answer::Admitted(false)))
+    /// `None` if the coordinator has gone.
+    pub fn turn(&self, request: &Request) -> Option<Turn> {
+        if let Answer::Turn(turn) = self.ask(request)? { Some(turn) } else { None }
+    }
+
+    /// Whether each is this shard's. `None` if the run is no shard.
+    pub fn share_of(&self, planned: &[Planned]) -> Option<Vec<bool>> {
+        let names = planned.iter().map(|file| file.name.clone()).collect();
+        if let Answer::Share(share) = self.ask(&Request::Share(names))? { share } else { None }
     }
 
     fn ask(&self, request: &Request) -> Option<Answer> {

@@ -9,6 +9,8 @@ use std::path::PathBuf;
 pub enum WrapperEvent {
     Called {
         source: String,
+        /// The source's path in its project.
+        name: String,
         targets: Vec<Target>,
     },
     /// The same for a script named nvcc. The nvcc that it starts is `Called` too, if the hook reaches it.
@@ -16,8 +18,6 @@ pub enum WrapperEvent {
         source: String,
         targets: Vec<Target>,
     },
-    /// A compile of gcc or clang has come to the cache.
-    HostCalled,
     /// Under a list of GPUs, a compile is about to write this file.
     Writes(Output),
     /// A pip or uv above the compile keeps the wheels that it builds in this cache.
@@ -25,29 +25,33 @@ pub enum WrapperEvent {
     Hit,
     Bypassed(Bypass),
     Missed(Miss),
-    Finished {
-        seconds: f64,
+    /// A compile that was admitted has ended, and is stored if it can be.
+    Ended {
+        exit_code: i32,
+        work_secs: f64,
     },
-    Failed,
     /// This source was refused memory, and is compiled again alone.
     Repeated(String),
     NotStored(String),
-    /// The ninja file in this folder has that many compiles.
-    Planned {
-        folder: PathBuf,
-        compiles: u32,
-    },
-    LeftOut(PathBuf),
-    OtherShards,
+    /// ninja is about to build these kernels.
+    Planned(Vec<Planned>),
+    /// A setup.py names these kernels.
+    Foreseen(Vec<String>),
     /// make builds with no `-j`.
     SerialMake,
     Unreached {
         source: String,
         why: Unreached,
     },
-    NoTime {
-        expected: Option<f64>,
-    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Planned {
+    /// The source's path in its project, and its size.
+    pub name: String,
+    pub bytes: u64,
+    /// Its object is missing, or older than the source.
+    pub is_due: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

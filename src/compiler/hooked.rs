@@ -7,6 +7,8 @@ use super::{
     config::WrapperConfig,
     connection::Connection,
     events::{Unreached, WrapperEvent},
+    protocol::Welcome,
+    unattended,
     wrapper::{self, Edited, hand_over},
 };
 use crate::{
@@ -49,15 +51,20 @@ fn stand_in_for(path: &OsString, name: &OsString, arguments: &[OsString]) -> Exi
     let mut original = Command::new(&path);
     original.arg0(name);
     if let Some(builder) = Builder::at(path.as_ref()) {
-        builder.prepare(&mut original, arguments);
-        return hand_over(&mut original);
+        return builder
+            .prepare(&mut original, arguments)
+            .map_or_else(|| hand_over(&mut original), wrapper::exit_like);
     }
     let command = [&[path], arguments].concat();
-    compile(&command).unwrap_or_else(|| hand_over(original.args(arguments).env(variables::WRAPPED, "1")))
+    original.args(arguments).env(variables::WRAPPED, "1");
+    let status = match Connection::open(variables::COMPILES) {
+        Some((connection, welcome)) => compile(&command, connection, welcome),
+        None => unattended::run_in_a_slot(&mut original),
+    };
+    status.unwrap_or_else(|| hand_over(&mut original))
 }
 
-fn compile(command: &[OsString]) -> Option<ExitCode> {
-    let (connection, welcome) = Connection::open(variables::COMPILES)?;
+fn compile(command: &[OsString], connection: Connection, welcome: Welcome) -> Option<ExitCode> {
     if let Some(cache) = welcome.cache_above {
         note_unreached(&connection, command, cache);
         return None;

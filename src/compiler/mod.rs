@@ -12,15 +12,19 @@ mod cmake_folders;
 mod command_line;
 mod config;
 mod connection;
+mod count_flag;
 pub mod events;
 #[cfg(target_os = "linux")]
 mod hooked;
 mod installers;
+mod ninja_pool;
 mod options;
 pub mod protocol;
 mod source_name;
 mod targets;
 mod trim;
+#[cfg(target_os = "linux")]
+mod unattended;
 #[cfg(windows)]
 pub mod windows;
 mod wrapper;

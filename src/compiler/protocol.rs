@@ -9,8 +9,9 @@ use std::io::{BufRead, Read, Write};
 /// A `Hello` of another version is refused. `Hello` and `Refused` themselves never change.
 pub const VERSION: u32 = 1;
 pub const LONGEST_REQUEST_BYTES: u64 = MIB;
-/// A config may hold the timings of every file of a large project.
-pub const LONGEST_ANSWER_BYTES: u64 = 64 * MIB;
+pub const LONGEST_ANSWER_BYTES: u64 = MIB;
+/// A builder's job count is lifted by at most this many, since each compile that waits is a process.
+pub const MOST_WAITING: usize = 512;
 
 #[cfg(unix)]
 pub type Stream = std::os::unix::net::UnixStream;
@@ -25,10 +26,12 @@ pub enum Request {
         secret: Option<String>,
     },
     Note(WrapperEvent),
-    /// Asks whether a compile can finish before the deadline. Its seconds of work are known if it was timed before.
-    Admit {
-        known_secs: Option<f64>,
-    },
+    /// Asks for a compile's turn.
+    Admit(Ticket),
+    /// After `Turn::Wait`. It is answered when the wait is over.
+    Await,
+    /// Asks which of these sources are this shard's.
+    Share(Vec<String>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,7 +39,48 @@ pub enum Answer {
     Welcome(Box<Welcome>),
     Refused(String),
     Noted,
-    Admitted(bool),
+    Turn(Turn),
+    /// `None` if the run is no shard.
+    Share(Option<Vec<bool>>),
+}
+
+/// A compile that is about to start.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Ticket {
+    /// The source's path in its project.
+    pub name: String,
+    /// nvcc makes an object of it.
+    pub is_kernel: bool,
+    /// Its key, if it goes through the cache.
+    pub key: Option<String>,
+    pub archs: Vec<String>,
+    pub threads: u32,
+    /// The lifted ninja above it, or else the make whose jobserver it can lend its slot to.
+    pub pool: Option<Pool>,
+    pub make: Option<Pool>,
+}
+
+/// A builder, and the job count that it was given.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Pool {
+    pub id: u64,
+    pub jobs: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Turn {
+    Start,
+    Wait {
+        may_lend_its_slot: bool,
+    },
+    /// Another shard has stored a compile with this key.
+    LookAgain,
+}
+
+impl Ticket {
+    pub fn builder(&self) -> Option<Pool> {
+        self.pool.or(self.make)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

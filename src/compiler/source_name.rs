@@ -4,7 +4,11 @@ use std::path::{Component, Path, PathBuf};
 
 /// A source's path from the top of its project, or else from the working folder.
 pub fn name_in_project(source: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
+    name_from(&std::env::current_dir().unwrap_or_default(), source)
+}
+
+/// The same for a compile that runs in the folder `here`.
+pub fn name_from(here: &Path, source: &Path) -> String {
     let mut path = PathBuf::new();
     for part in here.join(source).components() {
         if part == Component::ParentDir { _ = path.pop() } else { path.push(part) }
@@ -15,7 +19,7 @@ pub fn name_in_project(source: &Path) -> String {
     let top = holding(&["pyproject.toml", "setup.py"])
         .next()
         .or_else(|| holding(&["CMakeLists.txt", "meson.build", "Makefile"]).last())
-        .or(Some(here.as_path()).filter(|here| path.starts_with(here)))
+        .or(Some(here).filter(|here| path.starts_with(here)))
         .or(path.parent());
     let name = top.and_then(|top| path.strip_prefix(top).ok()).unwrap_or(&path);
     name.to_string_lossy().replace('\\', "/")

@@ -1,7 +1,7 @@
 //! One call of nvcc through the wrapper.
 
 use super::{
-    caching,
+    admission, caching,
     call::{Call, Program, is_named},
     cmake_folders,
     command_line::CommandLine,
@@ -9,6 +9,8 @@ use super::{
     connection::Connection,
     events::WrapperEvent,
     options::Role,
+    protocol::Ticket,
+    source_name::name_in_project,
 };
 use crate::{
     cache::{Bypass, BypassReason},
@@ -21,7 +23,7 @@ use crate::{
 use std::{
     ffi::OsString,
     path::Path,
-    process::{Command, ExitCode},
+    process::{Command, ExitCode, ExitStatus},
 };
 
 /// An edited command has its options files written out, and may then be more than the system can start.
@@ -39,13 +41,28 @@ impl Edited<'_> {
     /// Returns `None` if the caller is to run the build's own command.
     pub fn run(self) -> Option<ExitCode> {
         if let Some(source) = self.note_results() {
-            self.call.note(WrapperEvent::Called { source, targets: self.call.targets.clone() });
-            if let Some(status) = caching::compile(&self.call) {
+            let Call { config, connection, line, targets, .. } = &self.call;
+            let ticket = Ticket {
+                is_kernel: line.makes_an_object(),
+                archs: targets.iter().flat_map(|target| target.numbers()).collect(),
+                threads: config.threads.min(targets.len() as u32),
+                ..admission::ticket(name_in_project(source.as_ref()))
+            };
+            self.call.note(WrapperEvent::Called {
+                source,
+                name: ticket.name.clone(),
+                targets: targets.clone(),
+            });
+            if let Some(status) = caching::compile(&self.call, &ticket) {
                 return Some(status);
             }
             #[cfg(windows)]
-            if let Some(status) = super::windows::oom_retry::compile(&self.call) {
-                return Some(status);
+            return Some(admission::run(connection, &ticket, || {
+                super::windows::oom_retry::status(&self.call)
+            }));
+            #[cfg(target_os = "linux")]
+            if admission::is_needed(config, &ticket) {
+                return Some(admission::run(connection, &ticket, || self.call.command(line).status()));
             }
         }
         self.is_changed.then(|| hand_over(&mut self.call.command(&self.call.line)))
@@ -147,9 +164,22 @@ pub fn hand_over(command: &mut Command) -> ExitCode {
     let error = std::os::unix::process::CommandExt::exec(command);
     #[cfg(windows)]
     let error = match command.status() {
-        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Ok(status) => return exit_like(status),
         Err(error) => error,
     };
     eprintln!("buildprep: cannot run {}: {error}", command.get_program().display());
     ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+/// Ends as a child did, in the way that a shell would.
+#[cfg(unix)]
+pub fn exit_like(status: ExitStatus) -> ExitCode {
+    let by_signal = std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal);
+    ExitCode::from(status.code().or(by_signal).unwrap_or(1) as u8)
+}
+
+/// An exit code has 32 bits here, which `ExitCode` cannot hold.
+#[cfg(windows)]
+pub fn exit_like(status: ExitStatus) -> ExitCode {
+    std::process::exit(status.code().unwrap_or(1))
 }

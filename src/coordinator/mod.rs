@@ -1,14 +1,15 @@
 //! The coordinator: the part of `run` that wrappers ask what to do, and tell what they did.
 //!
-//! `server` answers them, on threads of its own so that no compile waits for the governor's tick. `admission` decides
-//! what still fits before a deadline. `gate` keeps a stage from starting until the governor has seen it.
+//! `server` answers them, on threads of its own so that no compile waits for the governor's tick. The `queue` decides
+//! which compile starts when, and `turns` keeps the others waiting. `gate` keeps a stage from starting until the governor has seen it.
 
-mod admission;
 #[cfg(target_os = "linux")]
 mod gate;
+mod queue;
 mod server;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 #[cfg(target_os = "linux")]
 #[path = "listener_linux.rs"]
@@ -17,8 +18,9 @@ mod listener;
 #[path = "listener_windows.rs"]
 mod listener;
 
-pub use admission::Deadline;
 #[cfg(target_os = "linux")]
 pub use gate::Gate;
 pub use listener::scratch_folder;
+pub use queue::{Left, Queue, Stop};
 pub use server::Coordinator;
+pub use turns::Turns;

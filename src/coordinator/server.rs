@@ -1,9 +1,10 @@
 //! Answers the wrappers, each on a thread of its own.
 
 use super::{
-    admission::{Admission, Deadline},
     listener::{self, Listener},
+    turns::Turns,
 };
+use crate::cache::LEASE;
 use crate::compiler::{
     WrapperConfig,
     events::WrapperEvent,
@@ -11,13 +12,13 @@ use crate::compiler::{
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
-    io::BufReader,
+    io::{BufReader, ErrorKind, Read},
     sync::{
         Arc, Mutex, MutexGuard,
         atomic::{AtomicBool, Ordering},
     },
     thread,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 /// Past this many at once, a wrapper waits for another to end. Turning it away would leave its compile untrimmed.
@@ -33,23 +34,29 @@ struct Shared {
     listener: Listener,
     config: WrapperConfig,
     is_closed: AtomicBool,
-    state: Mutex<State>,
-}
-
-struct State {
-    admission: Option<Admission>,
-    events: Vec<WrapperEvent>,
+    turns: Turns,
+    events: Mutex<Vec<WrapperEvent>>,
 }
 
 impl Coordinator {
-    pub fn start(config: WrapperConfig, deadline: Option<Deadline>) -> Result<Self> {
+    pub fn start(config: WrapperConfig, turns: Turns) -> Result<Self> {
         let listener =
             Listener::open(&config.scratch_folder).context("cannot open the coordinator's socket")?;
-        let state = State { admission: deadline.map(Admission::new), events: Vec::new() };
-        let shared = Arc::new(Shared { listener, config, is_closed: false.into(), state: state.into() });
+        let shared =
+            Arc::new(Shared { listener, config, is_closed: false.into(), turns, events: Mutex::default() });
         let for_the_thread = shared.clone();
         listener::spawn_thread(move || for_the_thread.accept_until_closed())?;
+        let weak = Arc::downgrade(&shared);
+        listener::spawn_thread(move || {
+            while weak.upgrade().map(|shared| shared.turns.renew_claims()).is_some() {
+                thread::sleep(LEASE / 4);
+            }
+        })?;
         Ok(Self(shared))
+    }
+
+    pub fn turns(&self) -> &Turns {
+        &self.0.turns
     }
 
     pub fn address(&self) -> &str {
@@ -62,7 +69,7 @@ impl Coordinator {
 
     /// A wrapper goes on only once its event is here, so none is missing when the build has ended.
     pub fn take_events(&self) -> Vec<WrapperEvent> {
-        std::mem::take(&mut self.0.state().events)
+        std::mem::take(&mut self.0.events())
     }
 }
 
@@ -74,8 +81,8 @@ impl Drop for Coordinator {
 }
 
 impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("a panic ends the process")
+    fn events(&self) -> MutexGuard<'_, Vec<WrapperEvent>> {
+        self.events.lock().expect("a panic ends the process")
     }
 
     fn accept_until_closed(self: Arc<Self>) {
@@ -100,9 +107,6 @@ impl Shared {
         if let Err(error) = self.converse(stream, number) {
             let _ = protocol::send(&mut &*stream, &Answer::Refused(format!("{error:#}")));
         }
-        if let Some(admission) = &mut self.state().admission {
-            admission.end(number, None, SystemTime::now());
-        }
     }
 
     /// Returns only with an error, which is usually that the wrapper has ended or has become the compiler.
@@ -118,35 +122,31 @@ impl Shared {
         ensure!(version == VERSION, "it speaks version {version}, and this coordinator {VERSION}");
         let welcome = Welcome { config: self.config.clone(), cache_above };
         protocol::send(&mut stream, &Answer::Welcome(welcome.into()))?;
+        let mut place = self.turns.place(number);
         loop {
-            let request = protocol::receive(&mut reader, LONGEST_REQUEST_BYTES)?;
-            let answer = self.state().answer(request, number)?;
+            let answer = match protocol::receive(&mut reader, LONGEST_REQUEST_BYTES)? {
+                Request::Hello { .. } => bail!("it said hello twice"),
+                Request::Note(event) => {
+                    self.turns.note(number, &event);
+                    self.events().push(event);
+                    Answer::Noted
+                }
+                Request::Admit(ticket) => Answer::Turn(place.arrive(ticket)),
+                Request::Await => {
+                    Answer::Turn(place.wait(|| !self.is_closed.load(Ordering::Relaxed) && is_open(stream))?)
+                }
+                Request::Share(names) => Answer::Share(self.turns.read(|queue| queue.share_of(&names))),
+            };
             protocol::send(&mut stream, &answer)?;
         }
     }
 }
 
-impl State {
-    fn answer(&mut self, request: Request, number: u64) -> Result<Answer> {
-        let now = SystemTime::now();
-        match request {
-            Request::Hello { .. } => bail!("it said hello twice"),
-            Request::Note(event) => {
-                if let (Some(admission), WrapperEvent::Finished { seconds }) = (&mut self.admission, &event) {
-                    admission.end(number, Some(*seconds), now);
-                }
-                self.events.push(event);
-                Ok(Answer::Noted)
-            }
-            Request::Admit { known_secs } => {
-                let Some(admission) = &mut self.admission else { return Ok(Answer::Admitted(true)) };
-                let expected = admission.expected_secs(known_secs);
-                let is_admitted = admission.admit(number, expected, now);
-                if !is_admitted {
-                    self.events.push(WrapperEvent::NoTime { expected });
-                }
-                Ok(Answer::Admitted(is_admitted))
-            }
-        }
-    }
+/// A wrapper sends nothing while it waits, so anything to read is its end.
+fn is_open(mut stream: &Stream) -> bool {
+    let is_silent = stream
+        .set_nonblocking(true)
+        .and_then(|()| stream.read(&mut [0]))
+        .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    stream.set_nonblocking(false).is_ok() && is_silent
 }

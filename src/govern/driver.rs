@@ -74,6 +74,10 @@ impl<O: Os> Driver<O> {
         })
     }
 
+    pub fn note_that_the_build_stops(&mut self) {
+        self.engine.note_that_the_build_stops();
+    }
+
     /// For when the caller is about to stop ticking for a while: nothing may grow with nobody watching.
     pub fn pause_all(&mut self, emit: &mut impl FnMut(Event)) {
         self.tick(emit);

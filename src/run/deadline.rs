@@ -1,6 +1,9 @@
 //! When a build's time is up.
 
-use crate::{failure::usage, host::caller};
+use crate::{
+    failure::usage,
+    host::{caller, slurm},
+};
 use anyhow::Result;
 use std::{
     str::FromStr,
@@ -31,9 +34,9 @@ impl FromStr for Start {
             "NOW" => Ok(Self::Now),
             "JOB" => Ok(Self::Job),
             _ => since_1970()
-                .or_else(|| humantime::parse_rfc3339_weak(&text).ok())
+                .or_else(|| time_in(&text))
                 .map(Self::At)
-                .ok_or("write now, job, seconds since 1970, or a time in UTC like 2026-01-31T08:00:00Z"),
+                .ok_or("write now, job, seconds since 1970, or a time like 2026-01-31T08:00:00Z"),
         }
     }
 }
@@ -47,16 +50,38 @@ pub fn end(start: Start, limit: Duration) -> Result<SystemTime> {
         (Start::Now, _) => SystemTime::now(),
         (Start::At(time), _) | (Start::Job, Some(time)) => time.min(SystemTime::now()),
         (Start::Job, None) => usage!(
-            "cannot tell when this job started, which GitHub Actions and GitLab CI show; save `date +%s` in its first step, and give that to --deadline-from"
+            "cannot tell when this job started, which GitHub Actions, GitLab CI and Slurm show; save `date +%s` in its first step, and give that to --deadline-from"
         ),
     };
+    let limit = slurm::end().map_or(limit, |end| limit.min(end.duration_since(start).unwrap_or_default()));
     Ok(start + limit - LONGEST_MARGIN.min(limit / 20))
 }
 
+/// A time with no zone offset is in UTC.
+fn time_in(text: &str) -> Option<SystemTime> {
+    let text = text.trim();
+    text.parse::<jiff::Timestamp>()
+        .map(SystemTime::from)
+        .ok()
+        .or_else(|| humantime::parse_rfc3339_weak(text).ok())
+}
+
 fn job_start() -> Option<SystemTime> {
-    let of_gitlab = || humantime::parse_rfc3339_weak(&caller::var("CI_JOB_STARTED_AT")?).ok();
+    let of_gitlab = || time_in(&caller::var("CI_JOB_STARTED_AT")?);
     // GitHub's runner empties its temporary folder for each job, and creates the event file's folder in
     // it before the first step. That folder's creation time is therefore the job's start.
     let of_github = || caller::path("GITHUB_EVENT_PATH")?.parent()?.metadata().ok()?.created().ok();
-    of_gitlab().or_else(of_github)
+    of_gitlab().or_else(of_github).or_else(slurm::start)
+}
+
+#[cfg(test)]
+#[test]
+fn a_start_may_have_a_zone_offset() {
+    let starts = [
+        "2026-01-31T08:00:00Z",
+        "2026-01-31T09:00:00+01:00",
+        "2026-01-31 02:30:00-0530",
+        "2026-01-31 08:00:00",
+    ];
+    assert_eq!(starts.map(str::parse), ["1769846400".parse::<Start>(); 4]);
 }

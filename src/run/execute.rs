@@ -15,19 +15,25 @@ use super::{
 };
 use crate::{
     cache::{Limits, Store},
-    coordinator,
+    coordinator::{self, Stop},
     govern::history::{History, ProjectProfile},
-    report::{Outcome, Report, Status},
+    report::{CacheFigures, Outcome, Report, Status},
     text::count,
     units::Size,
 };
 use anyhow::Result;
 use std::time::SystemTime;
 
+/// EX_TEMPFAIL of sysexits.h: try again later.
+const UNFINISHED: i32 = 75;
+
 pub fn execute(plan: &RunPlan) -> Result<RunOutcome> {
     let started = SystemTime::now();
     let store = plan.caching.as_ref().map(|caching| Store::create(&caching.folder)).transpose()?;
     let is_shard = plan.caching.as_ref().is_some_and(|caching| caching.shard.is_some());
+    if let Some(store) = store.as_ref().filter(|_| is_shard) {
+        store.check_that_it_can_be_written()?;
+    }
     let mut profiles = Profiles::load(&plan.profile, store.as_ref(), is_shard);
     let mut launch = Launch { words: plan.command.clone(), variables: plan.variables.clone() };
     let guard = ResultGuard::open(plan, &mut launch)?;
@@ -74,7 +80,9 @@ fn run_wrapped(
 fn learned_from(build: &mut Supervised) -> ProjectProfile {
     let mut learned = ProjectProfile::default();
     for history in &mut build.ending.histories {
-        if !build.status.success() {
+        if build.was_cancelled {
+            history.forget_file_list();
+        } else if !build.status.success() {
             history.distrust_this_run();
         }
         learned.merge(history.learned());
@@ -82,42 +90,49 @@ fn learned_from(build: &mut Supervised) -> ProjectProfile {
     learned
 }
 
-/// If objects were left out for a shard or a deadline, the link is expected to fail, and that is no failed build.
 fn status_of(plan: &RunPlan, build: &Supervised, tally: &Tally) -> Status {
-    let succeeded = build.status.success();
-    let has_compile_error = tally.failed > 0 && !succeeded;
-    let status = if build.was_cancelled {
-        let is_late = plan.ends_at().is_some_and(|end| SystemTime::now() >= end);
-        if is_late { Status::Unfinished } else { Status::Cancelled }
-    } else if !has_compile_error && !tally.without_time.is_empty() {
-        Status::Unfinished
-    } else if !has_compile_error && tally.for_other_shards > 0 {
-        Status::ShareDone
-    } else if succeeded {
-        Status::Succeeded
-    } else {
-        Status::Failed
-    };
-    match (status, plan.caching.as_ref().and_then(|caching| caching.shard)) {
-        (Status::Unfinished, _) => tracing::warn!("{}", tally.what_is_left()),
-        (Status::ShareDone, Some(shard)) => tracing::info!(
-            "shard {shard} is done, with {} in the cache; it left {} to the other shards{}",
-            count(tally.in_the_cache(), "compile"),
-            tally.for_other_shards,
-            if succeeded { "" } else { ", so the build's own failure to link is expected" }
-        ),
-        _ => return status,
+    let shard = plan.caching.as_ref().and_then(|caching| caching.shard);
+    match (&build.stop, shard) {
+        (Some((Stop::Failed(_), _)), _) => Status::Failed,
+        (None, _) if build.was_cancelled => Status::Cancelled,
+        (_, Some(shard)) if tally.not_stored > 0 => {
+            tracing::error!(
+                "shard {shard} could not store {}; make room for the cache, or name another",
+                count(tally.not_stored, "compile")
+            );
+            Status::Failed
+        }
+        (Some((Stop::ShareDone, left)), Some(shard)) => {
+            let stored = count(tally.in_the_cache(), "compile");
+            tracing::info!(
+                "shard {shard} is done, with {stored} in the cache; it left {} to the other shards",
+                left.for_other_shards
+            );
+            Status::ShareDone
+        }
+        (Some((_, left)), _) => {
+            tracing::warn!("{}", tally.what_is_left(left));
+            Status::Unfinished
+        }
+        (None, _) if build.status.success() => Status::Succeeded,
+        (None, _) => Status::Failed,
     }
-    if succeeded && !build.was_cancelled {
-        tracing::warn!("the build succeeded without some of its objects, so do not use what it made");
+}
+
+/// The build's own, unless buildprep has stopped it or has found fault with it.
+fn exit_code_of(build: &Supervised, status: Status) -> Option<i32> {
+    match (status, &build.stop) {
+        (_, Some((Stop::Failed(code), _))) => Some(*code),
+        (Status::ShareDone, _) => Some(0),
+        (Status::Unfinished, _) => Some(UNFINISHED),
+        (Status::WrongTargets, _) | (Status::Failed, Some(_)) => Some(1),
+        // A shard could not store its share, or the command hid that it was cancelled.
+        (Status::Failed | Status::Cancelled, None) if build.status.success() => Some(1),
+        _ => build.status.code(),
     }
-    status
 }
 
 fn tidy_cache(caching: &Caching, store: &Store, tally: &Tally, started: SystemTime) {
-    for link in tally.left_out.iter().filter(|link| link.is_symlink() && !link.exists()) {
-        let _ = std::fs::remove_file(link);
-    }
     let _ = store.put_last_build(&tally.figures);
     let (deleted, _) = store.trim(Limits { bytes: Some(caching.size_bytes), unused_for: None }, false);
     if deleted.most_recent_use.is_some_and(|last_used| last_used >= started) {
@@ -137,10 +152,11 @@ fn outcome_of(
 ) -> RunOutcome {
     let status = if judgement.shortfall.is_some() { Status::WrongTargets } else { status };
     let powers = &plan.governance.powers;
+    let left = build.stop.as_ref().map_or(0, |(_, left)| left.own + left.for_other_shards);
     let outcome = Outcome {
         status,
-        exit_code: if status == Status::WrongTargets { Some(1) } else { build.status.code() },
-        signal: build.ending.signal,
+        exit_code: exit_code_of(&build, status),
+        signal: build.ending.signal.filter(|_| build.stop.is_none()),
         governed: (powers.governs || powers.is_inner_run) && !build.ending.has_escaped,
         cpu_secs: build.ending.cpu_secs,
         evidence: build.ending.evidence,
@@ -148,7 +164,7 @@ fn outcome_of(
         repeated_compiles: tally.repeated,
         built_archs: judgement.built_archs,
         artifacts: judgement.artifacts,
-        cache: plan.caching.as_ref().map(|_| tally.into_figures(status)),
+        cache: plan.caching.as_ref().map(|_| CacheFigures { left, ..tally.figures }),
         image_size_bytes: plan.image.as_deref().and_then(image_size),
         advice: judgement.advice,
         notes: build.ending.notes,

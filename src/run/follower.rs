@@ -48,9 +48,8 @@ impl Follower {
     pub fn catch_up(&mut self) {
         for event in self.coordinator.as_ref().map(Coordinator::take_events).unwrap_or_default() {
             match &event {
-                WrapperEvent::Called { source, targets } | WrapperEvent::ScriptCalled { source, targets } => {
-                    self.called(source, targets)
-                }
+                WrapperEvent::Called { source, targets, .. }
+                | WrapperEvent::ScriptCalled { source, targets } => self.called(source, targets),
                 WrapperEvent::Writes(output) => {
                     self.folders.add(output.clone());
                     self.compiles.outputs.insert(output.path.clone(), output.clone());

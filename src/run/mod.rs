@@ -15,6 +15,8 @@ mod profiles;
 mod reach;
 mod result_guard;
 mod retry;
+mod shard_choice;
+mod stall;
 mod supervise;
 mod tally;
 mod unreached;

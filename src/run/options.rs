@@ -1,6 +1,6 @@
 //! The flags of `run`.
 
-use super::deadline;
+use super::{deadline, shard_choice::ShardChoice};
 use crate::{
     cache::Shard,
     failure::usage,
@@ -44,9 +44,9 @@ pub struct RunOptions {
     /// What the deadline counts from: now, job (the CI job's start), or a time [default: now]
     #[arg(long, value_name = "START", requires = "deadline")]
     pub deadline_from: Option<deadline::Start>,
-    /// Compile only this share into the cache, as in 2/4 for the second of four
+    /// Compile only this share into the cache, as in 2/4 for the second of four. With auto, the CI system, Slurm or Kubernetes says which
     #[arg(long, value_name = "K/N")]
-    pub shard: Option<Shard>,
+    pub shard: Option<ShardChoice>,
     /// Print the variables, the checks and the plan, and run nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -115,7 +115,7 @@ impl RunOptions {
                 .cache_size
                 .or(settings.run.cache_size)
                 .map_or(DEFAULT_CACHE_BYTES, |size| size.0),
-            shard: self.shard,
+            shard: self.shard.map(ShardChoice::resolve).transpose()?,
             ends_at: self.deadline.map(|limit| deadline::end(start, limit.0)).transpose()?,
         }))
     }

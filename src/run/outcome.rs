@@ -7,9 +7,6 @@ use crate::{
 };
 use std::process::{ExitCode, ExitStatus};
 
-/// EX_TEMPFAIL of sysexits.h: try again later.
-const UNFINISHED: u8 = 75;
-
 pub struct RunOutcome {
     pub(super) command_status: ExitStatus,
     pub report: Report,
@@ -24,13 +21,9 @@ impl RunOutcome {
         } else {
             drop(self.log);
         }
-        match self.report.status {
-            // The compiles that the command left were cut short, or it hid that it was.
-            Status::Cancelled if self.command_status.success() => ExitCode::FAILURE,
-            Status::Succeeded | Status::Failed | Status::Cancelled => os::exit_like(self.command_status),
-            Status::ShareDone => ExitCode::SUCCESS,
-            Status::WrongTargets => ExitCode::FAILURE,
-            Status::Unfinished => ExitCode::from(UNFINISHED),
+        match self.report.exit_code.filter(|code| Some(*code) != self.command_status.code()) {
+            Some(code) => ExitCode::from(u8::try_from(code).unwrap_or(1)),
+            None => os::exit_like(self.command_status),
         }
     }
 }

@@ -47,9 +47,7 @@ pub struct Judgement {
 impl<'a> ResultGuard<'a> {
     pub fn open(plan: &'a RunPlan, launch: &mut Launch) -> Result<Self> {
         let intent = &plan.intent;
-        // Some builds survive the objects that a shard or a deadline leaves out.
-        let list = intent.list_tag().or(plan.may_leave_compiles_out().then(|| "all".into()));
-        let caches = match list {
+        let caches = match intent.list_tag() {
             Some(list) if !intent.command.is_native() => InstallerCaches::open(
                 &list,
                 &intent.command,

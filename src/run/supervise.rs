@@ -8,8 +8,10 @@ use super::{
         ending::{Ending, GRACE},
     },
     plan::RunPlan,
+    stall::StallWatch,
 };
 use crate::{
+    coordinator::{Coordinator, Left, Queue, Stop},
     govern::{Driver, events::Event, history::History, model::compile::LONGEST_HANDOVER_SECS},
     host::log,
     report::{Progress, Recorder},
@@ -20,11 +22,16 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+/// Time alone can let a waiting compile start, so the queue is looked at this often.
+const QUEUE_INTERVAL_SECS: f64 = 0.15;
+
 /// A build that has ended.
 pub struct Supervised {
     pub status: ExitStatus,
-    /// A signal or the deadline cut it short.
+    /// A signal cut it short, or `stop` did.
     pub was_cancelled: bool,
+    /// Why buildprep itself stopped it, and what it had left then.
+    pub stop: Option<(Stop, Left)>,
     pub ending: Ending,
     pub recorder: Recorder,
     /// The report is written before a log that nobody reads is waited for.
@@ -50,6 +57,8 @@ pub fn supervise(
         build,
         listeners: Listeners { recorder, follower },
         deadline: plan.ends_at().map(|end| Instant::now() + time_left(end)),
+        stall_watch: StallWatch::default(),
+        stop: None,
     };
     supervisor.run(launch, log)
 }
@@ -59,6 +68,8 @@ struct Supervisor<'a> {
     build: os::Build<'a>,
     listeners: Listeners<'a>,
     deadline: Option<Instant>,
+    stall_watch: StallWatch,
+    stop: Option<(Stop, Left, Instant)>,
 }
 
 struct Listeners<'a> {
@@ -78,23 +89,32 @@ impl Supervisor<'_> {
         self.build.spawn(launch)?;
         let status = self.wait_for_command()?;
         self.tick();
-        if status.success() && !self.build.is_cancelled() && self.driver.os.is_compiling() {
+        if status.success() && !self.build.is_cancelled() && self.is_compiling() {
             tracing::info!(
                 "the command has ended, and compiles that it started have not; governing them to their end"
             );
             self.wait_for_compiles()?;
         }
         // Left alone, the waiting compiles of a failed build would all run at once.
-        if self.build.is_cancelled() || (!status.success() && self.driver.os.is_compiling()) {
+        if self.build.is_cancelled() || (!status.success() && self.is_compiling()) {
+            self.with_queue(Queue::stop);
             self.end_leftovers()?;
         }
         let was_cancelled = self.build.is_cancelled();
+        if status.success() && !was_cancelled {
+            self.with_queue(Queue::note_whole_build);
+        }
         if !status.success() && !was_cancelled {
             self.driver.disks.investigate_failure();
         }
         let ending = self.build.finish(self.driver, &mut |event| self.listeners.take(event))?;
         self.listeners.recorder.stop_showing_progress();
-        Ok(Supervised { status, was_cancelled, ending, recorder: self.listeners.recorder, log })
+        let stop = self.stop.map(|(why, left, _)| (why, left));
+        Ok(Supervised { status, was_cancelled, stop, ending, recorder: self.listeners.recorder, log })
+    }
+
+    fn is_compiling(&self) -> bool {
+        self.driver.os.is_compiling() || self.with_queue(|queue| queue.waiting() > 0).unwrap_or(false)
     }
 
     fn wait_for_command(&mut self) -> Result<ExitStatus> {
@@ -103,8 +123,9 @@ impl Supervisor<'_> {
             if let Some(status) = self.build.status() {
                 return Ok(status);
             }
-            // A command may ignore being cancelled, and the deadline holds all the same.
-            if self.deadline.is_some_and(|deadline| deadline.elapsed() > GRACE) {
+            // A command may ignore being interrupted or cancelled, and the deadline holds all the same.
+            let stopped_at = self.stop.as_ref().map(|(.., at)| *at).or(self.deadline);
+            if stopped_at.is_some_and(|at| at.elapsed() > GRACE) {
                 self.build.kill();
             }
         }
@@ -114,7 +135,7 @@ impl Supervisor<'_> {
         let mut last_seen = Instant::now();
         while last_seen.elapsed().as_secs_f64() < LONGEST_HANDOVER_SECS && !self.build.is_cancelled() {
             self.tick_and_wait()?;
-            if self.driver.os.is_compiling() {
+            if self.is_compiling() {
                 last_seen = Instant::now();
             }
         }
@@ -134,10 +155,17 @@ impl Supervisor<'_> {
 
     fn tick_and_wait(&mut self) -> Result<()> {
         let interval_secs = self.tick();
-        if !self.build.is_cancelled() && self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            self.build.cancel(&mut self.driver.os);
+        if let Some(why) = self.reason_to_stop() {
+            self.stop(why);
         }
-        self.build.wait(&mut self.driver.os, interval_secs)?;
+        let has_a_queue = self.with_queue(|queue| queue.waiting() > 0).unwrap_or(false);
+        self.build.wait(
+            &mut self.driver.os,
+            if has_a_queue { interval_secs.min(QUEUE_INTERVAL_SECS) } else { interval_secs },
+        )?;
+        if self.build.is_cancelled() {
+            self.driver.note_that_the_build_stops();
+        }
         if self.build.is_asked_to_suspend() {
             // ninja's jobs have their own process groups, so Ctrl-Z misses them, and they would keep growing ungoverned.
             self.driver.pause_all(&mut |event| self.listeners.take(event));
@@ -145,6 +173,46 @@ impl Supervisor<'_> {
             self.build.suspend();
         }
         Ok(())
+    }
+
+    fn with_queue<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
+        self.listeners.follower.coordinator.as_ref().map(Coordinator::turns).map(|turns| turns.change(change))
+    }
+
+    fn reason_to_stop(&mut self) -> Option<Stop> {
+        if self.build.is_cancelled() {
+            return None;
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Some(
+                self.with_queue(|queue| queue.failure()).flatten().map_or(Stop::NoTime, Stop::Failed),
+            );
+        }
+        let Some(waiting) = self.with_queue(|queue| queue.is_stalled().then(|| queue.waiting())).flatten()
+        else {
+            self.stall_watch.reset();
+            return None;
+        };
+        let has_stalled = self.stall_watch.has_stalled(self.build.activity(&self.driver.os), waiting);
+        has_stalled.then(|| self.with_queue(Queue::resolve_stall)).flatten().flatten()
+    }
+
+    fn stop(&mut self, why: Stop) {
+        let left = self.with_queue(|queue| {
+            queue.stop();
+            queue.left()
+        });
+        tracing::info!(
+            "interrupting the build, since {}",
+            match why {
+                Stop::NoTime => "no more fits before the deadline",
+                Stop::ShareDone => "this shard's files are stored",
+                Stop::Failed(_) => "a compile has failed",
+            }
+        );
+        self.stop = Some((why, left.unwrap_or_default(), Instant::now()));
+        self.driver.note_that_the_build_stops();
+        self.build.interrupt(&mut self.driver.os);
     }
 
     /// Returns the seconds until the next tick is due.

@@ -2,8 +2,9 @@
 
 use super::plan::RunPlan;
 use crate::{
+    cache::Store,
     compiler::WrapperConfig,
-    coordinator::{Coordinator, Deadline},
+    coordinator::{Coordinator, Turns},
     cuda::toolkit::Toolkit,
     govern::history::ProjectProfile,
     host,
@@ -27,14 +28,13 @@ pub fn start(plan: &RunPlan, known: &ProjectProfile, scratch_folder: &Path) -> R
         toolkit_has_threads: intent.toolkit.as_ref().is_none_or(Toolkit::has_threads),
         toolkit_archs: intent.toolkit_archs(),
         cache: plan.caching.as_ref().map(|caching| caching.folder.clone()),
-        shard: plan.caching.as_ref().and_then(|caching| caching.shard),
-        has_deadline: plan.ends_at().is_some(),
-        timings: if plan.may_leave_compiles_out() { known.timings() } else { Default::default() },
+        may_leave_compiles_out: plan.may_leave_compiles_out(),
         job_counts: plan.job_counts.clone(),
         run_pid: std::process::id(),
         scratch_folder: scratch_folder.into(),
         lasting_folder: plan.lasting_folder.as_deref().map(std::path::absolute).transpose()?,
     };
     let cpus = plan.cpus.unwrap_or_else(|| host::cpu().usable);
-    Coordinator::start(config, plan.ends_at().map(|at| Deadline { at, cpus }))
+    let shard = plan.caching.as_ref().and_then(|caching| Some((caching.shard?, Store::at(&caching.folder))));
+    Coordinator::start(config, Turns::new(cpus, plan.ends_at(), shard, known.timings()))
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016,SC2317,SC2086
-# The compile cache, deadlines and shards, with the real nvcc 12 and 13.
+# The compile cache, with the real nvcc 12 and 13.
 
 # shellcheck source=tests/support/kernels.sh
 source "$support/kernels.sh"
@@ -187,69 +187,6 @@ test_seeded_edits_give_what_a_fresh_compile_gives() {
     is "$(./cached)" "$(./fresh)"
   done
   holds "hits >= 3 && misses >= 3"
-}
-
-test_shards_are_disjoint_leave_nothing_behind_and_merge_by_copying() {
-  kernels a b c d e
-  ninja_project $one a b c d e
-  local shares=''
-  for shard in 1 2 3; do
-    exits 0 "shard $shard/3 is done" run --cache kept-$shard --shard $shard/3 -- ninja
-    as_in_the_manual docs/cache.md ': shard ' "$output"
-    absent all.so
-    is "$(find . -maxdepth 1 -name '*.o' | wc -l)" "$(reported .cache.misses)"
-    shares+=$(reported .cache.misses)
-    rm ./*.o
-    cp -r kept-$shard/. kept
-  done
-  is "$(fold -w1 <<<"$shares" | sort | xargs)" '1 2 2'
-  exits 0 '' run --cache kept -- ninja
-  as_in_the_manual docs/cache.md ': cache: ' "$output"
-  is "$(reported '[.cache.hits, .cache.misses]') $(nm -C all.so | grep -c ' T [a-e](float')" '[5,0] 5'
-  # The shards' lessons are now one profile.
-  is "$(find kept/v2/{profiles,lessons} -type f | cut -d/ -f3)" profiles
-}
-
-test_shards_under_make_cover_every_file_once_and_a_real_error_still_fails() {
-  kernels a b c
-  printf 'all.a: a.o b.o c.o\n\tar rc $@ $^\n%%.o: %%.cu\n\tnvcc %s -c $<\n' $one >Makefile
-  local compiled=0
-  for shard in 1 2; do
-    run --cache kept --shard $shard/2 -- make -B
-    compiled=$((compiled + $(reported '.cache.misses + .cache.hits')))
-    [[ $(reported .cache.left) == 0 ]] || absent all.a
-  done
-  is $compiled 3
-  for name in a b c; do echo 'not C++' >$name.cu; done
-  exits 2 error run --cache kept --shard 1/1 -- make -B
-}
-
-test_a_deadline_keeps_what_is_finished_and_the_same_command_carries_on() {
-  kernels a b c
-  # b's compile never ends while this file is there.
-  touch slow
-  printf '#!/bin/sh\ncase "$*" in *_b.cudafe1*) while [ -e slow ]; do sleep 0.1; done ;; esac\nexec g++ "$@"\n' | install /dev/stdin host-g++
-  ninja_project "$one -ccbin $PWD/host-g++" a b c
-  run --cache kept -- ninja a.o
-  rm a.o
-  exits 75 'the deadline came' run --cache kept --deadline 4s -j 1 -- ninja
-  is "$(reported .status)" '"unfinished"'
-  absent all.so b.o
-  rm -f slow a.o
-  run --cache kept --deadline 1h -- ninja
-  holds "$(reported .cache.hits) >= 1"
-  present all.so
-}
-
-test_a_compile_that_is_known_to_take_too_long_never_starts() {
-  kernels a b
-  ninja_project $one a b
-  echo '{"version":2,"projects":{"torch":{"cicc":{"b 80":[100,50,1000,7200000,0]}}}}' >profile.json
-  exits 75 '1 compile in the cache and 1 known to be left, about 2 h' \
-    env CI_JOB_STARTED_AT="$(date -u -d '2 hours ago' +%FT%TZ)" \
-    buildprep run --cache kept --profile profile.json --deadline 3h --deadline-from job -- ninja
-  as_in_the_manual docs/cache.md 'the deadline came' "$output"
-  absent b.o all.so
 }
 
 # job ID: a step of tests/fixtures/cached-steps.yml, on a runner that has only GitHub's storage in common with the last.

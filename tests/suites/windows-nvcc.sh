@@ -19,7 +19,7 @@ write() { mkdir -p "$(dirname "$1")" && echo "$2" >"$1" && touch -d '1 hour ago'
 project() {
   local name
   mkdir -p "$msvc" 'Visual Studio/VC/Auxiliary/Build'
-  touch "$msvc"/{c1xx,c2}.dll 'Visual Studio/VC/Auxiliary/Build'/vcvars{all,64}.bat
+  touch "$msvc"/{c1,c1xx,c2}.dll 'Visual Studio/VC/Auxiliary/Build'/vcvars{all,64}.bat
   cp "$built/stand-in.exe" "$msvc/cl.exe"
   export WINEPATH="Z:$PWD/$msvc;Z:$cache/windows-cuda/bin"
   write 'my include/value.h' 'enum { VALUE = 41 };'
@@ -65,6 +65,36 @@ test_the_cache_hits_in_another_folder_and_never_after_an_edit() {
   echo upgraded >"$msvc/c2.dll"
   run --cache ../cache -- ninja
   is "$(reported "$counts")" '[0,1,0]'
+}
+
+test_a_file_that_is_only_tested_for_counts() {
+  project -arch=sm_80 a
+  write 'my include/value.h' $'#has optional.h\nenum { VALUE = HAS };'
+  run --cache cache -- ninja
+  is "$(reported "$counts")" '[0,1,0]'
+  rm a.obj
+  write 'my include/optional.h' ''
+  run --cache cache -- ninja
+  has "$(cat a.obj)" 'HAS = true'
+}
+
+test_cls_own_compiles_are_cached_and_ninja_learns_this_folders_headers() {
+  for folder in first second; do
+    mkdir $folder && cd $folder || exit
+    project -arch=sm_80
+    write host.cpp '#include "value.h"'
+    printf 'rule compile\n  command = cl /showIncludes /nologo /O2 /GL "-Imy include" -c $in /Fo$out\n  deps = msvc\nbuild host.obj: compile host.cpp\n' >build.ninja
+    run --cache ../cache -- ninja
+    cd ..
+  done
+  rm -r first
+  cd second || exit
+  is "$(reported "$counts")" '[1,0,0]'
+  exits 0 'no work to do' run --cache ../cache -- ninja
+  echo 'enum { VALUE = 42 };' >'my include/value.h'
+  run --cache ../cache -- ninja
+  has "$(cat host.obj)" 'VALUE = 42'
+  exits 0 'option /Zi' run --cache ../cache -- cl /Zi '/Imy include' /c host.cpp /Fohost.obj
 }
 
 test_what_msvc_may_do_on_the_side_bypasses_the_cache() {

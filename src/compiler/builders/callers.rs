@@ -3,7 +3,7 @@
 //! `make -j$MAX_JOBS` and `make -j2` reach make as the same words, and the second may be all that a Makefile can bear.
 //! Only the scripts above the builder tell them apart. Where they do not, the count stays as it is.
 
-use super::count_flag;
+use crate::compiler::count_flag;
 use crate::{
     compiler::config::JobCount,
     hook::variables::SAFE_PREFIX,

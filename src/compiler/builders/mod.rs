@@ -4,17 +4,24 @@
 //! in a process that the coordinator has just confirmed to be one that the governor holds.
 
 mod callers;
-mod count_flag;
+pub mod jobserver;
+mod setup_py;
 
 use super::{
     config::{JobCount, WrapperConfig},
     connection::Connection,
+    count_flag::CountFlag,
     events::WrapperEvent,
+    ninja_pool,
+    protocol::Welcome,
 };
 use crate::hook::variables;
 use callers::Callers;
-use count_flag::CountFlag;
-use std::{ffi::OsString, path::Path, process::Command};
+use std::{
+    ffi::OsString,
+    path::Path,
+    process::{Command, ExitStatus},
+};
 
 /// With any of these, make is not building the project.
 const MAKE_CHORES: &[&str] = &[
@@ -51,19 +58,23 @@ impl Builder {
         }
     }
 
-    /// Gives the command its arguments and variables.
-    pub fn prepare(self, command: &mut Command, arguments: &[OsString]) {
+    /// Gives the command its arguments and variables. Returns the status to end with, if a part of the build has failed already.
+    pub fn prepare(self, command: &mut Command, arguments: &[OsString]) -> Option<ExitStatus> {
         let mut arguments = arguments.to_vec();
-        if let Some((connection, welcome)) = Connection::open(variables::BUILDERS) {
-            self.raise(command, &mut arguments, &welcome.config);
-            if welcome.config.may_leave_compiles_out() {
-                arguments.splice(0..0, self.flags_to_keep_going(&arguments).iter().map(OsString::from));
-            }
-            if self == Self::Make && is_serial_build(&arguments) {
-                connection.note(WrapperEvent::SerialMake);
+        let mut failure = None;
+        if let Some((connection, Welcome { config, .. })) = Connection::open(variables::BUILDERS) {
+            self.raise(command, &mut arguments, &config);
+            match self {
+                Self::Ninja => failure = lift(command, &mut arguments, &connection, &config),
+                Self::Make if is_serial_build(&arguments) => connection.note(WrapperEvent::SerialMake),
+                Self::Python if config.may_leave_compiles_out => {
+                    connection.note(WrapperEvent::Foreseen(setup_py::kernels_named_in("setup.py".as_ref())));
+                }
+                _ => {}
             }
         }
         command.args(arguments).env(variables::SEEN, std::process::id().to_string());
+        failure
     }
 
     fn raise(self, command: &mut Command, arguments: &mut [OsString], config: &WrapperConfig) {
@@ -95,17 +106,28 @@ impl Builder {
             flag.set(arguments, count.raised);
         }
     }
+}
 
-    /// A link fails for an object that was left out, and other libraries' kernels are still to compile.
-    fn flags_to_keep_going(self, arguments: &[OsString]) -> &'static [&'static str] {
-        match self {
-            Self::Ninja if !arguments.iter().any(|word| word.as_encoded_bytes().starts_with(b"-k")) => {
-                &["-k", "0"]
-            }
-            Self::Make => &["-k"],
-            _ => &[],
-        }
+/// With no shard and no deadline, only a count that buildprep picked is lifted.
+fn lift(
+    command: &mut Command,
+    arguments: &mut Vec<OsString>,
+    connection: &Connection,
+    config: &WrapperConfig,
+) -> Option<ExitStatus> {
+    let jobs = CountFlag::in_arguments(arguments).map(|flag| flag.jobs);
+    let is_raised = config.unchanged_job_counts().any(|count| Some(count.raised) == jobs);
+    let coordinator = std::env::var_os(variables::BUILDERS)?;
+    // Its compiles must wait at this same coordinator, and those of a `run` further out may not.
+    let has_another = std::env::var_os(variables::COMPILES).is_some_and(|other| other != coordinator);
+    if has_another || !(is_raised || config.may_leave_compiles_out) {
+        return None;
     }
+    let failure = ninja_pool::lift(command, arguments, connection, config);
+    if ninja_pool::is_lifted(command) {
+        command.env(variables::COMPILES, coordinator);
+    }
+    failure
 }
 
 /// Whether Python runs a project's own build code: its setup.py, or a backend for pip, build or uv.

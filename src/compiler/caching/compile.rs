@@ -4,8 +4,6 @@ use crate::compiler::call::Program;
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 
-/// The target of the dangling symlink that replaces an object which was left for another run.
-pub const LEFT_OUT: &str = "left-out-by-buildprep/for-a-deadline-or-a-shard";
 /// Stands for the target in a stored dependency file.
 pub const TARGET_PLACEHOLDER: &str = "THE_TARGET_OF_THIS_COMPILE";
 
@@ -68,9 +66,6 @@ impl Compile {
 
     /// A pipe or a device can be neither hashed nor replaced.
     pub fn with_plain_files(self) -> Result<Self> {
-        if self.output.read_link().is_ok_and(|to| to == Path::new(LEFT_OUT)) {
-            std::fs::remove_file(&self.output)?;
-        }
         let is_odd = |path: &Path| path.symlink_metadata().is_ok_and(|found| !found.is_file());
         ensure!(self.source.is_file() && !is_odd(&self.output), "its source or its output is no plain file");
         ensure!(

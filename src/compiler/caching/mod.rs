@@ -1,27 +1,35 @@
 //! One compile through the cache: look it up, or run it and store what it gave.
 //!
 //! `nvcc` and `host` turn a command line into a `Compile`. A `Lookup` then knows what that depends on: on Linux from
-//! what the hook `observed`, and on Windows from the headers that nvcc `listed`.
+//! what the hook `observed`, and on Windows from the `preprocessed` source.
 
 mod compile;
 #[cfg(target_os = "linux")]
 mod host;
 #[cfg(target_os = "linux")]
 mod host_options;
-#[cfg(windows)]
-mod listed;
 mod moves;
 mod nvcc;
 #[cfg(target_os = "linux")]
 mod observed;
+#[cfg(windows)]
+mod preprocessed;
 mod private_run;
 
-#[cfg(windows)]
-use listed::Lookup;
 #[cfg(target_os = "linux")]
 use observed::Lookup;
+#[cfg(windows)]
+use preprocessed::{Lookup, cl as host};
 
-use super::{admission, call::Call, config::WrapperConfig, connection::Connection, events::WrapperEvent};
+use super::{
+    admission::{self, Admitted},
+    call::Call,
+    config::WrapperConfig,
+    connection::Connection,
+    events::WrapperEvent,
+    protocol::Ticket,
+    wrapper::exit_like,
+};
 use crate::{
     cache::{Bypass, BypassReason::*, Miss, Outputs, Store},
     host::files,
@@ -29,109 +37,104 @@ use crate::{
 use anyhow::{Context, Result};
 use compile::{Compile, TARGET_PLACEHOLDER};
 use private_run::PrivateRun;
-use std::{
-    fs,
-    io::Write,
-    process::{ExitCode, ExitStatus},
-};
+use std::{ffi::OsString, fs, io::Write, process::ExitCode};
 
 struct Caching<'a> {
     config: &'a WrapperConfig,
     connection: &'a Connection,
     store: Store,
     compile: Compile,
-    /// `None` for a compile that neither a shard nor a deadline may leave out.
-    kernel: Option<&'a Call<'a>>,
+    ticket: Ticket,
 }
 
 /// Runs nvcc's compile through the cache. Returns `None` if the caller still has to run it in the ordinary way.
-pub fn compile(call: &Call) -> Option<ExitCode> {
+pub fn compile(call: &Call, ticket: &Ticket) -> Option<ExitCode> {
     let store = Store::at(call.config.cache.as_ref()?);
-    let kernel = Some(call).filter(|_| call.line.makes_an_object());
     let done = nvcc::compile_of(call).map_err(|error| UnsupportedCommand.with(error)).and_then(|compile| {
-        Caching { config: call.config, connection: call.connection, store, compile, kernel }.run()
+        Caching { config: call.config, connection: call.connection, store, compile, ticket: ticket.clone() }
+            .run()
     });
     done.inspect_err(|bypass| call.note(WrapperEvent::Bypassed(bypass.clone()))).ok()
 }
 
-/// The same for gcc or clang.
-#[cfg(target_os = "linux")]
+/// The same for gcc, clang or cl.
 pub fn compile_for_the_host(
     connection: &Connection,
     config: &WrapperConfig,
-    command: &[std::ffi::OsString],
+    command: &[OsString],
 ) -> Option<ExitCode> {
     let store = Store::at(config.cache.as_ref()?);
     let compile = host::compile_of(command).transpose()?;
-    connection.note(WrapperEvent::HostCalled);
-    let done = compile
-        .map_err(|error| UnsupportedCommand.with(error))
-        .and_then(|compile| Caching { config, connection, store, compile, kernel: None }.run());
-    done.inspect_err(|bypass| connection.note(WrapperEvent::Bypassed(bypass.clone()))).ok()
+    let done = compile.map_err(|error| UnsupportedCommand.with(error)).and_then(|compile| {
+        let ticket = admission::ticket(compile.name.clone());
+        Caching { config, connection, store, compile, ticket }.run()
+    });
+    done.inspect_err(|bypass| connection.note(WrapperEvent::Bypassed(bypass.clone()))).ok().or_else(|| {
+        let ticket = admission::ticket("a host file".into());
+        let mut compiler = super::call::Program(command.to_vec()).command();
+        admission::is_needed(config, &ticket)
+            .then(|| admission::run(connection, &ticket, || compiler.status()))
+    })
 }
 
 impl Caching<'_> {
     /// An error means that the compile has not been run.
     fn run(&self) -> Result<ExitCode, Bypass> {
-        let Self { config, compile, .. } = self;
-        let is_ours = |shard| {
-            admission::is_ours(shard, &config.timings, &compile.source, &compile.name, &compile.output)
-        };
-        if self.kernel.is_some() && !config.shard.is_none_or(is_ours) {
-            self.connection.note(WrapperEvent::OtherShards);
-            return self.leave_out().map_err(|error| IoError.with(error));
-        }
-        let lookup = Lookup::new(compile, config)?;
-        let miss = match lookup.find(&self.store) {
-            Ok(outputs) => {
-                self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
-                self.connection.note(WrapperEvent::Hit);
-                return Ok(ExitCode::SUCCESS);
+        let mut lookup = Lookup::new(&self.compile, self.config)?;
+        loop {
+            let miss = match lookup.find(&self.store) {
+                Ok(outputs) => {
+                    self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
+                    self.connection.note(WrapperEvent::Hit);
+                    return Ok(ExitCode::SUCCESS);
+                }
+                Err(miss) => miss,
+            };
+            let ticket = Ticket { key: Some(lookup.key.to_string()), ..self.ticket.clone() };
+            if let Some(admitted) = admission::wait(self.connection, &ticket) {
+                return self.compile_and_store(&lookup, miss, admitted);
             }
-            Err(miss) => miss,
-        };
-        if self.kernel.is_some_and(|call| !admission::admit(call, &compile.source)) {
-            return self.leave_out().map_err(|error| IoError.with(error));
+            lookup = Lookup::new(&self.compile, self.config)?;
         }
-        self.compile_and_store(&lookup, miss)
     }
 
-    fn compile_and_store(&self, lookup: &Lookup, miss: Option<Miss>) -> Result<ExitCode, Bypass> {
+    fn compile_and_store(
+        &self,
+        lookup: &Lookup,
+        miss: Option<Miss>,
+        admitted: Admitted,
+    ) -> Result<ExitCode, Bypass> {
         let private = PrivateRun::prepare(&self.compile, self.config).map_err(|error| IoError.with(error))?;
         let ran = lookup
             .run(&private, self.connection)
             .context("the compiler cannot be started")
             .map_err(|error| IoError.with(error))?;
-        if !ran.status.success() {
+        let status = ran.status;
+        if status.success() {
+            let outputs = private.outputs(ran)?;
+            self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
+            self.store(lookup, &private, outputs, miss);
+        } else {
             show(&ran.stdout, &ran.stderr);
-            // A script's test of what the compiler can do is meant to fail at times.
-            if self.kernel.is_some() || !self.compile.source.starts_with(std::env::temp_dir()) {
-                self.connection.note(WrapperEvent::Failed);
-            }
-            return Ok(exit_like(ran.status));
         }
-        if self.kernel.is_some() {
-            self.connection.note(WrapperEvent::Finished { seconds: private.work_secs() });
+        admitted.end(status);
+        drop(private);
+        Ok(exit_like(status))
+    }
+
+    fn store(&self, lookup: &Lookup, private: &PrivateRun, outputs: Outputs, miss: Option<Miss>) {
+        let entry = match lookup.entry_of(private, outputs) {
+            Ok(entry) => entry,
+            Err(bypass) => return self.connection.note(WrapperEvent::Bypassed(bypass)),
+        };
+        let name = &self.compile.name;
+        let miss = miss.unwrap_or_else(|| lookup.outline.miss_after(self.store.outline_of(name).as_ref()));
+        let stored =
+            self.store.put(lookup.key, &entry).and_then(|()| self.store.put_outline(name, &lookup.outline));
+        self.connection.note(WrapperEvent::Missed(miss));
+        if let Err(error) = stored {
+            self.connection.note(WrapperEvent::NotStored(format!("{error:#}")));
         }
-        let outputs = private.outputs(ran)?;
-        self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
-        match lookup.entry_of(&private, outputs) {
-            Ok(entry) => {
-                let name = &self.compile.name;
-                let miss =
-                    miss.unwrap_or_else(|| lookup.outline.miss_after(self.store.outline_of(name).as_ref()));
-                self.connection.note(WrapperEvent::Missed(miss));
-                let stored = self
-                    .store
-                    .put(lookup.key, &entry)
-                    .and_then(|()| self.store.put_outline(name, &lookup.outline));
-                if let Err(error) = stored {
-                    self.connection.note(WrapperEvent::NotStored(format!("{error:#}")));
-                }
-            }
-            Err(bypass) => self.connection.note(WrapperEvent::Bypassed(bypass)),
-        }
-        Ok(ExitCode::SUCCESS)
     }
 
     fn put_in_place(&self, outputs: &Outputs) -> Result<()> {
@@ -154,29 +157,9 @@ impl Caching<'_> {
         show(&outputs.stdout, &outputs.stderr);
         Ok(())
     }
-
-    /// Succeeds and leaves no object, so that the build goes on to the other files and no link can pass.
-    fn leave_out(&self) -> Result<ExitCode> {
-        let output = &self.compile.output;
-        files::remove_if_present(output)?;
-        self.connection.note(WrapperEvent::LeftOut(std::path::absolute(output)?));
-        // Linking `*.o` would succeed with an object absent. The glob does match a dangling symlink, which
-        // the linker cannot open, while make and ninja still take the object for absent.
-        #[cfg(unix)]
-        let _ = std::os::unix::fs::symlink(compile::LEFT_OUT, output);
-        Ok(ExitCode::SUCCESS)
-    }
 }
 
 fn show(stdout: &[u8], stderr: &[u8]) {
     let _ = std::io::stdout().write_all(stdout).and_then(|()| std::io::stdout().flush());
     let _ = std::io::stderr().write_all(stderr);
-}
-
-fn exit_like(status: ExitStatus) -> ExitCode {
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return ExitCode::from(128 + signal as u8);
-    }
-    ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1))
 }

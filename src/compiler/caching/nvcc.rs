@@ -4,7 +4,7 @@ use super::compile::{Compile, Dependencies, Word};
 #[cfg(target_os = "linux")]
 use super::host_options;
 #[cfg(windows)]
-use super::listed::msvc as host_options;
+use super::preprocessed::msvc as host_options;
 use crate::compiler::{
     call::Call,
     command_line::{Argument, CommandLine},

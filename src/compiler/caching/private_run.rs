@@ -10,14 +10,12 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
-    time::Instant,
 };
 use tempfile::TempDir;
 
 pub struct PrivateRun<'a> {
     compile: &'a Compile,
     folder: TempDir,
-    started: Instant,
 }
 
 impl<'a> PrivateRun<'a> {
@@ -28,9 +26,7 @@ impl<'a> PrivateRun<'a> {
             if config.scratch_folder.starts_with(&temporary) { &config.scratch_folder } else { &temporary };
         let folder = tempfile::tempdir_in(parent).context("the temporary folder cannot be written")?;
         fs::create_dir(folder.path().join("out"))?;
-        #[cfg(windows)]
-        crate::host::job::start_counting_cpu_time();
-        Ok(Self { compile, folder, started: Instant::now() })
+        Ok(Self { compile, folder })
     }
 
     pub fn folder(&self) -> &Path {
@@ -47,7 +43,12 @@ impl<'a> PrivateRun<'a> {
 
     pub fn command(&self, arguments: &[String]) -> Command {
         let mut command = self.compile.program.command();
-        command.args(arguments).arg("-o").arg(self.object());
+        command.args(arguments);
+        if cfg!(windows) && !self.compile.is_cuda {
+            command.arg(format!("/Fo{}", self.object().display()));
+        } else {
+            command.arg("-o").arg(self.object());
+        }
         if self.compile.dependencies.is_some() {
             command.args(["-MT", TARGET_PLACEHOLDER, "-MF"]).arg(self.dependency_file());
         }
@@ -72,18 +73,5 @@ impl<'a> PrivateRun<'a> {
         let dependencies =
             if self.compile.dependencies.is_some() { read(self.dependency_file())? } else { Vec::new() };
         Ok(Outputs { object: read(self.object())?, stdout: ran.stdout, stderr: ran.stderr, dependencies })
-    }
-
-    /// The CPU time of this process's children, which leaves out the time that they waited for their turn.
-    pub fn work_secs(&self) -> f64 {
-        #[cfg(unix)]
-        let counted = {
-            use nix::sys::{resource, time::TimeValLike};
-            let usage = resource::getrusage(resource::UsageWho::RUSAGE_CHILDREN).ok();
-            usage.map(|usage| (usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1e3)
-        };
-        #[cfg(windows)]
-        let counted = crate::host::job::counted_cpu_seconds();
-        counted.unwrap_or(self.started.elapsed().as_secs_f64())
     }
 }

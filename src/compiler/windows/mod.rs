@@ -1,5 +1,5 @@
 //! The wrapper on Windows, which cannot preload a hook. `way_in` has each build system call it instead, as
-//! `buildprep __nvcc TAG [LAUNCHER..] NVCC ARGUMENT..`.
+//! `buildprep __nvcc TAG [LAUNCHER..] COMPILER ARGUMENT..`.
 
 mod ninja;
 mod ninja_copy;
@@ -8,8 +8,9 @@ mod way_in;
 
 pub use way_in::{command_through_the_wrapper, variables};
 
-use super::call::COORDINATOR_VARIABLE;
 use super::{
+    caching,
+    call::{COORDINATOR_VARIABLE, is_named},
     command_line::CommandLine,
     connection::Connection,
     wrapper::{self, hand_over},
@@ -39,6 +40,9 @@ pub fn intercept() -> Option<ExitCode> {
 
 fn compile(tag: &str, command: &[OsString]) -> Option<ExitCode> {
     let (connection, mut welcome) = Connection::open(COORDINATOR_VARIABLE)?;
+    if is_named(&command[0], "cl") {
+        return caching::compile_for_the_host(&connection, &welcome.config, command);
+    }
     // CMake has no launcher for a device link, which then names every target and needs each in every object.
     let line =
         CommandLine::parse(wrapper::split_after_nvcc(command)?.1).and_then(|line| line.with_variables());

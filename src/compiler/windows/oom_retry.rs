@@ -10,7 +10,7 @@ use std::{
     fs::File,
     io::{self, Write},
     path::Path,
-    process::{Command, ExitCode, Output},
+    process::{Command, ExitStatus, Output},
 };
 use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
 
@@ -30,17 +30,16 @@ const COMPLAINTS: &[&str] = &[
     "status 0xc000012d",
 ];
 
-/// Runs a compile that does not go through the cache, and exits with its status. Returns `None` if the
-/// caller still has to start nvcc.
-pub fn compile(call: &Call) -> Option<ExitCode> {
+/// Runs a compile that does not go through the cache.
+pub fn status(call: &Call) -> io::Result<ExitStatus> {
     // A source that comes through a pipe can be read only once.
     if !call.line.inputs().all(|input| Path::new(input).is_file()) {
-        return None;
+        return call.command(&call.line).status();
     }
-    let output = output(call.config, call.connection, &call.line, |line| call.command(line)).ok()?;
+    let output = output(call.config, call.connection, &call.line, |line| call.command(line))?;
     let _ = io::stdout().write_all(&output.stdout).and_then(|()| io::stdout().flush());
     let _ = io::stderr().write_all(&output.stderr);
-    std::process::exit(output.status.code().unwrap_or(1))
+    Ok(output.status)
 }
 
 /// Runs the compile, and runs it again alone if it was refused memory. Only the last try's messages are

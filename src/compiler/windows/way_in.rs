@@ -25,6 +25,12 @@ pub fn variables(config: &WrapperConfig, address: &str) -> Result<Vec<(String, S
         (COORDINATOR_VARIABLE, address.to_owned()),
         ("CMAKE_CUDA_COMPILER_LAUNCHER", join(for_cmake, ";")),
     ];
+    // A launcher of the user's own is most often another cache.
+    for name in ["CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"] {
+        if config.cache.is_some() && caller::var(name).is_none() {
+            variables.push((name, join(launcher("", config)?, ";")));
+        }
+    }
     // With no toolkit in sight, a build that brings its own must be left to find it.
     if let Some(found) = config.nvcc.as_deref().and_then(Path::to_str) {
         let (prefix, nvcc) =
@@ -40,9 +46,11 @@ pub fn variables(config: &WrapperConfig, address: &str) -> Result<Vec<(String, S
     Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
 }
 
-/// Returns the build's command, with the wrapper put in front if the command is nvcc itself.
+/// Returns the build's command, with the wrapper put in front if the command is a compiler itself.
 pub fn command_through_the_wrapper(command: &[OsString], config: &WrapperConfig) -> Result<Vec<OsString>> {
-    let launcher = launcher("", config)?.into_iter().filter(|_| is_named(&command[0], "nvcc"));
+    let launcher = launcher("", config)?
+        .into_iter()
+        .filter(|_| ["nvcc", "cl"].iter().any(|name| is_named(&command[0], name)));
     Ok(launcher.map(OsString::from).chain(command.iter().cloned()).collect())
 }
 

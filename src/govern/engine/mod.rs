@@ -61,6 +61,7 @@ pub struct Engine {
     budget_trends: HashMap<Rc<str>, BudgetTrend>,
     last_budgets: Vec<Budget>,
     last: Moments,
+    is_build_stopping: bool,
 }
 
 /// When each of these last happened, by the snapshots' clock.
@@ -87,6 +88,7 @@ impl Engine {
             budget_trends: HashMap::new(),
             last_budgets: Vec::new(),
             last: Moments::default(),
+            is_build_stopping: false,
         }
     }
 
@@ -148,6 +150,11 @@ impl Engine {
         for stage in self.stages().filter(|stage| self.settings.governs && stage.allows.pause) {
             apply::give(os, stage, Order::Pause);
         }
+    }
+
+    /// The stages that end from now on are cut short, so their times are not learned.
+    pub fn note_that_the_build_stops(&mut self) {
+        self.is_build_stopping = true;
     }
 
     pub fn stop_governing(&mut self) {
@@ -232,13 +239,17 @@ impl Engine {
 
     fn stage_ended(&mut self, stage: Tracked, now: f64, emit: &mut impl FnMut(Event)) {
         let record = stage.record;
-        self.compiles.stage_ended(
-            &record.compile,
-            &record.stage,
-            stage.forecast.shape(),
-            now,
-            &mut self.history,
-        );
+        if self.is_build_stopping {
+            self.history.note_peak(&record.stage, stage.forecast.highest_bytes);
+        } else {
+            self.compiles.stage_ended(
+                &record.compile,
+                &record.stage,
+                stage.forecast.shape(),
+                now,
+                &mut self.history,
+            );
+        }
         for other in self.stages.values_mut() {
             other.continues_a_compile |= other.record.compile_number == record.compile_number;
         }

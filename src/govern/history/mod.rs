@@ -1,5 +1,6 @@
 //! What earlier stages did, and from that, what the next one will do. Losing it costs only speed.
 
+mod lengths;
 pub mod node_profile;
 mod past_builds;
 mod profile;
@@ -7,8 +8,9 @@ pub mod profile_file;
 mod profile_format;
 mod shape;
 
+pub use lengths::Lengths;
 pub use past_builds::{Cost, PastBuilds};
-pub use profile::{Profile, ProfileName, ProjectProfile, Timing};
+pub use profile::{Profile, ProfileName, ProjectProfile, Timing, Timings};
 pub use shape::Shape;
 
 use super::model::stage::{Identity, StageKey};
@@ -140,10 +142,15 @@ impl History {
         }
     }
 
+    /// A build that was stopped has not come to all of its files.
+    pub fn forget_file_list(&mut self) {
+        self.whole_build = None;
+    }
+
     /// In a build that failed, any stage may have been cut short. So this stops the run's file list from being
     /// saved, and any shape that does not raise the peak that was loaded.
     pub fn distrust_this_run(&mut self) {
-        self.whole_build = None;
+        self.forget_file_list();
         self.fresh
             .retain(|key| self.loaded_peaks.get(key).is_none_or(|peak| self.shapes[key].peak_bytes > *peak));
     }

@@ -9,6 +9,8 @@ pub(super) const MOST_ENTRIES: usize = 10_000;
 
 /// The short names of the sources that one build compiled.
 pub type FileList = BTreeSet<String>;
+/// By the short name of each source.
+pub type Timings = BTreeMap<String, Vec<Timing>>;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Profile(pub BTreeMap<String, ProjectProfile>);
@@ -88,8 +90,8 @@ impl ProjectProfile {
     }
 
     /// The timings of the sources whose device code was timed, by their short names.
-    pub fn timings(&self) -> BTreeMap<String, Vec<Timing>> {
-        let mut timings = BTreeMap::<String, Vec<Timing>>::new();
+    pub fn timings(&self) -> Timings {
+        let mut timings = Timings::new();
         for (key, shape) in self.stages.iter().filter(|(_, shape)| shape.work_secs > 0.0) {
             let timing = Timing { arch: key.arch, work_secs: shape.work_secs };
             timings.entry(key.source.clone()).or_default().push(timing);

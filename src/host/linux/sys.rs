@@ -111,6 +111,16 @@ pub fn before_build(command: &mut Command, mask: SigSet, nice: bool) {
     unsafe { command.pre_exec(prepare) };
 }
 
+/// A shell's background job inherits an ignored SIGINT, and Python then sets no handler that could release its locks.
+pub fn let_be_interrupted(command: &mut Command) {
+    let prepare = || {
+        restore_default_action(Signal::SIGINT);
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe calls and allocates nothing.
+    unsafe { command.pre_exec(prepare) };
+}
+
 /// Starts the child in a session of its own, with no descriptor but the standard three: a CI
 /// runner waits for every holder of a step's pipes.
 pub fn detached(command: &mut Command) {

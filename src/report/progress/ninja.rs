@@ -92,7 +92,7 @@ fn compiles(ninja: &Ninja) -> Vec<File> {
     let found = ninja.folder.join("build.ninja").symlink_metadata();
     let steps = found
         .is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE)
-        .then(|| ninja::steps(&ninja.folder));
+        .then(|| ninja::Manifest::read(&ninja.folder).map(|manifest| manifest.steps));
     let locate = |path: &Path| match path.strip_prefix("/") {
         Ok(inside) => ninja.root.join(inside),
         Err(_) => ninja.folder.join(path),

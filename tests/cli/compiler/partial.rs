@@ -8,13 +8,12 @@ const SOURCES: [&str; 5] = ["a", "b", "c", "d", "e"];
 #[test]
 fn shards_compile_each_file_once_and_a_last_build_compiles_none() {
     let sandbox = project(&SOURCES);
-    let mut compiled = Vec::new();
-    for shard in ["1/2", "2/2"] {
-        build(&sandbox, &format!("--cache kept --shard {shard}"), &library_of(&SOURCES))
-            .exits(0, &format!("shard {shard} is done"));
-        assert!(!sandbox.has("all") && report(&sandbox)["status"] == "success");
-        compiled.extend(take_compiled(&sandbox));
-    }
+    build(&sandbox, "--cache kept --shard 1/2", &library_of(&SOURCES)).exits(0, "shard 1/2 is done");
+    assert!(!sandbox.has("all") && report(&sandbox)["status"] == "success");
+    let mut compiled = take_compiled(&sandbox);
+    assert_eq!(compiled.len() as u64 + cached(&sandbox, "left"), 5);
+    build(&sandbox, "--cache kept --shard 2/2", &library_of(&SOURCES)).ok();
+    compiled.extend(take_compiled(&sandbox));
     compiled.sort();
     assert_eq!(compiled, SOURCES);
     build(&sandbox, "--cache kept", &library_of(&SOURCES)).ok();

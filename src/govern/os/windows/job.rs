@@ -19,7 +19,13 @@ use crate::{
     units::MIB,
 };
 use anyhow::{Context, Result};
-use std::{cell::OnceCell, collections::BTreeMap, rc::Rc, time::Instant};
+use std::{
+    cell::OnceCell,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Instant,
+};
 use windows_sys::Win32::Foundation::{STATUS_COMMITMENT_LIMIT, STATUS_NO_MEMORY};
 
 /// Compilers ask for memory in large pieces, so one can be refused with this much still left.
@@ -74,6 +80,19 @@ impl JobWatch {
     /// Whether a stage is running, or waits only for its turn.
     pub fn is_compiling(&self) -> bool {
         self.stages.values().any(|stage| stage.state(self.now()) != State::Asleep)
+    }
+
+    /// The files that the linkers are writing.
+    pub fn outputs(&self) -> Vec<PathBuf> {
+        let links = self
+            .stages
+            .values()
+            .map(|stage| &stage.identity)
+            .filter(|stage| !stage.has_source && stage.program.contains("link"));
+        links
+            .filter(|stage| stage.names_a_file())
+            .map(|stage| Path::new(&stage.folder).join(&stage.path))
+            .collect()
     }
 
     pub fn note_exit(&mut self, code: i32) {

@@ -24,7 +24,7 @@ pub struct Stage {
     pub footprint: Footprint,
     /// What was trimmed from its working set, and has not come back.
     pub trimmed: u64,
-    identity: Rc<Identity>,
+    pub identity: Rc<Identity>,
     allows: Allows,
     cpu_seconds: f64,
     last_active: f64,

@@ -2,6 +2,7 @@
 
 use super::{
     containers::Containers,
+    interrupt::{self, HalfWritten},
     refusals::Refusals,
     signals::{self, Received},
     way_in::WayIn,
@@ -25,6 +26,7 @@ use crate::{
         command::Launch,
         os::ending::{Ending, GRACE},
         plan::RunPlan,
+        stall::Activity,
     },
 };
 use anyhow::{Context, Result};
@@ -61,6 +63,7 @@ pub struct Build<'a> {
     cancel: Option<(Received, Instant)>,
     job_control: JobControl,
     signalled_leftovers: HashSet<Pid>,
+    half_written: HalfWritten,
     containers: Option<Containers>,
     refusals: Refusals,
     has_own_stages: bool,
@@ -101,6 +104,7 @@ impl<'a> Build<'a> {
             cancel: None,
             job_control: JobControl::Running,
             signalled_leftovers: HashSet::new(),
+            half_written: HalfWritten::default(),
             containers: None,
             refusals: Refusals::new(),
             has_own_stages: false,
@@ -112,8 +116,12 @@ impl<'a> Build<'a> {
     }
 
     pub fn spawn(&mut self, launch: &Launch) -> Result<()> {
-        let child =
-            launch.spawn(|command| sys::before_build(command, self.wakeups.earlier_mask, self.plan.nice))?;
+        let child = launch.spawn(|command| {
+            sys::before_build(command, self.wakeups.earlier_mask, self.plan.nice);
+            if self.plan.may_leave_compiles_out() {
+                sys::let_be_interrupted(command);
+            }
+        })?;
         self.command = Some(Pid::from_raw(child.id() as i32));
         // The limit is raised only now, so that the build keeps the one that it would have had.
         let (_, hard) = self.open_files_limit;
@@ -175,6 +183,9 @@ impl<'a> Build<'a> {
     }
 
     fn signal_command(&mut self, received: Received, tree: &mut Tree) {
+        if received.cancels() {
+            self.half_written.note(tree.descendants());
+        }
         if let Some(command) = self.command {
             received.pass_to(command);
         }
@@ -191,7 +202,13 @@ impl<'a> Build<'a> {
             let status = ExitStatus::from_raw(status.as_raw());
             self.command = None;
             self.status = Some(status);
-            self.cancel.take_if(|(_, at)| status.success() && at.elapsed() > CANCEL_IGNORED_AFTER);
+            if self
+                .cancel
+                .take_if(|(_, at)| status.success() && at.elapsed() > CANCEL_IGNORED_AFTER)
+                .is_some()
+            {
+                self.half_written = HalfWritten::default();
+            }
             return;
         }
         // A ptrace event stop has extra bits above the signal's number, and a job-control stop has none.
@@ -208,8 +225,14 @@ impl<'a> Build<'a> {
         self.cancel.is_some()
     }
 
-    pub fn cancel(&mut self, tree: &mut Tree) {
-        self.signal_command(Received { signal: SIGTERM, reached_the_group: false }, tree);
+    pub fn activity(&self, _: &Tree) -> Activity {
+        interrupt::activity()
+    }
+
+    pub fn interrupt(&mut self, tree: &mut Tree) {
+        interrupt::interrupt(&mut self.half_written);
+        self.cancel = Some((Received { signal: SIGTERM, reached_the_group: false }, Instant::now()));
+        tree.expect_signal();
     }
 
     pub fn kill(&mut self) {
@@ -225,8 +248,10 @@ impl<'a> Build<'a> {
         let leftovers = tree.descendants();
         for pid in leftovers.iter().copied().map(Pid::from_raw) {
             if elapsed > GRACE {
+                self.half_written.note([pid.as_raw()]);
                 let _ = signal::kill(pid, SIGKILL);
             } else if elapsed > HEAD_START && self.signalled_leftovers.insert(pid) {
+                self.half_written.note([pid.as_raw()]);
                 received.pass_to(pid);
                 tree.expect_signal();
             }
@@ -251,6 +276,7 @@ impl<'a> Build<'a> {
 
     pub fn finish(&mut self, mut driver: Driver<Tree>, emit: &mut impl FnMut(Event)) -> Result<Ending> {
         self.gate = None;
+        self.half_written.remove();
         let signal = self.status.and_then(|status| status.signal());
         // A shell, and a container's client, report a SIGKILL by their exit code.
         let ended_by = |wanted: signal::Signal| {

@@ -9,11 +9,13 @@ use crate::{
         command::Launch,
         os::ending::{Ending, GRACE},
         plan::RunPlan,
+        stall::Activity,
     },
 };
 use anyhow::{Context, Result};
 use std::{
     os::windows::process::CommandExt,
+    path::PathBuf,
     process::{Child, ExitCode, ExitStatus},
     rc::Rc,
     thread,
@@ -31,13 +33,25 @@ pub struct Build<'a> {
     status: Option<ExitStatus>,
     interrupted_at: Option<Instant>,
     was_ended: bool,
+    half_written: Vec<PathBuf>,
 }
 
 impl<'a> Build<'a> {
     pub fn prepare(plan: &'a RunPlan, _: super::way_in::WayIn) -> Result<(Self, JobWatch)> {
         let job = Rc::new(Job::enter().context("cannot put the build in a job object")?);
         let layer = JobWatch::new(job.clone(), plan.memory_cap_bytes, plan.cpus)?;
-        Ok((Self { plan, job, command: None, status: None, interrupted_at: None, was_ended: false }, layer))
+        Ok((
+            Self {
+                plan,
+                job,
+                command: None,
+                status: None,
+                interrupted_at: None,
+                was_ended: false,
+                half_written: Vec::new(),
+            },
+            layer,
+        ))
     }
 
     pub fn spawn(&mut self, launch: &Launch) -> Result<()> {
@@ -80,8 +94,14 @@ impl<'a> Build<'a> {
         self.was_ended || self.job.is_cancelled()
     }
 
+    /// Only stages are told apart here, so a build is at work for as long as it has one.
+    pub fn activity(&self, layer: &JobWatch) -> Activity {
+        Activity { cpu_secs: 0.0, leaves: usize::MAX, is_any_at_work: layer.is_compiling() }
+    }
+
     /// Windows has no gentler way to end one tree: a console's events go to all that share it.
-    pub fn cancel(&mut self, _: &mut JobWatch) {
+    pub fn interrupt(&mut self, layer: &mut JobWatch) {
+        self.half_written = layer.outputs();
         self.kill();
     }
 
@@ -104,6 +124,9 @@ impl<'a> Build<'a> {
 
     pub fn finish(&mut self, mut driver: Driver<JobWatch>, emit: &mut impl FnMut(Event)) -> Result<Ending> {
         driver.finish(emit);
+        for file in &self.half_written {
+            let _ = std::fs::remove_file(file);
+        }
         let evidence = Evidence {
             ran_out_of_memory: driver.os.has_run_out,
             swap_bytes: host::swap_on_disk_bytes().unwrap_or(0),

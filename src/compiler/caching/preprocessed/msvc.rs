@@ -4,7 +4,7 @@ use crate::{cache::Ingredients, host::caller};
 use anyhow::{Context, Result, bail};
 use std::{
     collections::BTreeMap,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 /// cl's options that change nothing but the object and the messages, without their `/` or `-`.
@@ -58,8 +58,6 @@ const SAFE_STARTS: &[&str] = &[
     "source-charset:",
     "execution-charset:",
 ];
-/// The front end and the back end, which do cl's work.
-const PARTS_OF_CL: [&str; 2] = ["c1xx.dll", "c2.dll"];
 
 pub fn check(word: &str) -> Result<()> {
     if !is_safe(word) {
@@ -88,12 +86,24 @@ pub fn check_surroundings(asks_for_debug: bool) -> Result<()> {
     }
 }
 
-/// Whether `header` is inside `folder`. Both are made absolute and lower case, because MSVC names a
-/// header by its whole path, in any letter case, however its folder was given.
-pub fn lies_in(header: &Path, folder: &Path) -> bool {
-    let plain =
-        |path| PathBuf::from(path::absolute(path).unwrap_or_default().as_os_str().to_ascii_lowercase());
-    plain(header).starts_with(plain(folder))
+pub fn digest_of_cl(cl: &Path) -> Result<blake3::Hash> {
+    let cl = caller::which(&cl.to_string_lossy()).context("cl cannot be found")?;
+    let mut key = Ingredients::default();
+    add_files(parts_of_cl(cl.parent().unwrap_or(&cl)), &mut key)?;
+    Ok(key.digest())
+}
+
+/// The driver, the front ends for C and C++, and the back end.
+fn parts_of_cl(folder: &Path) -> [PathBuf; 4] {
+    ["cl.exe", "c1.dll", "c1xx.dll", "c2.dll"].map(|name| folder.join(name))
+}
+
+fn add_files(tools: impl IntoIterator<Item = PathBuf>, key: &mut Ingredients) -> Result<()> {
+    for tool in tools {
+        let name = tool.file_name().unwrap_or_default().display();
+        key.add(Ingredients::of_file(&tool).with_context(|| format!("{name} cannot be read"))?.as_bytes());
+    }
+    Ok(())
 }
 
 /// Adds each option in nvcc's dry run, and the contents of every tool. Its steps are quoted for cmd,
@@ -125,13 +135,8 @@ pub fn add_tools(dry_run: &str, key: &mut Ingredients) -> Result<()> {
     let mut libraries: Vec<PathBuf> =
         setting("NVVMIR_LIBRARY_DIR")?.read_dir()?.flatten().map(|entry| entry.path()).collect();
     libraries.sort();
-    let others = [setting("CICC_PATH")?.join("cicc.exe"), msvc.join("cl.exe")];
-    for tool in own.into_iter().chain(libraries).chain(others).chain(PARTS_OF_CL.map(|name| msvc.join(name)))
-    {
-        let name = tool.file_name().unwrap_or_default().display();
-        key.add(Ingredients::of_file(&tool).with_context(|| format!("{name} cannot be read"))?.as_bytes());
-    }
-    Ok(())
+    let cicc = setting("CICC_PATH")?.join("cicc.exe");
+    add_files(own.into_iter().chain(libraries).chain([cicc]).chain(parts_of_cl(msvc)), key)
 }
 
 #[cfg(test)]

@@ -1,0 +1,116 @@
+//! How long a file is likely to take, from itself or from files of similar names, and so which to start next.
+
+use std::collections::HashMap;
+
+/// Two kernels whose names differ only in one of these take about as long.
+const NUMBER_TYPES: &[&str] = &["fp16", "bf16", "f16", "half", "float16", "bfloat16", "e4m3", "e5m2"];
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|letter: char| !letter.is_alphanumeric())
+}
+
+/// A file's *twins* are the same kernel for other types of numbers.
+pub fn twin_of(name: &str) -> String {
+    crate::text::join(words(name).filter(|word| !NUMBER_TYPES.contains(word)), "_")
+}
+
+/// A *family* is the files whose names differ only in words with digits, such as `hdim64` and `fp16`.
+pub fn family_of(name: &str) -> String {
+    crate::text::join(words(name).filter(|word| !word.contains(|letter: char| letter.is_ascii_digit())), "_")
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Sample {
+    files: f64,
+    total_secs: f64,
+    shortest_secs: f64,
+    longest_secs: f64,
+}
+
+/// Files are named by their `short_name`, and their lengths are seconds of a CPU.
+#[derive(Debug, Clone, Default)]
+pub struct Lengths {
+    own: HashMap<String, f64>,
+    twins: HashMap<String, Sample>,
+    families: HashMap<String, Sample>,
+    all: Option<Sample>,
+}
+
+impl Sample {
+    const EMPTY: Self = Self { files: 0.0, total_secs: 0.0, shortest_secs: f64::INFINITY, longest_secs: 0.0 };
+
+    fn add(&mut self, seconds: f64) {
+        self.files += 1.0;
+        self.total_secs += seconds;
+        self.shortest_secs = self.shortest_secs.min(seconds);
+        self.longest_secs = self.longest_secs.max(seconds);
+    }
+}
+
+impl Lengths {
+    pub fn add(&mut self, name: &str, seconds: f64) {
+        self.own.insert(name.into(), seconds);
+        self.twins.entry(twin_of(name)).or_insert(Sample::EMPTY).add(seconds);
+        self.families.entry(family_of(name)).or_insert(Sample::EMPTY).add(seconds);
+        self.all.get_or_insert(Sample::EMPTY).add(seconds);
+    }
+
+    fn of_relatives(&self, name: &str) -> Option<Sample> {
+        self.twins.get(&twin_of(name)).or_else(|| self.families.get(&family_of(name))).copied()
+    }
+
+    /// `None` if no file of its family has been timed.
+    pub fn expected_secs(&self, name: &str) -> Option<f64> {
+        self.own
+            .get(name)
+            .copied()
+            .or_else(|| self.of_relatives(name).map(|sample| sample.total_secs / sample.files))
+    }
+
+    /// The least that a file which was never timed is likely to take.
+    pub fn shortest_secs(&self, name: &str) -> Option<f64> {
+        Some(self.of_relatives(name).or(self.all)?.shortest_secs)
+    }
+
+    pub fn longest_secs(&self) -> Option<f64> {
+        Some(self.all?.longest_secs)
+    }
+
+    /// The indexes of the `waiting` files, in the order in which they should start.
+    ///
+    /// Families that have not been timed come first, since one of them may be the longest. They take turns, so that
+    /// each is soon tried. The other files follow, the longest first.
+    pub fn order<'a>(&self, waiting: &[&str], running: impl Iterator<Item = &'a str>) -> Vec<usize> {
+        let mut begun = HashMap::<String, usize>::new();
+        for name in running {
+            *begun.entry(family_of(name)).or_default() += 1;
+        }
+        let mut places: Vec<(usize, f64, usize)> = Vec::new();
+        for (at, name) in waiting.iter().enumerate() {
+            let earlier = begun.entry(family_of(name)).or_default();
+            places.push((at, self.expected_secs(name).unwrap_or(f64::INFINITY), *earlier));
+            *earlier += 1;
+        }
+        places.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.2.cmp(&b.2)));
+        places.into_iter().map(|(at, ..)| at).collect()
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn each_untimed_family_is_tried_first_and_then_the_longest_go() {
+    let waiting =
+        ["fwd_64_fp16", "fwd_96_fp16", "bwd_64_bf16", "bwd_96_fp16", "split_64_fp16", "split_96_fp16"];
+    let mut lengths = Lengths::default();
+    assert_eq!(lengths.order(&waiting, ["bwd_32_fp16"].into_iter()), [0, 4, 1, 2, 5, 3]);
+    for (name, seconds) in
+        [("fwd_32_fp16", 100.0), ("bwd_32_fp16", 150.0), ("bwd_64_fp16", 50.0), ("fwd_96_fp16", 300.0)]
+    {
+        lengths.add(name, seconds);
+    }
+    assert_eq!(lengths.order(&waiting, std::iter::empty()), [4, 5, 1, 0, 3, 2]);
+    assert_eq!(
+        ["fwd_64_fp16", "split_64_fp16"].map(|name| lengths.shortest_secs(name)),
+        [Some(100.0), Some(50.0)]
+    );
+}
