@@ -1,5 +1,5 @@
 name: buildprep
-description: Frees disk, adds swap, and picks MAX_JOBS and the CUDA architectures.
+description: Frees disk, adds swap, and trims, caches and governs CUDA compiles, inside Docker too.
 branding:
   icon: hard-drive
   color: green
@@ -61,7 +61,18 @@ inputs:
   project:
     description: The project whose variables to pick, such as flash-attn or vllm.
   arch:
-    description: The architectures to build, such as 8.0 9.0a.
+    description: The GPUs to build for, such as 8.0 9.0a. In the containers that later steps start, other targets are dropped.
+  cache:
+    description: Cache what those containers and `buildprep run` compile. `true` for GitHub's cache, or an s3:// or https:// URL, or a folder.
+  cache-read-only:
+    description: Take from the cache, and write nothing to it.
+    default: "false"
+  deadline:
+    description: Stop those containers this long after the job's start, such as 5h30m, with their work in the cache.
+  shard:
+    description: Compile only this share in those containers, such as 2/4.
+  containers:
+    description: Wrap runc, which those four need. By default, only on a disposable runner.
   cuda:
     description: The toolkit's version, when nvcc is in a container or not yet installed.
   torch:

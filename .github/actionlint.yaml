@@ -1,5 +1,5 @@
 paths:
   .github/workflows/wheel.yml:
     ignore:
-      # GitHub's job context has these two, and actionlint 1.7.12 does not know them.
-      - 'property "workflow_(repository|sha)" is not defined'
+      # GitHub's job context has these, and actionlint 1.7.12 does not know them.
+      - 'property "workflow_(repository|sha|ref)" is not defined'

@@ -51,6 +51,21 @@ pass_whole() { [[ -z $(input "$1") ]] || arguments+=("$2=$(input "$1")"); }
 # switch INPUT ARGUMENT..
 switch() { if is_on "$1"; then arguments+=("${@:2}"); fi; }
 
+# pass_cache [NAME]: `true` stands for GitHub's own cache, and anything else but `false` for folders or URLs.
+pass_cache() {
+  local value
+  value=$(input cache)
+  case ${value,,} in
+    true) arguments+=("--cache=gha://${1:-}") ;;
+    false) ;;
+    *) pass cache --cache ;;
+  esac
+  switch cache-read-only --cache-read-only
+  pass deadline --deadline
+  [[ -z $(input deadline) ]] || arguments+=(--deadline-from=job)
+  pass shard --shard
+}
+
 have() { command -v "$1" >/dev/null; }
 
 # A container: job may have neither curl nor wget, but the runner mounts its own Node.js there.
@@ -93,7 +108,7 @@ download() {
   [[ -n $(input binary) ]] || warn_unless_released "$version"
   choose_fetcher
   { fetch "$release/SHA256SUMS" "$2.part" && expected=$(<"$2.part") && fetch "$release/$name" "$2.part"; } ||
-    fail "cannot download $release/$name; use a released tag, or set binary: build"
+    fail "cannot download $release/$name; use a released tag of a public repository, or set binary: build"
   actual=$(sha256sum <"$2.part")
   grep -qE "^${actual%% *} [ *]$name\$" <<<"$expected" ||
     fail "$name does not match the release's checksum, and was not run; try again, or set binary: build"

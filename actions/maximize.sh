@@ -12,9 +12,11 @@ pass_whole arch --arch
 for name in background docker-{prune,containers,dangling,all,volumes,builders} matrix dry-run; do
   switch "$name" "--$name"
 done
-if [[ -n $(input govern) ]]; then
-  if is_on govern; then arguments+=(--govern); else arguments+=(--govern=false); fi
-fi
+for name in govern containers; do
+  [[ -n $(input $name) ]] || continue
+  if is_on $name; then arguments+=("--$name"); else arguments+=("--$name=false"); fi
+done
+pass_cache
 switch replace-swap --replace
 is_on variables || arguments+=(--no-env)
 run_buildprep maximize

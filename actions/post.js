@@ -14,6 +14,12 @@ function govern(words, action) {
   if (status !== 0) console.log(`::warning::buildprep could not ${action}`);
 }
 
+// The last uploads end here. The governor waits for the run behind this, so it comes first.
+if (fs.existsSync(path.join(process.env.RUNNER_TEMP, `buildprep-job-${process.getuid?.()}`))) {
+  const { status } = spawnSync(program, ["docker", "release"], { stdio: "inherit" });
+  if (status !== 0) console.log("::warning::buildprep could not finish with this job's containers");
+}
+
 if (process.env.STATE_governor_started === "true") {
   const reports = named.length ? named : ["report.json", "report.html"].map((name) => path.join(folder, name));
   govern(["stop", ...reports.map((file) => `--report=${file}`)], "stop the node's governor, or write its report");

@@ -3,6 +3,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: buildprep-govern
+  namespace: kube-system # GKE admits the priority class below only here.
 spec:
   selector:
     matchLabels: { app: buildprep-govern }
@@ -11,6 +12,7 @@ spec:
       labels: { app: buildprep-govern }
     spec:
       nodeSelector: { role: build }
+      tolerations: [{ operator: Exists }]
       priorityClassName: system-node-critical
       # It has to see the node's processes, and their cgroups, which only a privileged container does.
       hostPID: true
@@ -18,7 +20,8 @@ spec:
       containers:
         - name: governor
           image: buildprep:latest # Any image with the buildprep binary.
-          command: [buildprep, govern, serve, --only=kubepods*]
+          # With no --only: the containers of a Docker-in-Docker pod lie outside that pod's cgroup.
+          command: [buildprep, govern, serve]
           securityContext: { privileged: true }
           resources:
             requests: { cpu: 50m, memory: 64Mi }

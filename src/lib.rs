@@ -10,6 +10,9 @@ mod run;
 
 mod node;
 
+#[cfg(target_os = "linux")]
+mod containers;
+
 mod coordinator;
 mod daemon;
 mod results;

@@ -9,10 +9,14 @@ jobs:
   linux:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@v6
+      - uses: mamba-org/setup-micromamba@v3
       - run: rustup toolchain install 1.95 -c clippy,rustfmt -t x86_64-pc-windows-gnu,aarch64-unknown-linux-gnu
       - run: sudo chmod a+rw /dev/kvm
+      - name: Make room for the toolkits, Wine and the guest
+        run: cargo run --locked -- free --remove default
+        env:
+          RUSTUP_TOOLCHAIN: "1.95"
       - run: .ci/run
         env:
           RUSTUP_TOOLCHAIN: "1.95"
@@ -23,7 +27,7 @@ jobs:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup update stable && cargo test --locked
       - uses: ./
         with:
@@ -35,7 +39,7 @@ jobs:
   windows:
     runs-on: windows-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup update stable
       - run: cargo test --locked
       - uses: ./
@@ -56,7 +60,7 @@ jobs:
   windows-governor:
     runs-on: windows-2022 # CUDA 13.0 refuses the Visual Studio of windows-latest.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup update stable && cargo build --locked --features stand-in
       - run: target/debug/buildprep swap 16G
       - uses: ilammy/msvc-dev-cmd@v1

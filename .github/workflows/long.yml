@@ -13,8 +13,8 @@ jobs:
         suites: [guest, consumers packages, wrapper cache projects, fuzz]
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@v6
+      - uses: mamba-org/setup-micromamba@v3
       - run: rustup toolchain install 1.95 -t aarch64-unknown-linux-gnu
       - run: sudo chmod a+rw /dev/kvm
       - name: Make room for torch and the toolkits

@@ -8,13 +8,13 @@ jobs:
   linux:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: The action fetches the release that Cargo.toml names
         run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - run: rustup update stable && rustup target add aarch64-unknown-linux-gnu
       - run: python3 -m venv "$RUNNER_TEMP/tools" && "$RUNNER_TEMP/tools/bin/pip" install maturin ziglang
       - run: for cpu in x86_64 aarch64; do PATH=$RUNNER_TEMP/tools/bin:$PATH packaging/build $cpu dist; done
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: linux
           path: dist
@@ -25,13 +25,13 @@ jobs:
       run:
         shell: bash
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup update stable && pip install maturin
       - run: maturin build --release --locked --out dist
         env:
           RUSTFLAGS: -C target-feature=+crt-static
       - run: cp target/release/buildprep.exe dist/buildprep-x86_64-windows.exe
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: windows
           path: dist
@@ -42,7 +42,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - run: sha256sum buildprep* >SHA256SUMS

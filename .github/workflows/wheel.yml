@@ -20,7 +20,7 @@ on:
         type: string
         default: dist/*.whl
       name:
-        description: Names the wheels' artifact and the cache. Each call in a matrix needs its own.
+        description: Names the wheels' artifact. Each call in a matrix needs its own.
         type: string
         default: wheel
       arch:
@@ -31,8 +31,12 @@ on:
         description: When each job stops and saves its work.
         type: string
         default: 5h30m
+      cache:
+        description: "`true` for GitHub's cache, or an s3:// or https:// URL for which `setup` exports the credentials."
+        type: string
+        default: "true"
       cache-size:
-        description: The most that the cache may hold.
+        description: The most that each runner's own copy of the cache may hold.
         type: string
         default: 2G
       swap:
@@ -43,6 +47,14 @@ on:
         description: The runners' label.
         type: string
         default: ubuntu-24.04
+      binary:
+        description: "`release`, `build`, or the path of a buildprep binary. By default the release at a release's tag, and a build at any other ref."
+        type: string
+        default: ""
+    secrets:
+      token:
+        description: Reads buildprep's own repository, if that is private.
+        required: false
 permissions:
   contents: read
 jobs:
@@ -64,6 +76,8 @@ jobs:
 
   shard:
     needs: plan
+    # The last job compiles whatever a shard did not, so one that failed or ran out of time fails nothing.
+    continue-on-error: true
     strategy:
       fail-fast: false
       matrix:
@@ -71,60 +85,58 @@ jobs:
     runs-on: ${{ inputs.runs-on }}
     steps:
       - &check-out-the-project
-        uses: actions/checkout@v4
+        uses: actions/checkout@v6
         with:
           path: project
           submodules: recursive
       - &check-out-buildprep
-        uses: actions/checkout@v4
+        uses: actions/checkout@v6
         with:
           repository: ${{ job.workflow_repository }}
           ref: ${{ job.workflow_sha }}
+          token: ${{ secrets.token || github.token }}
           path: buildprep
       - &prepare-the-runner
         uses: ./buildprep
         with:
           swap: ${{ inputs.swap }}
           variables: false
+          binary: &binary ${{ inputs.binary || (contains(job.workflow_ref, '@refs/tags/v') && 'release' || 'build') }}
         env: &release
           BUILDPREP_REPOSITORY: ${{ job.workflow_repository }}
       - &set-up
         run: bash -eo pipefail -c "$SETUP"
+        shell: bash
         working-directory: project
         env:
           SETUP: ${{ inputs.setup }}
-      - uses: ./buildprep/actions/run
+      - &build
+        uses: ./buildprep/actions/run
         with:
-          shard: ${{ matrix.number }}/${{ inputs.shards }}
+          shard: ${{ matrix.number && format('{0}/{1}', matrix.number, inputs.shards) || '' }}
           run: ${{ inputs.run }}
           working-directory: project
           arch: ${{ inputs.arch }}
           deadline: ${{ inputs.deadline }}
-          cache-key: ${{ inputs.name }}
+          cache: ${{ inputs.cache }}
           cache-size: ${{ inputs.cache-size }}
+          binary: *binary
         env: *release
 
-  # It compiles whatever a shard did not, so a shard that failed or ran out of time does not stop it.
   wheel:
     needs: [plan, shard]
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    strategy:
+      matrix:
+        number: [0] # No shard: the whole build.
     runs-on: ${{ inputs.runs-on }}
     steps:
       - *check-out-the-project
       - *check-out-buildprep
       - *prepare-the-runner
       - *set-up
-      - uses: ./buildprep/actions/run
-        with:
-          merge-shards: true
-          run: ${{ inputs.run }}
-          working-directory: project
-          arch: ${{ inputs.arch }}
-          deadline: ${{ inputs.deadline }}
-          cache-key: ${{ inputs.name }}
-          cache-size: ${{ inputs.cache-size }}
-        env: *release
-      - uses: actions/upload-artifact@v4
+      - *build
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ inputs.name }}
           path: project/${{ inputs.wheels }}

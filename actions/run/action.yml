@@ -8,18 +8,24 @@ inputs:
   working-directory:
     description: Where the build runs.
     default: .
+  cache:
+    description: "`true` for GitHub's cache, or an s3:// or https:// URL, or a folder."
+    default: "true"
+  cache-read-only:
+    description: Take from the cache, and write nothing to it.
+    default: "false"
   cache-key:
-    description: Jobs with the same key share a cache. Give each set of compiler flags, toolkit and torch its own.
+    description: Keeps these compiles apart from other jobs' in GitHub's cache. No matrix needs it.
     default: default
   cache-size:
-    description: The most that the cache may hold. GitHub keeps 10 GB for a whole repository.
+    description: The most that the copy on the runner's own disk may hold.
     default: 2G
   deadline:
     description: End the build this long after the job's start, such as 5h30m, with status 75 and its work saved.
   shard:
-    description: Compile only this share, such as 2/4, and hand it on as an artifact.
+    description: Compile only this share, such as 2/4, into the cache.
   merge-shards:
-    description: First take what this run's shards with the same cache-key compiled.
+    description: It has no effect, since every job takes what the shards have stored.
     default: "false"
   project:
     description: The project, such as flash-attn, if it is not recognised.
@@ -33,52 +39,5 @@ inputs:
     description: "`release`, `build`, or the path of a buildprep binary. By default, the release of this action's version."
 
 runs:
-  using: composite
-  steps:
-    - id: names
-      shell: bash
-      run: bash "$GITHUB_ACTION_PATH/names.sh"
-      env:
-        INPUT_CACHE_KEY: ${{ inputs.cache-key }}
-        INPUT_SHARD: ${{ inputs.shard }}
-        INPUT_MERGE_SHARDS: ${{ inputs.merge-shards }}
-    - uses: actions/cache/restore@v4
-      with:
-        path: ${{ steps.names.outputs.folder }}
-        key: ${{ steps.names.outputs.entry }}
-        restore-keys: ${{ steps.names.outputs.family }}
-    - if: steps.names.outputs.shards != ''
-      uses: actions/download-artifact@v4
-      with:
-        pattern: ${{ steps.names.outputs.shards }}
-        path: ${{ steps.names.outputs.folder }}
-        merge-multiple: true
-    # With exec, the signal of a cancelled job reaches buildprep and not a shell.
-    - shell: bash
-      run: exec bash "$GITHUB_ACTION_PATH/run.sh"
-      env:
-        ACTION_REPOSITORY: ${{ github.action_repository }}
-        CACHE_FOLDER: ${{ steps.names.outputs.folder }}
-        INPUT_RUN: ${{ inputs.run }}
-        INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
-        INPUT_CACHE_SIZE: ${{ inputs.cache-size }}
-        INPUT_DEADLINE: ${{ inputs.deadline }}
-        INPUT_SHARD: ${{ inputs.shard }}
-        INPUT_PROJECT: ${{ inputs.project }}
-        INPUT_ARCH: ${{ inputs.arch }}
-        INPUT_REPORT: ${{ inputs.report }}
-        INPUT_CONFIG: ${{ inputs.config }}
-        INPUT_BINARY: ${{ inputs.binary }}
-    # A shard saves no cache: a sibling that starts late must restore the same profile as the others.
-    - if: always() && steps.names.outputs.artifact == ''
-      uses: actions/cache/save@v4
-      with:
-        path: ${{ steps.names.outputs.folder }}
-        key: ${{ steps.names.outputs.entry }}
-    - if: always() && steps.names.outputs.artifact != ''
-      uses: actions/upload-artifact@v4
-      with:
-        name: ${{ steps.names.outputs.artifact }}
-        path: ${{ steps.names.outputs.folder }}
-        compression-level: 0
-        retention-days: 7
+  using: node24
+  main: main.js

@@ -1,6 +1,4 @@
-# Wheels from a Dockerfile, on a hosted runner: room and an empty Docker.
-# The action governs the compilers inside the build from outside, so the Dockerfile needs no change.
-# The governor adds swap if a compile needs it.
+# Wheels from a Dockerfile, on a hosted runner. If the deadline stops the job, running it again carries on.
 name: Wheels from a Dockerfile
 on: push
 jobs:
@@ -8,18 +6,11 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: OWNER/buildprep@v0.1.0
-        with:
-          remove: default tool-cache llvm browsers databases php mono
-          docker-to: auto
-          docker-all: true
-          docker-volumes: true
-      - uses: actions/checkout@v4
-        with:
-          submodules: recursive
-      - name: Build
-        # A Dockerfile that has `ARG MAX_JOBS` takes the safe count. Any other is governed at its own.
-        run: docker build --build-arg MAX_JOBS --target wheels --output out .
-      - uses: actions/upload-artifact@v4
-        with:
-          name: wheels
-          path: out/*.whl
+        with: { arch: H100, cache: true, deadline: 5h30m }
+      - uses: actions/checkout@v6
+        with: { submodules: recursive }
+      - uses: docker/setup-buildx-action@v4
+      - uses: docker/build-push-action@v7
+        with: { context: ., target: wheels, outputs: "type=local,dest=out" }
+      - uses: actions/upload-artifact@v7
+        with: { name: wheels, path: out }

@@ -1,24 +1,20 @@
-# An image built at low priority on a node that others use, with the build's metrics kept.
+# An image built at low priority on a node that others use, with its kernels on S3 and the build's metrics kept.
+# The node has the .deb, and its administrator has run: buildprep govern start --containers
 name: Image on a shared node
 on: push
 jobs:
   image:
     runs-on: self-hosted
     steps:
-      - uses: actions/checkout@v4
-      - uses: docker/setup-buildx-action@v3
-        with:
-          driver-opts: cpu-shares=100
-      - name: Build
-        # The node's buildprep-govern.service governs the builder's compilers, and the report counts them
-        # without their files' names. The builder's cpu-shares keep its priority low. The Dockerfile needs no change.
-        # `--build-arg NAME` takes the value that `run` has put in the environment.
-        run: |
-          buildprep docker prune --dangling
-          buildprep run --for vllm --cuda 12.9 --label framework=vllm --image vllm:ci --report metrics.json -- \
-            docker buildx build --load -t vllm:ci --build-arg MAX_JOBS --build-arg NVCC_THREADS .
-      - uses: actions/upload-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: docker/setup-buildx-action@v4
+        with: { driver-opts: cpu-shares=100 }
+      - run: >-
+          buildprep run --cuda 12.9 --arch H100 --cache s3://my-bucket/kernels --deadline 5h30m
+          --image vllm:ci --label framework=vllm --report metrics.json -- ./container/build.sh --tag vllm:ci
+        env: # These stay outside the container.
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+      - uses: actions/upload-artifact@v7
         if: always()
-        with:
-          name: metrics
-          path: metrics.json
+        with: { name: metrics, path: metrics.json }

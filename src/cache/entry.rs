@@ -2,13 +2,15 @@
 //!
 //! The manifest comes first, so that an entry which does not fit is read no further.
 
-use super::{key::Key, manifest::Manifest};
+use super::{key::Key, manifest::Manifest, miss::Miss};
 use crate::units::{GIB, KIB};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Read, Seek};
 
 const LARGEST_BLOCK_BYTES: usize = 2 * GIB as usize - 1;
+/// LZ4 packs no better, so a block that claims more is forged.
+const BEST_RATIO: usize = 256;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Entry {
@@ -41,15 +43,15 @@ struct Block {
     digest: String,
 }
 
-/// An entry whose manifest has been read.
-pub struct Opened<R> {
-    pub manifest: Manifest,
-    header: Header,
-    rest: R,
+/// Why a file's entry is not taken.
+pub enum Unfit {
+    /// Or it belongs to another key.
+    Damaged,
+    Inputs(Miss, Manifest),
 }
 
 impl Entry {
-    pub(super) fn pack(&self, key: Key) -> Result<Vec<u8>> {
+    pub fn pack(&self, key: Key) -> Result<Vec<u8>> {
         let Outputs { object, stdout, stderr, dependencies } = &self.outputs;
         let parts = [&serde_json::to_vec(&self.manifest)?, stdout, stderr, dependencies, object];
         ensure!(parts.iter().all(|part| part.len() <= LARGEST_BLOCK_BYTES), "it is larger than 2 GiB");
@@ -65,24 +67,40 @@ impl Entry {
         file.extend(packed.concat());
         Ok(file)
     }
-}
 
-impl<R: BufRead> Opened<R> {
-    /// `None` if it is damaged, or belongs to another key.
-    pub(super) fn read(mut file: R, key: Key) -> Option<Self> {
-        let mut line = Vec::new();
-        (&mut file).take(4 * KIB).read_until(b'\n', &mut line).ok()?;
-        let header: Header =
-            serde_json::from_slice(&line).ok().filter(|header: &Header| header.key == key.to_string())?;
-        let manifest = serde_json::from_slice(&header.blocks[0].read(&mut file)?).ok()?;
-        Some(Self { manifest, header, rest: file })
+    /// Returns the entry in `file` if `check` accepts its manifest.
+    pub fn unpack_if(
+        mut file: impl BufRead,
+        key: Key,
+        check: impl Fn(&Manifest) -> Result<(), Miss>,
+    ) -> Result<Self, Unfit> {
+        let header = Header::read(&mut file, key).ok_or(Unfit::Damaged)?;
+        let mut next = |at: usize| header.blocks[at].read(&mut file).ok_or(Unfit::Damaged);
+        let manifest: Manifest = serde_json::from_slice(&next(0)?).map_err(|_| Unfit::Damaged)?;
+        if let Err(miss) = check(&manifest) {
+            return Err(Unfit::Inputs(miss, manifest));
+        }
+        Ok(Self {
+            manifest,
+            outputs: Outputs { stdout: next(1)?, stderr: next(2)?, dependencies: next(3)?, object: next(4)? },
+        })
     }
 
-    pub(super) fn into_entry(mut self) -> Option<Entry> {
-        let mut next = |at: usize| self.header.blocks[at].read(&mut self.rest);
-        let outputs =
-            Outputs { stdout: next(1)?, stderr: next(2)?, dependencies: next(3)?, object: next(4)? };
-        Some(Entry { manifest: self.manifest, outputs })
+    /// Whether `file` begins as an entry of this key does, and is as long as it says.
+    pub(super) fn is_whole(mut file: impl BufRead + Seek, key: Key, bytes: u64) -> bool {
+        let Some(header) = Header::read(&mut file, key) else { return false };
+        let end = header.blocks.iter().try_fold(file.stream_position().unwrap_or(0), |sum, block| {
+            sum.checked_add(block.packed_bytes as u64)
+        });
+        end == Some(bytes)
+    }
+}
+
+impl Header {
+    fn read(file: &mut impl BufRead, key: Key) -> Option<Self> {
+        let mut line = Vec::new();
+        file.take(4 * KIB).read_until(b'\n', &mut line).ok()?;
+        serde_json::from_slice(&line).ok().filter(|header: &Self| header.key == key.to_string())
     }
 }
 
@@ -90,7 +108,9 @@ impl Block {
     fn read(&self, file: &mut impl Read) -> Option<Vec<u8>> {
         let mut packed = Vec::new();
         file.take(self.packed_bytes as u64).read_to_end(&mut packed).ok()?;
-        if self.bytes > LARGEST_BLOCK_BYTES || blake3::hash(&packed).to_string() != self.digest {
+        if self.bytes > LARGEST_BLOCK_BYTES.min(packed.len().saturating_mul(BEST_RATIO))
+            || blake3::hash(&packed).to_string() != self.digest
+        {
             return None;
         }
         lz4_flex::block::decompress(&packed, self.bytes).ok().filter(|bytes| bytes.len() == self.bytes)
@@ -126,7 +146,7 @@ mod tests {
     }
 
     fn unpack(packed: &[u8], key: &[u8]) -> Option<Entry> {
-        Opened::read(packed, blake3::hash(key))?.into_entry()
+        Entry::unpack_if(packed, blake3::hash(key), |_| Ok(())).ok()
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod entry;
 mod key;
 mod manifest;
 mod miss;
+pub mod remote;
 mod shard;
 mod store;
 mod upkeep;
@@ -16,7 +17,7 @@ pub use bypass::{Bypass, BypassReason};
 pub use claims::LEASE;
 #[cfg(target_os = "linux")]
 pub use digests::Digests;
-pub use entry::{Entry, Outputs};
+pub use entry::{Entry, Outputs, Unfit};
 pub use key::{Ingredients, Key};
 pub use manifest::Manifest;
 #[cfg(target_os = "linux")]

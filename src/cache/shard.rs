@@ -45,6 +45,10 @@ impl fmt::Display for Shard {
 }
 
 impl Shard {
+    pub fn number(self) -> usize {
+        self.number
+    }
+
     pub fn count(self) -> usize {
         self.of
     }

@@ -11,7 +11,7 @@
 //! ```
 
 use super::{
-    entry::{Entry, Opened},
+    entry::{Entry, Unfit},
     key::Key,
     manifest::Manifest,
     miss::{Miss, Outline},
@@ -21,12 +21,12 @@ use crate::{
     host::files::{self, Readers},
     units::MIB,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fs_err as fs;
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
     fs::File,
-    io::BufReader,
+    io::{BufReader, Read, Seek},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -37,6 +37,7 @@ pub(super) const EARLIER_FORMAT: &str = "v1";
 const SLOTS: usize = 8;
 const LAST_BUILD: &str = "last-build.json";
 
+#[derive(Clone)]
 pub struct Store(pub(super) PathBuf);
 
 /// The size of each of a key's slots, which tells that one has been written since.
@@ -88,6 +89,10 @@ impl Store {
         self.0.join(FORMAT).join(kind).join(&hex[..2]).join(format!("{hex}.{ending}"))
     }
 
+    pub fn has(&self, key: Key) -> bool {
+        self.slots(key).0.iter().any(Option::is_some)
+    }
+
     pub fn slots(&self, key: Key) -> Slots {
         Slots(std::array::from_fn(|slot| Some(self.path_of("objects", key, slot).metadata().ok()?.len())))
     }
@@ -121,37 +126,56 @@ impl Store {
         let mut first_miss = None;
         for (_, path) in self.slots_of(key).into_iter().filter(|(used, _)| used.is_some()) {
             let Ok(file) = File::open(&path) else { continue };
-            let opened = Opened::read(BufReader::new(&file), key);
-            if let Some(Err(miss)) = opened.as_ref().map(|opened| check(&opened.manifest)) {
-                first_miss.get_or_insert(miss);
-                continue;
-            }
             // Errors are ignored here, so that a read-only cache still serves.
-            let Some(entry) = opened.and_then(Opened::into_entry) else {
-                let _ = fs::remove_file(path);
-                continue;
-            };
-            let _ =
-                File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-            return Ok(entry);
+            match Entry::unpack_if(BufReader::new(&file), key, &check) {
+                Ok(entry) => {
+                    note_use(&path);
+                    return Ok(entry);
+                }
+                Err(Unfit::Inputs(miss, _)) => _ = first_miss.get_or_insert(miss),
+                Err(Unfit::Damaged) => _ = fs::remove_file(path),
+            }
         }
         Err(first_miss)
     }
 
+    /// The file of one of a key's entries, for a wrapper that cannot open it. Whether it fits is not known here, so each counts as used.
+    pub fn nth_packed(&self, key: Key, nth: usize) -> Option<File> {
+        let path = (0..SLOTS)
+            .map(|slot| self.path_of("objects", key, slot))
+            .filter(|path| path.is_file())
+            .nth(nth)?;
+        note_use(&path);
+        File::open(path).ok()
+    }
+
+    fn slot_to_write(&self, key: Key) -> PathBuf {
+        self.slots_of(key).pop().expect("there are slots").1
+    }
+
     pub fn put(&self, key: Key, entry: &Entry) -> Result<()> {
-        let (_, path) = self.slots_of(key).pop().expect("there are slots");
-        write(&path, entry.pack(key)?)
+        write(&self.slot_to_write(key), entry.pack(key)?)
     }
 
-    pub fn outline_of(&self, source_name: &str) -> Option<Outline> {
-        read_json(&self.path_of("sources", blake3::hash(source_name.as_bytes()), "json"))
+    /// Returns the entry's file and size.
+    pub fn put_packed(&self, key: Key, mut packed: impl Read) -> Result<(PathBuf, u64)> {
+        let path = self.slot_to_write(key);
+        let folder = path.parent().expect("it is in the cache");
+        fs::create_dir_all(folder)?;
+        let mut staged = files::stage(folder, &path, Readers::ByUmask)?;
+        let bytes = std::io::copy(&mut packed, &mut staged)?;
+        staged.rewind()?;
+        ensure!(Entry::is_whole(BufReader::new(&mut staged), key, bytes), "the entry is cut short");
+        staged.persist(&path)?;
+        Ok((path, bytes))
     }
 
-    pub fn put_outline(&self, source_name: &str, outline: &Outline) -> Result<()> {
-        write(
-            &self.path_of("sources", blake3::hash(source_name.as_bytes()), "json"),
-            serde_json::to_vec(outline)?,
-        )
+    /// Keeps a source's outline, and returns the one before.
+    pub fn swap_outline(&self, source_name: &str, outline: &Outline) -> Option<Outline> {
+        let path = self.path_of("sources", blake3::hash(source_name.as_bytes()), "json");
+        let earlier = read_json(&path);
+        let _ = write(&path, serde_json::to_vec(outline).unwrap_or_default());
+        earlier
     }
 
     pub fn last_build<T: DeserializeOwned>(&self) -> Option<T> {
@@ -182,13 +206,17 @@ impl Store {
     }
 }
 
+fn note_use(path: &Path) {
+    let _ = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
+}
+
 pub(super) fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     // The umask decides who may add to these folders, so that a group can share a cache.
     path.parent().map(fs::create_dir_all).transpose()?;
     files::write_for(Readers::ByUmask, path, content)
 }
 
-pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_str(&files::read_regular_text(path, 16 * MIB).ok()??).ok()
 }
 

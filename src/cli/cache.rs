@@ -1,12 +1,12 @@
-//! `cache status`, `trim` and `clear`: looks after a folder of `run --cache`.
+//! `cache status`, `trim` and `clear`: looks after the folder or the remote store of `run --cache`.
 
 use super::support::output;
 use crate::{
-    cache::{Limits, Store, Usage},
+    cache::{Limits, Store, Usage, remote::Service},
     failure::{refuse, usage},
     node::Settings,
     report::{CacheFigures, clock},
-    run,
+    run::caching,
     text::{count, printable},
     units::{Age, Size},
 };
@@ -45,8 +45,8 @@ pub enum Cache {
 
 #[derive(Args)]
 pub struct Place {
-    /// The cache's folder [default: the config's]
-    #[arg(value_name = "DIR")]
+    /// The cache's folder or URL [default: the config's]
+    #[arg(value_name = "PLACE")]
     folder: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
@@ -59,7 +59,7 @@ pub fn main(command: &Cache, config: &Settings) -> Result<()> {
         Cache::Trim { ref place, max_size, older_than, dry_run } => {
             let usual = older_than
                 .is_none()
-                .then(|| config.run.cache_size.map_or(run::DEFAULT_CACHE_BYTES, |size| size.0));
+                .then(|| config.run.cache_size.map_or(caching::DEFAULT_CACHE_BYTES, |size| size.0));
             let limits = Limits {
                 bytes: max_size.map(|size| size.0).or(usual),
                 unused_for: older_than.map(|age| age.0),
@@ -72,22 +72,34 @@ pub fn main(command: &Cache, config: &Settings) -> Result<()> {
     }
 }
 
+enum Opened {
+    Folder(Store),
+    Remote(Box<Service>),
+}
+
 impl Place {
-    fn open(&self, config: &Settings) -> Result<Store> {
-        let Some(folder) = self.folder.as_ref().or(config.run.cache.as_ref()) else {
+    fn open(&self, config: &Settings) -> Result<Opened> {
+        let Some(named) = self.folder.as_ref().or(config.run.cache.as_ref()) else {
             usage!("name the cache's folder, or set `cache` under [run] in the config");
         };
-        let store = Store::at(&run::cache_folder(folder)?);
-        if !store.exists() {
-            refuse!("{} is no cache; name the folder that `run --cache` was given", folder.display());
+        match caching::Place::parse(named)? {
+            caching::Place::Remote(location) => Ok(Opened::Remote(Service::open(location)?.into())),
+            caching::Place::Folder(folder) if Store::at(&folder).exists() => {
+                Ok(Opened::Folder(Store::at(&folder)))
+            }
+            caching::Place::Folder(_) => {
+                refuse!("{} is no cache; name the folder that `run --cache` was given", named.display())
+            }
         }
-        Ok(store)
     }
 }
 
-fn status(store: &Store, as_json: bool) -> Result<()> {
-    let Usage { entries, outdated_entries, bytes, least_recent_use, most_recent_use } = store.usage();
-    let last_build: Option<CacheFigures> = store.last_build();
+fn status(cache: &Opened, as_json: bool) -> Result<()> {
+    let (usage, last_build, verb): (_, Option<CacheFigures>, _) = match cache {
+        Opened::Folder(store) => (store.usage(), store.last_build(), "last used"),
+        Opened::Remote(service) => (service.usage()?, None, "written"),
+    };
+    let Usage { entries, outdated_entries, bytes, least_recent_use, most_recent_use } = usage;
     if as_json {
         let time =
             |time: Option<SystemTime>| time.map(|time| humantime::format_rfc3339_seconds(time).to_string());
@@ -106,7 +118,7 @@ fn status(store: &Store, as_json: bool) -> Result<()> {
     }
     if let Some((least, most)) = least_recent_use.zip(most_recent_use) {
         let age = |time: SystemTime| clock(time.elapsed().unwrap_or_default().as_secs_f64());
-        output::line(&format!("last used between {} and {} ago", age(most), age(least)))?;
+        output::line(&format!("{verb} between {} and {} ago", age(most), age(least)))?;
     }
     for line in last_build.iter().flat_map(|figures| figures.in_words(usize::MAX)) {
         output::line(&format!("last build: {}", printable(line.trim_start_matches("cache: "))))?;
@@ -114,8 +126,11 @@ fn status(store: &Store, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-fn trim(store: &Store, limits: Limits, dry_run: bool, as_json: bool) -> Result<()> {
-    let (deleted, failure) = store.trim(limits, dry_run);
+fn trim(cache: &Opened, limits: Limits, dry_run: bool, as_json: bool) -> Result<()> {
+    let (deleted, failure) = match cache {
+        Opened::Folder(store) => store.trim(limits, dry_run),
+        Opened::Remote(service) => (service.trim(limits, dry_run)?, None),
+    };
     if as_json {
         output::json(
             &json!({"dry_run": dry_run, "deleted_entries": deleted.entries, "freed_bytes": deleted.bytes}),

@@ -3,6 +3,7 @@
 use super::support::{
     formats, github,
     invocation::{Global, Invocation, Mode},
+    later_steps::LaterSteps,
     outcome::Outcome,
     sudo,
 };
@@ -36,6 +37,11 @@ pub struct MaximizeArgs {
     /// Govern every compiler on this machine, in any container [default: on a disposable runner]
     #[arg(long, switch(), help_heading = "Governor")]
     govern: Option<bool>,
+    /// Wrap runc, so that the containers of a build can be reached [default: on a disposable runner]
+    #[arg(long = "containers", switch(), help_heading = "Governor")]
+    wraps_runc: Option<bool>,
+    #[command(flatten)]
+    later_steps: LaterSteps,
     /// Pick and export no variables
     #[arg(long, help_heading = "Build variables")]
     no_env: bool,
@@ -45,6 +51,8 @@ pub struct MaximizeArgs {
 
 pub fn main(mut args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
     args.settings.govern.start = args.govern;
+    args.settings.govern.wraps_runc = args.wraps_runc;
+    args.later_steps.check()?;
     let names_swap_size = args.settings.swap.size.is_some();
     let names_swap_path = args.settings.swap.path.is_some();
     let mut invocation = Invocation::new("maximize", args.settings, args.mode, global)?;
@@ -88,13 +96,20 @@ pub fn main(mut args: MaximizeArgs, global: &Global) -> Result<ExitCode> {
     let _ = working_folder.and_then(std::env::set_current_dir);
     invocation.record(&outcome);
     if !invocation.is_elevated {
-        let exported = sudo::leave_root().and_then(|()| export(&invocation, args.no_env, &mut outcome));
+        let exported = sudo::leave_root()
+            .and_then(|()| export(&invocation, args.no_env, &args.later_steps, global, &mut outcome));
         outcome.fail_with(exported);
     }
     invocation.print(&outcome)
 }
 
-fn export(invocation: &Invocation, no_env: bool, outcome: &mut Outcome) -> Result<()> {
+fn export(
+    invocation: &Invocation,
+    no_env: bool,
+    later_steps: &LaterSteps,
+    global: &Global,
+    outcome: &mut Outcome,
+) -> Result<()> {
     if !no_env && outcome.error.is_none() {
         // The changes to the host are still reported if picking the variables fails.
         let picked = variables::for_later_steps(&invocation.node.settings);
@@ -102,7 +117,13 @@ fn export(invocation: &Invocation, no_env: bool, outcome: &mut Outcome) -> Resul
         outcome.fail_with(picked);
     }
     if !invocation.mode.dry_run {
-        github::export(&outcome.variable_pairs())?;
+        if outcome.error.is_none() && !invocation.node.system.is_foreign {
+            match later_steps.claim_containers(&invocation.node.settings.env, &global.typed) {
+                Ok(programs) => programs.as_deref().map(github::add_path).transpose().map(drop)?,
+                Err(error) => outcome.fail_with(Err(error)),
+            }
+        }
+        github::export(&[outcome.variable_pairs(), later_steps.variables()?].concat())?;
         github::set_outputs(&outcome.step_outputs())?;
         github::add_summary(&outcome.markdown())?;
     }

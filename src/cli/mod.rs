@@ -5,6 +5,7 @@ mod cache;
 mod check;
 mod docker_move;
 mod docker_prune;
+mod docker_release;
 mod docker_trim_cache;
 mod env;
 mod free;
@@ -61,7 +62,7 @@ enum Command {
     /// Move and prune Docker's data
     #[command(subcommand)]
     Docker(Docker),
-    /// Put back all that can be put back: the governor, Docker's data, the pool and swap
+    /// Put back all that can be put back: the governor, runc's wrapper, Docker's data, the pool and swap
     Undo(undo::UndoArgs),
     /// Show what this machine has: CPUs, memory, swap, disks, GPUs, CUDA and Docker
     Probe(probe::ProbeArgs),
@@ -108,11 +109,13 @@ enum Docker {
     Prune(docker_prune::PruneArgs),
     /// Delete what a local buildx cache's index no longer reaches
     TrimCache(docker_trim_cache::TrimArgs),
+    /// End what `maximize` does for this job's containers, and show what they compiled
+    Release(docker_release::ReleaseArgs),
 }
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::compiler::intercept() {
+    if let Some(status) = intercept() {
         return status;
     }
     let mut definition = definition();
@@ -126,6 +129,16 @@ pub fn main() -> ExitCode {
         ExitCode::from(exit::code_for(&error))
     })
 }
+
+/// The same program is the wrapper of compilers, of container clients and of runc.
+#[cfg(target_os = "linux")]
+fn intercept() -> Option<ExitCode> {
+    crate::hook::variables::restore_preload();
+    crate::containers::intercept().or_else(|| crate::compiler::intercept(crate::containers::around_builder))
+}
+
+#[cfg(windows)]
+use crate::compiler::intercept;
 
 fn definition() -> clap::Command {
     examples::add_to(Cli::command())
@@ -162,6 +175,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Docker(Docker::Move(args)) => docker_move::main(args, global),
         Command::Docker(Docker::Prune(args)) => docker_prune::main(args, global),
         Command::Docker(Docker::TrimCache(args)) => docker_trim_cache::main(args, global),
+        Command::Docker(Docker::Release(args)) => done(docker_release::main(&args)),
         Command::Undo(args) => undo::main(args, global),
         Command::Probe(args) => done(probe::main(&args)),
         Command::Env(args) => done(env::main(args, config()?)),

@@ -82,6 +82,11 @@ impl Call<'_> {
     }
 
     pub fn note(&self, what: WrapperEvent) {
+        #[cfg(target_os = "linux")]
+        if let Some(notes) = std::env::var_os(crate::hook::variables::GUARD) {
+            let file = std::fs::File::options().append(true).open(notes);
+            let _ = file.map(|mut file| super::protocol::send(&mut file, &what));
+        }
         self.connection.note(what);
     }
 }

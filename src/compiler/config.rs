@@ -16,6 +16,10 @@ pub struct WrapperConfig {
     pub cache: Option<PathBuf>,
     /// There is a shard or a deadline.
     pub may_leave_compiles_out: bool,
+    pub is_shard: bool,
+    pub has_remote: bool,
+    /// The wrapper is in a container, where the paths of the coordinator's machine mean nothing.
+    pub is_in_container: bool,
     pub job_counts: Vec<JobCount>,
     pub run_pid: u32,
     /// This is deleted when the run ends.
@@ -32,6 +36,10 @@ pub struct JobCount {
 }
 
 impl WrapperConfig {
+    /// Whether every kernel that is ready should come to the coordinator, whoever chose the job count.
+    pub(super) fn wants_all_kernels(&self) -> bool {
+        self.may_leave_compiles_out || self.has_remote
+    }
     #[cfg(target_os = "linux")]
     pub fn wraps_compiles(&self) -> bool {
         self.trim.is_some() || self.cache.is_some()

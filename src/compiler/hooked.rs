@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     hook::{self, WRAPPER_WORD, variables},
-    host::files,
+    host::{
+        files,
+        proc::{self, Stat},
+    },
 };
 use std::{
     ffi::OsString,
@@ -26,8 +29,16 @@ use std::{
 pub const COMMAND_WORD: &str = "__command";
 const ELF_MARK: &[u8] = b"\x7fELF";
 
+/// Programs that keep a compiler's output under a key that they make from its command line. A name
+/// counts if it has one of these in it, as sccache and ccache-4.10 do.
+const COMPILER_CACHES: &[&str] = &["ccache", "cachepot", "buildcache", "firebuild"];
+const DEEPEST_TREE: usize = 256;
+
+/// It may run the builder itself, and then returns its status.
+type AroundBuilder = fn(&mut Command) -> Option<ExitCode>;
+
 /// Acts as the wrapper if that is how this process was called. It comes before all else, to be quick.
-pub fn intercept() -> Option<ExitCode> {
+pub fn intercept(around_builder: AroundBuilder) -> Option<ExitCode> {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     match words.as_slice() {
         [word] if word == WRAPPER_WORD => Some(ExitCode::from(u8::from(!hook::is_loaded()))),
@@ -35,13 +46,18 @@ pub fn intercept() -> Option<ExitCode> {
             Some(hand_over(Command::new(program).args(arguments)))
         }
         [word, path, name, arguments @ ..] if word == WRAPPER_WORD => {
-            Some(stand_in_for(path, name, arguments))
+            Some(stand_in_for(path, name, arguments, around_builder))
         }
         _ => None,
     }
 }
 
-fn stand_in_for(path: &OsString, name: &OsString, arguments: &[OsString]) -> ExitCode {
+fn stand_in_for(
+    path: &OsString,
+    name: &OsString,
+    arguments: &[OsString],
+    around_builder: AroundBuilder,
+) -> ExitCode {
     // A bare name that was given to `execve` is a file in this folder, and must not be looked for on PATH.
     let path = if path.as_encoded_bytes().contains(&b'/') {
         path.clone()
@@ -51,6 +67,9 @@ fn stand_in_for(path: &OsString, name: &OsString, arguments: &[OsString]) -> Exi
     let mut original = Command::new(&path);
     original.arg0(name);
     if let Some(builder) = Builder::at(path.as_ref()) {
+        if let Some(status) = around_builder(Command::new(&path).arg0(name).args(arguments)) {
+            return status;
+        }
         return builder
             .prepare(&mut original, arguments)
             .map_or_else(|| hand_over(&mut original), wrapper::exit_like);
@@ -65,7 +84,7 @@ fn stand_in_for(path: &OsString, name: &OsString, arguments: &[OsString]) -> Exi
 }
 
 fn compile(command: &[OsString], connection: Connection, welcome: Welcome) -> Option<ExitCode> {
-    if let Some(cache) = welcome.cache_above {
+    if let Some(cache) = cache_above(welcome.config.run_pid) {
         note_unreached(&connection, command, cache);
         return None;
     }
@@ -80,6 +99,14 @@ fn compile(command: &[OsString], connection: Connection, welcome: Welcome) -> Op
         ..edited
     });
     if is_script { Some(hand_over(&mut script(command, edited))) } else { edited?.run() }
+}
+
+/// A compiler cache that started this wrapper, and so has made its key from the command line as it is.
+fn cache_above(run_pid: u32) -> Option<String> {
+    let parent = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent).filter(|_| *pid != run_pid as i32);
+    let above =
+        std::iter::successors(Some(std::os::unix::process::parent_id() as i32), parent).take(DEEPEST_TREE);
+    above.filter_map(proc::program_name).find(|name| COMPILER_CACHES.iter().any(|cache| name.contains(cache)))
 }
 
 /// A script may run nvcc out of the hook's reach, or keep its output by the command line, so it gets the trimmed one.

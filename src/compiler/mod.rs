@@ -37,3 +37,8 @@ pub use targets::Target;
 pub use trim::{Mode, Trim};
 #[cfg(windows)]
 pub use windows::intercept;
+#[cfg(target_os = "linux")]
+pub use {
+    connection::Connection,
+    wrapper::{exit_like, hand_over},
+};

@@ -59,7 +59,7 @@ pub fn lift(
         .map_or(host::cpu().usable + 2, |flag| if flag.jobs == 0 { u32::MAX } else { flag.jobs });
     // The lifted count holds for every step, and only compiles wait for their turn.
     let helps_the_order = kernels.len() > jobs as usize && others.len() <= jobs as usize;
-    if kernels.is_empty() || !(config.may_leave_compiles_out || helps_the_order) {
+    if kernels.is_empty() || !(config.wants_all_kernels() || helps_the_order) {
         return None;
     }
     let kernels = those_that_are_built(kernels, command, &line);

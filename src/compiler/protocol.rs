@@ -1,7 +1,10 @@
 //! What wrappers and the coordinator say to each other. Each message is a line of JSON, and each request gets one answer.
 
 use super::{config::WrapperConfig, events::WrapperEvent};
-use crate::units::MIB;
+use crate::{
+    cache::{Outline, remote::Name},
+    units::{GIB, MIB},
+};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::io::{BufRead, Read, Write};
@@ -10,6 +13,7 @@ use std::io::{BufRead, Read, Write};
 pub const VERSION: u32 = 1;
 pub const LONGEST_REQUEST_BYTES: u64 = MIB;
 pub const LONGEST_ANSWER_BYTES: u64 = MIB;
+pub const LARGEST_ENTRY_BYTES: u64 = 4 * GIB;
 /// A builder's job count is lifted by at most this many, since each compile that waits is a process.
 pub const MOST_WAITING: usize = 512;
 
@@ -32,6 +36,27 @@ pub enum Request {
     Await,
     /// Asks which of these sources are this shard's.
     Share(Vec<String>),
+    /// Asks for one of the entries that the cache's folder has for a key.
+    Entry {
+        key: String,
+        nth: usize,
+    },
+    /// Asks for an entry of the remote store.
+    Fetch(Name),
+    /// The entry's bytes follow the line.
+    Put {
+        name: Name,
+        origin: Origin,
+        bytes: u64,
+    },
+    SwapOutline {
+        source_name: String,
+        outline: Outline,
+    },
+    /// It is answered if the build is stopped. A client is one that asks a daemon for containers.
+    AwaitStop {
+        is_a_client: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,6 +67,17 @@ pub enum Answer {
     Turn(Turn),
     /// `None` if the run is no shard.
     Share(Option<Vec<bool>>),
+    /// That many bytes follow the line.
+    Bytes(Option<u64>),
+    Outline(Option<Outline>),
+    Stopped,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Origin {
+    Compiled,
+    /// From the remote store, and now a hit.
+    Fetched,
 }
 
 /// A compile that is about to start.
@@ -53,6 +89,8 @@ pub struct Ticket {
     pub is_kernel: bool,
     /// Its key, if it goes through the cache.
     pub key: Option<String>,
+    /// The variant under which a remote store would have it.
+    pub variant: Option<u64>,
     pub archs: Vec<String>,
     pub threads: u32,
     /// The lifted ninja above it, or else the make whose jobserver it can lend its slot to.
@@ -86,8 +124,6 @@ impl Ticket {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Welcome {
     pub config: WrapperConfig,
-    /// A compiler cache that started this wrapper, and so has made its key from the command line as it is.
-    pub cache_above: Option<String>,
 }
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> Result<()> {
@@ -97,8 +133,12 @@ pub fn send(stream: &mut impl Write, message: &impl Serialize) -> Result<()> {
 }
 
 pub fn receive<T: DeserializeOwned>(stream: &mut impl BufRead, most_bytes: u64) -> Result<T> {
+    Ok(serde_json::from_slice(&receive_line(stream, most_bytes)?)?)
+}
+
+pub fn receive_line(stream: &mut impl BufRead, most_bytes: u64) -> Result<Vec<u8>> {
     let mut line = Vec::new();
     stream.take(most_bytes).read_until(b'\n', &mut line)?;
     ensure!(line.ends_with(b"\n"), "the message is cut short, or longer than {most_bytes} bytes");
-    Ok(serde_json::from_slice(&line)?)
+    Ok(line)
 }

@@ -26,6 +26,8 @@ pub struct Permissions {
     pub delete_boot_swap: bool,
     /// Start the node's governor, which pauses every user's compilers.
     pub start_governor: bool,
+    /// Put a wrapper around runc, through which every container then starts.
+    pub wrap_runc: bool,
     /// Let the governor start a compile again.
     pub redo_compiles: bool,
     /// Take every compile on the machine for the job's own: name its file, and lower its priority if asked.
@@ -57,6 +59,7 @@ impl Permissions {
             delete_boot_swap: ends_with_job,
             // From inside a job's container, the governor could not see the builds that Docker runs beside it.
             start_governor: has_stock_software && !is_foreign,
+            wrap_runc: has_stock_software && !is_foreign,
             redo_compiles: ends_with_job,
             claim_every_compile: ends_with_job,
             add_swap: ends_with_job,

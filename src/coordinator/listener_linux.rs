@@ -1,25 +1,18 @@
 //! The coordinator's Unix socket, and who may use it: only the descendants of this process.
 
-use crate::{
-    compiler::protocol::Stream,
-    host::proc::{self, Stat},
-};
+use crate::{compiler::protocol::Stream, host::proc::Stat};
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::{SigSet, SigmaskHow};
+
 use std::{
     io,
     os::unix::{fs::PermissionsExt, net::UnixListener},
     path::{self, Path},
-    thread,
 };
 use tempfile::TempDir;
 
 /// A socket's whole path has at most 107 bytes.
 const LONGEST_FOLDER_BYTES: usize = 70;
 const DEEPEST_TREE: usize = 256;
-/// Programs that keep a compiler's output under a key that they make from its command line. A name
-/// counts if it has one of these in it, as sccache and ccache-4.10 do.
-const COMPILER_CACHES: &[&str] = &["ccache", "cachepot", "buildcache", "firebuild"];
 
 /// A private folder whose path is short enough for a socket in it.
 pub fn scratch_folder() -> Result<TempDir> {
@@ -41,9 +34,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join("coordinator");
-        Ok(Self { socket: UnixListener::bind(&path)?, address: path.to_string_lossy().into() })
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self { socket: UnixListener::bind(path)?, address: path.to_string_lossy().into() })
     }
 
     pub fn accept(&self) -> io::Result<Stream> {
@@ -55,26 +47,17 @@ impl Listener {
         let _ = Stream::connect(&self.address);
     }
 
-    /// Fails for a process that is not of this build. Returns the compiler cache above it, if there is one.
-    pub fn check(&self, stream: &Stream, _secret: Option<&str>) -> Result<Option<String>> {
+    /// Fails for a process that is not of this build.
+    pub fn check(&self, stream: &Stream, _secret: Option<&str>) -> Result<()> {
         let own = std::process::id() as i32;
         let parent = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent).filter(|_| *pid != own);
         let line: Vec<i32> =
             std::iter::successors(Some(peer_of(stream)?), parent).take(DEEPEST_TREE).collect();
         ensure!(line.last() == Some(&own), "it is no part of this build");
-        let mut programs = line.iter().skip(1).filter_map(|pid| proc::program_name(*pid));
-        Ok(programs.find(|name| COMPILER_CACHES.iter().any(|cache| name.contains(cache))))
+        Ok(())
     }
 }
 
 pub fn peer_of(stream: &Stream) -> io::Result<i32> {
     Ok(nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)?.pid())
-}
-
-/// Signals are for the supervisor to take, so they are blocked in the new thread and in those that it starts.
-pub fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let earlier = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let spawned = thread::Builder::new().spawn(work);
-    earlier.thread_set_mask()?;
-    Ok(spawned.map(drop)?)
 }

@@ -2,7 +2,7 @@
 
 use crate::compiler::protocol::Stream;
 use anyhow::{Context, Result, ensure};
-use std::{io, net::TcpListener, path::Path, thread};
+use std::{io, net::TcpListener, path::Path};
 use tempfile::TempDir;
 
 pub fn scratch_folder() -> Result<TempDir> {
@@ -17,7 +17,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn open(_folder: &Path) -> Result<Self> {
+    pub fn open(_path: &Path) -> Result<Self> {
         let socket = TcpListener::bind("127.0.0.1:0")?;
         let mut bytes = [0; 32];
         getrandom::fill(&mut bytes)?;
@@ -34,16 +34,17 @@ impl Listener {
         let _ = self.socket.local_addr().and_then(Stream::connect);
     }
 
-    /// Fails for a process that is not of this build. The wrapper is always in front of a compiler cache here, so none is above it.
-    pub fn check(&self, _stream: &Stream, secret: Option<&str>) -> Result<Option<String>> {
+    /// Fails for a process that is not of this build.
+    pub fn check(&self, _stream: &Stream, secret: Option<&str>) -> Result<()> {
         ensure!(
             secret.and_then(|text| blake3::Hash::from_hex(text).ok()) == Some(self.secret),
             "it is no part of this build"
         );
-        Ok(None)
+        Ok(())
     }
 }
 
-pub fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<()> {
-    Ok(thread::Builder::new().spawn(work).map(drop)?)
+/// No container connects here.
+pub fn peer_of(_: &Stream) -> io::Result<i32> {
+    Err(io::ErrorKind::Unsupported.into())
 }

@@ -18,7 +18,8 @@ impl Peer {
         let folder = scratch_folder().unwrap();
         let config =
             WrapperConfig { scratch_folder: folder.path().into(), threads: 7, ..WrapperConfig::default() };
-        let coordinator = Coordinator::start(config, Turns::new(1, None, None, Default::default())).unwrap();
+        let coordinator =
+            Coordinator::start(config, Turns::new(1, None, None, None, Default::default())).unwrap();
         let mut parts = coordinator.address().split('#');
         let stream = Stream::connect(parts.next().unwrap()).unwrap();
         Self { secret: parts.next().map(Into::into), coordinator, stream, _folder: folder }

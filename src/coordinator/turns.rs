@@ -1,8 +1,11 @@
 //! Keeps each waiting wrapper until the queue admits it. In a shard it also looks at what other shards do in the cache.
 
-use super::queue::{Queue, Rules};
+use super::{
+    queue::{Queue, Rules},
+    stores::{Stores, Watched},
+};
 use crate::{
-    cache::{self, Key, Shard, Store},
+    cache::{Key, Shard},
     compiler::{
         events::WrapperEvent,
         protocol::{MOST_WAITING, Ticket, Turn},
@@ -17,17 +20,15 @@ use std::{
 };
 
 const POLL: Duration = Duration::from_millis(500);
+/// How often a remote store is asked about a compile that another shard has claimed.
+const REMOTE_POLL: Duration = Duration::from_secs(5);
 
 pub struct Turns {
     queue: Mutex<Queue>,
     admitted: Condvar,
     epoch: Instant,
-    sharding: Option<Sharding>,
-}
-
-struct Sharding {
-    shard: Shard,
-    store: Store,
+    stores: Option<Stores>,
+    shard: Option<Shard>,
     claims: Mutex<HashSet<Key>>,
 }
 
@@ -35,25 +36,30 @@ struct Sharding {
 pub struct Place<'a> {
     turns: &'a Turns,
     number: u64,
-    /// A shard's kernel: its key, and the entries that the cache had for it when it came.
-    kernel: Option<(Key, cache::Slots)>,
+    /// For a shard's kernel.
+    watched: Option<Watched>,
+    looked_at: Instant,
 }
 
 impl Turns {
     pub fn new(
         cpus: u32,
         deadline: Option<SystemTime>,
-        shard: Option<(Shard, Store)>,
+        shard: Option<Shard>,
+        stores: Option<Stores>,
         timings: Timings,
     ) -> Self {
         let deadline_at =
             deadline.map(|at| at.duration_since(SystemTime::now()).unwrap_or_default().as_secs_f64());
-        let rules = Rules { cpus, deadline_at, shard: shard.as_ref().map(|(shard, _)| *shard) };
+        let mut queue = Queue::new(Rules { cpus, deadline_at, shard }, timings);
+        queue.is_cache_shared = stores.as_ref().is_some_and(|stores| stores.remote.is_some());
         Self {
-            queue: Queue::new(rules, timings).into(),
+            queue: queue.into(),
             admitted: Condvar::new(),
             epoch: Instant::now(),
-            sharding: shard.map(|(shard, store)| Sharding { shard, store, claims: Mutex::default() }),
+            stores,
+            shard,
+            claims: Mutex::default(),
         }
     }
 
@@ -61,6 +67,18 @@ impl Turns {
         let mut queue = self.queue.lock().expect("a panic ends the process");
         queue.advance_to(self.epoch.elapsed().as_secs_f64());
         queue
+    }
+
+    fn claims(&self) -> MutexGuard<'_, HashSet<Key>> {
+        self.claims.lock().expect("a panic ends the process")
+    }
+
+    fn sharding(&self) -> Option<(Shard, &Stores)> {
+        self.shard.zip(self.stores.as_ref())
+    }
+
+    pub(super) fn stores(&self) -> Option<&Stores> {
+        self.stores.as_ref()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Queue) -> T) -> T {
@@ -78,7 +96,7 @@ impl Turns {
         result
     }
 
-    pub fn note(&self, number: u64, event: &WrapperEvent) {
+    pub(super) fn note(&self, number: u64, event: &WrapperEvent) {
         if matches!(event, WrapperEvent::Ended { .. }) {
             self.change(|queue| queue.note(number, event));
         } else {
@@ -86,14 +104,18 @@ impl Turns {
         }
     }
 
-    pub fn place(&self, number: u64) -> Place<'_> {
-        Place { turns: self, number, kernel: None }
+    pub(super) fn place(&self, number: u64) -> Place<'_> {
+        Place { turns: self, number, watched: None, looked_at: Instant::now() }
     }
 
-    pub fn renew_claims(&self) {
-        if let Some(Sharding { shard, store, claims }) = &self.sharding {
-            for key in claims.lock().expect("a panic ends the process").iter() {
-                store.claim(*key, *shard);
+    pub(super) fn interval_of_renewals(&self) -> Option<Duration> {
+        self.sharding().map(|(_, stores)| stores.lease() / 3)
+    }
+
+    pub(super) fn renew_claims(&self) {
+        if let Some((shard, stores)) = self.sharding() {
+            for key in self.claims().iter() {
+                stores.claim(*key, shard);
             }
         }
     }
@@ -103,8 +125,8 @@ impl Place<'_> {
     pub fn arrive(&mut self, ticket: Ticket) -> Turn {
         let key = ticket.key.as_ref().filter(|_| ticket.is_kernel).and_then(|key| key.parse::<Key>().ok());
         self.release_claim();
-        self.kernel =
-            self.turns.sharding.as_ref().zip(key).map(|(sharding, key)| (key, sharding.store.slots(key)));
+        self.watched =
+            self.turns.sharding().zip(key).map(|((_, stores), key)| stores.watch(key, ticket.variant));
         self.turns.change(|queue| queue.arrive(self.number, ticket));
         let may_lend_its_slot = self.turns.read(Queue::waiting) <= MOST_WAITING;
         self.look().unwrap_or(Turn::Wait { may_lend_its_slot })
@@ -122,38 +144,42 @@ impl Place<'_> {
     }
 
     /// `None` if it has to wait.
-    fn look(&self) -> Option<Turn> {
-        let is_admitted = || self.turns.read(|queue| queue.is_admitted(self.number));
-        let Some((Sharding { shard, store, claims }, (key, slots))) =
-            self.turns.sharding.as_ref().zip(self.kernel.as_ref())
-        else {
-            return is_admitted().then_some(Turn::Start);
+    fn look(&mut self) -> Option<Turn> {
+        let (is_admitted, was_claimed) = self
+            .turns
+            .read(|queue| (queue.is_admitted(self.number), queue.is_claimed_elsewhere(self.number)));
+        let Some(((shard, stores), watched)) = self.turns.sharding().zip(self.watched.as_ref()) else {
+            return is_admitted.then_some(Turn::Start);
         };
+        if stores.remote.is_some() && !is_admitted && !(was_claimed && self.looked_at.elapsed() > REMOTE_POLL)
+        {
+            return None;
+        }
+        self.looked_at = Instant::now();
         // A shard stores a compile before it gives up its claim, so these two are read in the other order.
-        let is_claimed = store.is_claimed_by_another(*key, *shard);
-        if store.slots(*key) != *slots {
+        let is_claimed = stores.is_claimed_by_another(watched.key, shard);
+        if stores.is_stored_since(watched) {
             self.turns.change(|queue| {
                 queue.is_cache_shared = true;
                 queue.remove(self.number);
             });
             return Some(Turn::LookAgain);
         }
-        if self.turns.read(|queue| queue.is_claimed_elsewhere(self.number)) != is_claimed {
+        if was_claimed != is_claimed {
             self.turns.change(|queue| queue.set_claimed_elsewhere(self.number, is_claimed));
         }
-        is_admitted().then(|| {
-            claims.lock().expect("a panic ends the process").insert(*key);
-            store.claim(*key, *shard);
+        (is_admitted && !is_claimed).then(|| {
+            self.turns.claims().insert(watched.key);
+            stores.claim(watched.key, shard);
             Turn::Start
         })
     }
 
     fn release_claim(&self) {
-        if let Some((Sharding { store, claims, .. }, (key, _))) =
-            self.turns.sharding.as_ref().zip(self.kernel.as_ref())
-            && claims.lock().expect("a panic ends the process").remove(key)
+        if let Some(((_, stores), watched)) = self.turns.sharding().zip(self.watched.as_ref())
+            && self.turns.claims().remove(&watched.key)
         {
-            store.release(*key);
+            stores.release(watched.key);
         }
     }
 }

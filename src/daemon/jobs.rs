@@ -22,12 +22,25 @@ fn as_job(stat: &Stat) -> Option<ProcessId> {
     (is_job && stat.state != 'Z').then_some(ProcessId { pid: stat.pid as u32, start: stat.starttime })
 }
 
-pub fn all() -> Vec<ProcessId> {
+pub(super) fn all() -> Vec<ProcessId> {
     processes::others().filter_map(|process| as_job(&process.stat().ok()?)).collect()
 }
 
 /// The job that this process is a part of.
-pub fn own() -> Option<ProcessId> {
+pub(super) fn own() -> Option<ProcessId> {
     let myself = Process::myself().and_then(|process| process.stat()).ok();
     std::iter::successors(myself, parent_of).find_map(|stat| as_job(&stat))
+}
+
+/// Names a job to a process that is about to leave its tree.
+pub const VARIABLE: &str = "BUILDPREP_JOB";
+
+pub fn own_in_words() -> String {
+    serde_json::to_string(&own()).unwrap_or_default()
+}
+
+/// True also where no job is named.
+pub fn is_named_one_alive() -> bool {
+    let named = std::env::var(VARIABLE).ok().and_then(|text| serde_json::from_str::<ProcessId>(&text).ok());
+    named.is_none_or(|job| job.is_alive())
 }

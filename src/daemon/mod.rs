@@ -4,7 +4,7 @@
 //! files that only root can write.
 
 #[cfg(target_os = "linux")]
-mod jobs;
+pub mod jobs;
 #[cfg_attr(windows, allow(dead_code))]
 mod process_id;
 #[cfg(target_os = "linux")]

@@ -54,7 +54,7 @@ pub fn serve(terms: Terms) -> Result<()> {
     let scope = Scope {
         only: terms.only.clone(),
         except: terms.except.clone(),
-        only_new_containers: false,
+        only_own_containers: false,
         owns_machine: terms.single_job,
     };
     let state = first_state(terms, capabilities);

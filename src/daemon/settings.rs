@@ -30,6 +30,10 @@ pub struct GovernSettings {
     /// Add swap when one compile cannot fit in memory alone [default: only on a disposable runner]
     #[arg(long, switch())]
     pub add_swap: Option<bool>,
+    /// Wrap runc, so that `run` trims, caches and stops the containers of its build [default: only on a disposable runner]
+    #[arg(long = "containers", switch())]
+    #[serde(rename = "containers")]
+    pub wraps_runc: Option<bool>,
     /// The peak to expect of a compile until some have been seen [default: 6.5G]
     #[arg(long, value_name = "SIZE")]
     pub job_memory: Option<Size>,

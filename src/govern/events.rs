@@ -63,11 +63,11 @@ pub enum Event {
 #[derive(Debug, Clone)]
 pub struct Work {
     pub compile: Rc<CompileId>,
-    /// Seconds in which it was neither paused nor waiting.
+    /// Seconds of CPU time since it began, or was started again.
     pub worked_secs: f64,
     pub size_bytes: u64,
-    /// The seconds that such a stage and those after it usually take.
-    pub usual_rest_secs: f64,
+    /// The seconds that such a stage and those after it usually take, if that is known.
+    pub usual_rest_secs: Option<f64>,
     pub is_paused: bool,
     /// The number of CPUs that the stage's build has.
     pub cpus: u32,

@@ -16,6 +16,8 @@ const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
 const WATCHING_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/watching-hook.so"));
 /// The hook knows itself, and the hooks of other releases, by this.
 pub(super) const FILE_PREFIX: &str = "buildprep-hook-";
+pub const HOOK_IN_A_CONTAINER: &str = "buildprep-hook-plain.so";
+pub const WATCHER_IN_A_CONTAINER: &str = "buildprep-hook-watching.so";
 const SHARED_FOLDERS: [&str; 3] = ["/var/tmp", "/tmp", "/dev/shm"];
 
 /// Returns the hook's path, in the first place from which a process really loads it.
@@ -37,7 +39,7 @@ pub fn install(lasting_folder: Option<&Path>) -> Result<PathBuf> {
 }
 
 /// Whoever could replace the file could run code as this user.
-fn private_folder_in(shared: PathBuf) -> Result<PathBuf> {
+pub fn private_folder_in(shared: PathBuf) -> Result<PathBuf> {
     let folder = shared.join(format!("buildprep-hooks-{}", nix::unistd::geteuid()));
     let _ = host::make_private_folder(&folder);
     ensure!(
@@ -51,6 +53,11 @@ fn private_folder_in(shared: PathBuf) -> Result<PathBuf> {
 /// Puts the hook that watches a compile beside the installed one, and returns its path.
 pub fn install_watcher(hook: &Path) -> Result<PathBuf> {
     write_in(hook.parent().expect("it is in a folder"), WATCHING_LIBRARY)
+}
+
+pub fn write_for_a_container(folder: &Path) -> Result<()> {
+    files::write_for(files::Readers::Everyone, &folder.join(HOOK_IN_A_CONTAINER), LIBRARY)?;
+    files::write_for(files::Readers::Everyone, &folder.join(WATCHER_IN_A_CONTAINER), WATCHING_LIBRARY)
 }
 
 fn write_in(folder: &Path, library: &[u8]) -> Result<PathBuf> {

@@ -24,6 +24,17 @@ pub const WRAPPED: &str = "BUILDPREP_HOOK_WRAPPED";
 pub const SEEN: &str = "BUILDPREP_HOOK_SEEN";
 /// Set below a script named nvcc whose command line was trimmed, where the real nvcc has nothing left to trim.
 pub const TRIMMED: &str = "BUILDPREP_HOOK_TRIMMED";
+/// The folder of the run's claim on containers. With it, the hook catches docker and podman.
+pub const CLAIM: &str = "BUILDPREP_HOOK_CLAIM";
+/// Set in a container whose layer has no list in its key, so that nothing may be trimmed.
+pub const WHOLE: &str = "BUILDPREP_HOOK_WHOLE";
+/// Set below a container's outermost builder. It names the file in which that one's guard learns of the compiles.
+pub const GUARD: &str = "BUILDPREP_HOOK_GUARD";
+/// In a container, `LD_PRELOAD` has this name while the wrapper loads.
+const HIDDEN_PRELOAD: &str = "BUILDPREP_HOOK_LD_PRELOAD";
+/// Where a container sees the claim, and a small folder in memory that it may write.
+pub const MOUNT: &str = "/dev/.buildprep";
+pub const SCRATCH: &str = "/dev/.buildprep-scratch";
 /// Starts a variable that has the hook put a raised count back, in each program that a builder starts.
 pub const SAFE_PREFIX: &str = "BUILDPREP_HOOK_SAFE_";
 
@@ -32,6 +43,18 @@ pub fn preload_with(hook: &Path) -> String {
     let own = caller::var("LD_PRELOAD").unwrap_or_default();
     let others = own.split([' ', ':']).filter(|entry| !entry.is_empty() && !entry.contains(FILE_PREFIX));
     join(others.chain([&*hook.to_string_lossy()]), ":")
+}
+
+pub fn restore_preload() {
+    if let Some(list) = std::env::var_os(HIDDEN_PRELOAD) {
+        caller::set("LD_PRELOAD", &list);
+        caller::unset(HIDDEN_PRELOAD);
+    }
+}
+
+/// Whether the wrapper is that of a `run` outside this container.
+pub fn is_in_a_claimed_container() -> bool {
+    std::env::var_os(WRAPPER).is_some_and(|wrapper| Path::new(&wrapper).starts_with(MOUNT))
 }
 
 pub fn undoing_a_raise(name: &str, raised: u32, safe: u32) -> (String, String) {

@@ -75,3 +75,11 @@ pub fn set(name: &str, value: &OsStr) {
     // SAFETY: with one thread, nothing reads the environment while it changes.
     unsafe { std::env::set_var(name, value) }
 }
+
+/// The same for removing one.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn unset(name: &str) {
+    // SAFETY: with one thread, nothing reads the environment while it changes.
+    unsafe { std::env::remove_var(name) }
+}

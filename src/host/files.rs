@@ -125,7 +125,7 @@ pub fn write_for(readers: Readers, path: &Path, content: impl AsRef<[u8]>) -> Re
 }
 
 #[cfg(unix)]
-fn stage(folder: &Path, path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
+pub fn stage(folder: &Path, path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     use std::os::unix::fs::PermissionsExt;
     let mode = match readers {
         Readers::Everyone => Some(0o644),
@@ -144,7 +144,7 @@ fn stage(folder: &Path, path: &Path, readers: Readers) -> io::Result<NamedTempFi
 
 /// On Windows the folder says who may read.
 #[cfg(windows)]
-fn stage(folder: &Path, _: &Path, _: Readers) -> io::Result<NamedTempFile> {
+pub fn stage(folder: &Path, _: &Path, _: Readers) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(STAGED).tempfile_in(folder)
 }
 
@@ -191,6 +191,7 @@ pub fn make_parent(path: &Path) -> io::Result<&Path> {
     Ok(folder)
 }
 
+#[cfg_attr(windows, allow(dead_code))]
 pub fn remove_if_present(path: &Path) -> Result<()> {
     absent_is_none(fs::remove_file(path))
         .map(drop)

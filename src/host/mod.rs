@@ -12,6 +12,7 @@ pub mod packages;
 pub mod progress;
 pub mod secrets;
 pub mod slurm;
+pub mod threads;
 
 #[cfg(target_os = "linux")]
 mod linux;

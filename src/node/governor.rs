@@ -2,6 +2,7 @@
 
 use super::settings::Settings;
 use crate::{
+    containers::RuncWrapper,
     converge::{Convergence, permissions::Permissions},
     daemon::{Goal, Governor, Terms},
     failure::usage,
@@ -23,7 +24,18 @@ pub fn add_start(resources: &mut Convergence, settings: &Settings, permissions: 
         let outlasts_job = settings.govern.outlasts_job.is_on();
         resources.add(Governor::new(Goal::Running { terms, outlasts_job, is_optional: asked.is_none() }));
     }
+    add_runc_wrapper(resources, settings, permissions.wrap_runc && asked != Some(false));
     Ok(())
+}
+
+pub fn add_runc_wrapper(resources: &mut Convergence, settings: &Settings, is_permitted: bool) {
+    match settings.govern.wraps_runc {
+        Some(false) => resources.add(RuncWrapper::Removed),
+        asked if asked.unwrap_or(is_permitted) => {
+            resources.add(RuncWrapper::Installed { is_optional: asked.is_none() })
+        }
+        _ => {}
+    }
 }
 
 pub fn terms(settings: &Settings, permissions: Permissions) -> Result<Terms> {

@@ -3,6 +3,14 @@
 #![cfg_attr(windows, allow(unused_variables))]
 
 use super::settings::Settings;
+#[cfg(target_os = "linux")]
+use crate::{
+    containers::RuncWrapper,
+    daemon::{self, Goal, Governor},
+    docker::{DockerMove, Prune, Trim},
+    node::governor,
+    pool::{self, Pool},
+};
 use crate::{
     converge::{Change, Convergence, Ledger, permissions::Permissions},
     daemon::State,
@@ -11,13 +19,6 @@ use crate::{
     host,
     reclaim::{Free, Scope, System, catalogue::Catalogue},
     swap::{self, SwapSettings},
-};
-#[cfg(target_os = "linux")]
-use crate::{
-    daemon::{self, Goal, Governor},
-    docker::{DockerMove, Prune, Trim},
-    node::governor,
-    pool::{self, Pool},
 };
 use anyhow::Result;
 
@@ -78,7 +79,7 @@ impl Node {
     }
 
     pub fn add_governor(&self, resources: &mut Convergence) -> Result<()> {
-        if self.settings.govern.start.is_on() {
+        if self.settings.govern.start.is_on() || self.settings.govern.wraps_runc.is_on() {
             require_linux(GOVERNOR)?;
         }
         #[cfg(target_os = "linux")]
@@ -94,7 +95,14 @@ impl Node {
     pub fn serve_as_governor(&self) -> Result<()> {
         require_linux(GOVERNOR)?;
         #[cfg(target_os = "linux")]
-        daemon::serve(governor::terms(&self.settings, self.permissions)?)?;
+        {
+            let mut resources = Convergence::default();
+            governor::add_runc_wrapper(&mut resources, &self.settings, self.permissions.wrap_runc);
+            if host::is_root() {
+                resources.apply(&mut Ledger::default(), &|_, _| Ok(false))?;
+            }
+            daemon::serve(governor::terms(&self.settings, self.permissions)?)?;
+        }
         Ok(())
     }
 
@@ -104,6 +112,7 @@ impl Node {
         // Docker's data may be inside the pool, so it is moved back before the pool is removed.
         #[cfg(target_os = "linux")]
         {
+            resources.add(RuncWrapper::Removed);
             resources.add(DockerMove::new(None, self.settings.docker.clone(), self.permissions));
             resources.add(Pool::new(None, self.settings.docker.clone(), self.permissions));
         }
@@ -120,6 +129,8 @@ impl Node {
             swap::changes(&ledger)?,
             #[cfg(target_os = "linux")]
             [Pool::changes(&ledger)?, DockerMove::changes(&ledger)?].concat(),
+            #[cfg(target_os = "linux")]
+            if self.system.is_foreign { Vec::new() } else { RuncWrapper::changes() },
             (State::read().filter(|_| !self.system.is_foreign).iter())
                 .map(|state| Change::new(State::RESOURCE, &self.system.root, state.to_string()))
                 .collect(),
@@ -140,6 +151,7 @@ impl Node {
         self.wants_swap()
             || self.prunes()
             || self.settings.govern.start == Some(true)
+            || self.settings.govern.wraps_runc.is_some()
             || pool.path.is_some()
             || docker.move_to.is_some()
             || !docker.caches.is_empty()

@@ -33,8 +33,6 @@ pub struct Evidence {
     pub was_nearly_full: bool,
     /// The program, such as docker, through which the build compiled on another machine.
     pub remote_builder: Option<&'static str>,
-    /// The kernel killed a compiler for memory, in a container that is not known to be the build's.
-    pub has_unowned_kill: bool,
 }
 
 /// `fullest` is the tick with the most memory in use.
@@ -128,17 +126,11 @@ fn unexplained(disks: &[DiskState], evidence: &Evidence) -> String {
             .map(|disk| format!("{}, which was full already", disks::name(disk))),
     );
 
-    if evidence.has_unowned_kill {
-        doubts.push(
-            "a compiler's death for memory, in a container that may be this build's or another's".into(),
-        );
-    }
-
     let roomy: Vec<_> =
         disks.iter().filter(|disk| disk.had_room()).map(|disk| disk.mount.display()).collect();
-    let whose = if evidence.has_unowned_kill { " of its own" } else { "" };
+
     let mut message =
-        format!("the build failed; see its own output. No process{whose} was seen to be killed for memory");
+        String::from("the build failed; see its own output. No process was seen to be killed for memory");
     if !roomy.is_empty() {
         message += &format!(", and there was room on {}", join(roomy, " and "));
     }
@@ -176,7 +168,6 @@ fn a_limit_is_blamed_only_if_it_was_neared_and_is_never_ruled_out() {
             "ruled out: vm.overcommit",
         ),
         (Evidence { was_nearly_full: true, ..Evidence::default() }, Cause::Other, "earlyoom"),
-        (Evidence { has_unowned_kill: true, ..Evidence::default() }, Cause::Other, "or another's"),
         (
             Evidence { remote_builder: Some("docker"), ..Evidence::default() },
             Cause::Other,

@@ -126,6 +126,9 @@ pub struct CacheFigures {
     pub bypass_details: BTreeMap<String, u32>,
     /// Compiles that a deadline or a shard left for another run.
     pub left: u32,
+    /// With a remote store: how many of the hits came from it, how many compiles it took, and how many requests failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote: Option<crate::cache::remote::RemoteFigures>,
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -42,6 +42,14 @@ impl CacheFigures {
     pub fn in_words(&self, most_reasons: usize) -> Vec<String> {
         let Self { hits, misses, bypassed, .. } = self;
         let mut lines = vec![format!("cache: {hits} hit, {misses} missed, {bypassed} bypassed")];
+        lines.extend(self.remote.map(|remote| {
+            format!(
+                "remote cache: {} fetched, {} stored, {}",
+                remote.hits,
+                remote.stored,
+                count(remote.errors, "error")
+            )
+        }));
         for (details, what) in [(&self.miss_details, "missed"), (&self.bypass_details, "bypassed")] {
             let mut details = Vec::from_iter(details);
             details.sort_by_key(|(_, times)| std::cmp::Reverse(**times));

@@ -1,9 +1,9 @@
 //! Carries a plan out: sets up what stands around the build, supervises it, judges it, and makes its report.
 
 use super::{
+    caching::Caching,
     command::Launch,
     follower::Follower,
-    options::Caching,
     os,
     outcome::RunOutcome,
     plan::RunPlan,
@@ -14,12 +14,11 @@ use super::{
     wrapping,
 };
 use crate::{
-    cache::{Limits, Store},
-    coordinator::{self, Stop},
+    cache::remote::Name,
+    coordinator::{self, Stop, Stores},
     govern::history::{History, ProjectProfile},
     report::{CacheFigures, Outcome, Report, Status},
     text::count,
-    units::Size,
 };
 use anyhow::Result;
 use std::time::SystemTime;
@@ -29,29 +28,42 @@ const UNFINISHED: i32 = 75;
 
 pub fn execute(plan: &RunPlan) -> Result<RunOutcome> {
     let started = SystemTime::now();
-    let store = plan.caching.as_ref().map(|caching| Store::create(&caching.folder)).transpose()?;
-    let is_shard = plan.caching.as_ref().is_some_and(|caching| caching.shard.is_some());
-    if let Some(store) = store.as_ref().filter(|_| is_shard) {
-        store.check_that_it_can_be_written()?;
-    }
-    let mut profiles = Profiles::load(&plan.profile, store.as_ref(), is_shard);
+    let stores = plan.caching.as_ref().map(Caching::open).transpose()?;
+    let (store, remote) = (
+        stores.as_ref().map(|stores| &stores.folder),
+        stores.as_ref().and_then(|stores| stores.remote.as_ref()),
+    );
+    let shard = plan.shard();
+    let is_missing =
+        |name: &Name| store.zip(name.key.parse().ok()).is_some_and(|(store, key)| !store.has(key));
+    let from_remote = remote.map(|remote| {
+        remote.read_summaries(&plan.name_in_remote(), shard.is_some(), |name| {
+            shard.is_none() && is_missing(name)
+        })
+    });
+    let mut profiles =
+        Profiles::load(&plan.profile, store, &from_remote.unwrap_or_default(), shard.is_some());
     let mut launch = Launch { words: plan.command.clone(), variables: plan.variables.clone() };
     let guard = ResultGuard::open(plan, &mut launch)?;
     let mut follower = Follower::new(plan);
-    let mut build = match run_wrapped(plan, launch, profiles.known(), &mut follower) {
+    let mut build = match run_wrapped(plan, launch, profiles.known(), stores.clone(), &mut follower) {
         Ok(build) => build,
         Err(error) => {
             guard.close(follower, Status::Failed);
             return Err(error);
         }
     };
-    profiles.save(learned_from(&mut build));
-
-    let tally = std::mem::take(&mut follower.tally);
-    let status = status_of(plan, &build, &tally);
-    if let Some((caching, store)) = plan.caching.as_ref().zip(store.as_ref()) {
-        tidy_cache(caching, store, &tally, started);
+    let learned = learned_from(&mut build);
+    if let Some(remote) = remote {
+        remote.write_summary(&plan.name_in_remote(), shard, profiles.text_for_remote(&learned));
     }
+    profiles.save(learned);
+
+    let mut tally = std::mem::take(&mut follower.tally);
+    if let Some((caching, stores)) = plan.caching.as_ref().zip(stores.as_ref()) {
+        caching.close(stores, &mut tally, started, build.was_cancelled && build.stop.is_none());
+    }
+    let status = status_of(plan, &build, &tally);
     let unreached = follower.unreached_in_words();
     let mut judgement = guard.close(follower, status);
     judgement.advice.splice(0..0, unreached);
@@ -62,13 +74,14 @@ fn run_wrapped(
     plan: &RunPlan,
     mut launch: Launch,
     known: ProjectProfile,
+    stores: Option<Stores>,
     follower: &mut Follower,
 ) -> Result<Supervised> {
     let scratch_folder = wrapping::is_needed(plan).then(coordinator::scratch_folder).transpose()?;
     let mut way_in = os::WayIn::default();
     if let Some(folder) = &scratch_folder {
-        let coordinator = wrapping::start(plan, &known, folder.path())?;
-        way_in = os::WayIn::open(plan, &coordinator, &mut launch)?;
+        let mut coordinator = wrapping::start(plan, &known, stores, folder.path())?;
+        way_in = os::WayIn::open(plan, &mut coordinator, &mut launch)?;
         follower.coordinator = Some(coordinator);
     }
     let build = supervise(plan, &launch, way_in, History::new(plan.compile_memory_bytes, known), follower);
@@ -91,13 +104,12 @@ fn learned_from(build: &mut Supervised) -> ProjectProfile {
 }
 
 fn status_of(plan: &RunPlan, build: &Supervised, tally: &Tally) -> Status {
-    let shard = plan.caching.as_ref().and_then(|caching| caching.shard);
-    match (&build.stop, shard) {
+    match (&build.stop, plan.shard()) {
         (Some((Stop::Failed(_), _)), _) => Status::Failed,
         (None, _) if build.was_cancelled => Status::Cancelled,
         (_, Some(shard)) if tally.not_stored > 0 => {
             tracing::error!(
-                "shard {shard} could not store {}; make room for the cache, or name another",
+                "shard {shard} could not store {}; see the warning above",
                 count(tally.not_stored, "compile")
             );
             Status::Failed
@@ -129,17 +141,6 @@ fn exit_code_of(build: &Supervised, status: Status) -> Option<i32> {
         // A shard could not store its share, or the command hid that it was cancelled.
         (Status::Failed | Status::Cancelled, None) if build.status.success() => Some(1),
         _ => build.status.code(),
-    }
-}
-
-fn tidy_cache(caching: &Caching, store: &Store, tally: &Tally, started: SystemTime) {
-    let _ = store.put_last_build(&tally.figures);
-    let (deleted, _) = store.trim(Limits { bytes: Some(caching.size_bytes), unused_for: None }, false);
-    if deleted.most_recent_use.is_some_and(|last_used| last_used >= started) {
-        tracing::warn!(
-            "this build alone does not fit in a cache of {}; raise --cache-size",
-            Size(caching.size_bytes)
-        );
     }
 }
 

@@ -75,7 +75,7 @@ impl Follower {
     pub fn unreached_in_words(&self) -> Vec<String> {
         let is_unexplained = self.verifier.has_seen_a_compile() && !self.verifier.knows_command_lines;
         if self.wraps_compiles && is_unexplained {
-            return vec!["nvcc ran where it could be neither trimmed nor cached, as in a container; run buildprep there".into()];
+            return vec!["nvcc ran where it could be neither trimmed nor cached, as in a container that this build has not marked; see docs/containers.md".into()];
         }
         self.unreached.in_words()
     }

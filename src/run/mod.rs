@@ -1,6 +1,7 @@
 //! One `run`: `plan` decides everything beforehand, `execute` carries a plan out, and `supervise` stays with
 //! the build for as long as any of it is left.
 
+pub mod caching;
 mod command;
 pub mod deadline;
 mod execute;
@@ -24,6 +25,7 @@ mod verify;
 mod wrapping;
 
 pub use command::NotStarted;
-pub use options::{DEFAULT_CACHE_BYTES, RunOptions, cache_folder};
+pub use options::RunOptions;
 pub use plan::RunPlan;
 pub use retry::execute_with_retries;
+pub use shard_choice::ShardChoice;

@@ -1,20 +1,20 @@
 //! The flags of `run`.
 
-use super::{deadline, shard_choice::ShardChoice};
+use super::{
+    caching::{self, Caching, DEFAULT_CACHE_BYTES},
+    deadline,
+    shard_choice::ShardChoice,
+};
 use crate::{
-    cache::Shard,
     failure::usage,
-    host::caller,
     node::{EnvSettings, Settings},
     report::Progress,
     sizing::ArchPolicy,
-    units::{Age, GIB, Size},
+    units::{Age, Size},
 };
 use anyhow::Result;
 use clap::Args;
-use std::{ffi::OsString, path::PathBuf, time::SystemTime};
-
-pub const DEFAULT_CACHE_BYTES: u64 = 10 * GIB;
+use std::{ffi::OsString, path::PathBuf};
 
 #[derive(Args)]
 pub struct RunOptions {
@@ -32,9 +32,12 @@ pub struct RunOptions {
     /// Keep what is learned about each file in FILE [default: ~/.cache/buildprep/profile.json]
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
-    /// Keep each compile's object in DIR, and never compile it again
-    #[arg(long, value_name = "DIR")]
-    pub cache: Option<PathBuf>,
+    /// Keep each compile's object in this folder, or at this s3://, gha:// or https:// URL. Repeat it to name both
+    #[arg(long, value_name = "PLACE")]
+    pub cache: Vec<PathBuf>,
+    /// Take from the URL, and write nothing to it
+    #[arg(long)]
+    pub cache_read_only: bool,
     /// Past this size, delete the objects that were used longest ago [default: 10G]
     #[arg(long, value_name = "SIZE")]
     pub cache_size: Option<Size>,
@@ -75,31 +78,17 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().into(), value.into()))
 }
 
-/// The compile cache, and the options that need one.
-#[derive(Clone)]
-pub struct Caching {
-    pub folder: PathBuf,
-    pub size_bytes: u64,
-    pub shard: Option<Shard>,
-    pub ends_at: Option<SystemTime>,
-}
-
-pub fn cache_folder(named: &std::path::Path) -> Result<PathBuf> {
-    if named.to_string_lossy().contains("://") {
-        usage!("the cache is a folder, not a URL; name a folder, and let the CI system save and restore it");
-    }
-    // A config file and a CI input have no shell to expand the tilde.
-    let in_home = named.strip_prefix("~").ok().and_then(|rest| Some(caller::home()?.join(rest)));
-    Ok(std::path::absolute(in_home.as_deref().unwrap_or(named))?)
-}
-
 impl RunOptions {
     pub(super) fn caching(&self, settings: &Settings) -> Result<Option<Caching>> {
-        let Some(folder) = self.cache.as_ref().or(settings.run.cache.as_ref()) else {
+        let (inherited, inherits_read_only) = caching::named_by_variable();
+        let is_read_only = self.cache_read_only || (self.cache.is_empty() && inherits_read_only);
+        let lists = [self.cache.clone(), inherited, Vec::from_iter(settings.run.cache.clone())];
+        let Some(places) = lists.into_iter().find(|places| !places.is_empty()) else {
             let given = [
                 ("--deadline", self.deadline.is_some()),
                 ("--shard", self.shard.is_some()),
                 ("--cache-size", self.cache_size.is_some()),
+                ("--cache-read-only", self.cache_read_only),
             ];
             return match given.iter().find(|(_, is_given)| *is_given) {
                 Some((option, _)) => {
@@ -109,8 +98,19 @@ impl RunOptions {
             };
         };
         let start = self.deadline_from.unwrap_or(deadline::Start::Now);
+        let (folder, remote) = caching::sort_places(&places)?;
+        if is_read_only && (remote.is_none() || self.shard.is_some()) {
+            usage!(
+                "--cache-read-only needs a cache at a URL, and cannot go with --shard, which makes nothing but entries"
+            );
+        }
+        let Some(folder) = folder.or_else(|| Some(caching::lasting_folder()?.join("compiles"))) else {
+            usage!("a cache at a URL needs a folder on this machine too; add --cache DIR");
+        };
         Ok(Some(Caching {
-            folder: cache_folder(folder)?,
+            folder: std::path::absolute(folder)?,
+            remote,
+            is_read_only,
             size_bytes: self
                 .cache_size
                 .or(settings.run.cache_size)
@@ -123,7 +123,7 @@ impl RunOptions {
     /// The options that were given, of those that do nothing unless the wrapper reaches nvcc.
     pub(super) fn for_the_wrapper(&self) -> Vec<&'static str> {
         let options = [
-            ("--cache", self.cache.is_some()),
+            ("--cache", !self.cache.is_empty()),
             ("--shard", self.shard.is_some()),
             ("--deadline", self.deadline.is_some()),
             ("--arch-policy force", self.env.arch_policy == Some(ArchPolicy::Force)),

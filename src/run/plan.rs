@@ -1,9 +1,10 @@
 //! Settings and a command become a `RunPlan`. Nothing changes a plan once it is made, and `--dry-run` prints it.
 
 use super::{
+    caching::{Caching, lasting_folder},
     governance::Governance,
     intent::Intent,
-    options::{Caching, RunOptions},
+    options::RunOptions,
     profiles::{self, ProfilePlan},
     reach,
 };
@@ -11,7 +12,7 @@ use crate::{
     compiler::JobCount,
     failure::{refuse, usage},
     govern::history::profile_file,
-    host::{self, caller, files, secrets},
+    host::{self, files, secrets},
     node::{
         Settings,
         variables::{self, Pairs, Use},
@@ -137,8 +138,22 @@ impl RunPlan {
         self.caching.as_ref()?.ends_at
     }
 
+    pub(super) fn shard(&self) -> Option<crate::cache::Shard> {
+        self.caching.as_ref()?.shard
+    }
+
     pub(super) fn may_leave_compiles_out(&self) -> bool {
         self.caching.as_ref().is_some_and(|caching| caching.shard.is_some() || caching.ends_at.is_some())
+    }
+
+    /// What a remote store knows this build by. Those of one matrix differ in their lists or toolkits.
+    pub(super) fn name_in_remote(&self) -> String {
+        format!(
+            "{} {:?} {}",
+            self.profile.project_in_cache.own,
+            self.intent.list_tag(),
+            join(self.intent.toolkit_archs(), " ")
+        )
     }
 
     pub(super) fn subject(&self) -> Subject {
@@ -195,13 +210,7 @@ impl RunPlan {
         });
         lines.extend(self.raise_in_words());
         lines.extend(self.intent.in_words());
-        if let Some(Caching { folder, size_bytes, shard, ends_at }) = &self.caching {
-            lines.push(format!("would keep up to {} of objects in {}", Size(*size_bytes), folder.display()));
-            lines.extend(shard.map(|shard| format!("would compile only shard {shard}")));
-            lines.extend(
-                ends_at.map(|end| format!("would stop at {}", humantime::format_rfc3339_seconds(end))),
-            );
-        }
+        lines.extend(self.caching.iter().flat_map(Caching::in_words));
         Ok(lines)
     }
 }
@@ -212,13 +221,4 @@ fn job_count_in(variable: &sizing::Variable) -> Option<JobCount> {
         safe: variable.value.parse().ok()?,
         raised: variable.raised?,
     })
-}
-
-fn lasting_folder() -> Option<PathBuf> {
-    // Under `sudo -E` the home is the caller's, where root should leave nothing.
-    if host::is_root() && caller::var("SUDO_UID").is_some_and(|uid| uid != "0") {
-        return None;
-    }
-    let caches = caller::path("XDG_CACHE_HOME").or_else(|| Some(caller::home()?.join(".cache")))?;
-    Some(caches.join("buildprep"))
 }

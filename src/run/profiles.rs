@@ -40,7 +40,13 @@ pub struct Profiles<'a> {
 }
 
 impl<'a> Profiles<'a> {
-    pub fn load(plan: &'a ProfilePlan, store: Option<&'a Store>, is_shard: bool) -> Self {
+    /// `from_remote` are the texts of the profiles that a remote store has, the oldest first.
+    pub fn load(
+        plan: &'a ProfilePlan,
+        store: Option<&'a Store>,
+        from_remote: &[String],
+        is_shard: bool,
+    ) -> Self {
         let mut profiles =
             Self { plan, store, is_shard, merged: Profile::default(), cache_files: Vec::new() };
         let folders: &[_] =
@@ -53,6 +59,9 @@ impl<'a> Profiles<'a> {
                 profiles.cache_files.push(file);
             }
         }
+        for profile in from_remote.iter().filter_map(|text| profile_file::parse(text)) {
+            profiles.merged.merge(profile);
+        }
         // The default profile differs from machine to machine, so shards that divided the build by it would overlap.
         if let Some(file) = &plan.file
             && (plan.is_named || !is_shard)
@@ -64,6 +73,14 @@ impl<'a> Profiles<'a> {
 
     pub fn known(&mut self) -> ProjectProfile {
         self.merged.project(&self.plan.project_in_cache).clone()
+    }
+
+    /// The profile to leave in a remote store: all that is known of the project, or from a shard only what it has learned.
+    pub fn text_for_remote(&mut self, learned: &ProjectProfile) -> String {
+        let mut project = if self.is_shard { ProjectProfile::default() } else { self.known() };
+        project.merge(learned.clone());
+        profile_file::text_of(&Profile([(self.plan.project_in_cache.own.clone(), project)].into()))
+            .unwrap_or_default()
     }
 
     /// A profile only saves time, so a failure is only a warning.

@@ -1,6 +1,6 @@
-//! Options that need the wrapper, around a command that has a daemon such as Docker's compile for it.
+//! Options that need the wrapper, around a command that has a daemon compile for it where the hook cannot follow.
 
-use super::{intent::Intent, options::Caching};
+use super::{caching::Caching, intent::Intent};
 use crate::{
     build_tools::{
         clients::{self, Client},
@@ -27,28 +27,37 @@ pub fn limit(
     caching: Option<Caching>,
 ) -> Result<(Intent, Option<Caching>)> {
     let Some(client) = client else { return Ok((intent, caching)) };
+    let Some(obstacle) = obstacle(client, &intent) else { return Ok((intent, caching)) };
     let name = client.name;
     if !compiles_everything(client, &intent) {
         if intent.trim.is_some() || caching.is_some() {
-            tracing::warn!(
-                "what {name} compiles is neither trimmed nor cached; run buildprep inside its container for that"
-            );
+            tracing::warn!("what {name} compiles is neither trimmed nor cached, since {obstacle}");
         }
         return Ok((intent, caching));
     }
     if !options.is_empty() {
-        refuse!(
-            "{} cannot take effect, since {name} compiles out of this command's reach; run buildprep inside the container, with the cache on a mounted folder",
-            options.join(" and ")
-        );
+        refuse!("{} cannot take effect, since {obstacle}", options.join(" and "));
     }
     if caching.is_some() {
-        tracing::info!("the configured cache is not used, since {name} compiles out of its reach");
+        tracing::info!("the cache is not used, since {obstacle}");
     }
     if intent.trim.is_some() {
         tracing::warn!(
-            "the list reaches {name}'s build only through the variables that the command passes on, and no target is trimmed; run buildprep inside the container for that"
+            "no target is trimmed, and the list reaches {name}'s build only through the variables that the command passes on, since {obstacle}"
         );
     }
     Ok((Intent { trim: None, ..intent }, None))
+}
+
+#[cfg(target_os = "linux")]
+fn obstacle(client: Client, intent: &Intent) -> Option<String> {
+    crate::containers::obstacle(client.name, &intent.command.words)
+}
+
+#[cfg(windows)]
+fn obstacle(client: Client, _: &Intent) -> Option<String> {
+    Some(format!(
+        "{} compiles out of this command's reach; put `buildprep run` where it compiles",
+        client.name
+    ))
 }

@@ -1,5 +1,6 @@
 //! Tells when a build can do nothing more until one of its waiting compiles has run.
 
+use crate::govern::os::Activity;
 use std::time::{Duration, Instant};
 
 /// How long the build must have been quiet: if only compiles wait, and if something else sleeps too, such as a download or `tee`.
@@ -7,16 +8,6 @@ const QUIET: Duration = Duration::from_millis(600);
 const QUIET_BESIDE_OTHERS: Duration = Duration::from_secs(10);
 /// A build that uses less of a CPU than this only polls.
 const QUIET_SHARE: f64 = 0.05;
-
-/// What a build's processes are doing.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Activity {
-    pub cpu_secs: f64,
-    /// The processes that have no child.
-    pub leaves: usize,
-    /// One of them is in line for a CPU or waits for a disk, which a busy machine can make it do for long.
-    pub is_any_at_work: bool,
-}
 
 #[derive(Default)]
 pub struct StallWatch {

@@ -165,6 +165,7 @@ impl Supervisor<'_> {
         )?;
         if self.build.is_cancelled() {
             self.driver.note_that_the_build_stops();
+            self.stop_admitting();
         }
         if self.build.is_asked_to_suspend() {
             // ninja's jobs have their own process groups, so Ctrl-Z misses them, and they would keep growing ungoverned.
@@ -175,8 +176,18 @@ impl Supervisor<'_> {
         Ok(())
     }
 
+    fn stop_admitting(&self) {
+        if let Some(coordinator) = self.coordinator() {
+            coordinator.stop();
+        }
+    }
+
+    fn coordinator(&self) -> Option<&Coordinator> {
+        self.listeners.follower.coordinator.as_ref()
+    }
+
     fn with_queue<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> Option<T> {
-        self.listeners.follower.coordinator.as_ref().map(Coordinator::turns).map(|turns| turns.change(change))
+        self.coordinator().map(Coordinator::turns).map(|turns| turns.change(change))
     }
 
     fn reason_to_stop(&mut self) -> Option<Stop> {
@@ -193,7 +204,9 @@ impl Supervisor<'_> {
             self.stall_watch.reset();
             return None;
         };
-        let has_stalled = self.stall_watch.has_stalled(self.build.activity(&self.driver.os), waiting);
+        let in_containers = self.coordinator().map(Coordinator::container_peers).unwrap_or_default();
+        let has_stalled =
+            self.stall_watch.has_stalled(self.build.activity(&self.driver.os, &in_containers), waiting);
         has_stalled.then(|| self.with_queue(Queue::resolve_stall)).flatten().flatten()
     }
 
@@ -210,9 +223,10 @@ impl Supervisor<'_> {
                 Stop::Failed(_) => "a compile has failed",
             }
         );
-        self.stop = Some((why, left.unwrap_or_default(), Instant::now()));
         self.driver.note_that_the_build_stops();
+        self.stop_admitting();
         self.build.interrupt(&mut self.driver.os);
+        self.stop = Some((why, left.unwrap_or_default(), Instant::now()));
     }
 
     /// Returns the seconds until the next tick is due.

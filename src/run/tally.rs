@@ -45,7 +45,7 @@ impl Tally {
     }
 
     pub fn in_the_cache(&self) -> u32 {
-        self.figures.hits + self.figures.misses - self.not_stored
+        (self.figures.hits + self.figures.misses).saturating_sub(self.not_stored)
     }
 
     pub fn what_is_left(&self, left: &Left) -> String {

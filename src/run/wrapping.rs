@@ -2,9 +2,8 @@
 
 use super::plan::RunPlan;
 use crate::{
-    cache::Store,
     compiler::WrapperConfig,
-    coordinator::{Coordinator, Turns},
+    coordinator::{Coordinator, Stores, Turns},
     cuda::toolkit::Toolkit,
     govern::history::ProjectProfile,
     host,
@@ -19,7 +18,12 @@ pub fn is_needed(plan: &RunPlan) -> bool {
     plan.intent.trim.is_some() || plan.caching.is_some() || serves_the_governor
 }
 
-pub fn start(plan: &RunPlan, known: &ProjectProfile, scratch_folder: &Path) -> Result<Coordinator> {
+pub fn start(
+    plan: &RunPlan,
+    known: &ProjectProfile,
+    stores: Option<Stores>,
+    scratch_folder: &Path,
+) -> Result<Coordinator> {
     let intent = &plan.intent;
     let config = WrapperConfig {
         trim: intent.trim.clone(),
@@ -29,12 +33,15 @@ pub fn start(plan: &RunPlan, known: &ProjectProfile, scratch_folder: &Path) -> R
         toolkit_archs: intent.toolkit_archs(),
         cache: plan.caching.as_ref().map(|caching| caching.folder.clone()),
         may_leave_compiles_out: plan.may_leave_compiles_out(),
+        is_shard: plan.shard().is_some(),
+        has_remote: stores.as_ref().is_some_and(|stores| stores.remote.is_some()),
+        is_in_container: false,
         job_counts: plan.job_counts.clone(),
         run_pid: std::process::id(),
         scratch_folder: scratch_folder.into(),
         lasting_folder: plan.lasting_folder.as_deref().map(std::path::absolute).transpose()?,
     };
     let cpus = plan.cpus.unwrap_or_else(|| host::cpu().usable);
-    let shard = plan.caching.as_ref().and_then(|caching| Some((caching.shard?, Store::at(&caching.folder))));
-    Coordinator::start(config, Turns::new(cpus, plan.ends_at(), shard, known.timings()))
+
+    Coordinator::start(config, Turns::new(cpus, plan.ends_at(), plan.shard(), stores, known.timings()))
 }

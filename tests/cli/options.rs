@@ -87,6 +87,9 @@ const OPTIONS: &[(&str, &str, Effect)] = &[
 /// Given to every run here, or of no concern to the plan.
 const FIXED: &[&str] =
     &["--root", "--no-env", "--dry-run", "--json", "--config", "--quiet", "--verbose", "--help"];
+/// The guest tests these, since they act on containers.
+const FOR_CONTAINERS: &[&str] =
+    &["--containers", "--cache", "--cache-read-only", "--deadline", "--deadline-from", "--shard"];
 
 fn sandbox() -> Sandbox {
     let sandbox =
@@ -125,7 +128,9 @@ fn the_table_has_every_option_of_maximize() {
     assert!(flags.len() >= OPTIONS.len());
     for flag in flags {
         assert!(
-            FIXED.contains(&flag) || OPTIONS.iter().any(|option| option.0 == flag),
+            FIXED.contains(&flag)
+                || FOR_CONTAINERS.contains(&flag)
+                || OPTIONS.iter().any(|option| option.0 == flag),
             "add {flag} to OPTIONS"
         );
     }

@@ -123,11 +123,17 @@ fn a_report_or_a_profile_replaces_only_its_own_kind_of_file() {
 fn an_option_that_cannot_take_effect_is_refused_at_the_start() {
     let sandbox = Sandbox::with(&[]);
     let dry_run = |rest: &str| sandbox.run(&format!("run --dry-run --cuda 12.8 {rest}"));
-    dry_run("--cache c --shard 1/4 -- docker build .").exits(3, "--cache and --shard cannot take effect");
-    dry_run("--arch 9.0 --arch-policy force -- docker build .").exits(3, "force cannot take effect");
+    dry_run("--cache c --shard 1/4 -- docker --context elsewhere build .")
+        .exits(3, "--cache and --shard cannot take effect");
+    dry_run("--arch 9.0 --arch-policy force -- docker --context elsewhere build .")
+        .exits(3, "force cannot take effect");
     dry_run("--arch-policy force -- make").exits(2, "needs a list of GPUs");
-    dry_run("--cache s3://bucket -- make").exits(2, "not a URL");
+    dry_run("--cache ftp://host -- make").exits(2, "cannot be at a ftp:// URL");
+    dry_run("--cache c --cache-read-only -- make").exits(2, "needs a cache at a URL");
     assert!(
-        !dry_run("--arch 9.0 -- docker build .").exits(0, "no target is trimmed").out.contains("keeps only")
+        !dry_run("--arch 9.0 -- docker --context elsewhere build .")
+            .exits(0, "no target is trimmed")
+            .out
+            .contains("keeps only")
     );
 }

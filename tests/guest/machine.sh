@@ -57,7 +57,7 @@ as_runner() {
   runuser -u runner -- env -iC $workspace HOME=/home/runner PATH=/usr/local/bin:/usr/bin:/bin \
     RUNNER_ENVIRONMENT=github-hosted RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP=$temp \
     GITHUB_WORKSPACE=$workspace GITHUB_ENV=$temp/env GITHUB_OUTPUT=$temp/output GITHUB_PATH=$temp/path \
-    GITHUB_STEP_SUMMARY=$temp/summary GITHUB_SERVER_URL=file:///srv/hub ACTIONS=/payload/checkout "$@"
+    GITHUB_STEP_SUMMARY=$temp/summary "$@"
 }
 
 runner_file() { cat "/home/runner/work/_temp/$1"; }
@@ -65,13 +65,27 @@ runner_file() { cat "/home/runner/work/_temp/$1"; }
 publish_release() {
   local version
   version=$(buildprep --version)
-  release=/srv/hub/example/buildprep/releases/download/v${version#* }
+  release=/srv/hub/OWNER/buildprep/releases/download/v${version#* }
   install -Dt "$release" /payload/dist/buildprep-x86_64-linux
   (cd "$release" && sha256sum buildprep-* >SHA256SUMS)
 }
 
-# step ID: one of tests/fixtures/steps.yml.
-step() { as_runner bash "/payload/steps/$1.sh"; }
+# workflow FILE OPTION..: act runs it on this machine, as on a hosted runner. It is no part of this project, so it can disagree with it.
+workflow() {
+  local options=() label action
+  for label in ubuntu-24.04 ubuntu-latest self-hosted; do options+=(--platform "$label=-self-hosted"); done
+  for action in actions/{checkout@v6,upload-artifact@v7} docker/{setup-buildx-action@v4,build-push-action@v7}; do
+    label=${action#*/}
+    options+=(--local-repository "$action=/payload/actions/${label%@*}")
+  done
+  runuser -u runner -- env -iC /payload/checkout HOME=/home/runner PATH=/usr/local/bin:/usr/bin:/bin ACT_DISABLE_VERSION_CHECK=1 \
+    /payload/act --workflows "$1" --no-cache-server --no-skip-checkout --artifact-server-addr 127.0.0.1 --cache-server-addr 127.0.0.1 \
+    --local-repository OWNER/buildprep@v0.1.0=/payload/checkout --env GITHUB_SERVER_URL=file:///srv/hub \
+    --env RUNNER_ENVIRONMENT=github-hosted "${options[@]}" "${@:2}"
+}
+
+# job ID OPTION..: one of tests/fixtures/steps.yml.
+job() { workflow /payload/steps.yml --job "$@"; }
 
 # killed_at N ARGUMENT..: fails once N is past buildprep's last checkpoint.
 killed_at() {

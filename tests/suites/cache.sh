@@ -188,31 +188,3 @@ test_seeded_edits_give_what_a_fresh_compile_gives() {
   done
   holds "hits >= 3 && misses >= 3"
 }
-
-# job ID: a step of tests/fixtures/cached-steps.yml, on a runner that has only GitHub's storage in common with the last.
-job() {
-  rm -rf temp project/*.{o,so}
-  mkdir -p temp/_github_workflow
-  env ACTIONS="$repository" STORAGE="$PWD/storage" PATH="$support:$PATH" XDG_CACHE_HOME="$PWD/temp" \
-    RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP="$PWD/temp" GITHUB_RUN_ID=1 GITHUB_RUN_ATTEMPT=1 \
-    GITHUB_OUTPUT="$PWD/temp/output" GITHUB_PATH=/dev/null GITHUB_EVENT_PATH="$PWD/temp/_github_workflow/event.json" \
-    bash "$1.sh"
-}
-
-test_the_run_action_saves_after_a_failure_and_hands_shards_to_the_last_job() {
-  need_linters
-  "$cache/lint/bin/python" "$support/render_action.py" "$repository/tests/fixtures/cached-steps.yml" .
-  ln -s "$(command -v buildprep)" .
-  mkdir project
-  (cd project && kernels a b c && ninja_project $one a b c)
-  exits 9 '' job failing
-  job plain
-  is "$(reported '[.cache.hits, .cache.misses]')" '[1,2]'
-  job first-shard
-  job second-shard
-  is "$(find storage/cache -mindepth 1 -maxdepth 1 | wc -l) $(find storage/artifacts -mindepth 1 -maxdepth 1 | wc -l)" '2 2'
-  job last
-  is "$(reported '[.cache.hits, .cache.misses]')" '[3,0]'
-  present project/all.so
-  absent injected
-}

@@ -2,7 +2,6 @@
 # Keeps the README, the docs and the examples true.
 
 need_apt jq ninja-build
-command -v node >/dev/null || need_apt nodejs
 need_linters
 need_release
 export XDG_CACHE_HOME=. CUDA_VISIBLE_DEVICES='' DOCKER_HOST=unix:///nonexistent
@@ -17,11 +16,13 @@ try() {
       for at in "${!words[@]}"; do [[ ${words[at]} != -- ]] || break; done
       # A container's folders, such as /cache, must not be made on this machine.
       words=("${words[@]/#\//./}")
+      # Nor is any store asked.
+      words=("${words[@]/#s3:\/\//./}")
       CI_JOB_STARTED_AT=$(date -u +%FT%TZ) buildprep "${words[@]:0:at}" -- true
       ;;
     *' --matrix '*) exits 3 "needs the build's Python with torch" env CUDA_VERSION=12.8 PATH= "$(command -v buildprep)" "$@" ;;
     ' check '*) buildprep check "$repository/tests/fixtures/fuzz/artifact/k.whl" "${@:3}" ;;
-    ' govern serve '*) buildprep "$@" --help ;;
+    ' govern serve '* | ' docker release '*) buildprep "$@" --help ;;
     ' probe '* | ' env '* | *' status '* | ' metrics '* | *' --list '*) buildprep "$@" ;;
     *)
       [[ $* == *--dry-run* ]] || words+=(--dry-run)
@@ -59,23 +60,10 @@ test_actionlint_accepts_the_workflows_and_their_use_of_each_action() {
   # The reusable workflow checks this repository out under its name.
   mkdir buildprep
   cp -r action.yml actions buildprep
-  for workflow in "$repository"/{examples/workflows/*,tests/fixtures/*steps.yml}; do
-    sed -E 's|uses: OWNER/buildprep@.*|uses: ./\n        id: prepare|' "$workflow" >".github/workflows/${workflow##*/}"
+  for workflow in "$repository"/{examples/workflows/*,tests/fixtures/*.yml}; do
+    sed -E 's|uses: OWNER/buildprep/?(.*)@.*|uses: ./\1|' "$workflow" >".github/workflows/${workflow##*/}"
   done
   "$cache/actionlint/bin/actionlint"
-}
-
-test_the_examples_action_steps_are_understood() {
-  export ACTIONS=$repository RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path
-  for workflow in "$repository"/examples/workflows/*; do
-    grep -q OWNER/buildprep "$workflow" || continue
-    examples step "$workflow" "$(command -v buildprep)" >step.yml
-    "$cache/lint/bin/python" "$support/render_action.py" step.yml .
-    has "$(cat prepare.sh)" INPUT_DRY-RUN=true
-    status=0
-    bash prepare.sh || status=$?
-    holds "$status == 0 || $status == 3"
-  done
 }
 
 test_the_shown_refusal_and_warning_are_what_it_prints() {

@@ -2,7 +2,6 @@
 
 usage: examples.py commands FILE..      prints the arguments of each buildprep command
        examples.py configs PAGE..       writes each TOML block to the working folder
-       examples.py step WORKFLOW BINARY prints a workflow of its buildprep step alone, as a dry run
 """
 
 import re
@@ -36,11 +35,6 @@ if what == "commands":
         for found in re.finditer(r"(?<!COPY )(?<![\w/.-])buildprep ([a-z]+(?: [^\n|>)#]*)?)(?=[\n|>)#]|$)", script):
             if found[1].split()[0] != "binary":
                 print(found[1])
-elif what == "configs":
+else:
     for number, text in enumerate(text for name in names for text in blocks(Path(name), "toml")):
         Path(f"{number}.toml").write_text(text)
-else:
-    (job,) = yaml.safe_load(Path(names[0]).read_text())["jobs"].values()
-    (step,) = [step for step in job["steps"] if "buildprep" in step.get("uses", "")]
-    inputs = {**step["with"], "dry-run": True, "binary": names[1]}
-    print(yaml.safe_dump({"jobs": {"job": {"steps": [{"id": "prepare", "uses": "./", "with": inputs}]}}}))

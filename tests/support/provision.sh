@@ -113,6 +113,16 @@ need_sccache_dist() {
     cargo install -q --locked sccache --version 0.16.0 --no-default-features --features dist-client,dist-server --root "$cache/sccache-dist"
 }
 
+# Installing the package would start a server.
+unpack_nginx() {
+  need_apt libpcre2-8-0 libxml2
+  as_root apt-get -qq update
+  mkdir -p "$cache/nginx"
+  (cd "$cache/nginx" && apt-get -qq download nginx libnginx-mod-http-dav-ext && for package in *.deb; do dpkg-deb -x "$package" .; done)
+}
+
+need_nginx() { once nginx unpack_nginx; }
+
 need_guest() {
   need_apt mmdebstrap qemu-system-x86 e2fsprogs debian-archive-keyring
   need_venv pip pip

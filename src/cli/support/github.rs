@@ -13,6 +13,16 @@ pub fn set_outputs(outputs: &[(String, String)]) -> Result<()> {
     append("GITHUB_OUTPUT", &Format::Github.write(outputs)?)
 }
 
+pub fn add_path(folder: &std::path::Path) -> Result<()> {
+    if caller::path("GITHUB_PATH").is_none() {
+        tracing::info!(
+            "put {} first on the later steps' PATH, and end the job with `buildprep docker release`",
+            folder.display()
+        );
+    }
+    append("GITHUB_PATH", &format!("{}\n", folder.display()))
+}
+
 pub fn add_summary(markdown: &str) -> Result<()> {
     append("GITHUB_STEP_SUMMARY", &format!("\n{markdown}\n"))
 }

@@ -10,6 +10,7 @@ pub mod formats;
 pub mod github;
 pub mod guesses;
 pub mod invocation;
+pub mod later_steps;
 pub mod outcome;
 pub mod output;
 pub mod report_files;

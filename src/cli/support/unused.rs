@@ -65,7 +65,10 @@ impl Invocation {
             self.warn(typed.of::<PruneSettings>(&[]), "without a prune; add --docker-prune");
         }
         if no_env {
-            self.warn(typed.of::<EnvSettings>(&[]), "with --no-env");
+            self.warn(
+                typed.of::<EnvSettings>(if self.node.permissions.wrap_runc { &["arch"] } else { &[] }),
+                "with --no-env",
+            );
         }
         Ok(())
     }

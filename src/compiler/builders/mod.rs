@@ -120,7 +120,7 @@ fn lift(
     let coordinator = std::env::var_os(variables::BUILDERS)?;
     // Its compiles must wait at this same coordinator, and those of a `run` further out may not.
     let has_another = std::env::var_os(variables::COMPILES).is_some_and(|other| other != coordinator);
-    if has_another || !(is_raised || config.may_leave_compiles_out) {
+    if has_another || !(is_raised || config.wants_all_kernels()) {
         return None;
     }
     let failure = ninja_pool::lift(command, arguments, connection, config);

@@ -4,6 +4,7 @@
 //! what the hook `observed`, and on Windows from the `preprocessed` source.
 
 mod compile;
+mod entries;
 #[cfg(target_os = "linux")]
 mod host;
 #[cfg(target_os = "linux")]
@@ -31,27 +32,28 @@ use super::{
     wrapper::exit_like,
 };
 use crate::{
-    cache::{Bypass, BypassReason::*, Miss, Outputs, Store},
+    cache::{Bypass, BypassReason::*, Outputs},
     host::files,
 };
 use anyhow::{Context, Result};
 use compile::{Compile, TARGET_PLACEHOLDER};
+use entries::{Entries, Missed};
 use private_run::PrivateRun;
 use std::{ffi::OsString, fs, io::Write, process::ExitCode};
 
 struct Caching<'a> {
     config: &'a WrapperConfig,
     connection: &'a Connection,
-    store: Store,
+    entries: Entries<'a>,
     compile: Compile,
     ticket: Ticket,
 }
 
 /// Runs nvcc's compile through the cache. Returns `None` if the caller still has to run it in the ordinary way.
 pub fn compile(call: &Call, ticket: &Ticket) -> Option<ExitCode> {
-    let store = Store::at(call.config.cache.as_ref()?);
+    let entries = Entries::open(call.config, call.connection)?;
     let done = nvcc::compile_of(call).map_err(|error| UnsupportedCommand.with(error)).and_then(|compile| {
-        Caching { config: call.config, connection: call.connection, store, compile, ticket: ticket.clone() }
+        Caching { config: call.config, connection: call.connection, entries, compile, ticket: ticket.clone() }
             .run()
     });
     done.inspect_err(|bypass| call.note(WrapperEvent::Bypassed(bypass.clone()))).ok()
@@ -63,11 +65,11 @@ pub fn compile_for_the_host(
     config: &WrapperConfig,
     command: &[OsString],
 ) -> Option<ExitCode> {
-    let store = Store::at(config.cache.as_ref()?);
+    let entries = Entries::open(config, connection)?;
     let compile = host::compile_of(command).transpose()?;
     let done = compile.map_err(|error| UnsupportedCommand.with(error)).and_then(|compile| {
         let ticket = admission::ticket(compile.name.clone());
-        Caching { config, connection, store, compile, ticket }.run()
+        Caching { config, connection, entries, compile, ticket }.run()
     });
     done.inspect_err(|bypass| connection.note(WrapperEvent::Bypassed(bypass.clone()))).ok().or_else(|| {
         let ticket = admission::ticket("a host file".into());
@@ -81,18 +83,22 @@ impl Caching<'_> {
     /// An error means that the compile has not been run.
     fn run(&self) -> Result<ExitCode, Bypass> {
         let mut lookup = Lookup::new(&self.compile, self.config)?;
+        let mut last_name = None;
         loop {
-            let miss = match lookup.find(&self.store) {
+            let missed = match lookup.find(&self.entries) {
                 Ok(outputs) => {
                     self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
                     self.connection.note(WrapperEvent::Hit);
                     return Ok(ExitCode::SUCCESS);
                 }
-                Err(miss) => miss,
+                Err(missed) => missed,
             };
-            let ticket = Ticket { key: Some(lookup.key.to_string()), ..self.ticket.clone() };
+            // The same name twice means that what is stored under it does not serve.
+            let variant = Some(missed.name.variant)
+                .filter(|_| last_name.replace(missed.name.clone()).as_ref() != Some(&missed.name));
+            let ticket = Ticket { key: Some(lookup.key.to_string()), variant, ..self.ticket.clone() };
             if let Some(admitted) = admission::wait(self.connection, &ticket) {
-                return self.compile_and_store(&lookup, miss, admitted);
+                return self.compile_and_store(&lookup, missed, admitted);
             }
             lookup = Lookup::new(&self.compile, self.config)?;
         }
@@ -101,7 +107,7 @@ impl Caching<'_> {
     fn compile_and_store(
         &self,
         lookup: &Lookup,
-        miss: Option<Miss>,
+        missed: Missed,
         admitted: Admitted,
     ) -> Result<ExitCode, Bypass> {
         let private = PrivateRun::prepare(&self.compile, self.config).map_err(|error| IoError.with(error))?;
@@ -113,7 +119,7 @@ impl Caching<'_> {
         if status.success() {
             let outputs = private.outputs(ran)?;
             self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
-            self.store(lookup, &private, outputs, miss);
+            self.store(lookup, &private, outputs, missed);
         } else {
             show(&ran.stdout, &ran.stderr);
         }
@@ -122,16 +128,16 @@ impl Caching<'_> {
         Ok(exit_like(status))
     }
 
-    fn store(&self, lookup: &Lookup, private: &PrivateRun, outputs: Outputs, miss: Option<Miss>) {
+    fn store(&self, lookup: &Lookup, private: &PrivateRun, outputs: Outputs, missed: Missed) {
         let entry = match lookup.entry_of(private, outputs) {
             Ok(entry) => entry,
             Err(bypass) => return self.connection.note(WrapperEvent::Bypassed(bypass)),
         };
-        let name = &self.compile.name;
-        let miss = miss.unwrap_or_else(|| lookup.outline.miss_after(self.store.outline_of(name).as_ref()));
-        let stored =
-            self.store.put(lookup.key, &entry).and_then(|()| self.store.put_outline(name, &lookup.outline));
-        self.connection.note(WrapperEvent::Missed(miss));
+        let earlier = self.entries.swap_outline(&self.compile.name, &lookup.outline);
+        let stored = self.entries.put(lookup.key, &entry, missed.name);
+        self.connection.note(WrapperEvent::Missed(
+            missed.miss.unwrap_or_else(|| lookup.outline.miss_after(earlier.as_ref())),
+        ));
         if let Err(error) = stored {
             self.connection.note(WrapperEvent::NotStored(format!("{error:#}")));
         }

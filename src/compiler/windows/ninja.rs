@@ -34,7 +34,7 @@ pub fn run(ninja: &Path, arguments: &[OsString]) -> ExitCode {
         let mut arguments: Vec<OsString> = copy.chain(arguments.iter().cloned()).collect();
         let mut command = Command::new(ninja);
         let failure = config
-            .may_leave_compiles_out
+            .wants_all_kernels()
             .then(|| ninja_pool::lift(&mut command, &mut arguments, &connection, &config));
         command.args(arguments);
         (command, failure.flatten())

@@ -29,6 +29,7 @@ pub struct Compiles {
 struct Compile {
     number: u64,
     ended: Vec<EndedStage>,
+    ended_work_secs: f64,
     live_stages: u32,
     last_end_at: f64,
 }
@@ -66,8 +67,8 @@ impl Compiles {
         self.live.keys()
     }
 
-    pub fn has_ended_a_stage(&self, id: &CompileId) -> bool {
-        self.live.get(id).is_some_and(|compile| !compile.ended.is_empty())
+    pub fn ended_work_secs(&self, id: &CompileId) -> f64 {
+        self.live.get(id).map_or(0.0, |compile| compile.ended_work_secs)
     }
 
     pub fn stage_began(&mut self, stage: &Observed, now: f64) -> Membership {
@@ -117,6 +118,7 @@ impl Compiles {
         let Some(compile) = self.live.get_mut(id) else { return };
         compile.live_stages -= 1;
         compile.last_end_at = now;
+        compile.ended_work_secs += shape.work_secs;
         for earlier in &mut compile.ended {
             earlier.later_secs += shape.work_secs;
         }

@@ -117,7 +117,7 @@ pub fn stages(
             paused_secs: stage.paused_secs,
             has_had_a_turn: stage.has_had_a_turn,
             compile_has_begun: begun.contains(&stage.record.compile_number),
-            continues_a_compile: stage.continues_a_compile,
+            earlier_work_secs: stage.earlier_work_secs,
             redone_twice_for: stage
                 .redone_twice_for
                 .and_then(|leader| stages.keys().position(|id| *id == leader)),

@@ -37,7 +37,7 @@ pub struct Forecast {
     pub swapped_bytes: u64,
     /// Its highest size so far, swap included.
     pub highest_bytes: u64,
-    /// Seconds in which it was neither paused nor waiting.
+    /// Seconds of CPU time since it began, or was started again.
     pub worked_secs: f64,
     /// The fastest recent growth, in bytes a second.
     bytes_per_sec: f64,
@@ -97,7 +97,7 @@ impl Forecast {
         self.has_peaked
     }
 
-    /// Takes in the stage's latest sizes. `ran` is the seconds that it has worked since the last tick.
+    /// Takes in the stage's latest sizes. `ran` is the seconds for which it could run since the last tick.
     pub fn observe(&mut self, resident: u64, swapped: u64, ran: f64) {
         let before = self.size();
         self.resident_bytes = resident;
@@ -106,7 +106,6 @@ impl Forecast {
             let lately = self.bytes_per_sec * 0.5f64.powf(ran / 2.0);
             self.bytes_per_sec =
                 (self.size().saturating_sub(before) as f64 / ran.max(SHORTEST_SPAN_SECS)).max(lately);
-            self.worked_secs += ran;
         }
         if self.size() > self.highest_bytes {
             self.highest_bytes = self.size();
@@ -139,7 +138,7 @@ impl Forecast {
 
     pub fn outlook(&self, estimate: Estimate, around: Circumstances) -> Outlook {
         let likely = estimate.likely;
-        let seconds_left = if estimate.is_timed && likely.work_secs > self.worked_secs {
+        let seconds_left = if estimate.is_close && likely.work_secs > self.worked_secs {
             likely.work_secs - self.worked_secs
         } else {
             // The longer an unknown file has taken, the less is likely to be left, but never nothing.
@@ -192,7 +191,7 @@ impl Forecast {
             expected_usage,
             worked_secs: self.worked_secs,
             work_left_secs: seconds_left + likely.later_secs,
-            is_guess: !estimate.is_timed,
+            is_guess: !estimate.is_close,
         }
     }
 
@@ -222,8 +221,8 @@ impl Forecast {
         if self.worked_secs >= self.climb_secs * SECOND_CLIMB_ENDS {
             return self.size();
         }
-        let is_timed = estimate.is_timed && estimate.likely.work_secs > self.worked_secs;
-        let expected = if is_timed {
+        let is_close = estimate.is_close && estimate.likely.work_secs > self.worked_secs;
+        let expected = if is_close {
             estimate.likely.bytes_after_peak
         } else {
             scaled(self.highest_bytes, SECOND_CLIMB)

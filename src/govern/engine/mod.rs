@@ -232,7 +232,7 @@ impl Engine {
         }
         let was_known = self.history.estimate(&seen.identity).is_timed;
         let mut stage = Tracked::new(seen, &compile, snapshot, was_known);
-        stage.continues_a_compile = self.compiles.has_ended_a_stage(&compile.id);
+        stage.earlier_work_secs = self.compiles.ended_work_secs(&compile.id);
         self.stages.insert(stage.seen.id, stage);
         self.last.change = snapshot.now;
     }
@@ -250,8 +250,10 @@ impl Engine {
                 &mut self.history,
             );
         }
-        for other in self.stages.values_mut() {
-            other.continues_a_compile |= other.record.compile_number == record.compile_number;
+        for other in
+            self.stages.values_mut().filter(|other| other.record.compile_number == record.compile_number)
+        {
+            other.earlier_work_secs += stage.forecast.shape().work_secs;
         }
         self.last.change = now;
         self.last.stage_end = now;
@@ -294,16 +296,13 @@ impl Engine {
             return;
         }
         self.last.survey = now;
-        let work = |stage: &Tracked| {
-            let likely = self.history.estimate(&stage.seen.identity).likely;
-            Work {
-                compile: stage.record.compile.clone(),
-                worked_secs: stage.forecast.worked_secs,
-                size_bytes: stage.forecast.size(),
-                usual_rest_secs: likely.work_secs + likely.later_secs,
-                is_paused: matches!(stage.seen.state, State::Paused | State::Stopped),
-                cpus: stage.record.cpus,
-            }
+        let work = |stage: &Tracked| Work {
+            compile: stage.record.compile.clone(),
+            worked_secs: stage.forecast.worked_secs,
+            size_bytes: stage.forecast.size(),
+            usual_rest_secs: self.history.estimate(&stage.seen.identity).usual_rest_secs,
+            is_paused: matches!(stage.seen.state, State::Paused | State::Stopped),
+            cpus: stage.record.cpus,
         };
         emit(Event::Working(self.stages.values().map(work).collect()));
     }

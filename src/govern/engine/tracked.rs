@@ -42,8 +42,8 @@ pub struct Tracked {
     pub has_had_a_turn: bool,
     /// Paging out takes several ticks, and counts once.
     pub is_paging_out: bool,
-    /// Another stage of its compile has ended.
-    pub continues_a_compile: bool,
+    /// Seconds of work in the stages of its compile that have ended.
+    pub earlier_work_secs: f64,
     /// The stage that got this one's memory at its second or a later redo.
     pub redone_twice_for: Option<StageId>,
     /// Its size when it was last said to be short of swap.
@@ -89,7 +89,7 @@ impl Tracked {
             steady: Steady::default(),
             has_had_a_turn: false,
             is_paging_out: false,
-            continues_a_compile: false,
+            earlier_work_secs: 0.0,
             redone_twice_for: None,
             short_of_swap_bytes: 0,
             decision: None,
@@ -114,8 +114,11 @@ impl Tracked {
 
     fn update(&mut self, seen: Observed, before: f64, now: f64) {
         let elapsed = (now - before).min(LONGEST_GAP_SECS);
-        let worked = if seen.state == State::Busy { elapsed } else { 0.0 };
-        self.forecast.observe(seen.resident_bytes, seen.swapped_bytes, worked);
+        let ran_secs = if seen.state == State::Busy { elapsed } else { 0.0 };
+        // CPU time is the same however many others share the CPUs.
+        let worked_secs = if seen.naps { ran_secs } else { (seen.cpu_secs - self.record.cpu_secs).max(0.0) };
+        self.forecast.worked_secs += worked_secs;
+        self.forecast.observe(seen.resident_bytes, seen.swapped_bytes, ran_secs);
         self.asleep_secs = if seen.state == State::Asleep { self.asleep_secs + elapsed } else { 0.0 };
         if matches!(seen.state, State::Paused | State::Stopped) {
             self.paused_secs += elapsed;
@@ -177,7 +180,7 @@ impl Tracked {
     pub fn has_begun_its_compile(&self) -> bool {
         self.has_had_a_turn
             || self.record.redone > 0
-            || self.continues_a_compile
+            || self.earlier_work_secs > 0.0
             || self.mode() == Mode::Unpausable
     }
 

@@ -1,23 +1,7 @@
 //! How long a file is likely to take, from itself or from files of similar names, and so which to start next.
 
+use super::relatives::{Group, family_of, twin_of};
 use std::collections::HashMap;
-
-/// Two kernels whose names differ only in one of these take about as long.
-const NUMBER_TYPES: &[&str] = &["fp16", "bf16", "f16", "half", "float16", "bfloat16", "e4m3", "e5m2"];
-
-fn words(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|letter: char| !letter.is_alphanumeric())
-}
-
-/// A file's *twins* are the same kernel for other types of numbers.
-pub fn twin_of(name: &str) -> String {
-    crate::text::join(words(name).filter(|word| !NUMBER_TYPES.contains(word)), "_")
-}
-
-/// A *family* is the files whose names differ only in words with digits, such as `hdim64` and `fp16`.
-pub fn family_of(name: &str) -> String {
-    crate::text::join(words(name).filter(|word| !word.contains(|letter: char| letter.is_ascii_digit())), "_")
-}
 
 #[derive(Debug, Clone, Copy)]
 struct Sample {
@@ -31,8 +15,8 @@ struct Sample {
 #[derive(Debug, Clone, Default)]
 pub struct Lengths {
     own: HashMap<String, f64>,
-    twins: HashMap<String, Sample>,
-    families: HashMap<String, Sample>,
+    twins: HashMap<Group, Sample>,
+    families: HashMap<Group, Sample>,
     all: Option<Sample>,
 }
 
@@ -67,6 +51,12 @@ impl Lengths {
             .or_else(|| self.of_relatives(name).map(|sample| sample.total_secs / sample.files))
     }
 
+    /// The mean of its twins, or of its family unless that is all the files, and so says nothing of this one.
+    pub fn of_close_relatives(&self, name: &str) -> Option<f64> {
+        let family = || self.families.get(&family_of(name)).filter(|_| self.families.len() > 1);
+        self.twins.get(&twin_of(name)).or_else(family).map(|sample| sample.total_secs / sample.files)
+    }
+
     /// The least that a file which was never timed is likely to take.
     pub fn shortest_secs(&self, name: &str) -> Option<f64> {
         Some(self.of_relatives(name).or(self.all)?.shortest_secs)
@@ -81,7 +71,7 @@ impl Lengths {
     /// Families that have not been timed come first, since one of them may be the longest. They take turns, so that
     /// each is soon tried. The other files follow, the longest first.
     pub fn order<'a>(&self, waiting: &[&str], running: impl Iterator<Item = &'a str>) -> Vec<usize> {
-        let mut begun = HashMap::<String, usize>::new();
+        let mut begun = HashMap::<Group, usize>::new();
         for name in running {
             *begun.entry(family_of(name)).or_default() += 1;
         }

@@ -6,7 +6,9 @@ mod past_builds;
 mod profile;
 pub mod profile_file;
 mod profile_format;
+mod relatives;
 mod shape;
+mod totals;
 
 pub use lengths::Lengths;
 pub use past_builds::{Cost, PastBuilds};
@@ -15,7 +17,9 @@ pub use shape::Shape;
 
 use super::model::stage::{Identity, StageKey};
 use profile::FileList;
+use relatives::{Group, family_of, twin_of};
 use std::collections::{HashMap, HashSet};
+use totals::Totals;
 
 /// A node's governor runs for months, so past this many stages it starts afresh.
 const MOST_STAGES: usize = 50_000;
@@ -25,10 +29,9 @@ const STATED_PEAK_WEIGHT: u64 = 8;
 const HALF_LIFE_SECS: f64 = 3600.0;
 /// On a node, a file's peak keeps this share of itself when a run of the file stays below it.
 const KEPT_SHARE: f64 = 0.75;
-/// A flash-attention kernel's cicc, which stands in for any stage until one has been timed.
-const FIRST_GUESS: Shape =
-    Shape { peak_bytes: 0, bytes_after_peak: 0, climb_secs: 50.0, work_secs: 170.0, later_secs: 0.0 };
-const FIRST_GUESS_SHARE_AFTER_PEAK: f64 = 0.3;
+/// A stage's reserve, as a multiple of the highest peak of its twins, or of its family.
+const ABOVE_A_TWIN: f64 = 1.08;
+const ABOVE_A_FAMILY: f64 = 1.2;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Estimate {
@@ -41,22 +44,10 @@ pub struct Estimate {
     pub is_known: bool,
     /// This very file's stage was seen to its end, so its duration is known too.
     pub is_timed: bool,
-}
-
-/// Totals over the files that one program has compiled.
-#[derive(Debug, Default, Clone)]
-struct Totals {
-    highest_bytes: u64,
-    files: f64,
-    peak_bytes: f64,
-    timed_files: f64,
-    /// These four are over the timed files.
-    timed_peak_bytes: f64,
-    timed_bytes_after_peak: f64,
-    timed_climb_secs: f64,
-    timed_work_secs: f64,
-    followed_files: f64,
-    later_secs: f64,
+    /// Its duration comes from itself, from a twin or from the size of its PTX, and not from a mere mean.
+    pub is_close: bool,
+    /// The seconds of this stage and of those after it, if any compile has shown them.
+    pub usual_rest_secs: Option<f64>,
 }
 
 #[derive(Debug, Default, Clone)]
@@ -65,6 +56,10 @@ pub struct History {
     pub project_peak_bytes: u64,
     shapes: HashMap<StageKey, Shape>,
     totals: HashMap<String, Totals>,
+    of_relatives: HashMap<Group, Totals>,
+    /// The PTX that this run has assembled, and the seconds which that took.
+    assembled_bytes: f64,
+    assembling_secs: f64,
     /// It is of all the builds on a node. Nothing then tells whether a stage ran to its end, so a known peak
     /// comes down only by degrees.
     is_of_a_node: bool,
@@ -173,6 +168,10 @@ impl History {
     /// `is_repeat` says that an earlier stage of the same compile had the same key, as nvcc's two
     /// runs of the preprocessor do. The larger of the two is the one to be ready for.
     pub fn note_end(&mut self, stage: &Identity, shape: Shape, is_repeat: bool) {
+        if stage.ptx_bytes > 0 {
+            self.assembled_bytes += stage.ptx_bytes as f64;
+            self.assembling_secs += shape.work_secs;
+        }
         if !stage.names_a_file() {
             self.totals.entry(stage.key.program.clone()).or_default().add(shape, 1.0);
             return;
@@ -213,91 +212,77 @@ impl History {
     }
 
     fn set(&mut self, key: &StageKey, shape: Shape) {
-        let totals = self.totals.entry(key.program.clone()).or_default();
-        if let Some(replaced) = self.shapes.insert(key.clone(), shape) {
-            totals.add(replaced, -1.0);
+        let replaced = self.shapes.insert(key.clone(), shape);
+        self.totals.entry(key.program.clone()).or_default().replace(replaced, shape);
+        for group in self.groups_of(key).into_iter().flatten() {
+            self.of_relatives.entry(group).or_default().replace(replaced, shape);
         }
-        totals.add(shape, 1.0);
+    }
+
+    /// The same stage of its twins, and of its family. A node's keys are digests, which have no relatives.
+    fn groups_of(&self, key: &StageKey) -> Option<[Group; 2]> {
+        let groups = [twin_of(&key.source), family_of(&key.source)];
+        (!self.is_of_a_node).then(|| groups.map(|group| group.with((&key.program, key.arch))))
     }
 
     pub fn estimate(&self, stage: &Identity) -> Estimate {
-        // Peaks are sampled, and vary a little from one run to the next.
-        let padded = |peak: u64| peak + peak / 25;
         let nothing = Totals::default();
-        let totals = self.totals.get(&stage.key.program).unwrap_or(&nothing);
-        let highest_of_kind = self.project_peak_bytes.max(totals.highest_bytes);
-        if let Some(known) = self.shapes.get(&stage.key) {
-            let later = if known.later_secs > 0.0 { known.later_secs } else { totals.usual_later_work() };
-            let likely = if known.work_secs > 0.0 {
-                Shape { later_secs: later, ..*known }
-            } else {
-                totals.typical(known.peak_bytes)
-            };
-            return Estimate {
-                likely,
-                reserve_bytes: padded(known.peak_bytes),
-                highest_of_kind_bytes: highest_of_kind,
-                is_known: true,
-                is_timed: known.work_secs > 0.0,
-            };
+        let all = self.totals.get(&stage.key.program).unwrap_or(&nothing);
+        let known = self.shapes.get(&stage.key);
+        let timed = known.filter(|known| known.work_secs > 0.0);
+        let groups = self.groups_of(&stage.key).filter(|_| timed.is_none_or(|timed| timed.later_secs <= 0.0));
+        let [twins, family] = groups.map_or([&nothing; 2], |groups| {
+            groups.map(|group| self.of_relatives.get(&group).unwrap_or(&nothing))
+        });
+        let nearest =
+            |has: fn(&Totals) -> bool| [twins, family].into_iter().find(|totals| has(totals)).unwrap_or(all);
+
+        let (peak_bytes, reserve_bytes) = match known {
+            Some(known) => (known.peak_bytes, padded(known.peak_bytes)),
+            None => self.unknown_peaks(stage, twins, family, all),
+        };
+        let mut likely = timed.copied().unwrap_or_else(|| nearest(Totals::is_timed).typical(peak_bytes));
+        if timed.is_none_or(|timed| timed.later_secs <= 0.0) {
+            likely.later_secs = nearest(Totals::is_followed).usual_later_work();
         }
-        let faded_stated_peak =
-            self.project_peak_bytes / (STATED_PEAK_WEIGHT + totals.files as u64) * STATED_PEAK_WEIGHT;
-        let likely_peak =
-            (self.project_peak_bytes as f64 * stage.share + totals.peak_bytes) / (1.0 + totals.files);
-        let reserve_bytes = padded(totals.highest_bytes).max(faded_stated_peak);
+        let is_sized = timed.is_none() && stage.ptx_bytes > 0 && self.assembled_bytes > 0.0;
+        if is_sized {
+            likely.work_secs = stage.ptx_bytes as f64 * self.assembling_secs / self.assembled_bytes;
+        }
+        let has_a_basis = all.is_timed() && (likely.later_secs > 0.0 || !stage.is_always_followed());
         Estimate {
-            likely: totals.typical((likely_peak as u64).min(reserve_bytes)),
+            likely,
+            usual_rest_secs: has_a_basis.then_some(likely.work_secs + likely.later_secs),
             reserve_bytes,
-            highest_of_kind_bytes: highest_of_kind,
-            is_known: false,
-            is_timed: false,
+            highest_of_kind_bytes: self.project_peak_bytes.max(all.highest_bytes),
+            is_known: known.is_some(),
+            is_timed: timed.is_some(),
+            is_close: timed.is_some() || twins.is_timed() || is_sized,
         }
+    }
+
+    /// The likely peak of a stage that was never seen, and the one to reserve for.
+    fn unknown_peaks(&self, stage: &Identity, twins: &Totals, family: &Totals, all: &Totals) -> (u64, u64) {
+        let faded_stated_peak =
+            self.project_peak_bytes / (STATED_PEAK_WEIGHT + all.files as u64) * STATED_PEAK_WEIGHT;
+        let of_any = padded(all.highest_bytes).max(faded_stated_peak);
+        let like = |totals: &Totals, margin: f64| {
+            (totals.peak_bytes / totals.files, of_any.min((totals.highest_bytes as f64 * margin) as u64))
+        };
+        let (likely, reserve) = if twins.files >= 1.0 {
+            like(twins, ABOVE_A_TWIN)
+        } else if family.files >= 1.0 {
+            like(family, ABOVE_A_FAMILY)
+        } else {
+            ((self.project_peak_bytes as f64 * stage.share + all.peak_bytes) / (1.0 + all.files), of_any)
+        };
+        ((likely as u64).min(reserve), reserve)
     }
 }
 
-impl Totals {
-    fn add(&mut self, shape: Shape, sign: f64) {
-        self.highest_bytes = self.highest_bytes.max(shape.peak_bytes);
-        self.files += sign;
-        self.peak_bytes += sign * shape.peak_bytes as f64;
-        if shape.later_secs > 0.0 {
-            self.followed_files += sign;
-            self.later_secs += sign * shape.later_secs;
-        }
-        if shape.work_secs > 0.0 {
-            self.timed_files += sign;
-            self.timed_peak_bytes += sign * shape.peak_bytes as f64;
-            self.timed_bytes_after_peak += sign * shape.bytes_after_peak as f64;
-            self.timed_climb_secs += sign * shape.climb_secs;
-            self.timed_work_secs += sign * shape.work_secs;
-        }
-    }
-
-    fn usual_later_work(&self) -> f64 {
-        self.later_secs.max(0.0) / self.followed_files.max(1.0)
-    }
-
-    /// The mean shape, scaled to `peak`.
-    fn typical(&self, peak: u64) -> Shape {
-        if self.timed_files < 1.0 {
-            return Shape {
-                peak_bytes: peak,
-                bytes_after_peak: (peak as f64 * FIRST_GUESS_SHARE_AFTER_PEAK) as u64,
-                ..FIRST_GUESS
-            };
-        }
-        let mean = |total: f64| total.max(0.0) / self.timed_files;
-        let bytes_after_peak =
-            peak as f64 * mean(self.timed_bytes_after_peak) / mean(self.timed_peak_bytes).max(1.0);
-        Shape {
-            peak_bytes: peak,
-            bytes_after_peak: bytes_after_peak as u64,
-            climb_secs: mean(self.timed_climb_secs),
-            work_secs: mean(self.timed_work_secs),
-            later_secs: self.usual_later_work(),
-        }
-    }
+/// Peaks are sampled, and vary a little from one run to the next.
+fn padded(peak: u64) -> u64 {
+    peak + peak / 25
 }
 
 #[cfg(test)]

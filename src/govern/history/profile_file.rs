@@ -75,6 +75,12 @@ pub(super) fn update(path: &Path, readers: Readers, change: impl FnOnce(&mut Pro
     files::write_for(readers, path, text_of(&profile)?)
 }
 
+pub fn parse(text: &str) -> Option<Profile> {
+    let json: serde_json::Value = serde_json::from_str(text).ok()?;
+    json["version"].as_u64().filter(|version| *version <= VERSION.into())?;
+    serde_json::from_value::<Stored>(json).ok().map(Into::into)
+}
+
 pub fn text_of(profile: &Profile) -> Result<String> {
     Ok(serde_json::to_string(&Stored::from(profile))? + "\n")
 }

@@ -48,6 +48,8 @@ pub struct Observed {
     pub resident_bytes: u64,
     pub swapped_bytes: u64,
     pub cpu_secs: f64,
+    /// It works in bursts and sleeps between them, so its CPU time does not tell how far it has come.
+    pub naps: bool,
     pub state: State,
     pub allows: Allows,
 }
@@ -91,6 +93,7 @@ impl Observed {
             resident_bytes: 0,
             swapped_bytes: 0,
             cpu_secs: 0.0,
+            naps: true,
             state: State::Busy,
             allows: Allows { pause: true, page_out: false, redo: true },
         }

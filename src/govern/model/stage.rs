@@ -70,6 +70,8 @@ pub struct Identity {
     pub key: StageKey,
     /// Its kind may be redone, and it names its output and takes nothing from its standard input.
     pub looks_repeatable: bool,
+    /// The size of the PTX that it assembles, or zero.
+    pub ptx_bytes: u64,
 }
 
 impl Kind {
@@ -129,6 +131,7 @@ impl Identity {
             has_source,
             key,
             looks_repeatable: kind.redo && output.is_some() && words().all(|word| word != "-"),
+            ptx_bytes: 0,
         })
     }
 
@@ -139,6 +142,11 @@ impl Identity {
     /// Whether `path` is a file that nvcc made from the source.
     pub fn reads_an_intermediate(&self) -> bool {
         nvcc_prefix(&self.path).is_some() || self.path.ends_with(".ptx") || self.path.contains(".cudafe1.")
+    }
+
+    /// Whether it is one of nvcc's stages that cannot be a compile's last.
+    pub fn is_always_followed(&self) -> bool {
+        self.key.program.ends_with(" -E") || ["cudafe++", "cicc", "ptxas"].contains(&self.program.as_str())
     }
 
     /// The architecture whose device code it compiles. A device link has one too, and compiles nothing.

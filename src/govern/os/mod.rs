@@ -30,6 +30,16 @@ pub trait Os {
     }
 }
 
+/// What a build's processes are doing.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Activity {
+    pub cpu_secs: f64,
+    /// The processes that have no child.
+    pub leaves: usize,
+    /// One of them is in line for a CPU or waits for a disk, which a busy machine can make it do for long.
+    pub is_any_at_work: bool,
+}
+
 /// An nvcc that was seen to run.
 pub struct NvccCall {
     pub command: Vec<std::ffi::OsString>,

@@ -164,7 +164,9 @@ impl<'a> Scheduler<'a> {
     }
 
     fn break_stalemate(&mut self, room: usize, referred: Option<usize>) {
-        if self.traffic[room].has_given_a_turn {
+        if self.traffic[room].has_given_a_turn
+            && !stalemate::is_nearly_one(room, &self.reservations, &self.decisions)
+        {
             return;
         }
         match stalemate::resolve(room, referred, &self.reservations, &mut self.decisions) {

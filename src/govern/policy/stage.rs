@@ -61,8 +61,8 @@ pub struct Stage {
     pub has_had_a_turn: bool,
     /// Its compile has begun to work, or cannot be kept from that.
     pub compile_has_begun: bool,
-    /// An earlier stage of its compile has ended.
-    pub continues_a_compile: bool,
+    /// Seconds of work in the stages of its compile that have ended.
+    pub earlier_work_secs: f64,
     /// The index of the stage that got its memory at its second or a later redo.
     pub redone_twice_for: Option<usize>,
     /// It will end sooner than it could be given a turn, so it is not counted against the CPUs.

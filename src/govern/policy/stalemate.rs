@@ -4,8 +4,14 @@
 use super::{
     decision::{Decision, Order, Reason},
     reserve::Reservations,
-    stage::{Mode, NEGLIGIBLE_BYTES, path},
+    stage::{Mode, NEGLIGIBLE_BYTES, Stage, path},
 };
+
+/// The share of a room that may lie in stages which wait for memory, with no end to that in sight.
+const MOST_IDLE_SHARE: f64 = 0.3;
+/// A stage is worth waiting for if it ends within these seconds, and then frees this share of the room.
+const WORTH_WAITING_SECS: f64 = 15.0;
+const WORTH_WAITING_SHARE: f64 = 0.033;
 
 pub enum Outcome {
     Run(usize),
@@ -18,6 +24,33 @@ pub enum Outcome {
     },
 }
 
+/// Whether paused stages hold much of the room, while those that run are past their peaks and far from their ends.
+/// Waiting for those would idle the CPUs for minutes, where a redo costs seconds.
+pub fn is_nearly_one(room: usize, reservations: &Reservations, decisions: &[Decision]) -> bool {
+    let Reservations { stages, rooms, .. } = *reservations;
+    let room_bytes = rooms[room].memory_bytes as f64;
+    let will_soon_free_memory = |stage: &Stage| {
+        let usage = stage.outlook.expected_usage;
+        let climbs = usage.climb_left_secs > 0.0 && stage.is_under_way() && stage.need() > 0;
+        climbs
+            || (usage.stage_left_secs < WORTH_WAITING_SECS
+                && stage.outlook.resident_bytes as f64 > room_bytes * WORTH_WAITING_SHARE)
+    };
+    let mut paused_bytes = 0;
+    for (stage, decision) in stages.iter().zip(decisions) {
+        if stage.mode != Mode::Ready || path(rooms, stage.room).all(|above| above != room) {
+            continue;
+        }
+        match decision.reason {
+            Reason::NoCpu { .. } | Reason::Stalemate => return false,
+            Reason::Fits { .. } if will_soon_free_memory(stage) => return false,
+            Reason::Fits { .. } => {}
+            _ => paused_bytes += stage.outlook.resident_bytes,
+        }
+    }
+    paused_bytes as f64 > room_bytes * MOST_IDLE_SHARE
+}
+
 /// Gives the orders that take memory from stages, and says what else should happen.
 /// `referred` is a stage that fits its own cgroup, but not this parent budget.
 pub fn resolve(
@@ -27,7 +60,13 @@ pub fn resolve(
     decisions: &mut [Decision],
 ) -> Outcome {
     let Reservations { stages, rooms, .. } = *reservations;
+    let runs: Vec<bool> =
+        decisions.iter().map(|decision| matches!(decision.reason, Reason::Fits { .. })).collect();
     let is_inside = |index: &usize| path(rooms, stages[*index].room).any(|above| above == room);
+    let any_runs = (0..stages.len()).any(|index| runs[index] && is_inside(&index));
+    // Stages that run are left alone, and beside them nothing new is started.
+    let is_inside =
+        |index: &usize| is_inside(index) && !runs[*index] && (!any_runs || stages[*index].is_under_way());
     let paused = || {
         reservations
             .queue
@@ -82,5 +121,5 @@ pub fn resolve(
         has_evicted = true;
     }
     // With nothing left to give up, trying is better than waiting for ever.
-    if has_evicted || rooms[room].worth_waiting { Outcome::Wait } else { run(leader) }
+    if has_evicted || any_runs || rooms[room].worth_waiting { Outcome::Wait } else { run(leader) }
 }

@@ -270,7 +270,7 @@ fn at_a_builds_end_its_longest_file_displaces_others_unless_they_hold_too_much()
     assert_eq!(at_the_end(&stages, 8000)[4], Pause);
     assert_eq!(orders(&stages, &[room(12_000, 2)])[4], Pause);
     // This one is the longest too, but can end with the others although it starts late.
-    let mut stages = [stages[0], stages[1], stages[2], stages[3], lasting(300.0)];
+    let mut stages = [stages[0], stages[1], stages[2], stages[3], lasting(500.0)];
     assert_eq!(at_the_end(&stages, 12_000)[4], Pause);
     // A file that was never timed may take much longer than the guess.
     stages[4].outlook.is_guess = true;
@@ -278,10 +278,10 @@ fn at_a_builds_end_its_longest_file_displaces_others_unless_they_hold_too_much()
 }
 
 #[test]
-fn a_compile_that_is_nearly_done_goes_before_a_new_one() {
-    let later_stage = |seconds| Stage { continues_a_compile: true, ..lasting(seconds) };
-    assert_eq!(orders(&[lasting(100.0), later_stage(20.0)], &[room(8000, 1)]), [Pause, Run]);
-    assert_eq!(orders(&[lasting(100.0), later_stage(30.0)], &[room(8000, 1)]), [Run, Pause]);
+fn a_compile_that_is_over_half_done_goes_before_a_new_one() {
+    let later_stage = |seconds| Stage { earlier_work_secs: 50.0, ..lasting(seconds) };
+    assert_eq!(orders(&[lasting(100.0), later_stage(40.0)], &[room(8000, 1)]), [Pause, Run]);
+    assert_eq!(orders(&[lasting(100.0), later_stage(60.0)], &[room(8000, 1)]), [Run, Pause]);
     assert_eq!(orders(&[lasting(100.0), lasting(20.0)], &[room(8000, 1)]), [Run, Pause]);
 }
 

@@ -9,13 +9,15 @@ const HYSTERESIS: f64 = 1.03;
 /// Each second that a stage is paused counts as this many seconds of work left, so that no file waits for ever.
 const AGEING: f64 = 0.02;
 /// How much longer than expected a file may take: one that was timed before, and one that was not.
-const OVERRUN_IF_TIMED: f64 = 1.1;
-const OVERRUN_IF_GUESSED: f64 = 2.2;
+const OVERRUN_IF_TIMED: f64 = 1.2;
+const OVERRUN_IF_GUESSED: f64 = 1.35;
 /// A stage that gives up its CPU keeps its memory. Once a build's paused stages hold more than this share
 /// of the room, no new stage displaces a running one.
 const MOST_PAUSED_SHARE: f64 = 0.2;
-/// A compile is nearly done when it has less left than this share of the build's longest.
-const NEARLY_DONE: f64 = 0.25;
+/// Late stages are light, and fill a CPU for which no heavy one has the memory. So a build keeps one of them waiting
+/// for each eight CPUs. It keeps none whose file has less left than the second figure, as a share of its work so far.
+const KEPT_BACK_A_CPU: f64 = 0.125;
+const LEAST_LEFT_TO_KEEP_BACK: f64 = 0.15;
 
 /// The stages of one build go in this order, and within each claim the longest goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,9 +26,8 @@ enum Claim {
     /// Its file alone may take as long as the rest of the build, which would end on one core.
     Critical,
     UnderWay,
-    /// Its end lets the build start another file, which keeps the choice wide. Once the build has
-    /// no more to start, such short stages are kept back instead, to fill the last gaps.
-    NearlyDone,
+    /// Its file is over half done. A build that is cancelled keeps only the files that it has finished.
+    Finishing,
     New,
 }
 
@@ -43,9 +44,10 @@ struct Precedence {
 #[derive(Clone, Copy, Default)]
 struct Work {
     total_secs: f64,
-    longest_secs: f64,
     /// Bytes that its paused stages hold.
     paused_bytes: u64,
+    /// How many of its stages `may_be_kept_back`.
+    kept_back: u32,
 }
 
 /// Returns the indexes of each build's first stage, then of each one's second, and so on, of those that are runnable.
@@ -53,9 +55,8 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     let mut work = vec![Work::default(); builds.len()];
     for stage in stages {
         let work = &mut work[stage.build];
-        let left = stage.outlook.work_left_secs;
-        work.total_secs += left;
-        work.longest_secs = work.longest_secs.max(left);
+        work.total_secs += stage.outlook.work_left_secs;
+        work.kept_back += u32::from(may_be_kept_back(stage));
         work.paused_bytes += if stage.paused_secs > 0.0 { stage.outlook.resident_bytes } else { 0 };
     }
     let claim_of = |stage: &Stage| claim(stage, builds[stage.build], work[stage.build], rooms[stage.room]);
@@ -77,6 +78,16 @@ pub fn order(stages: &[Stage], builds: &[Build], rooms: &[Room]) -> Vec<usize> {
     }
     turns.sort_by_key(|(_, precedence)| *precedence);
     turns.into_iter().map(|(index, _)| index).collect()
+}
+
+fn is_over_half_done(stage: &Stage) -> bool {
+    stage.earlier_work_secs >= stage.outlook.work_left_secs
+}
+
+fn may_be_kept_back(stage: &Stage) -> bool {
+    is_over_half_done(stage)
+        && !stage.is_under_way()
+        && stage.outlook.work_left_secs >= stage.earlier_work_secs * LEAST_LEFT_TO_KEEP_BACK
 }
 
 fn is_running(stage: &Stage) -> bool {
@@ -104,11 +115,10 @@ fn claim(stage: &Stage, build: Build, work: Work, room: Room) -> Claim {
         Claim::Critical
     } else if stage.is_under_way() {
         Claim::UnderWay
-    } else if stage.continues_a_compile
-        && !build.is_ending
-        && stage.outlook.work_left_secs < work.longest_secs * NEARLY_DONE
+    } else if is_over_half_done(stage)
+        && (!may_be_kept_back(stage) || f64::from(work.kept_back) > KEPT_BACK_A_CPU * f64::from(room.cpus))
     {
-        Claim::NearlyDone
+        Claim::Finishing
     } else {
         Claim::New
     }

@@ -3,6 +3,7 @@
 use super::script::{Compile, Dependency, Manner, Script};
 use crate::govern::{
     engine::EngineSettings,
+    history::{History, Lengths},
     model::snapshot::{Allows, Budget, Observed, Snapshot, StageId, State},
     os::Os,
     policy::Order,
@@ -23,6 +24,12 @@ pub struct Build<'a> {
     memory: u64,
     jobs: usize,
     unstarted: VecDeque<&'a [Script]>,
+    /// With these, the files start in the order that the coordinator would give them.
+    lengths: Option<Lengths>,
+    /// The files under way, and the seconds of work that each has.
+    begun: Vec<(&'a str, f64)>,
+    /// When each file was finished, and the seconds of work that it had.
+    pub finished: Vec<(f64, f64)>,
     pub peak: u64,
     pub ended_at: f64,
 }
@@ -30,7 +37,49 @@ pub struct Build<'a> {
 impl<'a> Build<'a> {
     pub fn new(name: &str, compiles: &'a [Compile], jobs: usize, memory: u64) -> Self {
         let unstarted = compiles.iter().map(Vec::as_slice).collect();
-        Self { name: name.into(), memory, jobs, unstarted, peak: 0, ended_at: 0.0 }
+        Self {
+            name: name.into(),
+            memory,
+            jobs,
+            unstarted,
+            lengths: None,
+            begun: Vec::new(),
+            finished: Vec::new(),
+            peak: 0,
+            ended_at: 0.0,
+        }
+    }
+
+    #[cfg_attr(not(all(test, target_os = "linux")), allow(dead_code))]
+    pub fn coordinated(self, history: &History) -> Self {
+        let mut lengths = Lengths::default();
+        for (name, cost) in history.past_builds().costs {
+            lengths.add(&name, cost.seconds);
+        }
+        Self { lengths: Some(lengths), ..self }
+    }
+
+    fn next_compile(&mut self) -> Option<&'a [Script]> {
+        let name = |compile: &&'a [Script]| compile.first().map_or("", Script::source);
+        let at = match &self.lengths {
+            Some(lengths) if !self.unstarted.is_empty() => {
+                let waiting: Vec<&str> = self.unstarted.iter().map(name).collect();
+                lengths.order(&waiting, self.begun.iter().map(|(name, _)| *name))[0]
+            }
+            _ => 0,
+        };
+        let compile = self.unstarted.remove(at)?;
+        self.begun.push((name(&compile), compile.iter().map(|script| script.seconds).sum()));
+        Some(compile)
+    }
+
+    fn finish(&mut self, last: &Script, now: f64) {
+        let Some(at) = self.begun.iter().position(|(name, _)| *name == last.source()) else { return };
+        let (name, work_secs) = self.begun.remove(at);
+        self.finished.push((now, work_secs));
+        if let Some(lengths) = &mut self.lengths {
+            lengths.add(name, work_secs);
+        }
     }
 }
 
@@ -122,8 +171,10 @@ impl<'a> Machine<'a> {
         let has_ended = |process: &mut Process| process.worked >= process.script.seconds;
         for ended in self.processes.extract_if(.., has_ended).collect::<Vec<_>>() {
             self.builds[ended.build].ended_at = self.now;
-            if let Some([next, later @ ..]) = ended.later {
-                self.start(ended.build, next, Some(later));
+            match ended.later {
+                Some([next, later @ ..]) => _ = self.start(ended.build, next, Some(later)),
+                Some([]) => self.builds[ended.build].finish(ended.script, self.now),
+                None => {}
             }
         }
         self.start_jobs();
@@ -153,7 +204,7 @@ impl<'a> Machine<'a> {
             let jobs =
                 self.processes.iter().filter(|process| process.build == build && process.later.is_some());
             for _ in jobs.count()..self.builds[build].jobs {
-                if let Some([first, later @ ..]) = self.builds[build].unstarted.pop_front() {
+                if let Some([first, later @ ..]) = self.builds[build].next_compile() {
                     self.start(build, first, Some(later));
                 }
             }
@@ -217,6 +268,7 @@ impl Os for Machine<'_> {
             resident_bytes: process.size(),
             swapped_bytes: 0,
             cpu_secs: process.cpu_seconds,
+            naps: false,
             state: process.state,
             allows: Allows {
                 pause: true,

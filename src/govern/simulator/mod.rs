@@ -13,6 +13,8 @@ pub mod what_if;
 #[cfg(all(test, target_os = "linux"))]
 mod liveness;
 #[cfg(all(test, target_os = "linux"))]
+mod projects;
+#[cfg(all(test, target_os = "linux"))]
 pub mod run;
 #[cfg(all(test, target_os = "linux"))]
 mod speed;

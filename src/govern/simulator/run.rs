@@ -21,7 +21,7 @@ pub fn run_with_events(
     history: &mut History,
     emit: &mut impl FnMut(Event),
 ) -> f64 {
-    let build = Build::new("", compiles, setup.jobs, setup.memory);
+    let build = Build::new("", compiles, setup.jobs, setup.memory).coordinated(history);
     followed(Machine::new(vec![build], setup.cpus, setup.memory), history, setup.governed, emit).now
 }
 

@@ -44,4 +44,8 @@ impl Script {
         let identity = Rc::new(Identity::of(&program, &arguments).unwrap());
         Self { identity, seconds: sizes.len() as f64, sizes, dependency: None, can_redo: true }
     }
+
+    pub fn source(&self) -> &str {
+        &self.identity.source
+    }
 }

@@ -42,14 +42,22 @@ static int start(struct Start how, const char *file, Words arguments, Words vari
 static int start_the_wrapper(struct Start how, const char *path, Words arguments, Words variables) {
     const char *wrapper = value_of(variables, WRAPPER);
     if (!wrapper) return -1;
-    size_t count = count_of(arguments);
-    const char *words[count + 4];
-    words[0] = wrapper;
-    words[1] = WRAPPER_WORD;
-    words[2] = path;
-    memcpy(words + 3, arguments, (count + 1) * sizeof *words);
+    size_t count = count_of(arguments), variable_count = count_of(variables);
+    const char *words[count + 7];
+    memcpy(words, (const char *[]){BUNDLE "/ld.so", "--library-path", BUNDLE, wrapper, WRAPPER_WORD, path}, 6 * sizeof *words);
+    memcpy(words + 6, arguments, (count + 1) * sizeof *words);
     how.searches = false;
-    return start(how, wrapper, (Words)words, variables);
+    if (!starts_with(wrapper, BUNDLE "/")) return start(how, wrapper, (Words)words + 3, variables);
+
+    /* In a container the wrapper runs on a C library of its own, beside which the image's preloads may not load. */
+    const char *list = value_of(variables, "LD_PRELOAD") ?: "";
+    if (variable_count > MOST_WORDS || strlen(list) > LONGEST_PRELOAD) return -1;
+    char hidden[sizeof HIDDEN_PREFIX "LD_PRELOAD=" + strlen(list)];
+    strcpy(stpcpy(hidden, HIDDEN_PREFIX "LD_PRELOAD="), list);
+    const char *edited[variable_count + 1];
+    for (size_t at = 0; at <= variable_count; at++)
+        edited[at] = variables[at] && starts_with(variables[at], "LD_PRELOAD=") ? hidden : variables[at];
+    return start(how, words[0], (Words)words, (Words)edited);
 }
 
 void become_the_wrapper(const char *path, Words arguments, Words variables) {
@@ -99,7 +107,8 @@ static int intercept(struct Start how, const char *file, Words arguments, Words 
     size_t argument_count = count_of(arguments);
     bool is_program = format == TAKES_THE_HOOK || (format == SCRIPT && strcmp(name_of(path), "nvcc") == 0);
     if (gets_hook && is_program && argument_count && argument_count <= MOST_WORDS &&
-        is_for_the_wrapper(name_of(path), arguments, variables) && start_the_wrapper(how, path, arguments, (Words)edited) == 0)
+        (is_for_the_wrapper(name_of(path), arguments, variables) || is_container_client(name_of(path), arguments, variables)) &&
+        start_the_wrapper(how, path, arguments, (Words)edited) == 0)
         return 0;
     return start(how, file, arguments, (Words)edited);
 }

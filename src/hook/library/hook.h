@@ -23,6 +23,9 @@
 #define TRACE "BUILDPREP_HOOK_TRACE"
 #define WRAPPED "BUILDPREP_HOOK_WRAPPED"
 #define SEEN "BUILDPREP_HOOK_SEEN"
+#define CLAIM "BUILDPREP_HOOK_CLAIM"
+#define HIDDEN_PREFIX "BUILDPREP_HOOK_"
+#define BUNDLE "/dev/.buildprep/lib"
 #define SAFE_PREFIX "BUILDPREP_HOOK_SAFE_"
 #define FILE_PREFIX "buildprep-hook-"
 #define WRAPPER_WORD "__hook"
@@ -57,6 +60,7 @@ bool find_program(const char *file, bool searches, char path[PATH_MAX]);
 enum Format format_of(const char *path);
 bool is_for_the_wrapper(const char *name, Words arguments, Words variables);
 bool is_host_compile(const char *name, Words arguments, Words variables);
+bool is_container_client(const char *name, Words arguments, Words variables);
 bool is_builder(const char *name, Words arguments, Words variables);
 bool is_large_stage(const char *name);
 bool exports_the_environment(const char *name);

@@ -105,6 +105,14 @@ bool is_host_compile(const char *name, Words arguments, Words variables) {
     return compiles && value_of(variables, WATCHER) && !value_of(variables, WRAPPED);
 }
 
+/* sudo drops the hook, so a client behind it is caught here or not at all. */
+bool is_container_client(const char *name, Words arguments, Words variables) {
+    bool is_client = IS_ONE_OF(name, "docker", "podman", "docker-compose");
+    if (strcmp(name, "sudo") == 0)
+        for (; *arguments; arguments++) is_client |= IS_ONE_OF(name_of(*arguments), "docker", "podman", "docker-compose");
+    return is_client && value_of(variables, CLAIM);
+}
+
 static bool mentions_a_backend(Words arguments) {
     for (; *arguments; arguments++)
         if (strstr(*arguments, "setup.py") || strstr(*arguments, "build_wheel") || strstr(*arguments, "build_editable"))

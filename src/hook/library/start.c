@@ -53,7 +53,8 @@ static void catch_this_program(int argument_count, Words arguments) {
     bool has_arguments = gnu_get_libc_version && argument_count > 0;
     if (has_arguments) note_this_program(executable, arguments);
     bool is_wanted = has_arguments && (is_for_the_wrapper(name, arguments, environ) ||
-                                       is_host_compile(name, arguments, environ) || is_builder(name, arguments, environ));
+                                       is_host_compile(name, arguments, environ) || is_builder(name, arguments, environ) ||
+                                       is_container_client(name, arguments, environ));
     if (was_seen_here(environ)) {
         /* A launcher such as valgrind's may come between the wrapper and the program that it has seen. */
         if (is_wanted || strcmp(name_of((const char *)getauxval(AT_EXECFN)), "nvcc") == 0) forget_that_it_was_seen();

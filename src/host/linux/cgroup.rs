@@ -43,8 +43,24 @@ impl Hierarchy {
         Self { controller, mounts }
     }
 
-    /// `membership` is the text of /proc/PID/cgroup.
+    /// For other processes. A container has only its own groups mounted, so these are the first process's mounts.
+    pub fn of_the_node(controller: &'static str) -> Self {
+        let root = Path::new("/proc/1/root");
+        let table = fs::read("/proc/1/mountinfo").ok().filter(|_| root.exists());
+        let mut mounts = super::mounts::parse(&table.unwrap_or_default());
+        mounts.retain(|mount| mount.filesystem.starts_with("cgroup"));
+        for mount in &mut mounts {
+            mount.point = root.join(mount.point.strip_prefix("/").unwrap_or(&mount.point));
+        }
+        if mounts.is_empty() { Self::of(controller) } else { Self { controller, mounts } }
+    }
+
+    /// `membership` is the text of /proc/PID/cgroup. A group outside the mounted ones shows no limits.
     pub fn above(&self, membership: &str) -> Groups {
+        self.find(membership, false)
+    }
+
+    fn find(&self, membership: &str, is_this_process: bool) -> Groups {
         let entries = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
         let names = |list: &str| list.split(',').any(|name| name == self.controller);
         let v1 = entries().find(|(controllers, _)| names(controllers));
@@ -57,10 +73,11 @@ impl Hierarchy {
         let Some(mount) = self.mounts.iter().rfind(serves) else {
             return Groups { name, levels: Vec::new() };
         };
-        // A container mounts its own group as the top, while its membership names the host's path.
         let below = name.strip_prefix(&mount.root).ok().filter(|below| !below.starts_with(".."));
         let level = |level: &Path| Group { folder: mount.point.join(level), is_top: level == Path::new("") };
-        let levels = below.unwrap_or(Path::new("")).ancestors().map(level).collect();
+        // A container mounts its own group as the top, while its membership may name the host's path.
+        let below = below.or(is_this_process.then_some(Path::new("")));
+        let levels = below.into_iter().flat_map(Path::ancestors).map(level).collect();
         Groups { name, levels }
     }
 }
@@ -96,7 +113,7 @@ impl Group {
 
 impl Groups {
     pub fn of_this_process(controller: &'static str) -> Self {
-        Hierarchy::of(controller).above(&fs::read_to_string("/proc/self/cgroup").unwrap_or_default())
+        Hierarchy::of(controller).find(&fs::read_to_string("/proc/self/cgroup").unwrap_or_default(), true)
     }
 
     /// Only the groups that limit memory or swap now, which are quicker to read again and again.
@@ -271,6 +288,16 @@ mod tests {
             Limits { limit: Some(4000), available: Some(3500), swap_available: Some(0) }
         );
         assert_eq!(groups.cpu_quota(), Some(3));
+    }
+
+    #[test]
+    fn another_pods_process_is_not_given_this_containers_limit() {
+        let top = folder_with(&[("memory.limit_in_bytes", "4000\n"), ("memory.usage_in_bytes", "0\n")]);
+        let own =
+            Hierarchy { controller: "memory", mounts: vec![mount(top.path(), "cgroup", "/pod/a", "memory")] };
+        let limits = [true, false]
+            .map(|is_this_process| own.find("4:memory:/pod/b\n", is_this_process).memory().limit);
+        assert_eq!(limits, [Some(4000), None]);
     }
 
     #[test]

@@ -109,6 +109,16 @@ pub fn program_name(pid: i32) -> Option<String> {
     Some(std::fs::read_link(format!("/proc/{pid}/exe")).ok()?.file_name()?.to_string_lossy().into())
 }
 
+/// Whether the process is this user's, and sees the same files.
+pub fn is_like_this_process(pid: i32) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |process: &str| {
+        let folder = std::fs::metadata(format!("/proc/{process}")).ok()?;
+        Some((folder.uid(), std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok()?))
+    };
+    identity(&pid.to_string()).is_some_and(|its| Some(its) == identity("self"))
+}
+
 pub fn open(pid: i32, file: &str) -> Option<File> {
     File::open(format!("/proc/{pid}/{file}")).ok()
 }

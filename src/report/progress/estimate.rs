@@ -6,6 +6,8 @@
 pub const OVERRUN: f64 = 0.15;
 /// The profile's times count for as much as this many finished files do, in judging the machine's speed.
 const PROFILE_WEIGHT: f64 = 0.5;
+/// Files say how long others of their kind take only once this share of that kind is timed. The first are the quickest.
+const LEAST_TIMED_SHARE: f64 = 0.1;
 
 /// The work that one file has done, and what is known of the rest.
 #[derive(Debug, Clone, Copy, Default)]
@@ -15,6 +17,9 @@ pub struct Effort {
     pub rest: Option<f64>,
     /// What it took in an earlier build.
     pub before: Option<f64>,
+    /// What files of similar names have taken in this build.
+    pub of_relatives: Option<f64>,
+    pub is_kernel: bool,
 }
 
 #[derive(Debug, Default)]
@@ -33,11 +38,16 @@ impl Work {
     /// `None` until something tells how long a file takes.
     pub fn seconds_left(&self) -> Option<f64> {
         let slowness = self.slowness();
-        let usual = self.usual_lengths();
+        let [of_hosts, of_kernels] = [false, true].map(|is_kernel| self.usual_lengths(is_kernel));
+        let by_kind = |file: &Effort| {
+            // A host file is seldom longer than a kernel.
+            let of_hosts = of_hosts.as_ref().filter(|_| !file.is_kernel);
+            let usual = of_hosts.or(of_kernels.as_ref())?.beyond(file.worked)?;
+            Some(file.of_relatives.map_or(usual, |length| length.max(file.worked * (1.0 + OVERRUN))))
+        };
         let left = |file: &Effort| {
             file.rest.or_else(|| {
-                let whole =
-                    file.before.map(|before| before * slowness).or_else(|| usual.beyond(file.worked))?;
+                let whole = file.before.map(|before| before * slowness).or_else(|| by_kind(file))?;
                 Some((whole - file.worked).max(whole * 0.02))
             })
         };
@@ -56,13 +66,18 @@ impl Work {
         if before > 0.0 { (now + prior) / (before + prior) } else { 1.0 }
     }
 
-    fn usual_lengths(&self) -> Lengths {
-        if self.begun.iter().all(|file| file.rest.is_none()) {
-            let known = self.begun.iter().chain(&self.to_come).filter_map(|file| file.before);
-            return Lengths::of(known.map(|before| (before, true)).collect());
+    /// `None` while too few files of the kind have been timed, in this build or an earlier one.
+    fn usual_lengths(&self, is_kernel: bool) -> Option<Lengths> {
+        let all = || self.begun.iter().chain(&self.to_come).filter(|file| file.is_kernel == is_kernel);
+        let is_enough = |timed: usize| timed > 0 && timed as f64 >= all().count() as f64 * LEAST_TIMED_SHARE;
+        if is_enough(all().filter(|file| file.rest.is_some()).count()) {
+            let length = |file: &Effort| (file.worked + file.rest.unwrap_or(0.0), file.rest.is_some());
+            return Some(Lengths::of(
+                self.begun.iter().filter(|file| file.is_kernel == is_kernel).map(length).collect(),
+            ));
         }
-        let length = |file: &Effort| (file.worked + file.rest.unwrap_or(0.0), file.rest.is_some());
-        Lengths::of(self.begun.iter().map(length).collect())
+        let known: Vec<(f64, bool)> = all().filter_map(|file| Some((file.before?, true))).collect();
+        is_enough(known.len()).then(|| Lengths::of(known))
     }
 }
 
@@ -102,9 +117,20 @@ mod tests {
 
     #[test]
     fn nothing_is_said_until_a_file_has_been_timed() {
-        let left =
-            |before| seconds_left(vec![Effort { worked: 30.0, rest: None, before }; 2], Vec::new(), 1.0);
+        let left = |before| {
+            seconds_left(vec![Effort { worked: 30.0, before, ..Effort::default() }; 2], Vec::new(), 1.0)
+        };
         assert_eq!([left(None), left(Some(100.0))], [None, Some(70.0)]);
+    }
+
+    #[test]
+    fn neither_host_files_nor_the_first_few_kernels_say_how_long_kernels_take() {
+        let kernel = Effort { is_kernel: true, ..Effort::default() };
+        let left = |done: Effort, count| {
+            seconds_left(vec![Effort { worked: 10.0, rest: Some(0.0), ..done }; count], vec![kernel; 40], 1.0)
+                .is_some()
+        };
+        assert_eq!([left(Effort::default(), 30), left(kernel, 2), left(kernel, 5)], [false, false, true]);
     }
 
     #[test]
@@ -122,8 +148,8 @@ mod tests {
         fn one_more_file_never_brings_the_end_nearer(
             begun in prop::collection::vec((0.0..500.0, prop::option::of(0.0..50.0)), 0..30), to_come in 0..50usize,
         ) {
-            let begun = begun.into_iter().chain([(1.0, Some(0.0))]);
-            let begun: Vec<Effort> = begun.map(|(worked, rest)| Effort { worked, rest, before: None }).collect();
+            let begun = begun.into_iter().chain([(1.0, Some(0.0)); 10]);
+            let begun: Vec<Effort> = begun.map(|(worked, rest)| Effort { worked, rest, ..Effort::default() }).collect();
             let left = |to_come| seconds_left(begun.clone(), vec![Effort::default(); to_come], 1.0).unwrap();
             prop_assert!(left(to_come) >= 0.0 && left(to_come + 1) >= left(to_come) && left(to_come + 1).is_finite());
         }

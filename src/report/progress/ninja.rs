@@ -9,6 +9,7 @@ use crate::{
     units::MIB,
 };
 use std::{
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, Weak},
@@ -38,6 +39,8 @@ pub enum Output {
 pub struct Listing {
     /// Each source's name and the state of its output. The list is empty if there is no ninja file to read.
     pub files: Vec<(String, Output)>,
+    /// The sources that are CUDA's.
+    pub kernels: Arc<HashSet<String>>,
     pub has_targets: bool,
     pub has_ended: bool,
 }
@@ -49,6 +52,7 @@ pub struct Follower {
 
 struct File {
     source: String,
+    is_kernel: bool,
     output: PathBuf,
     first_seen: Option<SystemTime>,
     state: Output,
@@ -71,6 +75,8 @@ impl Follower {
 
 fn follow(ninja: &Ninja, shared: &Weak<Mutex<Listing>>) -> Option<()> {
     let mut files = compiles(ninja);
+    let kernels: Arc<HashSet<String>> =
+        Arc::new(files.iter().filter(|file| file.is_kernel).map(|file| file.source.clone()).collect());
     loop {
         let started = Instant::now();
         for file in files.iter_mut().filter(|file| matches!(file.state, Output::Due | Output::Kept)) {
@@ -80,7 +86,8 @@ fn follow(ninja: &Ninja, shared: &Weak<Mutex<Listing>>) -> Option<()> {
         }
         let has_ended = ninja.has_ended();
         let files = files.iter().map(|file| (file.source.clone(), file.state)).collect();
-        *shared.upgrade()?.lock().ok()? = Listing { files, has_targets: ninja.has_targets, has_ended };
+        *shared.upgrade()?.lock().ok()? =
+            Listing { files, kernels: kernels.clone(), has_targets: ninja.has_targets, has_ended };
         if has_ended {
             return None;
         }
@@ -107,7 +114,7 @@ fn compiles(ninja: &Ninja) -> Vec<File> {
             Some(time) if time.elapsed().is_ok_and(|age| age < JUST_NOW) => Output::Written,
             Some(_) => Output::Kept,
         };
-        Some(File { source, output, first_seen, state })
+        Some(File { source, is_kernel: step.is_kernel(), output, first_seen, state })
     };
     steps.flatten().into_iter().flatten().filter_map(file).collect()
 }

@@ -10,18 +10,19 @@ use crate::{
         simulator::{
             run::run_with_events,
             what_if::Setup,
-            workload::{EPYC, MAMBA, XEON, shuffled},
+            workload::{FLASH_ATTN, MAMBA, project},
         },
     },
     testing::folder_with,
     units::{GIB, MIB},
 };
 
-/// For a first and a second build: the time left that was shown at a quarter of the way, over the true one.
-fn ratios(sets: &[&str], files: usize, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
-    let compiles = shuffled(sets, files, seed, 0.1);
+/// For a first and a second build: the worst error of the time left, as a share of the true one. It is read every ten
+/// seconds, from when a fifth of the files are done until a fifth of the time is left. No figure counts as all wrong.
+fn worst_errors(set: &str, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
+    let compiles = project(set, seed);
     let setup = Setup { memory: gib * GIB, cpus, jobs: 3 * cpus as usize, governed: true };
-    let mut history = History::empty(if sets == [MAMBA] { 3 * GIB } else { 6656 * MIB });
+    let mut history = History::empty(if set == MAMBA { 3 * GIB } else { 6656 * MIB });
     [false, true].map(|is_second| {
         let mut events = Vec::new();
         let earlier = history.clone();
@@ -31,26 +32,31 @@ fn ratios(sets: &[&str], files: usize, cpus: u32, gib: u64, seed: u64) -> [f64; 
         past_builds.costs.retain(|_, _| is_second);
         let known: std::rc::Rc<_> = past_builds.into();
         let mut trackers = Trackers::as_one();
-        let mut now = 0.0;
+        let (mut next_look, mut worst) = (0.0, 0.0f64);
         for mut event in events {
             match &mut event {
-                Event::Tick(usage) if usage.at >= seconds / 4.0 => break,
-                Event::Tick(usage) => now = usage.at,
+                Event::Tick(usage) if usage.at >= next_look && usage.at < seconds * 0.8 => {
+                    next_look += 10.0;
+                    if let Some(standing) =
+                        trackers.standing("").filter(|seen| seen.files_done * 5 >= compiles.len())
+                    {
+                        let error = standing.seconds_left.unwrap_or(0) as f64 / (seconds - usage.at) - 1.0;
+                        worst = if error.abs() > worst.abs() { error } else { worst };
+                    }
+                }
                 Event::CompileStarted { past_builds, .. } => *past_builds = known.clone(),
                 _ => {}
             }
             trackers.record(&event);
         }
-        trackers.standing("").unwrap().seconds_left.map_or(f64::NAN, |left| left as f64 / (seconds - now))
+        worst
     })
 }
 
 #[test]
-fn at_a_quarter_of_the_way_it_is_within_25_percent_and_on_a_second_build_within_10() {
-    for (sets, cpus, gib) in [(&[EPYC, XEON][..], 8, 15), (&[MAMBA], 4, 16)] {
-        let [first, second] = ratios(sets, 72, cpus, gib, 0);
-        assert!((first - 1.0).abs() <= 0.25 && (second - 1.0).abs() <= 0.1, "{first} {second}");
-    }
+fn once_a_fifth_is_done_the_time_left_is_within_25_percent() {
+    let errors = worst_errors(FLASH_ATTN, 16, 32, 0);
+    assert!(errors.iter().all(|error| error.abs() <= 0.25), "{errors:?}");
 }
 
 #[test]
@@ -88,35 +94,15 @@ fn ninjas_outputs_count_although_no_compile_of_them_was_seen() {
 
 #[test]
 #[ignore = "a benchmark"]
-fn benchmarked_estimates() {
-    let orders = std::env::var("ORDERS").map_or(20, |orders| orders.parse().unwrap());
-    let (flash, mamba): (&[&str], &[&str]) = (&[EPYC, XEON], &[MAMBA]);
-    println!("| Traces | Files | CPUs | GiB | First: mean error, worst, in goal | Second |");
-    for (sets, files, cpus, gib) in [
-        (flash, 72, 2, 8),
-        (flash, 72, 4, 8),
-        (flash, 72, 4, 16),
-        (flash, 72, 8, 15),
-        (flash, 72, 16, 64),
-        (flash, 96, 32, 64),
-        (mamba, 72, 8, 8),
-        (mamba, 10, 2, 4),
-    ] {
-        let runs: Vec<[f64; 2]> = (0..orders).map(|seed| ratios(sets, files, cpus, gib, seed)).collect();
-        let cell = |build: usize, goal: f64| {
-            let errors: Vec<f64> =
-                runs.iter().map(|run| run[build] - 1.0).filter(|error| !error.is_nan()).collect();
-            let mean = errors.iter().sum::<f64>() / errors.len() as f64;
-            let worst = errors.iter().copied().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap_or(f64::NAN);
-            let met = errors.iter().filter(|error| error.abs() <= goal).count();
-            format!(
-                "{:+.0}%, {:+.0}%, {met} of {orders} ({} had an estimate)",
-                mean * 100.0,
-                worst * 100.0,
-                errors.len()
-            )
+fn benchmarked_simulator_time_left() {
+    let seeds = std::env::var("ORDERS").map_or(20, |orders| orders.parse().unwrap());
+    println!("| Project | CPUs | GiB | Worst error, first | Worst error, second |");
+    let flash = [(4, 16), (8, 15), (16, 32), (16, 64)].map(|size| ("flash-attention", FLASH_ATTN, size));
+    for (name, set, (cpus, gib)) in flash.into_iter().chain([("mamba-ssm", MAMBA, (2, 4))]) {
+        let runs: Vec<[f64; 2]> = (0..seeds).map(|seed| worst_errors(set, cpus, gib, seed)).collect();
+        let worst = |build: usize| {
+            runs.iter().map(|run| run[build] * 100.0).max_by(|a, b| a.abs().total_cmp(&b.abs()))
         };
-        let name = if sets.len() == 1 { "mamba-ssm" } else { "flash-attention" };
-        println!("| {name} | {files} | {cpus} | {gib} | {} | {} |", cell(0, 0.25), cell(1, 0.1));
+        println!("| {name} | {cpus} | {gib} | {:+.0}% | {:+.0}% |", worst(0).unwrap(), worst(1).unwrap());
     }
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::govern::{
     events::{self, StageRecord},
-    history::{Cost, PastBuilds},
+    history::{Cost, Lengths, PastBuilds},
     model::{
         compile::CompileId,
         stage::{Identity, short_name},
@@ -38,8 +38,9 @@ struct File {
     /// Seconds of work in the stages that have ended, and in the others.
     ended_work: f64,
     live_work: f64,
-    /// The seconds that its present stages and those after them usually take.
-    usual_rest: f64,
+    /// The seconds that its present stages and those after them usually take, if that is known.
+    usual_rest: Option<f64>,
+    is_kernel: bool,
     byte_seconds: f64,
     /// A ninja file lists it, and so counts it.
     is_listed: bool,
@@ -96,6 +97,7 @@ impl Tracker {
         let file = self.files.entry(compile.clone()).or_default();
         file.name.clone_from(&stage.source);
         file.is_live = true;
+        file.is_kernel = stage.path.ends_with(".cu") || stage.is_always_followed();
         if let Some(ninja) = &origin.ninja
             && self.ninjas.len() < MOST_NINJAS
             && self.ninjas.iter().all(|known| known.ninja != *ninja)
@@ -163,9 +165,8 @@ impl Tracker {
         let Some(left) = &count.left else { return Some(Standing { files_done, ..Standing::default() }) };
 
         let to_come: Vec<&str> = left.iter().copied().filter(|source| !begun.contains(source)).collect();
-        let seconds_left = |unit| {
-            self.work(unit, &past_builds, &to_come, count.supplied, !listings.is_empty()).seconds_left()
-        };
+        let seconds_left =
+            |unit| self.work(unit, &past_builds, &to_come, count.supplied, &listings).seconds_left();
         let share = self.memory_bound_seconds / self.busy_seconds.max(0.5);
         let weight = ((share - MEMORY_BOUND.start) / (MEMORY_BOUND.end - MEMORY_BOUND.start)).clamp(0.0, 1.0);
         let by_memory = seconds_left(Unit::ByteSeconds);
@@ -185,22 +186,32 @@ impl Tracker {
         past_builds: &PastBuilds,
         to_come: &[&str],
         supplied: usize,
-        has_ninja: bool,
+        listings: &[Listing],
     ) -> Work {
         let before = |source: &str| past_builds.costs.get(short_name(source)).map(|cost| unit.of(*cost));
+        let rest = |file: &File| if file.is_live { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) };
+        let mut lengths = Lengths::default();
+        for (file, rest) in self.files.values().filter_map(|file| Some((file, rest(file)?))) {
+            lengths.add(&file.name, unit.of(file.cost()) + rest);
+        }
         let effort = |file: &File| Effort {
             worked: unit.of(file.cost()),
-            rest: if file.is_live { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) },
+            rest: rest(file),
             before: before(&file.name),
+            of_relatives: lengths.of_close_relatives(&file.name),
+            is_kernel: file.is_kernel,
+        };
+        let to_come_effort = |source: &&str| Effort {
+            before: before(source),
+            of_relatives: lengths.of_close_relatives(source),
+            is_kernel: listings.iter().any(|listing| listing.kernels.contains(*source)),
+            ..Effort::default()
         };
         // Files that no ninja lists are tests of the compiler, and unlike the rest, so finished ones are left out.
-        let seen = self.files.values().filter(|file| file.is_listed || file.is_live || !has_ninja);
+        let seen = self.files.values().filter(|file| file.is_listed || file.is_live || listings.is_empty());
         Work {
             begun: seen.map(effort).collect(),
-            to_come: to_come
-                .iter()
-                .map(|source| Effort { before: before(source), ..Effort::default() })
-                .collect(),
+            to_come: to_come.iter().map(to_come_effort).collect(),
             share_compiled: self.files.len() as f64 / (self.files.len() + supplied) as f64,
             pace: self.files.values().map(|file| unit.of(file.cost())).sum::<f64>()
                 / self.busy_seconds.max(0.5),
@@ -283,11 +294,11 @@ impl File {
         Cost { seconds: self.ended_work + self.live_work, byte_seconds: self.byte_seconds }
     }
 
-    /// The work that the file has left, if it is in its last stages. The governor keeps such short ends for
-    /// last, so they must not be taken for long files. They hold little memory.
+    /// The work that the file has left, if it is in its last stages. They hold little memory.
     fn rest(&self) -> Option<Cost> {
-        let seconds = (self.usual_rest - self.live_work).max(self.live_work * OVERRUN);
-        (self.usual_rest < LAST_STAGES * self.ended_work).then_some(Cost { seconds, byte_seconds: 0.0 })
+        let usual_rest = self.usual_rest?;
+        let seconds = (usual_rest - self.live_work).max(self.live_work * OVERRUN);
+        (usual_rest < LAST_STAGES * self.ended_work).then_some(Cost { seconds, byte_seconds: 0.0 })
     }
 }
 
@@ -300,6 +311,7 @@ impl Unit {
 /// causal-conv1d's ptxas runs for minutes, where seconds are usual.
 #[test]
 fn a_last_stage_that_outlasts_the_usual_is_not_always_about_to_end() {
-    let rest = |live_work| File { ended_work: 100.0, usual_rest: 10.0, live_work, ..File::default() }.rest();
+    let rest =
+        |live_work| File { ended_work: 100.0, usual_rest: Some(10.0), live_work, ..File::default() }.rest();
     assert_eq!([4.0, 200.0].map(|worked| rest(worked).unwrap().seconds), [6.0, 30.0]);
 }

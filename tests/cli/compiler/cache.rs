@@ -108,13 +108,14 @@ fn status_trim_and_clear_count_and_delete_only_entries() {
 
 #[test]
 fn a_folder_of_format_1_gives_its_timings_and_none_of_its_objects() {
-    let sandbox = project(&["a"]);
+    let sandbox = project(&["a", "b"]);
     let timings = r#"{"version":2,"projects":{"cmake":{"cicc":{"a 80":[100,50,1000,7200000,0]}}}}"#;
     sandbox.write(&format!("kept/v1/profiles/{:064}.json", 1), timings);
     sandbox.write(
         &format!("kept/v1/objects/{:032}/{:064}.gz", 1, 2),
         include_bytes!("../../fixtures/formats/cache-entry-v1.gz"),
     );
-    build(&sandbox, "--cache kept --deadline 1h", "nvcc -arch=sm_80 -c a.cu").exits(75, "about 2 h");
+    build(&sandbox, "--cache kept --deadline 1h", "nvcc -arch=sm_80 -c b.cu; nvcc -arch=sm_80 -c a.cu")
+        .exits(75, "about 2 h");
     sandbox.run("cache status kept").exits(0, "1 are from an earlier release");
 }

@@ -36,17 +36,16 @@ const BESIDE_A_CONTAINER: &str = r#"
     eventually test -e begun
     unshare --pid --fork ./cicc secret.cu -o log 300 10 20 30 40 lock 8>&- &
     eventually status_has secret
-    eventually grep -q '; memory ' said
+    [[ -z $is_own ]] || eventually grep -q '; memory ' said
     priority=$(ps -o ni= -C cicc | xargs)
     exec 8>&-
     wait $!
     echo >finish
     wait $run
-    has "$(<r.json)" '"stage": "cicc"'
 "#;
 
 #[test]
-fn a_run_on_a_shared_machine_neither_names_nor_slows_a_container_that_may_be_anothers() {
+fn a_run_on_a_shared_machine_neither_counts_nor_slows_a_container_that_may_be_anothers() {
     in_a_namespace(&format!(
         r#"
         buildprep govern start
@@ -54,8 +53,7 @@ fn a_run_on_a_shared_machine_neither_names_nor_slows_a_container_that_may_be_ano
         mkdir -p cache
         exits 1 '' grep -r secret said r.json r.html cache
         is "$priority" "$(nice)"
-        has "$(<r.json)" '"name": "container 1"'
-        has "$(<said)" "Some may be other users'"
+        lacks "$(<r.json)" '"stage": "cicc"'
         "#
     ));
 }
@@ -65,6 +63,7 @@ fn on_a_disposable_machine_every_container_is_the_jobs_own() {
     in_a_namespace(&format!(
         r#"
         buildprep govern start --disposable --add-swap=false
+        is_own=yes
         {BESIDE_A_CONTAINER}
         has "$(<r.json)" '"file": "secret"'
         is "$priority" 19

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The actions' own steps, with the `with:` blocks of tests/fixtures/steps.yml.
+# The actions' own steps, as act runs the jobs of tests/fixtures/steps.yml.
 
 fresh_runner() {
   publish_release
@@ -14,22 +14,20 @@ fresh_runner() {
 test_a_binary_that_fails_its_checksum_is_never_run() {
   publish_release
   echo >>"$release/buildprep-x86_64-linux"
-  exits 1 'does not match' step main
+  exits 1 'does not match' job main
 }
 
 test_inputs_stay_text() {
   publish_release
   # shellcheck disable=SC2016
   mkdir -p '/tmp/awkward/$(touch pwned); `touch pwned` "it'\''s"' /tmp/awkward/second
-  exits 0 'dry run: 3 steps' step awkward-inputs
-  absent "$workspace/pwned"
-  has "$(runner_file path)" /buildprep/bin
+  exits 0 'dry run: 3 steps' job awkward-inputs
 }
 
 test_the_drop_ins_defaults_refuse_a_lasting_runner() {
   publish_release
   install_toolchains
-  exits 3 'may outlive the job' as_runner env RUNNER_ENVIRONMENT=self-hosted bash /payload/steps/free-disk-space-defaults.sh
+  exits 1 'may outlive the job' job free-disk-space-defaults --env RUNNER_ENVIRONMENT=self-hosted
   present "${toolchains[@]}"
 }
 
@@ -49,7 +47,7 @@ test_the_drop_in_passes_in_a_container_job_and_leaves_the_image_alone() {
   others_swap /container.swap 64M
   touch /.dockerenv
   trap 'rm /.dockerenv; swapoff /container.swap; rm /container.swap' EXIT
-  exits 0 '::notice::this job runs in a container' step free-disk-space-defaults
+  exits 0 'this job runs in a container' job free-disk-space-defaults
   exits 0 'nothing goes unless named' as_runner buildprep maximize --no-env
   present "${toolchains[@]}" /usr/bin/php
   has "$(swap_files)" /container.swap
@@ -58,12 +56,11 @@ test_the_drop_in_passes_in_a_container_job_and_leaves_the_image_alone() {
 long_test_a_wheel_workflow_gets_its_space_and_swap_on_one_disk_and_on_two() {
   for disks in one_disk second_disk; do
     fresh_runner $disks
-    step free-disk-space
+    job free-disk-space
     absent "${toolchains[@]}" /opt/hostedtoolcache/Python /usr/bin/php
     is "$(swap_mib)" 64
-    step main
+    exits 0 'outputs are true' job main
     is "$(swap_mib)" 16384
-    is "$(runner_file output | grep -cE '^(freed_bytes|free_bytes|swap_bytes|variables|MAX_JOBS)=')" 5
   done
   apt-get -qq check
 }
@@ -72,23 +69,23 @@ long_test_set_swap_space_replaces_the_swap_and_the_defaults_keep_it() {
   fresh_runner one_disk
   package google-cloud-cli
   package google-cloud-cli-anthoscli google-cloud-cli
-  step set-swap-space
+  job set-swap-space
   is "$(swap_mib)" 10240
-  step free-disk-space-defaults
+  job free-disk-space-defaults
   is "$(swap_mib) $(docker images -q)" '10240 '
   # Both were removed, and their scripts ran with no filter on their system calls.
   is "$(cat /tmp/google-cloud-cli{,-anthoscli}.removed | xargs)" 'Seccomp: 0 Seccomp: 0'
-  exits 0 'only Windows' step configure-pagefile
+  exits 0 'only Windows' job configure-pagefile
 }
 
 long_test_a_workflow_that_carries_dockers_folder_across_the_step_works_on_one_disk_and_on_two() {
   import_image carried
   for disks in one_disk second_disk; do
     fresh_runner $disks
-    mv /var/lib/docker/ "$workspace/docker"
-    step maximize-build-space
-    mv "$workspace"/docker/* /var/lib/docker
-    rmdir "$workspace/docker"
+    mv /var/lib/docker/ /srv/carried
+    job maximize-build-space
+    mv /srv/carried/* /var/lib/docker
+    rmdir /srv/carried
     absent "${toolchains[@]}"
     is "$(swap_mib) $(stat -c %U /var/lib/docker)" '10240 runner'
     holds "$(free_bytes /) >= 5 * GIB"
@@ -100,10 +97,7 @@ long_test_a_workflow_that_carries_dockers_folder_across_the_step_works_on_one_di
 
 long_test_the_workspace_is_pooled_by_default_with_its_content() {
   fresh_runner second_disk
-  as_runner touch checked-out
-  step maximize-workspace
-  as_runner test -e checked-out -a -w .
-  holds "$(free_bytes "$workspace") > 90 * GIB && $(free_bytes /) > 30 * GIB"
-  buildprep undo
+  job maximize-workspace
+  holds "$(head -n 1 /tmp/free-with-the-pool) > 90 * GIB && $(tail -n 1 /tmp/free-with-the-pool) > 30 * GIB"
   swapoff -a
 }

@@ -81,16 +81,10 @@ test_starting_twice_and_stopping_nothing_are_harmless_and_only_root_controls_it(
 
 test_the_action_starts_it_and_its_post_step_stops_it_and_reports() {
   publish_release
-  step governed
-  is "$(governor '[.running, .redo]')" '[true,true]'
-  has "$(runner_file output)" $'\nmax-jobs='
-  /payload/cicc '<b>*name*.cu' -o /tmp/log 500 40 40
-  as_runner buildprep govern report so-far.json
-  is "$(jq -r '.heaviest_files[0].file' "$workspace/so-far.json") $(governor .running)" '<b>*name* true'
-  step governed-post
-  is "$(governor .running)" false
-  has "$(runner_file summary)" '\<b\>\*name\*'
-  is "$(runner_file buildprep/report.json | jq -r '.heaviest_files[0].file')" '<b>*name*'
+  exits 0 'jobs are 1, 1 and 1' job governed
+  is "$(jq -c '[.running, .redo]' /tmp/status.json) $(governor .running)" '[true,true] false'
+  is "$(jq -r '.heaviest_files[0].file' /tmp/{so-far,at-the-end}.json | xargs)" '<b>*name* <b>*name*'
+  has "$output" '\<b\>\*name\*'
 }
 
 long_test_a_post_step_leaves_it_running_for_another_job() {
@@ -98,8 +92,9 @@ long_test_a_post_step_leaves_it_running_for_another_job() {
   # GitHub's runner keeps a process of this name for each job.
   install /bin/bash /tmp/Runner.Worker
   /tmp/Runner.Worker -c 'while :; do sleep 1; done' &
-  as_runner /tmp/Runner.Worker -ec 'bash /payload/steps/governed.sh; bash /payload/steps/governed-post.sh; exit'
-  present /home/runner/work/_temp/buildprep/report.json
+  rm -f /tmp/at-the-end.json
+  /tmp/Runner.Worker -ec "$(declare -f workflow job); job governed; exit"
+  present /tmp/at-the-end.json
   is "$(governor '[.running, .pending_stop.ci_jobs, (.pending_stop.released_by | length)]')" '[true,1,1]'
   kill $!
   has_stopped() { [[ $(governor .running) == false ]]; }
@@ -130,7 +125,7 @@ test_it_takes_the_stages_that_a_run_cannot_pause() {
 
 test_run_knows_the_targets_of_a_containers_compiles() {
   prepare_image
-  buildprep govern start
+  buildprep govern start --containers
   exits 0 'will not run on 8.0' buildprep run --cuda 12.8 --arch 8.0 --report /tmp/report.json -- \
     docker run --rm --pull never --network none builder cicc k.cu -o /tmp/k.log 700 10 10 -arch=compute_90
   is "$(jq -c .built_archs /tmp/report.json)" '["9.0"]'
@@ -141,7 +136,7 @@ test_run_knows_the_targets_of_a_containers_compiles() {
 test_a_file_that_cannot_fit_alone_gets_swap_only_on_a_disposable_runner() {
   prepare_image
   too_large=(in_container --memory 300M builder build 1 400)
-  buildprep govern start
+  buildprep govern start --containers
   exits 137 'ran out of memory' buildprep run --cuda 12.8 -- docker run --rm --pull never --network none "${too_large[@]:1}"
   has "$(buildprep govern status)" 'add swap with `buildprep swap 1G`'
   is "$(swap_mib)" 0

@@ -41,7 +41,7 @@ test_a_job_never_shrinks_a_lasting_nodes_swap() {
   on_the_node() { as_runner env RUNNER_ENVIRONMENT=self-hosted "$@"; }
   buildprep maximize --no-env --swap 64M
   on_the_node buildprep swap 64M
-  on_the_node bash /payload/steps/set-swap-space.sh
+  job set-swap-space --env RUNNER_ENVIRONMENT=self-hosted
   is "$(swap_mib) $(swap_files)" '11264 /buildprep.swap /swapfile'
   as_runner buildprep maximize --no-env --govern=false --remove none --swap 64M
   is "$(swap_mib)" 64
@@ -51,7 +51,7 @@ test_the_free_disk_space_drop_in_leaves_swap_alone_unless_told() {
   trap 'buildprep undo; swapoff -a; rm -f /swapfile' EXIT
   publish_release
   others_swap /swapfile 32M
-  step free-disk-space-without-a-word-on-swap
+  job free-disk-space-without-a-word-on-swap
   is "$(swap_files)" /swapfile
 }
 

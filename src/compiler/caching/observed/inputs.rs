@@ -21,6 +21,29 @@ pub fn check(manifest: &Manifest, folders: &Folders, digests: &Digests) -> Resul
     }
 }
 
+/// The same for all builds that differ from the manifest in the same way.
+pub fn difference(manifest: &Manifest, folders: &Folders, digests: &Digests) -> blake3::Hash {
+    let mut difference = Ingredients::default();
+    for folder in manifest.pinned.iter().filter_map(|at| folders.paths().get(*at)) {
+        difference.add(folder);
+    }
+    for (at, input) in manifest.inputs.iter().enumerate().filter(|(_, input)| !holds(input, folders, digests))
+    {
+        let now = match input {
+            Input::Variable(name, _) => digest_of_variable(name),
+            Input::Program(name, _) => program_on_path(name, folders).map(|place| place.1),
+            Input::Tool(place, _) | Input::File(place, _) | Input::Absent(place) => {
+                digests.of(&folders.path_of(place)).ok().map(|digest| digest.to_string())
+            }
+            Input::Listing(place, _) => Some(digest_of_listing(&folders.path_of(place))),
+            Input::Link(place, _) => real_place_of(&folders.path_of(place), folders).map(|place| place.1),
+            Input::Twins(..) | Input::Present(..) => None,
+        };
+        difference.add(format!("{at} {now:?}"));
+    }
+    difference.digest()
+}
+
 fn holds(input: &Input, folders: &Folders, digests: &Digests) -> bool {
     match input {
         Input::Variable(name, digest) => digest_of_variable(name) == *digest,

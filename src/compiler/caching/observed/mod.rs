@@ -11,13 +11,12 @@ mod pinning;
 
 use super::{
     compile::{Compile, Word},
+    entries::{Entries, Judge, Missed},
     moves::Moves,
     private_run::PrivateRun,
 };
 use crate::{
-    cache::{
-        Bypass, BypassReason::*, Digests, Entry, Ingredients, Key, Manifest, Miss, Outline, Outputs, Store,
-    },
+    cache::{Bypass, BypassReason::*, Digests, Entry, Ingredients, Key, Manifest, Miss, Outline, Outputs},
     compiler::{config::WrapperConfig, connection::Connection},
     hook::{trace, variables},
     host::caller,
@@ -45,10 +44,8 @@ impl<'a> Lookup<'a> {
         Ok(Self { compile, folders, digests, key, outline })
     }
 
-    /// On a miss, it returns what differed from the nearest entry, if there is one.
-    pub fn find(&self, store: &Store) -> Result<Outputs, Option<Miss>> {
-        let Entry { manifest, mut outputs } =
-            store.find(self.key, |manifest| inputs::check(manifest, &self.folders, &self.digests))?;
+    pub fn find(&self, entries: &Entries) -> Result<Outputs, Missed> {
+        let Entry { manifest, mut outputs } = entries.find(self.key, self)?;
         let moves = Moves::between(&manifest.folders, self.folders.paths());
         if !moves.is_needed() {
             return Ok(outputs);
@@ -84,6 +81,16 @@ impl<'a> Lookup<'a> {
             manifest: Manifest { inputs: observed.inputs, folders: self.folders.paths().to_vec(), pinned },
             outputs,
         })
+    }
+}
+
+impl Judge for Lookup<'_> {
+    fn check(&self, manifest: &Manifest) -> Result<(), Miss> {
+        inputs::check(manifest, &self.folders, &self.digests)
+    }
+
+    fn difference(&self, manifest: &Manifest) -> blake3::Hash {
+        inputs::difference(manifest, &self.folders, &self.digests)
     }
 }
 

@@ -6,9 +6,14 @@ mod keys;
 pub mod msvc;
 mod text;
 
-use super::{compile::Compile, moves::Moves, private_run::PrivateRun};
+use super::{
+    compile::Compile,
+    entries::{Entries, Judge, Missed},
+    moves::Moves,
+    private_run::PrivateRun,
+};
 use crate::{
-    cache::{Bypass, BypassReason::*, Entry, Key, Manifest, Miss, Outline, Outputs, Store},
+    cache::{Bypass, BypassReason::*, Entry, Key, Manifest, Miss, Outline, Outputs},
     compiler::{
         command_line::CommandLine, config::WrapperConfig, connection::Connection, windows::oom_retry,
     },
@@ -49,8 +54,8 @@ impl<'a> Lookup<'a> {
         Ok(Self { compile, config, nvcc_line, sources, preprocessors_messages, started, key, outline })
     }
 
-    pub fn find(&self, store: &Store) -> Result<Outputs, Option<Miss>> {
-        let Entry { manifest, outputs } = store.find(self.key, |_| Ok(()))?;
+    pub fn find(&self, entries: &Entries) -> Result<Outputs, Missed> {
+        let Entry { manifest, outputs } = entries.find(self.key, self)?;
         let moves = Moves::between(&manifest.folders, &self.sources.paths);
         let mut outputs =
             if moves.is_needed() { moves.in_messages_and_dependencies(outputs) } else { outputs };
@@ -80,6 +85,17 @@ impl<'a> Lookup<'a> {
             manifest: Manifest { folders: self.sources.paths.clone(), ..Manifest::default() },
             outputs,
         })
+    }
+}
+
+/// Here all of a compile's inputs are in its key.
+impl Judge for Lookup<'_> {
+    fn check(&self, _: &Manifest) -> Result<(), Miss> {
+        Ok(())
+    }
+
+    fn difference(&self, _: &Manifest) -> blake3::Hash {
+        self.key
     }
 }
 

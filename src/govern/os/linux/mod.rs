@@ -5,6 +5,7 @@ mod capabilities;
 mod ceiling;
 mod gauge;
 mod inject;
+pub mod interrupt;
 mod ninja;
 mod node;
 mod oom;

@@ -52,8 +52,8 @@ pub struct Scope {
     /// and none of `except`.
     pub only: Vec<String>,
     pub except: Vec<String>,
-    /// Take only containers that have begun to compile since this process started.
-    pub only_new_containers: bool,
+    /// Take only the containers that are known to be this process's build's.
+    pub only_own_containers: bool,
     /// The machine serves one job, so every stage is that job's. Otherwise only this process's descendants
     /// are known to be the user's own, and the rest go by aliases and keep their priority.
     pub owns_machine: bool,
@@ -90,6 +90,8 @@ pub struct Node {
     /// Each stage's place is the name of its build.
     stages: Stages<Rc<str>>,
     builds: BTreeMap<Rc<str>, Build>,
+    /// The IDs of the containers that this process's build has claimed.
+    pub claimed: Vec<String>,
     aliases: Aliases,
     memory: Memory,
     swap_exists: bool,
@@ -116,9 +118,10 @@ impl Node {
             cpus: host::online_cpus(),
             process_table: ProcessTable::new(),
             run_infos: RunInfos::default(),
-            hierarchies: ["memory", "cpu"].map(Hierarchy::of),
+            hierarchies: ["memory", "cpu"].map(Hierarchy::of_the_node),
             stages: Stages::new(capabilities),
             builds: BTreeMap::new(),
+            claimed: Vec::new(),
             aliases: Aliases::default(),
             memory: host::machine_memory()?,
             swap_exists: false,
@@ -184,7 +187,17 @@ impl Node {
     fn is_own(&self, pid: i32) -> bool {
         let own = std::process::id() as i32;
         // The first process of a PID namespace is above everybody's.
-        self.scope.owns_machine || (own != 1 && self.process_table.ancestors(pid).any(|above| above == own))
+        self.scope.owns_machine
+            || self.is_claimed(pid)
+            || (own != 1 && self.process_table.ancestors(pid).any(|above| above == own))
+    }
+
+    fn is_claimed(&self, pid: i32) -> bool {
+        let cgroups = || std::fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+        !self.claimed.is_empty()
+            && Some(cgroups()).is_some_and(|cgroups| {
+                self.claimed.iter().any(|id| cgroups.contains(id.trim_end_matches('.')))
+            })
     }
 
     /// Whether a `run` above the process governs it.
@@ -229,8 +242,9 @@ impl Node {
         });
         build.began = build.began.min(started);
         build.last_seen = now;
-        let is_new_container = is_in_container && build.began >= self.own_start;
-        (is_new_container || !self.scope.only_new_containers).then_some(Place {
+        let is_new = build.began >= self.own_start;
+        let is_own_container = is_in_container && is_own && (is_new || self.is_claimed(pid));
+        (is_own_container || !self.scope.only_own_containers).then_some(Place {
             build: name,
             user,
             is_in_container,

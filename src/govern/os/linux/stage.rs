@@ -39,6 +39,8 @@ pub struct Process {
     clock: ClockId,
     pub gauge: Gauge,
     pub cpu_seconds: f64,
+    pub naps: bool,
+    last_read_at: f64,
     pub state: State,
     pub allows: Allows,
     may_hold: bool,
@@ -66,6 +68,8 @@ impl Process {
             clock,
             gauge,
             cpu_seconds: 0.0,
+            naps: false,
+            last_read_at: 0.0,
             state: State::Busy,
             allows: if may_hold || may_stop { allows } else { Allows::default() },
             may_hold,
@@ -97,20 +101,20 @@ impl Process {
             return Some(());
         }
         let cpu_seconds = Duration::from(self.clock.now().ok()?).as_secs_f64();
-        let has_run = std::mem::replace(&mut self.cpu_seconds, cpu_seconds) != cpu_seconds;
+        let ran_secs = cpu_seconds - std::mem::replace(&mut self.cpu_seconds, cpu_seconds);
+        let has_run = ran_secs > 0.0;
+        let had_a_whole_cpu = ran_secs >= 0.9 * (now - std::mem::replace(&mut self.last_read_at, now));
         if self.state == State::Paused {
             return self.read_paused(now, has_run, swap_exists);
         }
         self.hold.release(None);
         self.gauge.read(now, swap_exists)?;
-        self.state = if has_run {
-            State::Busy
-        } else {
-            match Stat::of(self.pid)? {
-                stat if stat.is_stopped() => State::Stopped,
-                Stat { state: b'R', .. } => State::Busy,
-                _ => State::Asleep,
-            }
+        let stat = if had_a_whole_cpu && has_run { None } else { Some(Stat::of(self.pid)?) };
+        self.naps = has_run && stat.as_ref().is_some_and(|stat| stat.state == b'S');
+        self.state = match stat.filter(|_| !has_run) {
+            Some(stat) if stat.is_stopped() => State::Stopped,
+            None | Some(Stat { state: b'R', .. }) => State::Busy,
+            _ => State::Asleep,
         };
         if self.allows.redo && !self.files_are_checked && self.gauge.resident_bytes >= WORTH_REDOING_BYTES {
             self.files_are_checked = true;

@@ -38,7 +38,7 @@ pub struct Stages<P> {
 
 impl<P> Stage<P> {
     pub fn observed(&self, build: Rc<str>, budget: usize) -> Observed {
-        let Process { gauge, cpu_seconds, state, allows, .. } = &self.process;
+        let Process { gauge, cpu_seconds, naps, state, allows, .. } = &self.process;
         Observed {
             id: self.id,
             identity: self.identity.clone(),
@@ -47,6 +47,7 @@ impl<P> Stage<P> {
             resident_bytes: gauge.resident_bytes,
             swapped_bytes: gauge.swapped_bytes,
             cpu_secs: *cpu_seconds,
+            naps: *naps,
             state: *state,
             allows: *allows,
         }
@@ -64,7 +65,12 @@ pub fn identify(pid: i32, stat: &Stat) -> Option<Identity> {
     let words = proc::words(pid, "cmdline")?;
     let arguments: Vec<String> = words.iter().skip(1).map(|word| word.to_string_lossy().into()).collect();
     let folder = std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
-    Some(Identity::of(&program, &arguments)?.in_folder(&folder))
+    let mut identity = Identity::of(&program, &arguments)?.in_folder(&folder);
+    // The node's governor follows no path that another user or a container names.
+    if identity.path.ends_with(".ptx") && proc::is_like_this_process(pid) {
+        identity.ptx_bytes = folder.join(&identity.path).metadata().map_or(0, |about| about.len());
+    }
+    Some(identity)
 }
 
 impl<P> Stages<P> {

@@ -27,6 +27,7 @@ pub struct Stage {
     pub identity: Rc<Identity>,
     allows: Allows,
     cpu_seconds: f64,
+    naps: bool,
     last_active: f64,
     /// Its committed size at the first tick after it was suspended.
     size_at_rest: Option<u64>,
@@ -42,6 +43,7 @@ impl Stage {
             identity: Rc::new(identity),
             allows: Allows { pause: true, page_out: true, redo: false },
             cpu_seconds: 0.0,
+            naps: false,
             last_active: now,
             size_at_rest: None,
         }
@@ -51,6 +53,7 @@ impl Stage {
         let before = (self.footprint.committed, self.cpu_seconds);
         self.footprint = self.process.footprint().unwrap_or(self.footprint);
         self.cpu_seconds = self.process.cpu_seconds();
+        self.naps = self.cpu_seconds == before.1;
         let size = self.footprint.committed;
         self.trimmed = self.trimmed.min(size - self.footprint.in_ram());
         if self.process.is_suspended() || (size, self.cpu_seconds) != before {
@@ -80,6 +83,7 @@ impl Stage {
             resident_bytes: self.footprint.committed - self.trimmed,
             swapped_bytes: self.trimmed,
             cpu_secs: self.cpu_seconds,
+            naps: self.naps,
             state: self.state(now),
             allows: self.allows,
         }

@@ -2,21 +2,23 @@
 
 use super::{
     containers::Containers,
-    interrupt::{self, HalfWritten},
     refusals::Refusals,
     signals::{self, Received},
     way_in::WayIn,
 };
 use crate::{
     build_tools::clients,
+    containers::Claim,
     coordinator::Gate,
     docker,
     govern::{
         Driver,
         events::Event,
         model::disk::DiskUse,
+        os::Activity,
         os::linux::{
             Tree, Wakeups,
+            interrupt::{self, HalfWritten},
             witness::{RunInfo, Witness},
         },
     },
@@ -26,7 +28,6 @@ use crate::{
         command::Launch,
         os::ending::{Ending, GRACE},
         plan::RunPlan,
-        stall::Activity,
     },
 };
 use anyhow::{Context, Result};
@@ -57,6 +58,7 @@ pub struct Build<'a> {
     wakeups: Wakeups,
     witness: Witness,
     gate: Option<Gate>,
+    claim: Option<Claim>,
     /// `None` before the command starts, and once it has been reaped.
     command: Option<Pid>,
     status: Option<ExitStatus>,
@@ -99,6 +101,7 @@ impl<'a> Build<'a> {
             epoch: Instant::now(),
             wakeups,
             gate: way_in.gate,
+            claim: way_in.claim,
             command: None,
             status: None,
             cancel: None,
@@ -132,7 +135,7 @@ impl<'a> Build<'a> {
     /// Returns the seconds until the next tick is due.
     pub fn tick(&mut self, driver: &mut Driver<Tree>, emit: &mut impl FnMut(Event)) -> f64 {
         if let Some(containers) = &mut self.containers {
-            containers.tick(emit);
+            containers.tick(self.claim.as_ref().map(Claim::containers).unwrap_or_default(), emit);
         }
         let arrivals = self.gate.as_ref().map(Gate::arrivals).unwrap_or_default();
         for arrival in &arrivals {
@@ -143,6 +146,11 @@ impl<'a> Build<'a> {
         let programs = std::mem::take(&mut driver.os.programs);
         let client =
             programs.iter().find_map(|program| clients::named(program)).or(self.plan.governance.client);
+        // sudo hides its client, and a job's later steps start theirs elsewhere.
+        let client = client.or_else(|| {
+            clients::named("docker")
+                .filter(|_| self.claim.as_ref().is_some_and(|claim| !claim.containers().is_empty()))
+        });
         if self.containers.is_none()
             && let Some(client) = client
         {
@@ -225,8 +233,8 @@ impl<'a> Build<'a> {
         self.cancel.is_some()
     }
 
-    pub fn activity(&self, _: &Tree) -> Activity {
-        interrupt::activity()
+    pub fn activity(&self, _: &Tree, in_containers: &[i32]) -> Activity {
+        interrupt::activity(in_containers)
     }
 
     pub fn interrupt(&mut self, tree: &mut Tree) {
@@ -277,6 +285,9 @@ impl<'a> Build<'a> {
     pub fn finish(&mut self, mut driver: Driver<Tree>, emit: &mut impl FnMut(Event)) -> Result<Ending> {
         self.gate = None;
         self.half_written.remove();
+        if let Some(claim) = self.claim.as_ref().filter(|_| self.is_cancelled()) {
+            claim.kill_containers();
+        }
         let signal = self.status.and_then(|status| status.signal());
         // A shell, and a container's client, report a SIGKILL by their exit code.
         let ended_by = |wanted: signal::Signal| {
@@ -305,7 +316,7 @@ impl<'a> Build<'a> {
             notes: Vec::new(),
         };
         if let Some(containers) = self.containers.take() {
-            containers.finish(was_killed, &mut ending, emit);
+            containers.finish(&mut ending, emit);
         }
         let (soft, hard) = self.open_files_limit;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);

@@ -1,7 +1,6 @@
 //! Watches the containers that a build asks a daemon for, so that they count in its report. It governs nothing.
 //!
-//! Nothing links a container to the client that asked for it. So on a machine that others share, the
-//! containers count in the totals under aliases, and nothing of them is kept in the profile.
+//! They are those that its claim has, or on a machine of one job all that begin to compile meanwhile.
 
 use super::powers;
 use crate::{
@@ -19,9 +18,6 @@ use crate::{
 use anyhow::Result;
 use std::time::Instant;
 
-const UNOWNED: &str = "The figures and the targets built take in every container that began to compile meanwhile. \
-    Some may be other users', so their files are not named. `buildprep run` inside the container reports on that build alone.";
-
 pub struct Containers {
     driver: Driver<Node>,
     client: Client,
@@ -34,7 +30,6 @@ pub struct Containers {
 struct Totals {
     usage: Usage,
     cpu_secs: f64,
-    has_unowned_stages: bool,
 }
 
 impl Containers {
@@ -51,7 +46,7 @@ impl Containers {
         if let Some(reason) = &why_ungoverned {
             tracing::info!("{reason}");
         }
-        let scope = Scope { only_new_containers: true, owns_machine, ..Scope::default() };
+        let scope = Scope { only_own_containers: true, owns_machine, ..Scope::default() };
         let driver = Driver::new(
             Node::new(Capabilities::default(), scope, epoch)?,
             history,
@@ -60,7 +55,8 @@ impl Containers {
         Ok(Self { driver, client, totals: Totals::default(), are_ungoverned: why_ungoverned.is_some() })
     }
 
-    pub fn tick(&mut self, emit: &mut impl FnMut(Event)) {
+    pub fn tick(&mut self, claimed: Vec<String>, emit: &mut impl FnMut(Event)) {
+        self.driver.os.claimed = claimed;
         self.driver.tick(&mut |event| self.totals.pass_on(event, emit));
     }
 
@@ -74,24 +70,14 @@ impl Containers {
         usage.paused += more.paused;
     }
 
-    /// `was_killed` says that the client ended as it does when its container's command is killed.
-    pub fn finish(mut self, was_killed: bool, ending: &mut Ending, emit: &mut impl FnMut(Event)) {
+    pub fn finish(mut self, ending: &mut Ending, emit: &mut impl FnMut(Event)) {
         self.driver.finish(&mut |event| self.totals.pass_on(event, emit));
-        let has_lost_a_stage = self.driver.os.has_lost_a_stage();
-        if self.totals.has_unowned_stages && !was_killed {
-            ending.evidence.has_unowned_kill = has_lost_a_stage;
-        } else {
-            ending.evidence.ran_out_of_memory |= has_lost_a_stage;
-        }
+        ending.evidence.ran_out_of_memory |= self.driver.os.has_lost_a_stage();
         if powers::is_on_another_kernel(self.client) {
             ending.evidence.remote_builder = Some(self.client.name);
         }
         ending.cpu_secs += self.totals.cpu_secs;
-        if self.totals.has_unowned_stages {
-            ending.notes.push(UNOWNED.into());
-        } else {
-            ending.histories.push(self.driver.release());
-        }
+        ending.histories.push(self.driver.release());
     }
 }
 
@@ -102,7 +88,7 @@ impl Totals {
                 self.usage = *usage;
                 return;
             }
-            Event::CompileStarted { stage, .. } => self.has_unowned_stages |= stage.alias.is_some(),
+
             Event::StageEnded(record) => self.cpu_secs += record.cpu_secs,
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 mod build;
 mod containers;
-mod interrupt;
+
 mod powers;
 mod refusals;
 mod signals;

@@ -1,7 +1,8 @@
 //! Puts the hook into a build.
 
 use crate::{
-    compiler::COMMAND_WORD,
+    compiler::{COMMAND_WORD, Trim, WrapperConfig},
+    containers::{Claim, Wishes},
     coordinator::{Coordinator, Gate},
     failure::refuse,
     hook::{self, variables},
@@ -14,10 +15,14 @@ use anyhow::Result;
 #[derive(Default)]
 pub struct WayIn {
     pub(super) gate: Option<Gate>,
+    pub(super) claim: Option<Claim>,
 }
 
 impl WayIn {
-    pub fn open(plan: &RunPlan, coordinator: &Coordinator, launch: &mut Launch) -> Result<Self> {
+    pub fn open(plan: &RunPlan, coordinator: &mut Coordinator, launch: &mut Launch) -> Result<Self> {
+        let claim = claim_containers(plan, coordinator)
+            .inspect_err(|error| tracing::warn!("this build's containers are not reached: {error:#}"));
+        let claim = claim.ok().flatten();
         let config = coordinator.config();
         let hook = match hook::install(plan.lasting_folder.as_deref()) {
             Ok(hook) => hook,
@@ -34,6 +39,12 @@ impl WayIn {
         set("LD_PRELOAD", &variables::preload_with(&hook));
         set(variables::WRAPPER, &own_program.to_string_lossy());
         set(variables::BUILDERS, coordinator.address());
+        // An outer run's claim stands, unless this one has something to do in containers.
+        if let Some(claim) =
+            claim.as_ref().filter(|_| config.wraps_compiles() || caller::var(variables::CLAIM).is_none())
+        {
+            set(variables::CLAIM, &claim.folder().to_string_lossy());
+        }
         if config.wraps_compiles() {
             if caller::var(variables::COMPILES).is_some_and(|outer| std::path::Path::new(&outer).exists()) {
                 tracing::warn!(
@@ -52,6 +63,40 @@ impl WayIn {
         if caller::which_in(&launch.words[0], caller::var_os("PATH")).is_some() {
             launch.words.splice(0..0, [own_program.into(), COMMAND_WORD.into()]);
         }
-        Ok(Self { gate })
+        Ok(Self { gate, claim })
     }
+}
+
+fn claim_containers(plan: &RunPlan, coordinator: &mut Coordinator) -> Result<Option<Claim>> {
+    let on_the_host = coordinator.config().clone();
+    // A path of this machine means nothing in there, and the user's own flags may hold a secret.
+    let portable = crate::node::variables::public(&plan.variables)
+        .into_iter()
+        .filter(|(name, value)| !value.contains('/') && !name.contains("FLAGS"));
+    let (mut job_variables, list_variables): (Vec<_>, Vec<_>) = portable.partition(|(name, _)| {
+        ["JOBS", "PARALLEL", "THREADS", "WORKERS"].iter().any(|word| name.contains(word))
+    });
+    let is_governed = plan.governance.powers.node_is_governed;
+    job_variables.retain(|_| is_governed);
+    let wishes = Wishes {
+        trim_tag: on_the_host.trim.as_ref().map(Trim::tag),
+        has_cache: on_the_host.cache.is_some(),
+        job_variables,
+        list_variables,
+        lasting_folder: plan.lasting_folder.as_deref(),
+    };
+    let Some(claim) = Claim::open(wishes)? else { return Ok(None) };
+    let config = WrapperConfig {
+        nvcc: None,
+        toolkit_archs: Vec::new(),
+        cache: on_the_host.cache.as_ref().map(|_| Default::default()),
+        is_in_container: true,
+        job_counts: if is_governed { on_the_host.job_counts.clone() } else { Vec::new() },
+        run_pid: 0,
+        scratch_folder: variables::SCRATCH.into(),
+        lasting_folder: None,
+        ..on_the_host
+    };
+    coordinator.serve_containers(&claim.socket(), config)?;
+    Ok(Some(claim))
 }

@@ -2,14 +2,17 @@
 
 use super::powers::GOVERNOR_VARIABLE;
 use crate::{
-    govern::{Driver, events::Event, os::windows::JobWatch},
+    govern::{
+        Driver,
+        events::Event,
+        os::{Activity, windows::JobWatch},
+    },
     host::{self, job::Job},
     report::Evidence,
     run::{
         command::Launch,
         os::ending::{Ending, GRACE},
         plan::RunPlan,
-        stall::Activity,
     },
 };
 use anyhow::{Context, Result};
@@ -95,7 +98,7 @@ impl<'a> Build<'a> {
     }
 
     /// Only stages are told apart here, so a build is at work for as long as it has one.
-    pub fn activity(&self, layer: &JobWatch) -> Activity {
+    pub fn activity(&self, layer: &JobWatch, _: &[i32]) -> Activity {
         Activity { cpu_secs: 0.0, leaves: usize::MAX, is_any_at_work: layer.is_compiling() }
     }
 

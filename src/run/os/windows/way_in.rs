@@ -12,7 +12,7 @@ use anyhow::Result;
 pub struct WayIn {}
 
 impl WayIn {
-    pub fn open(_: &RunPlan, coordinator: &Coordinator, launch: &mut Launch) -> Result<Self> {
+    pub fn open(_: &RunPlan, coordinator: &mut Coordinator, launch: &mut Launch) -> Result<Self> {
         launch.variables.extend(windows::variables(coordinator.config(), coordinator.address())?);
         launch.words = windows::command_through_the_wrapper(&launch.words, coordinator.config())?;
         Ok(Self {})

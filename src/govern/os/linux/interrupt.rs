@@ -1,9 +1,11 @@
 //! Stops a build so that running it again is safe: its locks are released, and no half-written file passes for a whole one.
 
 use crate::{
-    govern::{model::stage::Kind, os::linux::witness::RunInfos},
+    govern::{
+        model::stage::Kind,
+        os::{Activity, linux::witness::RunInfos},
+    },
     host::proc::{self, Fields, Stat},
-    run::stall::Activity,
 };
 use nix::{
     sys::signal::{Signal::*, kill},
@@ -69,7 +71,10 @@ fn written_by(process: &Process) -> Vec<PathBuf> {
 pub fn interrupt(half_written: &mut HalfWritten) {
     let mut stopped = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
-        let new: Vec<i32> = descendants().into_iter().filter(|pid| stopped.insert(*pid)).collect();
+        let new: Vec<i32> = descendants(&[std::process::id() as i32])
+            .into_iter()
+            .filter(|pid| stopped.insert(*pid))
+            .collect();
         if new.is_empty() {
             break;
         }
@@ -90,14 +95,15 @@ pub fn interrupt(half_written: &mut HalfWritten) {
 }
 
 /// As they are at this moment, unlike the governor's list.
-fn descendants() -> Vec<i32> {
+fn descendants(roots: &[i32]) -> Vec<i32> {
     let mut children = HashMap::<i32, Vec<i32>>::new();
     for (pid, stat) in proc::numbered("/proc").filter_map(|pid| Some((pid, Stat::of(pid)?))) {
         if !RunInfos::is_witness(&stat.name) {
             children.entry(stat.parent).or_default().push(pid);
         }
     }
-    let mut found = children.remove(&(std::process::id() as i32)).unwrap_or_default();
+    let mut found =
+        roots.iter().flat_map(|root| children.remove(root).unwrap_or_default()).collect::<Vec<_>>();
     let mut next = 0;
     while let Some(pid) = found.get(next) {
         found.extend(children.remove(pid).unwrap_or_default());
@@ -106,9 +112,23 @@ fn descendants() -> Vec<i32> {
     found
 }
 
-pub fn activity() -> Activity {
+/// The process outside a container that has started it, or has added `pid` to it.
+fn above_container(pid: i32) -> Option<i32> {
+    let depth = |pid: i32| Some(Fields::of(pid, "status")?.container_depth());
+    let own = depth(pid)?;
+    std::iter::successors(Some(pid), |pid| Some(Stat::of(*pid)?.parent))
+        .take(256)
+        .find(|above| depth(*above).is_none_or(|outer| outer < own))
+}
+
+/// That of this process's descendants, or if any compile waits in a container, that of those containers.
+pub fn activity(in_containers: &[i32]) -> Activity {
+    let mut roots: Vec<i32> = in_containers.iter().filter_map(|pid| above_container(*pid)).collect();
+    if roots.is_empty() {
+        roots.push(std::process::id() as i32);
+    }
     let stats: Vec<_> =
-        descendants().into_iter().filter_map(|pid| Process::new(pid).ok()?.stat().ok()).collect();
+        descendants(&roots).into_iter().filter_map(|pid| Process::new(pid).ok()?.stat().ok()).collect();
     let parents: HashSet<i32> = stats.iter().map(|stat| stat.ppid).collect();
     let ticks =
         stats.iter().map(|stat| (stat.utime + stat.stime) as f64 + (stat.cutime + stat.cstime) as f64);

@@ -1,0 +1,58 @@
+//! Measures and trims a remote store that can be listed. It keeps no time of use, so the oldest entries go first.
+
+use super::service::{Listed, Service};
+use crate::cache::{Limits, Usage};
+use anyhow::{Result, anyhow};
+use std::time::Duration;
+
+const OLD_CLAIM: Duration = Duration::from_secs(24 * 3600);
+
+fn is_ours(file: &Listed) -> bool {
+    let name = file.path.rsplit('/').next().unwrap_or_default();
+    let (key, variant) = name.split_once('.').unwrap_or((name, "0"));
+    blake3::Hash::from_hex(key).is_ok()
+        && variant.trim_start_matches('v').chars().all(|letter| letter.is_ascii_hexdigit())
+}
+
+fn usage_of(files: &[Listed]) -> Usage {
+    Usage {
+        entries: files.len() as u64,
+        bytes: files.iter().map(|file| file.bytes).sum(),
+        least_recent_use: files.iter().map(|file| file.written).min(),
+        most_recent_use: files.iter().map(|file| file.written).max(),
+        ..Usage::default()
+    }
+}
+
+impl Service {
+    fn own_files(&self, folder: &str) -> Result<Vec<Listed>> {
+        Ok(self.list(folder)?.into_iter().filter(is_ours).collect())
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        Ok(usage_of(&self.own_files("v2/objects/")?))
+    }
+
+    /// Returns what went, or with `dry_run` what would.
+    pub fn trim(&self, limits: Limits, dry_run: bool) -> Result<Usage> {
+        let is_older = |file: &Listed, limit| file.written.elapsed().is_ok_and(|age| age >= limit);
+        let mut files = self.own_files("v2/objects/")?;
+        files.sort_by_key(|file| file.written);
+        let mut total_bytes = usage_of(&files).bytes;
+        files.retain(|file| {
+            let goes = limits.unused_for.is_some_and(|limit| is_older(file, limit))
+                || limits.bytes.is_some_and(|limit| total_bytes > limit || limit == 0);
+            total_bytes -= if goes { file.bytes } else { 0 };
+            goes
+        });
+        let deleted = usage_of(&files);
+        if !dry_run {
+            files
+                .extend(self.own_files("v2/claims/")?.into_iter().filter(|claim| is_older(claim, OLD_CLAIM)));
+            let paths = files.into_iter().map(|file| file.path).collect();
+            self.delete(paths)
+                .map_err(|trouble| anyhow!("cannot delete from {}: {trouble}", self.location))?;
+        }
+        Ok(deleted)
+    }
+}
