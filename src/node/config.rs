@@ -46,16 +46,9 @@ impl Source {
     }
 
     pub fn parse(&self) -> Result<Settings> {
-        let line_at =
-            |offset: usize| self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-        let config: Settings = match toml::from_str(&self.text) {
+        let config: Settings = match super::respelling::parse(&self.text) {
             Ok(config) => config,
-            Err(error) => usage!(
-                "{}, line {}: {:.600}",
-                self.name,
-                line_at(error.span().map_or(0, |span| span.start)),
-                error.message()
-            ),
+            Err((line, error)) => usage!("{}, line {line}: {:.600}", self.name, error.message()),
         };
         let Some((value, problem)) = config.problem() else { return Ok(config) };
         let line =
@@ -134,12 +127,21 @@ mod tests {
     }
 
     #[test]
+    fn values_work_as_people_type_them() {
+        let typed = "version = '1'\n[env]\ncpus = \" 8 \"\ntorch = 2.10\narch = [8.0, 9.0]\narch_policy = \"Force\"\nexplain = Yes\n[free]\nkeep = '/Data'";
+        let Settings { env, free, .. } = parse(typed).unwrap();
+        assert_eq!((env.cpus.map(u16::from), env.explain), (Some(8), Some(true)));
+        assert_eq!((env.torch, free.keep), ("2.10".parse().ok(), vec!["/Data".into()]));
+    }
+
+    #[test]
     fn errors_name_their_line() {
         for (text, expected) in [
             ("[swap]\n\nsise = \"1G\"", "line 3: unknown field `sise`"),
             ("[swap]\r\nsize = 32\r\n", "line 2: 32 has no unit; did you mean 32G?"),
             ("# andriod\n[free]\nremove = [\"andriod\"]", "line 3: there is no group"),
             ("[free]\npaths = [\"build\"]", "line 2: \"build\" is relative"),
+            ("[env]\ncpus = '8'\njobs = 'many'", "line 3: invalid type: string \"many\""),
             ("version = 2", "line 1: this buildprep reads config version 1"),
         ] {
             let error = parse(text).err().unwrap().to_string();

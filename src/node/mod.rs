@@ -9,6 +9,7 @@ pub mod last_run;
 pub mod probe;
 pub mod requirement;
 mod resources;
+mod respelling;
 mod settings;
 pub mod variables;
 

@@ -66,7 +66,8 @@ pub fn lasting_folder() -> Option<PathBuf> {
         return None;
     }
     let caches = caller::path("XDG_CACHE_HOME").or_else(|| Some(caller::home()?.join(".cache")))?;
-    Some(caches.join("buildprep"))
+    // The wrappers are told of it as text.
+    Some(caches.join("buildprep")).filter(|folder| folder.to_str().is_some())
 }
 
 /// The folder and the remote store among the places that were named.

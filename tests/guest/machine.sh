@@ -76,12 +76,12 @@ workflow() {
   for label in ubuntu-24.04 ubuntu-latest self-hosted; do options+=(--platform "$label=-self-hosted"); done
   for action in actions/{checkout@v6,upload-artifact@v7} docker/{setup-buildx-action@v4,build-push-action@v7}; do
     label=${action#*/}
-    options+=(--local-repository "$action=/payload/actions/${label%@*}")
+    options+=(--local-repository "file:///srv/hub/$action=/payload/actions/${label%@*}")
   done
   runuser -u runner -- env -iC /payload/checkout HOME=/home/runner PATH=/usr/local/bin:/usr/bin:/bin ACT_DISABLE_VERSION_CHECK=1 \
     /payload/act --workflows "$1" --no-cache-server --no-skip-checkout --artifact-server-addr 127.0.0.1 --cache-server-addr 127.0.0.1 \
-    --local-repository OWNER/buildprep@v0.1.0=/payload/checkout --env GITHUB_SERVER_URL=file:///srv/hub \
-    --env RUNNER_ENVIRONMENT=github-hosted "${options[@]}" "${@:2}"
+    --local-repository file:///srv/hub/OWNER/buildprep@v0.1.0=/payload/checkout --env GITHUB_SERVER_URL=file:///srv/hub \
+    --env RUNNER_ENVIRONMENT=github-hosted "${options[@]}" "${@:2}" 2>&1 | sed '/git repository\|unable to get git\|LocalRepositoryCache/d'
 }
 
 # job ID OPTION..: one of tests/fixtures/steps.yml.

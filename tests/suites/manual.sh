@@ -97,3 +97,9 @@ test_probe_fits_its_schema() {
   buildprep probe --json >probe.json
   "$cache/lint/bin/python" -W ignore -m jsonschema -i probe.json "$repository/docs/probe.schema.json"
 }
+
+long_test_the_quick_start_prints_what_the_readme_shows() {
+  exits 0 'cache: 2 hit' "$repository/examples/quick-start/run" "$PWD/quick-start"
+  has "$output" 'checked libkernels.so: for 9.0, 2 of 2'
+  as_in_the_manual README.md '^(Plain|For an|Again)' "$output"
+}

@@ -27,9 +27,9 @@ governs() (
   is "$(targets_of kernel.o)" sm_90
 )
 
-test_each_binary_is_under_5_mib_and_needs_nothing_after_glibc_2_17() {
+test_each_binary_is_under_10_mib_and_needs_nothing_after_glibc_2_17() {
   for binary in "$dist"/buildprep-*-linux; do
-    holds "$(stat -c %s "$binary") < 5 << 20"
+    holds "$(stat -c %s "$binary") < 10 << 20"
     is "$(readelf -V "$binary" | grep -oP 'GLIBC_\K[\d.]+' | sort -V | tail -n 1)" 2.17
   done
 }

@@ -49,6 +49,8 @@ struct Argument {
 
 /// `None` for a call that is no compile of one C or C++ file of the project.
 pub fn compile_of(command: &[OsString]) -> Result<Option<Compile>> {
+    let is_text = command.iter().all(|word| word.to_str().is_some());
+    ensure!(is_text || command.iter().all(|word| word != "-c"), "it names a file that is not UTF-8");
     let Some(all) = expanded(&command[1..]).and_then(parse) else { return Ok(None) };
     let values = |flag: &'static str| {
         all.iter().filter(move |argument| argument.flag == flag).map(|argument| argument.value.as_str())

@@ -119,3 +119,15 @@ fn a_folder_of_format_1_gives_its_timings_and_none_of_its_objects() {
         .exits(75, "about 2 h");
     sandbox.run("cache status kept").exits(0, "1 are from an earlier release");
 }
+
+#[test]
+fn a_path_that_is_not_utf_8_is_named() {
+    let sandbox = project(&["a"]);
+    let odd = "odd=$(printf 'x\\377'); mkdir -p $odd";
+    let said =
+        build(&sandbox, "--cache kept", &format!("{odd}; echo 'int a;' >$odd/a.c; cc -c $odd/a.c")).ok().err;
+    assert!(said.contains("it names a file that is not UTF-8"), "{said}");
+    let inner = format!("{odd}; cd $odd; {} run --cache ../kept -- true", env!("CARGO_BIN_EXE_buildprep"));
+    let said = build(&sandbox, "", &inner).err;
+    assert!(said.contains("x\\xFF\" is not UTF-8; rename it"), "{said}");
+}

@@ -42,7 +42,9 @@ test_a_failed_job_keeps_its_compiles_and_wheel_yml_builds_from_shards() {
   on_a_fresh_runner 1 'exit status 9' /payload/steps.yml --job failing-build "${in_the_job[@]}"
   has "$output" '0 fetched, 1 stored'
   lacks "$output" the-jobs-token
-  on_a_fresh_runner 0 'shard 2/2 is done' /payload/calls-wheel.yml
+  on_a_fresh_runner 0 '' /payload/calls-wheel.yml
+  lacks "$output" 'Job failed'
+  has "$(grep /shard- <<<"$output")" ' stored, 0 errors'
   has "$(grep '/wheel *\]' <<<"$output")" "cache: $compiles hit, 0 missed"
   is "$(uploaded_targets)" sm_90
 }

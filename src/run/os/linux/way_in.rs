@@ -20,6 +20,7 @@ pub struct WayIn {
 
 impl WayIn {
     pub fn open(plan: &RunPlan, coordinator: &mut Coordinator, launch: &mut Launch) -> Result<Self> {
+        check_paths(coordinator.config())?;
         let claim = claim_containers(plan, coordinator)
             .inspect_err(|error| tracing::warn!("this build's containers are not reached: {error:#}"));
         let claim = claim.ok().flatten();
@@ -64,6 +65,22 @@ impl WayIn {
             launch.words.splice(0..0, [own_program.into(), COMMAND_WORD.into()]);
         }
         Ok(Self { gate, claim })
+    }
+}
+
+/// Wrappers and `run` tell each other of paths as text.
+fn check_paths(config: &WrapperConfig) -> Result<()> {
+    let paths = [
+        std::env::current_dir().ok(),
+        Some(processes::own_program()),
+        config.cache.clone(),
+        config.nvcc.clone(),
+    ];
+    match paths.into_iter().flatten().find(|path| path.to_str().is_none()) {
+        Some(path) if config.wraps_compiles() => {
+            refuse!("cannot trim or cache any compile, since the path {path:?} is not UTF-8; rename it")
+        }
+        _ => Ok(()),
     }
 }
 
