@@ -51,12 +51,12 @@ pass_whole() { [[ -z $(input "$1") ]] || arguments+=("$2=$(input "$1")"); }
 # switch INPUT ARGUMENT..
 switch() { if is_on "$1"; then arguments+=("${@:2}"); fi; }
 
-# pass_cache [NAME]: `true` stands for GitHub's own cache, and anything else but `false` for folders or URLs.
+# pass_cache NAME: `true` stands for GitHub's own cache, and anything else but `false` for folders or URLs.
 pass_cache() {
   local value
   value=$(input cache)
   case ${value,,} in
-    true) arguments+=("--cache=gha://${1:-}") ;;
+    true) arguments+=("--cache=gha://$1") ;;
     false) ;;
     *) pass cache --cache ;;
   esac

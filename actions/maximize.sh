@@ -16,7 +16,7 @@ for name in govern containers; do
   [[ -n $(input $name) ]] || continue
   if is_on $name; then arguments+=("--$name"); else arguments+=("--$name=false"); fi
 done
-pass_cache
+pass_cache ""
 switch replace-swap --replace
 is_on variables || arguments+=(--no-env)
 run_buildprep maximize

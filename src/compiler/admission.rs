@@ -40,7 +40,12 @@ pub fn wait<'a>(connection: &'a Connection, ticket: &Ticket) -> Option<Admitted<
     let jobserver =
         (ticket.is_kernel && ticket.key.is_some() && ticket.pool.is_none()).then(Jobserver::find).flatten();
     #[cfg(target_os = "linux")]
-    let ticket = &Ticket { make: jobserver.as_ref().map(|jobserver| jobserver.pool), ..ticket.clone() };
+    let ticket = &Ticket {
+        make: jobserver.as_ref().map(|jobserver| jobserver.pool),
+        caller_outlives_interrupts: caller_outlives_interrupts(),
+        is_silenced: std::fs::read_link("/proc/self/fd/2").is_ok_and(|path| path.as_os_str() == "/dev/null"),
+        ..ticket.clone()
+    };
     let mut turn = connection.turn(&Request::Admit(ticket.clone()));
     if let Some(Turn::Wait { may_lend_its_slot }) = turn {
         #[cfg(target_os = "linux")]
@@ -56,6 +61,14 @@ pub fn wait<'a>(connection: &'a Connection, ticket: &Ticket) -> Option<Admitted<
         #[cfg(target_os = "linux")]
         _slot: turn.is_none().then(unattended::Slot::take).flatten(),
         started: Instant::now(),
+    })
+}
+
+#[cfg(target_os = "linux")]
+fn caller_outlives_interrupts() -> bool {
+    let status = crate::host::proc::Fields::of(std::os::unix::process::parent_id() as i32, "status");
+    status.is_some_and(|status| {
+        status.number("Threads") > Some(1) && status.signals("SigCgt") >> (nix::libc::SIGINT - 1) & 1 == 1
     })
 }
 

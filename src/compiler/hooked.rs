@@ -77,7 +77,12 @@ fn stand_in_for(
     let command = [&[path], arguments].concat();
     original.args(arguments).env(variables::WRAPPED, "1");
     let status = match Connection::open(variables::COMPILES) {
-        Some((connection, welcome)) => compile(&command, connection, welcome),
+        Some((connection, welcome)) => {
+            // nvcc exits 255 on Ctrl-C, and bash would go on as if a feature test had failed. This process dies of the signal.
+            let stays = welcome.config.may_leave_compiles_out;
+            compile(&command, connection, welcome)
+                .or_else(|| stays.then(|| original.status().ok()).flatten().map(wrapper::exit_like))
+        }
         None => unattended::run_in_a_slot(&mut original),
     };
     status.unwrap_or_else(|| hand_over(&mut original))

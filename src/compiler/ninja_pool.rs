@@ -2,6 +2,7 @@
 //! The count that ninja was given becomes a *pool*: the coordinator admits no more of its compiles at once.
 
 use super::{
+    CommandLine,
     config::WrapperConfig,
     connection::Connection,
     count_flag::CountFlag,
@@ -59,7 +60,8 @@ pub fn lift(
         .map_or(host::cpu().usable + 2, |flag| if flag.jobs == 0 { u32::MAX } else { flag.jobs });
     // The lifted count holds for every step, and only compiles wait for their turn.
     let helps_the_order = kernels.len() > jobs as usize && others.len() <= jobs as usize;
-    if kernels.is_empty() || !(config.wants_all_kernels() || helps_the_order) {
+    let is_a_test = CommandLine::is_probe_file(&folder.to_string_lossy());
+    if kernels.is_empty() || is_a_test || !(config.wants_all_kernels() || helps_the_order) {
         return None;
     }
     let kernels = those_that_are_built(kernels, command, &line);

@@ -96,6 +96,10 @@ pub struct Ticket {
     /// The lifted ninja above it, or else the make whose jobserver it can lend its slot to.
     pub pool: Option<Pool>,
     pub make: Option<Pool>,
+    /// A thread started it, whose process goes on after Ctrl-C. If it is a feature test, that thread would take an interrupt for a no.
+    pub caller_outlives_interrupts: bool,
+    /// Nobody sees its errors, so it is a feature test.
+    pub is_silenced: bool,
 }
 
 /// A builder, and the job count that it was given.

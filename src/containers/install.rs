@@ -53,6 +53,8 @@ case " $* " in
   *" create "* | *" run "* | *" exec "*)
     {bundle}/{loader} --library-path {bundle} {bundle}/{program} {word} {claims} "$@" </dev/null >/dev/null 2>&1 ;;
 esac
+# The host's hook, loaded in crun, would take the container's own out of its first process.
+case ${{LD_PRELOAD-}} in *buildprep-hook-*) unset LD_PRELOAD ;; esac
 set -f
 IFS=:
 for folder in $PATH /usr/local/bin /usr/sbin /usr/bin; do

@@ -127,9 +127,19 @@ impl Caching {
             tally.figures.remote = Some(remote.figures());
         }
         let _ = stores.folder.put_last_build(&tally.figures);
-        let (deleted, _) =
-            stores.folder.trim(Limits { bytes: Some(self.size_bytes), unused_for: None }, false);
-        if stores.remote.is_none() && deleted.most_recent_use.is_some_and(|last_used| last_used >= started) {
+        let to_size = Limits { bytes: Some(self.size_bytes), unused_for: None };
+        // What a shard or a deadline has stored is all that it has made, and a later run needs it.
+        let must_keep_its_own = stores.remote.is_none() && (self.shard.is_some() || self.ends_at.is_some());
+        let (deleted, _) = stores.folder.trim(to_size, must_keep_its_own);
+        let is_too_small = deleted.most_recent_use.is_some_and(|last_used| last_used >= started);
+        if must_keep_its_own && deleted.most_recent_use.is_some() {
+            let earlier = Limits {
+                bytes: None,
+                unused_for: started.elapsed().ok().map(|age| age + Duration::from_secs(1)),
+            };
+            stores.folder.trim(if is_too_small { earlier } else { to_size }, false);
+        }
+        if is_too_small && stores.remote.is_none() {
             tracing::warn!(
                 "this build alone does not fit in a cache of {}; raise --cache-size",
                 Size(self.size_bytes)

@@ -166,6 +166,13 @@ setup(name="p", version="1", ext_modules=[Extension("p", ["host.cpp"], extra_obj
 PY
 }
 
+test_a_shard_that_configures_cmake_too_compiles_only_its_share() {
+  write_project
+  export CUDAFLAGS=-L$CUDA_HOME/lib CUDAARCHS=80-real CUDAHOSTCXX=/usr/bin/g++
+  exits 0 'shard 1/3 is done' run --cache kept --shard 1/3 -- sh -c 'cmake -GNinja -B out && cmake --build out'
+  is "$(reported .cache.left)" 2
+}
+
 # A library's machine code for the GPU, and the names that it exports.
 code_of() {
   local cubin

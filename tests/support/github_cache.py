@@ -1,4 +1,4 @@
-"""Stands in for version 2 of GitHub's cache, as actions/toolkit's packages/cache uses it: Twirp calls, and blobs behind signed URLs.
+"""Stands in for version 2 of GitHub's cache, as actions/toolkit uses it: Twirp calls, and blobs behind signed URLs.
 
 usage: github_cache.py   prints its port. While a file `refuse` exists it denies writes, and a file `throttle` holds the
 seconds of a Retry-After to answer the next call with. Each call is noted in `calls`, with its time.

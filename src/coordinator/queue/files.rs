@@ -19,6 +19,7 @@ pub struct Files {
     ours_by_profile: HashMap<String, bool>,
     /// The short names that the profile or a setup.py has, and the build has not come to.
     foreseen: HashSet<String>,
+    in_setup_py: HashSet<String>,
     met: HashSet<String>,
 }
 
@@ -51,6 +52,7 @@ impl Files {
             listed: HashMap::new(),
             ours_by_profile: timings.keys().cloned().zip(share).collect(),
             foreseen: timings.keys().cloned().collect(),
+            in_setup_py: HashSet::new(),
             met: HashSet::new(),
             timings,
         }
@@ -85,6 +87,7 @@ impl Files {
     }
 
     pub fn foresee(&mut self, names: &[String]) {
+        self.in_setup_py.extend(names.iter().map(|name| short_name(name)));
         self.foreseen
             .extend(names.iter().map(|name| short_name(name)).filter(|name| !self.met.contains(name)));
     }
@@ -103,6 +106,10 @@ impl Files {
 
     pub fn is_listed(&self, name: &str) -> bool {
         self.listed.contains_key(name)
+    }
+
+    pub fn is_named_by_the_project(&self, name: &str) -> bool {
+        self.is_listed(name) || self.in_setup_py.contains(&short_name(name))
     }
 
     pub fn is_ours(&self, name: &str) -> bool {

@@ -147,12 +147,14 @@ impl Queue {
         self.last_arrival_at = self.now;
         self.has_new_arrivals = true;
         let short_name = short_name(&ticket.name);
+        // After the interrupt, such a caller first works off what it has queued, and only then releases its locks.
+        let is_let_through = self.is_stopped && ticket.caller_outlives_interrupts;
         let compile = Compile {
             known_secs: self.files.known_secs(&short_name, &ticket.archs),
             short_name,
             ticket,
             arrived_at: self.now,
-            state: State::Waiting,
+            state: if is_let_through { State::Running { worked_secs: 0.0 } } else { State::Waiting },
             has_had_company: !self.compiles.is_empty(),
             is_claimed_elsewhere: false,
             is_taken_over: false,
@@ -192,7 +194,7 @@ impl Queue {
     fn end(&mut self, number: u64, exit_code: i32, work_secs: f64) {
         let Some(compile) = self.compiles.remove(&number) else { return };
         self.has_new_arrivals = false;
-        if exit_code != 0 && !self.is_stopped {
+        if exit_code != 0 && !self.is_stopped && !compile.ticket.is_silenced {
             let may_be_a_test = !compile.has_had_company && compile.ticket.pool.is_none();
             self.failure.get_or_insert(Failure {
                 exit_code,
@@ -254,10 +256,16 @@ impl Queue {
             && (compile.ticket.make.is_some() || self.files.is_listed(&compile.ticket.name))
     }
 
+    /// Nothing shows that it is a file of the project, and holding it back could give a feature test the wrong answer.
+    fn may_be_a_threads_test(&self, compile: &Compile) -> bool {
+        compile.ticket.caller_outlives_interrupts && !self.files.is_named_by_the_project(&compile.ticket.name)
+    }
+
     fn is_for_this_run(&self, compile: &Compile) -> bool {
         let is_wanted = !compile.can_be_left()
             || self.files.is_ours(&compile.ticket.name)
             || compile.is_taken_over
+            || self.may_be_a_threads_test(compile)
             || self.is_cache_shared
             || (self.takes_unlifted_kernels && !self.is_lifted(compile));
         is_wanted && !compile.is_claimed_elsewhere

@@ -175,3 +175,26 @@ proptest! {
         prop_assert_eq!(compiled, names);
     }
 }
+
+#[test]
+fn a_shard_runs_what_may_be_a_threads_test_and_a_silenced_failure_is_none() {
+    let mut queue = queue(Some("1/256"), None, &[]);
+    let ticket = |name: &str| Ticket {
+        name: format!("{name}.cu"),
+        is_kernel: true,
+        key: Some(String::new()),
+        caller_outlives_interrupts: true,
+        is_silenced: true,
+        ..Ticket::default()
+    };
+    queue.note(0, &WrapperEvent::Foreseen(vec!["kernel.cu".into()]));
+    for (number, name) in [(1, "probe"), (2, "kernel")] {
+        queue.arrive(number, ticket(name));
+    }
+    assert_eq!(queue.running(), ["probe"]);
+    queue.finish("probe", 1, 1.0);
+    assert_eq!(queue.failure(), None);
+    queue.stop();
+    queue.arrive(3, ticket("queued"));
+    assert_eq!(queue.running(), ["queued"]);
+}

@@ -58,3 +58,25 @@ fn a_file_that_is_known_to_take_too_long_never_starts_and_its_namesake_in_anothe
         assert_eq!(take_compiled(&sandbox), compiled);
     }
 }
+
+#[test]
+fn a_deadline_gives_bash_no_answer_and_removes_only_what_was_being_written() {
+    let sandbox = project(&[]);
+    sandbox.write("probe.cu", "#pragma await go");
+    sandbox.write(
+        "configure",
+        "touch -d yesterday old.a; exec 3>libx.so.1 4<>old.a; nvcc -c probe.cu -o conftest.o; echo $? >answer",
+    );
+    build(&sandbox, "--cache kept --deadline 2s", "bash configure").exits(75, "the deadline came");
+    assert_eq!(["answer", "libx.so.1", "old.a"].map(|name| sandbox.has(name)), [false, false, true]);
+}
+
+#[test]
+fn a_shard_keeps_its_share_in_a_cache_that_is_too_small() {
+    let sandbox = project(&SOURCES);
+    build(&sandbox, "--cache kept --cache-size 1B --shard 1/2", &library_of(&SOURCES))
+        .exits(0, "raise --cache-size");
+    let stored = take_compiled(&sandbox).len() as u64;
+    build(&sandbox, "--cache kept", &library_of(&SOURCES)).ok();
+    assert_eq!(cached(&sandbox, "hits"), stored);
+}

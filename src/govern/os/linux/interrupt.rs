@@ -5,7 +5,10 @@ use crate::{
         model::stage::Kind,
         os::{Activity, linux::witness::RunInfos},
     },
-    host::proc::{self, Fields, Stat},
+    host::{
+        files,
+        proc::{self, Fields, Stat},
+    },
 };
 use nix::{
     sys::signal::{Signal::*, kill},
@@ -16,45 +19,67 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 /// Beside the stages, these write a build's products in place.
 const WRITERS: &[&str] = &["as", "ar", "ranlib", "strip", "objcopy", "fatbinary", "patchelf"];
 /// A file of one of these kinds is a product, whatever writes it.
 const PRODUCTS: &[&str] = &["o", "so", "a", "whl", "cubin", "fatbin", "ptx"];
+const COARSEST_FILE_CLOCK: Duration = Duration::from_secs(2);
 const MOST_ROUNDS: usize = 20;
 
 /// The products that processes were writing when they were told to end, with their inodes.
-#[derive(Default)]
-pub struct HalfWritten(BTreeMap<PathBuf, u64>);
+pub struct HalfWritten {
+    inodes: BTreeMap<PathBuf, u64>,
+    /// A file that is older than this was opened, and not written.
+    since: SystemTime,
+}
+
+impl Default for HalfWritten {
+    fn default() -> Self {
+        Self { inodes: BTreeMap::new(), since: SystemTime::now() - COARSEST_FILE_CLOCK }
+    }
+}
 
 impl HalfWritten {
     pub fn note(&mut self, pids: impl IntoIterator<Item = i32>) {
         for process in pids.into_iter().filter_map(|pid| Process::new(pid).ok()) {
-            let name = proc::program_name(process.pid).unwrap_or_default();
-            let is_a_tool = Kind::of(&name).is_some() || name.split('-').any(|word| WRITERS.contains(&word));
+            // A script goes by its own name, and a link by its program's.
+            let names = [proc::program_name(process.pid), Stat::of(process.pid).map(|stat| stat.name)];
+            let is_a_tool = (names.iter().flatten())
+                .any(|name| Kind::of(name).is_some() || name.split('-').any(|word| WRITERS.contains(&word)));
             // A tool inherits its parent's logs and locks.
             let parent = process.stat().and_then(|stat| Process::new(stat.ppid));
             let inherited = parent.map(|parent| written_by(&parent)).unwrap_or_default();
             for path in written_by(&process) {
-                let is_a_product =
-                    path.extension().is_some_and(|end| PRODUCTS.iter().any(|known| end == *known));
-                if is_a_product || (is_a_tool && !inherited.contains(&path)) {
+                if is_a_product(&path) || (is_a_tool && !inherited.contains(&path)) {
                     let seen_from_here = Path::new(&format!("/proc/{}/root", process.pid))
                         .join(path.strip_prefix("/").unwrap_or(&path));
-                    self.0.extend(inode_of(&seen_from_here).map(|inode| (path, inode)));
+                    self.inodes.extend(inode_of(&seen_from_here).map(|inode| (path, inode)));
                 }
             }
         }
     }
 
     pub fn remove(&mut self) {
-        for (path, inode) in std::mem::take(&mut self.0) {
-            if inode_of(&path) == Some(inode) && std::fs::remove_file(&path).is_ok() {
+        for (path, inode) in std::mem::take(&mut self.inodes) {
+            if inode_of(&path) == Some(inode)
+                && files::modified(&path) >= Some(self.since)
+                && std::fs::remove_file(&path).is_ok()
+            {
                 tracing::debug!("removed {}, which was half written", path.display());
             }
         }
     }
+}
+
+/// A library's version may follow its kind, as in libx.so.1.
+fn is_a_product(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let unversioned = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    let kind = if unversioned.ends_with(".so") { unversioned } else { &name }.rsplit_once('.');
+    kind.is_some_and(|(_, kind)| PRODUCTS.contains(&kind))
 }
 
 fn inode_of(path: &Path) -> Option<u64> {

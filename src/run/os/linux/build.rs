@@ -194,7 +194,10 @@ impl<'a> Build<'a> {
         if received.cancels() {
             self.half_written.note(tree.descendants());
         }
-        if let Some(command) = self.command {
+        // This run is to be carried on. If only Python were interrupted, it would kill make before that has cleaned up.
+        if received.signal == SIGINT && !received.reached_the_group && self.plan.may_leave_compiles_out() {
+            interrupt::interrupt(&mut self.half_written);
+        } else if let Some(command) = self.command {
             received.pass_to(command);
         }
         if received.signal == SIGTSTP {
