@@ -21,6 +21,7 @@ use crate::{
 use std::{
     ffi::OsString,
     os::unix::process::CommandExt,
+    path::Path,
     process::{Command, ExitCode},
 };
 
@@ -59,11 +60,8 @@ fn stand_in_for(
     around_builder: AroundBuilder,
 ) -> ExitCode {
     // A bare name that was given to `execve` is a file in this folder, and must not be looked for on PATH.
-    let path = if path.as_encoded_bytes().contains(&b'/') {
-        path.clone()
-    } else {
-        std::path::Path::new(".").join(path).into()
-    };
+    let path =
+        if path.as_encoded_bytes().contains(&b'/') { path.clone() } else { Path::new(".").join(path).into() };
     let mut original = Command::new(&path);
     original.arg0(name);
     if let Some(builder) = Builder::at(path.as_ref()) {
@@ -74,8 +72,12 @@ fn stand_in_for(
             .prepare(&mut original, arguments)
             .map_or_else(|| hand_over(&mut original), wrapper::exit_like);
     }
-    let command = [&[path], arguments].concat();
     original.args(arguments).env(variables::WRAPPED, "1");
+    // clang acts on the name that it is called by, and the cache would call it by its path.
+    if Path::new(name).file_name() != Path::new(&path).file_name() && caching::is_clang(&path) {
+        return hand_over(&mut original);
+    }
+    let command = [&[path], arguments].concat();
     let status = match Connection::open(variables::COMPILES) {
         Some((connection, welcome)) => {
             // nvcc exits 255 on Ctrl-C, and bash would go on as if a feature test had failed. This process dies of the signal.

@@ -24,3 +24,9 @@ pub fn name_from(here: &Path, source: &Path) -> String {
     let name = top.and_then(|top| path.strip_prefix(top).ok()).unwrap_or(&path);
     name.to_string_lossy().replace('\\', "/")
 }
+
+/// A Makefile does not count, since each folder may have one of its own.
+pub fn is_in_a_project(source: &Path) -> bool {
+    let tops = ["pyproject.toml", "setup.py", "CMakeLists.txt", "meson.build"];
+    source.ancestors().any(|folder| tops.iter().any(|name| folder.join(name).is_file()))
+}

@@ -41,7 +41,7 @@ traps_that_bypass() {
   kernels a
   echo 'const char *when = __TIME__;' >when.cu
   compiles bypassed $one -c when.cu
-  has "$(cat stderr)" '1 bypassed the cache: when.cu uses __DATE__ or __TIME__'
+  has "$(cat stderr)" '1 bypassed the cache: when.cu uses __DATE__, __TIME__ or __TIMESTAMP__'
   for flags in --keep '--time t.csv' '-Xcompiler --coverage' '-Xcompiler=-O2,-march=native' -arch=native; do
     compiles bypassed $one -c a.cu $flags
   done
@@ -112,6 +112,19 @@ test_what_only_the_tools_see_is_in_the_key() {
     compiles misses "${flags[@]}"
     compiles hits "${flags[@]}"
   done
+}
+
+test_clang_still_refuses_a_stale_precompiled_header_and_keeps_its_colours() {
+  need_apt clang bsdutils
+  echo 'typedef int T;' >p.h
+  echo 'int v = sizeof(T); int f(void) { int unused; return 1; }' >a.c
+  clang -x c-header p.h -o p.pch
+  TERM=xterm exits 0 $'\e[0;1;35mwarning' run --cache kept -- script -qec 'clang -Wall -include-pch p.pch -c a.c' /dev/null
+  exits 0 'warning: unused variable' run --cache kept -- clang -Wall -include-pch p.pch -c a.c
+  is "$(reported .cache.hits)" 1
+  echo 'typedef long T;' >p.h
+  exits 1 'has been modified' run --cache kept -- clang -Wall -include-pch p.pch -c a.c
+  absent a.o
 }
 
 test_clang_is_cached_across_folders_with_debug_information() {

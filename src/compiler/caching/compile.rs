@@ -1,8 +1,11 @@
 //! A compile of one source into one file, in terms that hold for every compiler.
 
-use crate::compiler::call::Program;
+use crate::compiler::{call::Program, source_name::is_in_a_project};
 use anyhow::{Result, ensure};
-use std::path::{Path, PathBuf};
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
 
 /// Stands for the target in a stored dependency file.
 pub const TARGET_PLACEHOLDER: &str = "THE_TARGET_OF_THIS_COMPILE";
@@ -54,11 +57,26 @@ impl Compile {
             .filter_map(|word| if let Word::Text(text) = word { Some(text.as_str()) } else { None })
     }
 
+    /// gcc and clang do so on a terminal, which they cannot see from behind the cache.
+    pub fn would_colour_its_messages(&self) -> bool {
+        let is_left_to_the_compiler =
+            !self.texts().any(|text| text.contains("color") || text.starts_with("-fdiagnostics-"));
+        let is_a_terminal =
+            std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        cfg!(target_os = "linux") && !self.is_cuda && is_left_to_the_compiler && is_a_terminal
+    }
+
     /// Relocatable device code, and code for link-time optimisation, have names in them that must differ between two
     /// objects of one link. Those therefore get an entry for each output.
     pub fn with_own_entry(mut self, is_relocatable: bool) -> Result<Self> {
         if is_relocatable || self.texts().any(|text| text.contains("-flto")) {
-            let output = self.output.strip_prefix(std::env::current_dir()?).unwrap_or(&self.output);
+            let here = std::env::current_dir()?;
+            // With no project's top to go by, x/a.o and y/a.o would both be a.o.
+            let output = if is_in_a_project(&here.join(&self.source)) {
+                self.output.strip_prefix(&here).unwrap_or(&self.output).to_owned()
+            } else {
+                here.join(&self.output)
+            };
             self.words.push(Word::Text(format!("-o {}", output.display())));
         }
         Ok(self)
@@ -68,6 +86,11 @@ impl Compile {
     pub fn with_plain_files(self) -> Result<Self> {
         let is_odd = |path: &Path| path.symlink_metadata().is_ok_and(|found| !found.is_file());
         ensure!(self.source.is_file() && !is_odd(&self.output), "its source or its output is no plain file");
+        let is_the_source = self.output.canonicalize().ok() == self.source.canonicalize().ok();
+        ensure!(
+            !is_the_source && self.output != Path::new("-"),
+            "its output is its source, or standard output"
+        );
         ensure!(
             !self
                 .dependencies

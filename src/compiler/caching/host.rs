@@ -56,13 +56,19 @@ pub fn compile_of(command: &[OsString]) -> Result<Option<Compile>> {
         all.iter().filter(move |argument| argument.flag == flag).map(|argument| argument.value.as_str())
     };
     let has = |flag| values(flag).next().is_some();
-    let [source] = values("").collect::<Vec<_>>()[..] else { return Ok(None) };
+    let is_a_source = |path: &&str| {
+        Path::new(path).extension().is_some_and(|end| SOURCES.iter().any(|known| end == *known))
+    };
+    let inputs: Vec<&str> = values("").collect();
+    let Some(source) = inputs.iter().copied().find(is_a_source).or(inputs.first().copied()) else {
+        return Ok(None);
+    };
     let output = values("-o").next_back().map(PathBuf::from);
     let output = output
         .unwrap_or_else(|| Path::new(Path::new(source).file_name().unwrap_or_default()).with_extension("o"));
     let is_c = match values("-x").next_back() {
         Some(language) => ["c", "c++"].contains(&language),
-        None => Path::new(source).extension().is_some_and(|end| SOURCES.iter().any(|known| end == *known)),
+        None => is_a_source(&source),
     };
     let is_probe = [source, &output.to_string_lossy()]
         .iter()
@@ -75,6 +81,8 @@ pub fn compile_of(command: &[OsString]) -> Result<Option<Compile>> {
         all.iter().filter(|argument| !OUTPUT_FLAGS.contains(&argument.flag.as_str())).collect();
     let arguments: Vec<String> = kept.iter().flat_map(|argument| argument.words.clone()).collect();
     arguments.iter().try_for_each(|word| host_options::check(word))?;
+    ensure!(inputs.len() == 1, "it does not make one file of one source");
+    ensure!(has("-o") || !has("-emit-llvm"), "it has -emit-llvm and names no output");
     let dependencies = if has("-MD") || has("-MMD") {
         // gcc puts all unquoted targets first.
         let mut targets: Vec<String> =
@@ -180,7 +188,6 @@ mod tests {
         for other in [
             "SOURCE",
             "-c -E SOURCE",
-            "-c SOURCE SOURCE",
             "-c -x c++-header SOURCE",
             "-c SOURCE -o /dev/null",
             "-c conftest.c",
@@ -188,7 +195,17 @@ mod tests {
         ] {
             assert!(read(&format!("g++ {other}")).unwrap().is_none(), "{other}");
         }
-        for flag in ["--coverage", "-march=native", "-gsplit-dwarf", "-Wp,-MD,a.d", "-fmodules-ts", "-MF x"] {
+        for flag in [
+            "--coverage",
+            "-march=native",
+            "-gsplit-dwarf",
+            "-Wp,-MD,a.d",
+            "-fmodules-ts",
+            "-MF x",
+            "SOURCE",
+            "-o SOURCE",
+            "-emit-llvm",
+        ] {
             assert!(read(&format!("g++ -c SOURCE {flag}")).is_err(), "{flag}");
         }
         assert!(read("g++ -c SOURCE -Wa,--noexecstack").unwrap().is_some());

@@ -117,11 +117,19 @@ impl Caching<'_> {
             .map_err(|error| IoError.with(error))?;
         let status = ran.status;
         if status.success() {
-            let outputs = private.outputs(ran)?;
+            let mut outputs = private.outputs(ran)?;
             self.put_in_place(&outputs).map_err(|error| IoError.with(error))?;
+            if self.compile.would_colour_its_messages() {
+                outputs.stderr =
+                    console::strip_ansi_codes(&String::from_utf8_lossy(&outputs.stderr)).as_bytes().into();
+            }
             self.store(lookup, &private, outputs, missed);
         } else {
             show(&ran.stdout, &ran.stderr);
+            // clang removes the last object when it fails, and the others leave it.
+            if is_clang(&self.compile.program.0[0]) {
+                let _ = fs::remove_file(&self.compile.output);
+            }
         }
         admitted.end(status);
         drop(private);
@@ -163,6 +171,11 @@ impl Caching<'_> {
         show(&outputs.stdout, &outputs.stderr);
         Ok(())
     }
+}
+
+pub fn is_clang(program: &OsString) -> bool {
+    let real = fs::canonicalize(program).unwrap_or_default();
+    real.file_name().is_some_and(|name| name.to_string_lossy().contains("clang"))
 }
 
 fn show(stdout: &[u8], stderr: &[u8]) {

@@ -36,6 +36,8 @@ pub fn compile_of(call: &Call) -> Result<Compile> {
     let dependencies = if line.has(Role::Dependencies) || line.has(Role::OwnDependencies) {
         let named =
             line.0.iter().rfind(|argument| is_target(argument)).map(|argument| argument.value.clone());
+        let has_a_target = named.is_some() || line.has(Role::Output) || given.makes_an_object();
+        ensure!(has_a_target, "it has -MD and names no output");
         Some(Dependencies {
             file: line.value(Role::DependencyFile).map_or(output.with_extension("d"), PathBuf::from),
             target: named.unwrap_or(output.to_string_lossy().replace(' ', "\\ ")),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::{Command, Output, Stdio},
+    process::{Command, Output},
 };
 use tempfile::TempDir;
 
@@ -53,8 +53,17 @@ impl<'a> PrivateRun<'a> {
             command.args(["-MT", TARGET_PLACEHOLDER, "-MF"]).arg(self.dependency_file());
         }
         // ccache may go by the name of nvcc or gcc, and its answer may be stale.
-        command.env("CCACHE_DISABLE", "1").stdin(Stdio::null());
+        command.env("CCACHE_DISABLE", "1");
         command
+    }
+
+    /// Its messages go to files, since a pipe would stay open for as long as any daemon that it has started.
+    #[cfg(target_os = "linux")]
+    pub fn output_of(&self, command: &mut Command) -> Result<Output> {
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.folder().join(name));
+        let append = |path| fs::File::options().create(true).append(true).open(path);
+        let status = command.stdout(append(&stdout)?).stderr(append(&stderr)?).status()?;
+        Ok(Output { status, stdout: fs::read(stdout)?, stderr: fs::read(stderr)? })
     }
 
     /// Fails if the compile has to be run again in its own place.

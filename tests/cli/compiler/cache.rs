@@ -62,7 +62,7 @@ fn a_bypass_has_a_fixed_reason_and_a_detail() {
     let sandbox = project(&["a"]);
     sandbox.write("when.c", "const char *when = WHEN;");
     build(&sandbox, "--cache kept", "cc -DWHEN=__TIME__ -c when.c && nvcc --keep -c a.cu")
-        .exits(0, "1 bypassed the cache: when.c uses __DATE__ or __TIME__");
+        .exits(0, "1 bypassed the cache: when.c uses __DATE__, __TIME__ or __TIMESTAMP__");
     assert_eq!(
         report(&sandbox)["cache"]["bypass_reasons"],
         json!({"unsupported_command": 1, "uncacheable_source": 1})

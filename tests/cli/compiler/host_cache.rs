@@ -220,3 +220,30 @@ proptest! {
         prop_assert!((1..32).contains(&hits));
     }
 }
+
+#[test]
+fn a_source_that_includes_standard_input_gets_it_and_is_never_served_another() {
+    for path in ["/dev/stdin", "/proc/self/fd/0"] {
+        let sandbox = two_copies(&format!("int main(void) {{ return\n#include \"{path}\"\n; }}"));
+        for value in [1, 2] {
+            build(&sandbox, &format!("echo {value} | cc -c one/a.c; cc a.o -o p; ./p || test $? = {value}"));
+        }
+    }
+}
+
+#[test]
+fn code_that_goes_by_its_path_hits_only_in_its_own_folder() {
+    let sandbox = two_copies("int f(void) { return 0; }");
+    for flags in ["-finstrument-functions -finstrument-functions-exclude-file-list=one", "-flto"] {
+        let outcomes = ["one", "the other", "one"].map(|folder| outcome(&sandbox, &in_folder(folder, flags)));
+        assert_eq!(outcomes, ["misses", "misses", "hits"], "{flags}");
+    }
+}
+
+#[test]
+fn a_compile_does_not_wait_for_a_daemon_that_it_starts() {
+    let sandbox = two_copies("int a;");
+    sandbox.write("tools/as", "#!/bin/sh\n(until [ -e done ]; do sleep 0.1; done) &\nexec as \"$@\"");
+    prepare(&sandbox, "chmod +x tools/as");
+    build(&sandbox, "timeout 60 cc -Btools/ -c one/a.c; touch done");
+}

@@ -79,7 +79,8 @@ fn edits(object: &[u8], moves: &Moves) -> Option<Edits> {
         edits.added.extend(old);
         let mut offset = 0;
         for string in old.split_inclusive(|byte| *byte == 0) {
-            if string.starts_with(b"/") {
+            // clang names a lambda's type after the path of its source.
+            if string.starts_with(b"/") || memchr::memmem::find(string, b" at /").is_some() {
                 new_offsets.insert((section.index().0, offset), (edits.added.len() - start) as u64);
                 edits.added.extend(moves.in_text(string));
             }

@@ -60,7 +60,8 @@ impl<'a> Lookup<'a> {
         fs::File::create(&trace)?;
         let mut command = private.command(&self.compile.arguments);
         command.env("LD_PRELOAD", variables::preload_with(&watcher)).env(variables::TRACE, trace);
-        Ok(command.env("TMPDIR", private.folder()).output()?)
+        command.args(self.compile.would_colour_its_messages().then_some("-fdiagnostics-color=always"));
+        private.output_of(command.env("TMPDIR", private.folder()))
     }
 
     pub fn entry_of(&self, private: &PrivateRun, outputs: Outputs) -> Result<Entry, Bypass> {

@@ -97,6 +97,7 @@ struct Observer<'a> {
     /// The headers that have `#pragma once`, by their digests.
     once_only: HashMap<blake3::Hash, Vec<&'a str>>,
     asks_for_a_file_name: bool,
+    has_a_precompiled_header: bool,
 }
 
 pub fn of(
@@ -118,6 +119,10 @@ pub fn of(
         missing: HashMap::new(),
         once_only: HashMap::new(),
         asks_for_a_file_name: false,
+        has_a_precompiled_header: compile.arguments.iter().any(|word| word == "-include-pch")
+            || records.iter().any(|record| {
+                record.kind == Kind::Read && [".pch", ".gch"].iter().any(|end| record.text.ends_with(end))
+            }),
     };
     let read: HashSet<_> = records
         .iter()
@@ -180,11 +185,14 @@ impl<'a> Observer<'a> {
             Kind::Variable => self.add_variable(text),
             Kind::Calendar if is_one_of(program, READ_THE_CALENDAR_IN_VAIN) => {}
             Kind::Calendar => {
-                return Err(UncacheableSource
-                    .with(anyhow!("{} uses __DATE__ or __TIME__", name_of(&self.compile.name))));
+                return Err(UncacheableSource.with(anyhow!(
+                    "{} uses __DATE__, __TIME__ or __TIMESTAMP__",
+                    name_of(&self.compile.name)
+                )));
             }
             _ if path.starts_with(self.private_folder)
-                || HARMLESS_PLACES.iter().any(|place| path.starts_with(place)) => {}
+                || (HARMLESS_PLACES.iter().any(|place| path.starts_with(place))
+                    && !names_a_descriptor(record)) => {}
             Kind::Starts | Kind::Tool
                 if is_one_of(name_of(text), COMMON_TOOLS) || is_one_of(name_of(text), BYSTANDERS) => {}
             Kind::Starts => self.add_program(text)?,
@@ -193,6 +201,10 @@ impl<'a> Observer<'a> {
             Kind::Resolved if seen.is_file() => self.add_link(text, seen)?,
             Kind::Read | Kind::Resolved if !seen.is_folder() => {
                 return Err(UncacheableSource.with(anyhow!("it reads {text:.80}, which is no plain file")));
+            }
+            // clang refuses a precompiled header whose sources have changed, and only looks at those.
+            Kind::Found if seen.is_file() && self.has_a_precompiled_header => {
+                self.add_file(text, seen, false)?
             }
             Kind::Read | Kind::Resolved | Kind::Found => self.add_presence(text, seen),
             Kind::Listed => {
@@ -259,6 +271,9 @@ impl<'a> Observer<'a> {
             let read = File::open(path)
                 .and_then(|mut file| file.read_to_end(&mut bytes).and_then(|_| file.metadata()));
             let about = read.ok().filter(|about| seen.is_still(about)).ok_or_else(|| changed(path))?;
+            if memmem::find(&bytes, b"pragma GCC dependency").is_some() && str::from_utf8(&bytes).is_ok() {
+                return Err(UncacheableSource.with(anyhow!("{} compares the times of files", name_of(path))));
+            }
             let digest = blake3::hash(&bytes);
             self.digests.remember(&about, digest);
             self.inputs.insert(Input::File(self.folders.place_of(path), digest.to_string()));
@@ -350,6 +365,11 @@ pub fn asks_for_a_file_name(text: &[u8]) -> bool {
     ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "source_location"]
         .iter()
         .any(|word| memmem::find(text, word.as_bytes()).is_some())
+}
+
+/// As /proc/self/fd/0 does.
+fn names_a_descriptor(record: &Record) -> bool {
+    record.kind == Kind::Read && record.text.contains("/fd/")
 }
 
 fn changed(path: &str) -> Bypass {

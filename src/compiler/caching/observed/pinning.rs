@@ -8,6 +8,10 @@ use crate::cache::{Input, Place};
 use crate::compiler::caching::compile::Compile;
 use memchr::memmem;
 
+/// With these, a source's path decides what code is made, or what it is called.
+const GO_BY_PATHS: &[&str] =
+    &["-fsanitize", "-fxray", "-exclude-file-list", "-funique-internal-linkage-names"];
+
 pub fn folders_to_pin(
     compile: &Compile,
     observed: &Observed,
@@ -18,6 +22,7 @@ pub fn folders_to_pin(
     // messages: their headers use it everywhere, and they run where their sources are gone.
     let needs_its_own_paths = !compile.is_cuda && !observed.is_for_python;
     let is_opaque = compile.hides_debug_paths
+        || compile.texts().any(|text| GO_BY_PATHS.iter().any(|flag| text.contains(flag)))
         || (needs_its_own_paths
             && compile.texts().any(|flag| flag.starts_with("-flto") || flag == "-emit-llvm"));
     // The compiler may turn such a path into numbers, where no search of the object finds it.
