@@ -30,8 +30,8 @@ pub fn intercept() -> Option<ExitCode> {
         [word, claims, arguments @ ..] if word == runc::WORD => {
             Some(runc::prepare(claims.as_ref(), arguments))
         }
-        [word, path, _, arguments @ ..] if word == WRAPPER_WORD && client::is_one(path) => {
-            Some(client::under_the_hook(path, arguments))
+        [word, path, name, arguments @ ..] if word == WRAPPER_WORD && client::is_one(path) => {
+            Some(client::under_the_hook(path, name, arguments))
         }
         [word, claim, command @ ..] if word == job::CLIENT_WORD && !command.is_empty() => {
             Some(client::in_a_job(claim.as_ref(), command))

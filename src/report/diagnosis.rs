@@ -33,6 +33,8 @@ pub struct Evidence {
     pub was_nearly_full: bool,
     /// The program, such as docker, through which the build compiled on another machine.
     pub remote_builder: Option<&'static str>,
+    /// The build itself did not fail, and this is what went wrong beside it.
+    pub own_failure: Option<String>,
 }
 
 /// `fullest` is the tick with the most memory in use.
@@ -42,7 +44,9 @@ pub fn diagnose(
     fullest: Usage,
     heaviest: Option<&HeavyFile>,
 ) -> Diagnosis {
-    let (cause, message) = if evidence.ran_out_of_memory {
+    let (cause, message) = if let Some(message) = &evidence.own_failure {
+        (Cause::Other, message.clone())
+    } else if evidence.ran_out_of_memory {
         (Cause::OutOfMemory, killed(evidence, fullest, heaviest))
     } else if let Some(message) = full_disk(disks, evidence) {
         (Cause::DiskFull, message)

@@ -63,7 +63,7 @@ pub fn execute(plan: &RunPlan) -> Result<RunOutcome> {
     if let Some((caching, stores)) = plan.caching.as_ref().zip(stores.as_ref()) {
         caching.close(stores, &mut tally, started, build.was_cancelled && build.stop.is_none());
     }
-    let status = status_of(plan, &build, &tally);
+    let status = status_of(plan, &mut build, &tally);
     let unreached = follower.unreached_in_words();
     let mut judgement = guard.close(follower, status);
     judgement.advice.splice(0..0, unreached);
@@ -103,15 +103,14 @@ fn learned_from(build: &mut Supervised) -> ProjectProfile {
     learned
 }
 
-fn status_of(plan: &RunPlan, build: &Supervised, tally: &Tally) -> Status {
+fn status_of(plan: &RunPlan, build: &mut Supervised, tally: &Tally) -> Status {
     match (&build.stop, plan.shard()) {
         (Some((Stop::Failed(_), _)), _) => Status::Failed,
         (None, _) if build.was_cancelled => Status::Cancelled,
         (_, Some(shard)) if tally.not_stored > 0 => {
-            tracing::error!(
-                "shard {shard} could not store {}; see the warning above",
-                count(tally.not_stored, "compile")
-            );
+            let lost = count(tally.not_stored, "compile");
+            build.ending.evidence.own_failure =
+                Some(format!("shard {shard} could not store {lost}; see the warning above"));
             Status::Failed
         }
         (Some((Stop::ShareDone, left)), Some(shard)) => {

@@ -56,6 +56,8 @@ is_listed_and_trimmed() {
   is "$(entries "$1")" 22
   buildprep cache trim "$1" --max-size $(($(buildprep cache status "$1" --json | jq .size_bytes) - 1))B
   is "$(entries "$1")" 21
+  # The newest variant is still found.
+  on_a_fresh_machine 0 '1 hit' --cache "$1" --cache-read-only
   buildprep cache clear "$1"
   is "$(entries "$1")" 0
 }
@@ -96,6 +98,18 @@ test_githubs_cache_shares_compiles_and_its_refusals_and_pauses_are_honoured() {
   exits 3 'cannot be listed' buildprep cache status gha://
 }
 
+test_a_file_that_is_too_large_stays_local_and_a_sign_in_page_is_no_upload() {
+  nginx_settings='client_max_body_size 200k; location /dav/gated/ { return 303 /plain/page; }' start_nginx
+  touch nginx/files/page
+  host_project
+  head -c 1000000 /dev/urandom >noise
+  echo 'asm(".incbin \"noise\"");' >a.c
+  export BUILDPREP_CACHE_USER=tester BUILDPREP_CACHE_PASSWORD=the-password
+  on_a_fresh_machine 0 'takes no file as large' --cache "$web/dav/team"
+  is "$(counts)" '[0,2,0,1]'
+  on_a_fresh_machine 3 'status 303' --cache "$web/dav/gated" --shard 1/2
+}
+
 test_wrong_credentials_and_a_missing_bucket_are_named_and_fail_only_a_shard() {
   start_minio
   host_project
@@ -133,6 +147,7 @@ test_a_transfer_that_is_cut_by_either_end_leaves_no_wrong_entry() {
   eventually test -e stuck
   kill -KILL $!
   AWS_ENDPOINT_URL=$direct on_a_fresh_machine 0 '0 fetched, 2 stored' --cache s3://bucket
+  on_a_fresh_machine 0 'does not answer in time' --cache s3://bucket
   rm stuck
   (eventually test -e stuck && kill -KILL "$minio") &
   on_a_fresh_machine 0 'cannot be read' --cache s3://bucket

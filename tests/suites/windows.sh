@@ -80,15 +80,11 @@ test_cmd_reads_the_variables_back() {
 test_the_drop_in_action_passes_its_inputs_on() {
   # The action installs this as it would the program, and calls the function above.
   printf '#!/bin/sh\n' >program
-  sed 's/^          minimum-size.*/&\n          binary: program/' "$repository/tests/fixtures/steps.yml" >steps.yml
   export -f buildprep
-  export exe
-  need_linters
-  "$cache/lint/bin/python" "$support/render_action.py" steps.yml .
-  export ACTIONS=$repository RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path RUNNER_ARCH=X64
+  export exe RUNNER_TEMP=$PWD GITHUB_PATH=$PWD/path RUNNER_ARCH=X64 INPUT_BINARY=program INPUT_MINIMUM_SIZE=2GB INPUT_DISK_ROOT=D:
   # al-cheb/configure-pagefile-action, report 12.
-  exits 0 'nothing to do' env RUNNER_OS=Linux bash configure-pagefile.sh
-  exits 1 'pagefile.sys to 2 GiB' env RUNNER_OS=Windows bash configure-pagefile.sh
+  exits 0 'nothing to do' env RUNNER_OS=Linux bash "$repository/actions/configure-pagefile/run.sh"
+  exits 1 'pagefile.sys to 2 GiB' env RUNNER_OS=Windows bash "$repository/actions/configure-pagefile/run.sh"
   has "$output" 'this runner has no D:'
 }
 

@@ -55,6 +55,7 @@ http {
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
   server {
     listen 127.0.0.1:${web##*:} ssl; ssl_certificate certificate; ssl_certificate_key key;
+    ${nginx_settings:-}
     location /plain/ { alias files/; }
     location /dav/ {
       alias files/; dav_methods PUT DELETE MKCOL; dav_ext_methods PROPFIND OPTIONS;

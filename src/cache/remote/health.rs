@@ -4,10 +4,12 @@ use super::{transport::SLOWEST_BYTES_PER_SEC, trouble::Trouble};
 use std::time::{Duration, Instant};
 
 /// A lookup may take this long, and the time for its bytes. What it takes beyond that is lost.
-const MISS_ALLOWANCE: Duration = Duration::from_millis(500);
+const MISS_ALLOWANCE: Duration = Duration::from_millis(150);
 const HIT_ALLOWANCE: Duration = Duration::from_secs(1);
 /// With a last request that fails, and the wait for uploads at the end, this stays within ten seconds.
-const MOST_LOST: Duration = Duration::from_secs(3);
+const MOST_LOST: Duration = Duration::from_secs(4);
+/// A hit saves a compile, which makes up for this much.
+const SAVED_BY_A_HIT: Duration = Duration::from_millis(500);
 
 pub struct Health {
     name: String,
@@ -47,6 +49,9 @@ impl Health {
             self.lost += lost;
             self.counted_until = Instant::now();
         }
+        if bytes.is_some() && lost.is_zero() {
+            self.lost = self.lost.saturating_sub(SAVED_BY_A_HIT);
+        }
         if self.lost >= MOST_LOST && self.reads {
             self.note_failed_read(Trouble::Unavailable("it is too slow".into()));
         }
@@ -78,8 +83,10 @@ impl Health {
                 self.say(&format!("cannot be written, since {trouble}; the build goes on"));
             }
         }
-        self.writes &= trouble.may_pass();
-        self.write_trouble = Some(trouble);
+        if trouble != Trouble::TooLarge {
+            self.writes &= trouble.may_pass();
+            self.write_trouble = Some(trouble);
+        }
     }
 
     pub fn say(&mut self, what: &str) {

@@ -29,7 +29,16 @@ impl Location {
     /// `None` for what is no URL. An error never quotes the text, which may hold a password.
     pub fn parse(text: &str) -> Result<Option<Self>> {
         let text = text.trim();
-        let Some((scheme, rest)) = text.split_once("://") else { return Ok(None) };
+        let Some((scheme, rest)) = text.split_once("://") else {
+            let start = text.split(['/', '\\']).next().unwrap_or_default().to_lowercase();
+            let is_mistyped = |(before, after): (&str, &str)| {
+                ["s3", "gha", "http", "https"].contains(&before) || after.contains('@')
+            };
+            if start.split_once(':').is_some_and(is_mistyped) {
+                usage!("the cache looks like a URL without its `://`; {SCHEMES}, which may begin with ./");
+            }
+            return Ok(None);
+        };
         let rest = rest.trim_matches('/');
         if rest.contains(['?', '#']) || rest.split('/').any(|part| part == "..") {
             usage!("the cache's URL has a query, a fragment or a `..`; {SCHEMES}");
@@ -54,6 +63,11 @@ impl Location {
                 let Ok(url) = Url::parse(text) else {
                     usage!("the cache's URL is not understood; {SCHEMES}")
                 };
+                if url.path().contains('@') {
+                    usage!(
+                        "the cache's URL has an @ after its first slash; in a password write a slash as %2F, and in a path write @ as %40"
+                    );
+                }
                 let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
                 let login = url.password().map(|password| (decoded(url.username()), decoded(password)));
                 Self::Web {
@@ -98,6 +112,9 @@ mod tests {
             ("gha://", "gha://"),
             ("https://me:hunter%402@Example.com:8443/my%20cache/", "https://example.com:8443/my cache"),
             ("C:\\cache", "a folder"),
+            ("s3:/bucket", "without its `://`"),
+            ("me:hunter2@host/cache", "without its `://`"),
+            ("http://me:12/hunter2@host", "as %2F"),
             ("ftp://me:hunter2@host", "ftp:// URL"),
             ("s3://me:hunter2@host/bucket", "names no bucket"),
             ("https://host/a?token=hunter2", "a query"),

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     path::PathBuf,
-    sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock},
+    sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -77,6 +77,8 @@ struct State {
     asked: BTreeSet<Name>,
     used: BTreeSet<Name>,
     uploads: VecDeque<Upload>,
+    /// By their keys, the claims whose entries have not been stored.
+    open_claims: HashMap<String, Shard>,
     /// The uploads that wait or are under way, and their size.
     pending: usize,
     pending_bytes: u64,
@@ -86,7 +88,7 @@ struct State {
 }
 
 enum Upload {
-    Entry { path: String, file: PathBuf, bytes: u64 },
+    Entry { key: String, path: String, file: PathBuf, bytes: u64 },
     Replacement { path: String, content: Vec<u8> },
 }
 
@@ -158,11 +160,10 @@ impl Shared {
                     Ok(Err(trouble)) => {
                         let may_pass = trouble.may_pass();
                         self.state().health.note_failed_write(trouble);
-                        thread::sleep(if may_pass {
-                            PAUSE_AFTER_FAILURE.max(self.service.asked_to_wait())
-                        } else {
-                            Duration::ZERO
-                        });
+                        if !may_pass {
+                            break;
+                        }
+                        thread::sleep(PAUSE_AFTER_FAILURE.max(self.service.asked_to_wait()));
                     }
                     Err(_) => break,
                 }
@@ -170,7 +171,10 @@ impl Shared {
             let mut state = self.state();
             state.pending -= 1;
             state.health.write_trouble.take_if(|_| is_stored);
-            if let Upload::Entry { bytes, .. } = upload {
+            if let Upload::Entry { key, bytes, .. } = upload {
+                if is_stored {
+                    state.open_claims.remove(&key);
+                }
                 state.pending_bytes -= bytes;
                 state.stored += u32::from(is_stored);
             }
@@ -188,6 +192,7 @@ impl Remote {
             asked: BTreeSet::new(),
             used: BTreeSet::new(),
             uploads: VecDeque::new(),
+            open_claims: HashMap::new(),
             pending: 0,
             pending_bytes: 0,
             hits: 0,
@@ -273,9 +278,10 @@ impl Remote {
         let mut state = self.0.state();
         state.offered += 1;
         if let Some(path) = name.path().filter(|_| state.health.writes && bytes <= LARGEST_BYTES) {
+            let key = name.key.clone();
             state.used.extend([Name { variant: 0, ..name.clone() }, name]);
             state.pending_bytes += bytes;
-            self.enqueue(state, Upload::Entry { path, file, bytes });
+            self.enqueue(state, Upload::Entry { key, path, file, bytes });
         }
     }
 
@@ -299,7 +305,22 @@ impl Remote {
     }
 
     pub fn claim(&self, key: Key, shard: Shard) {
+        self.0.state().open_claims.insert(key.to_string(), shard);
         self.replace_later(claim_path(key), Claim::text(shard, LEASE));
+    }
+
+    /// Other shards would wait for them to run out. A store that does not answer at once is not waited for.
+    fn release_open_claims(&self) {
+        let (sender, receiver) = mpsc::channel::<()>();
+        for (key, shard) in std::mem::take(&mut self.0.state().open_claims) {
+            let (shared, sender) = (self.0.clone(), sender.clone());
+            let _ = threads::spawn(move || {
+                let _ = shared.service.replace(&claim_path(key), Claim::text(shard, Duration::ZERO));
+                drop(sender);
+            });
+        }
+        drop(sender);
+        let _ = receiver.recv_timeout(Duration::from_secs(1));
     }
 
     /// Waits for the last uploads, for as long as a store in good health would take and never longer than `at_most`.
@@ -330,6 +351,8 @@ impl Remote {
             state.health.say("has denied every read; check this user's rights");
         }
         state.health.writes = false;
+        drop(state);
+        self.release_open_claims();
         missing
     }
 
@@ -339,6 +362,6 @@ impl Remote {
     }
 }
 
-fn claim_path(key: Key) -> String {
+fn claim_path(key: impl std::fmt::Display) -> String {
     format!("v2/claims/{key}")
 }

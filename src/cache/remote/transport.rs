@@ -2,8 +2,12 @@
 
 use futures_util::stream;
 use http::{Method, Request, Response, StatusCode, header};
-use opendal_core::{Buffer, Error, ErrorKind, HttpBody, HttpTransport, Result, raw::Operation};
+use opendal_core::{
+    Buffer, Error, ErrorKind, HttpBody, HttpTransport, Result,
+    raw::{Operation, oio::ReadStream},
+};
 use opendal_http_transport_reqwest::ReqwestTransport;
+use reqwest::redirect::Policy;
 use std::{
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -47,6 +51,14 @@ impl Transport {
             .filter_map(|root| reqwest::Certificate::from_der(root).ok());
         let client = reqwest::Client::builder()
             .tls_certs_merge(roots)
+            // A 303 turns a PUT into a GET, and a sign-in page would then pass for an upload that went well.
+            .redirect(Policy::custom(|attempt| {
+                if attempt.status() == StatusCode::SEE_OTHER {
+                    attempt.stop()
+                } else {
+                    Policy::default().redirect(attempt)
+                }
+            }))
             .user_agent(concat!("buildprep/", env!("CARGO_PKG_VERSION")));
         Ok(Self { inner: client.build()?.into(), not_before: Arc::new(Instant::now().into()) })
     }
@@ -64,13 +76,24 @@ impl Transport {
             timeout(patience, self.inner.fetch(request)).await.map_err(|_| timed_out())??.into_parts();
         let bytes =
             parts.headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
-        if has_body && bytes.is_some_and(|bytes| bytes > LARGEST_BYTES) {
-            return Err(Error::new(ErrorKind::NotFound, "the entry is too large"));
+        let too_large = || Error::new(ErrorKind::NotFound, "the entry is too large");
+        if has_body && bytes.is_some_and(|bytes: u64| bytes > LARGEST_BYTES) {
+            return Err(too_large());
         }
-        // With no stated length, the time bounds the size.
-        let content = timeout(time_for(bytes.unwrap_or(0)).max(patience), body.to_buffer())
-            .await
-            .map_err(|_| timed_out())??;
+        // Only the bytes that have come earn it time, and none of that may be spent in silence.
+        let (started, mut pieces, mut received_bytes) = (Instant::now(), Vec::new(), 0);
+        loop {
+            let left = (patience + time_for(received_bytes) - PATIENCE).saturating_sub(started.elapsed());
+            let piece = timeout(left.min(patience), body.read()).await.map_err(|_| timed_out())??;
+            received_bytes += piece.len() as u64;
+            if piece.is_empty() {
+                break;
+            } else if received_bytes > LARGEST_BYTES {
+                return Err(too_large());
+            }
+            pieces.extend(piece);
+        }
+        let content = Buffer::from(pieces);
         Ok(Response::from_parts(parts, HttpBody::new(stream::iter([Ok(content)]), None)))
     }
 

@@ -21,6 +21,8 @@ pub enum Trouble {
     Denied,
     #[error("it is full")]
     Full,
+    #[error("it takes no file as large as one of them; raise its limit on a request's size")]
+    TooLarge,
     #[error("it asks for fewer requests")]
     Throttled,
     #[error("{0}")]
@@ -30,7 +32,7 @@ pub enum Trouble {
 impl Trouble {
     /// Whether the same request may succeed later.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Throttled | Self::Unavailable(_))
+        matches!(self, Self::Throttled | Self::Full | Self::Unavailable(_))
     }
 }
 
@@ -47,8 +49,10 @@ impl From<Error> for Trouble {
             Self::NoBucket
         } else if has(&["PermanentRedirect", "AuthorizationHeaderMalformed"]) {
             Self::OtherRegion
-        } else if has(&["QuotaExceeded", "StorageFull"]) || matches!(status, Some(413 | 507)) {
+        } else if has(&["QuotaExceeded", "StorageFull"]) || status == Some(507) {
             Self::Full
+        } else if has(&["EntityTooLarge"]) || status == Some(413) {
+            Self::TooLarge
         } else if error.kind() == ErrorKind::RateLimited || status == Some(429) {
             Self::Throttled
         } else if error.kind() == ErrorKind::PermissionDenied

@@ -1,17 +1,39 @@
 //! Measures and trims a remote store that can be listed. It keeps no time of use, so the oldest entries go first.
 
-use super::service::{Listed, Service};
+use super::{
+    Name, claim_path,
+    service::{Listed, Service},
+};
 use crate::cache::{Limits, Usage};
 use anyhow::{Result, anyhow};
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
 
 const OLD_CLAIM: Duration = Duration::from_secs(24 * 3600);
 
+fn key_of(file: &Listed) -> &str {
+    file.path.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default()
+}
+
 fn is_ours(file: &Listed) -> bool {
-    let name = file.path.rsplit('/').next().unwrap_or_default();
-    let (key, variant) = name.split_once('.').unwrap_or((name, "0"));
-    blake3::Hash::from_hex(key).is_ok()
-        && variant.trim_start_matches('v').chars().all(|letter| letter.is_ascii_hexdigit())
+    let key = key_of(file);
+    let variant = file.path.rsplit_once(".v").map_or(Ok(0), |(_, digits)| u64::from_str_radix(digits, 16));
+    let entry = variant.ok().and_then(|variant| Name { key: key.into(), variant }.path());
+    entry.is_some_and(|entry| file.path == entry || file.path == claim_path(key))
+}
+
+/// A key's other entries are found through its first, so that one counts as a little newer than all of them.
+fn date_first_entries(files: &mut [Listed]) {
+    let mut newest = HashMap::<String, SystemTime>::new();
+    for file in files.iter() {
+        let time = newest.entry(key_of(file).into()).or_insert(file.written);
+        *time = file.written.max(*time);
+    }
+    for file in files.iter_mut().filter(|file| file.path.ends_with(".0")) {
+        file.written = newest[key_of(file)] + Duration::from_nanos(1);
+    }
 }
 
 fn usage_of(files: &[Listed]) -> Usage {
@@ -37,6 +59,7 @@ impl Service {
     pub fn trim(&self, limits: Limits, dry_run: bool) -> Result<Usage> {
         let is_older = |file: &Listed, limit| file.written.elapsed().is_ok_and(|age| age >= limit);
         let mut files = self.own_files("v2/objects/")?;
+        date_first_entries(&mut files);
         files.sort_by_key(|file| file.written);
         let mut total_bytes = usage_of(&files).bytes;
         files.retain(|file| {

@@ -11,7 +11,7 @@ use crate::{
 };
 use anyhow::Result;
 
-const MOST_VARIANTS: usize = 8;
+const MOST_VARIANTS: usize = 64;
 
 pub struct Entries<'a> {
     /// `None` in a container.

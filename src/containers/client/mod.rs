@@ -18,6 +18,7 @@ use anyhow::{Context, Result, bail};
 use line::{Action, Line};
 use std::{
     ffi::{OsStr, OsString},
+    os::unix::process::CommandExt,
     path::Path,
     process::{Command, ExitCode},
 };
@@ -45,11 +46,12 @@ pub fn obstacle(client: &str, command: &[String]) -> Option<String> {
     }
 }
 
-pub fn under_the_hook(path: &OsString, arguments: &[OsString]) -> ExitCode {
+pub fn under_the_hook(path: &OsString, name: &OsString, arguments: &[OsString]) -> ExitCode {
     let given = [std::slice::from_ref(path), arguments].concat();
     let marked = caller::path(variables::CLAIM).and_then(|claim| marked(&Folder(claim), &given));
     let mut command = command_of(marked.as_ref().unwrap_or(&given));
-    hand_over(command.env(variables::SEEN, std::process::id().to_string()))
+    // Podman starts its helpers as copies of itself, under their names.
+    hand_over(command.arg0(name).env(variables::SEEN, std::process::id().to_string()))
 }
 
 /// A job's step is no descendant of the run, so here the wrapper stays, to interrupt the client.

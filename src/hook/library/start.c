@@ -33,7 +33,9 @@ static void wait_for_the_governor(const char *socket_path) {
 static const char *path_as_started(const char *executable) {
     const char *started = (const char *)getauxval(AT_EXECFN);
     char real[PATH_MAX];
-    return started && realpath(started, real) && strcmp(real, executable) == 0 ? started : executable;
+    /* In the wrapper, /proc/self/exe would be the wrapper. */
+    bool is_of_this_process = started && (starts_with(started, "/proc/") || starts_with(started, "/dev/fd/"));
+    return started && !is_of_this_process && realpath(started, real) && strcmp(real, executable) == 0 ? started : executable;
 }
 
 /* From here on, the programs that this one starts are treated like any others. */

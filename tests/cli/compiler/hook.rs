@@ -208,3 +208,18 @@ fn a_compiler_is_known_by_its_executable() {
     stages.sort_unstable();
     assert_eq!(stages, ["clang-18", "x86_64-conda-linux-gnu-ld"]);
 }
+
+#[test]
+fn a_program_that_starts_itself_anew_through_proc_is_still_itself() {
+    let sandbox = project(&[]);
+    sandbox.write(
+        "again.c",
+        r#"#include <stdio.h>
+#include <unistd.h>
+int main(int count, char **words) {
+    if (count > 1) return puts(words[0]) < 0;
+    return execl("/proc/self/exe", "helper", "again", (char *)0);
+}"#,
+    );
+    assert_eq!(build(&sandbox, "--cache kept", "cc again.c -o ninja && ./ninja").ok().out, "helper\n");
+}
