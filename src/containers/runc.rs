@@ -60,13 +60,16 @@ fn prepare_container(claims: &Path, bundle: &Path, id: &str) -> Option<()> {
         spec::mount_in_builder(&mut spec, claims.parent().filter(|home| bundle::exists(home))?)?;
         return write(&file, &spec);
     }
-    let hosts = spec::hosts_file(&spec)?;
+    let in_mounts =
+        spec::mount_points(&spec).into_iter().find_map(|point| Mark::in_name(point.strip_prefix("/dev/")?));
+    let hosts = spec::hosts_file(&spec).unwrap_or("".as_ref());
     // Docker's old builder runs each step as an ordinary container, and leaves extra hosts out of its cache key.
     let is_ordinary = hosts.ends_with(Path::new("containers").join(id).join("hosts"));
     let in_hosts = files::read_regular_text(hosts, MIB).ok().flatten().and_then(|text| Mark::in_hosts(&text));
     // In a step, the variable could only come from the image.
     let is_a_step = id.len() < 64;
-    let mark = in_hosts.or_else(|| mark_in_variable(&mut spec["process"]).filter(|_| !is_a_step))?;
+    let mark =
+        in_hosts.or(in_mounts).or_else(|| mark_in_variable(&mut spec["process"]).filter(|_| !is_a_step))?;
     let claim = Folder::of(claims, mark.token)?;
     let terms = claim.terms()?;
     claim.add_container(id);

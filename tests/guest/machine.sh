@@ -81,7 +81,7 @@ workflow() {
   runuser -u runner -- env -iC /payload/checkout HOME=/home/runner PATH=/usr/local/bin:/usr/bin:/bin ACT_DISABLE_VERSION_CHECK=1 \
     /payload/act --workflows "$1" --no-cache-server --no-skip-checkout --artifact-server-addr 127.0.0.1 --cache-server-addr 127.0.0.1 \
     --local-repository file:///srv/hub/OWNER/buildprep@v0.1.0=/payload/checkout --env GITHUB_SERVER_URL=file:///srv/hub \
-    --env RUNNER_ENVIRONMENT=github-hosted "${options[@]}" "${@:2}" 2>&1 | sed '/git repository\|unable to get git\|LocalRepositoryCache/d'
+    --env RUNNER_ENVIRONMENT=github-hosted --env BUILDKIT_PROGRESS=plain "${options[@]}" "${@:2}" 2>&1 | sed '/git repository\|unable to get git\|LocalRepositoryCache/d'
 }
 
 # job ID OPTION..: one of tests/fixtures/steps.yml.

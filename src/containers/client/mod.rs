@@ -134,7 +134,7 @@ fn mark(line: &mut Line, claim: &Folder, terms: &Terms) -> Result<()> {
                     "buildprep: warning: `podman build` is not trimmed, since Podman would serve its layers to a build for other GPUs"
                 );
             }
-            line.insert_after_verb(format!("--add-host={}:127.0.0.1", token.after(mark::WHOLE)));
+            line.insert_after_verb(format!("--volume=/dev/null:/dev/{}", token.after(mark::WHOLE)));
         }
         Action::Build => line.insert_after_verb(format!("--add-host={name}:{}", token.address())),
         Action::Bake => line.insert_after_verb(format!("--set=*.extra-hosts.{name}={}", token.address())),

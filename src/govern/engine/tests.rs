@@ -313,3 +313,17 @@ fn what_a_compile_writes_while_it_seems_asleep_counts() {
     driver.os.stages.push(Observed::running(1, Identity::of("cicc", &["1.cu".into()]).unwrap()));
     assert_eq!(run_for(&mut driver, 0.1), [(1, Order::Pause)]);
 }
+
+#[test]
+fn a_stage_that_shares_its_cpu_is_timed_by_what_it_got() {
+    let mut driver = driver_of(&[100]);
+    let identity = driver.os.stages[0].identity.clone();
+    driver.os.stages[0].naps = false;
+    for _ in 0..(4.0 / TICK) as u32 {
+        driver.os.stages[0].cpu_secs += TICK / 4.0;
+        driver.tick(&mut drop);
+    }
+    driver.os.stages.clear();
+    driver.tick(&mut drop);
+    assert_eq!((driver.engine().history().estimate(&identity).likely.work_secs * 10.0).round(), 10.0);
+}

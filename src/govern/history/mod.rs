@@ -318,6 +318,25 @@ mod tests {
     }
 
     #[test]
+    fn a_new_file_is_judged_by_its_twin_then_by_its_family_and_by_the_size_of_its_ptx() {
+        let mut history = History::empty(GIB);
+        for (file, mib, seconds) in
+            [("fwd_64_fp16", 100, 10.0), ("fwd_96_fp16", 300, 30.0), ("bwd_64_fp16", 900, 110.0)]
+        {
+            history.note_end(&stage("cicc", file), shape(mib, seconds), false);
+        }
+        let expected = ["fwd_64_bf16", "fwd_32_bf16", "split_64_fp16"].map(|file| {
+            let estimate = history.estimate(&stage("cicc", file));
+            (estimate.likely.work_secs, estimate.reserve_bytes / MIB)
+        });
+        assert_eq!(expected, [(10.0, 108), (20.0, 360), (50.0, 936)]);
+
+        let assembling = |file, ptx_bytes| Identity { ptx_bytes, ..stage("ptxas", file) };
+        history.note_end(&assembling("a", 1000), shape(10, 2.0), false);
+        assert_eq!(history.estimate(&assembling("b", 4000)).likely.work_secs, 8.0);
+    }
+
+    #[test]
     fn small_files_wear_the_projects_stated_peak_down() {
         let mut history = History::empty(3 * GIB);
         assert_eq!(history.estimate(&stage("cc1", "next")).reserve_bytes, 3 * GIB);

@@ -141,6 +141,21 @@ fn at_the_wall_the_youngest_goes_to_swap_or_starts_again() {
 }
 
 #[test]
+fn paused_stages_do_not_wait_minutes_for_one_that_is_past_its_peak() {
+    let past_its_peak = |stage_left_secs| {
+        let mut stage = stage(2000, 2000);
+        stage.outlook.tick_growth_bytes = 0;
+        stage.outlook.expected_usage.stage_left_secs = stage_left_secs;
+        stage
+    };
+    let beside = |other| orders(&[other, stage(3500, 4000), stage(2490, 4000)], &[room(8000, 8)]);
+    assert_eq!(
+        [beside(past_its_peak(200.0)), beside(past_its_peak(5.0))],
+        [[Run, Pause, Redo], [Run, Pause, Pause]]
+    );
+}
+
+#[test]
 fn a_stage_too_large_alone_runs_unless_memory_may_come_back() {
     assert_eq!(orders(&[stage(8000, 9000)], &[room(8000, 8)]), [Run]);
     assert_eq!(orders(&[stage(8000, 9000)], &[Room { worth_waiting: true, ..room(8000, 8) }]), [Pause]);

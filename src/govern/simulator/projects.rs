@@ -7,6 +7,7 @@ use super::{
     workload::{FLASH_ATTN, MAMBA, project},
 };
 use crate::{
+    cache::{Piece, Shard},
     govern::history::History,
     sizing::JOBS_A_CPU,
     units::{GIB, MIB},
@@ -77,4 +78,27 @@ fn benchmarked_simulator_in_real_order() {
         });
         println!("| {name} | {cpus} | {gib} | {} |", cells.join(" | "));
     }
+}
+
+/// The slowest shard's work, as a multiple of the larger of a quarter of all the work and the longest file.
+fn slowest_of_four_shards(set: &str) -> f64 {
+    let piece = |compile: &Compile| Piece {
+        name: compile[0].source().into(),
+        seconds: Some(compile.iter().map(|script| script.seconds).sum()),
+        bytes: 0,
+    };
+    let pieces: Vec<Piece> = project(set, 0).iter().map(piece).collect();
+    let lengths = || pieces.iter().filter_map(|piece| piece.seconds);
+    let work_of = |number| {
+        let share = format!("{number}/4").parse::<Shard>().unwrap().share_of(&pieces);
+        lengths().zip(share).filter(|(_, is_its)| *is_its).map(|(seconds, _)| seconds).sum::<f64>()
+    };
+    (1..=4).map(work_of).fold(0.0, f64::max) / lengths().fold(lengths().sum::<f64>() / 4.0, f64::max)
+}
+
+#[test]
+fn four_shards_come_within_a_tenth_of_an_even_split() {
+    let ratios = [FLASH_ATTN, MAMBA].map(slowest_of_four_shards);
+    println!("{ratios:.3?}");
+    assert!(ratios.iter().all(|ratio| *ratio <= 1.1), "{ratios:?}");
 }

@@ -247,3 +247,16 @@ fn a_compile_does_not_wait_for_a_daemon_that_it_starts() {
     prepare(&sandbox, "chmod +x tools/as");
     build(&sandbox, "timeout 60 cc -Btools/ -c one/a.c; touch done");
 }
+
+#[test]
+fn a_change_to_the_first_or_the_last_of_many_headers_is_a_miss() {
+    let source: String = (1000..2200).map(|number| format!("#include <{number}.h>\n")).collect();
+    let sandbox = two_copies(&source);
+    prepare(&sandbox, "cd one/inc; seq -f %g.h 1000 2199 | xargs touch");
+    for (edit, expected) in
+        [("1000.h", "misses"), ("none", "hits"), ("2199.h", "misses"), ("1001.h", "misses")]
+    {
+        prepare(&sandbox, &format!("echo 'int a;' >one/inc/{edit}"));
+        assert_eq!(outcome(&sandbox, &in_folder("one", "")), expected, "{edit}");
+    }
+}

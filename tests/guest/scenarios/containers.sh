@@ -67,13 +67,15 @@ test_an_exec_is_reached_and_a_deadline_ends_only_the_containers_that_the_build_s
 
 test_maximize_reaches_the_containers_of_later_steps_and_containers_start_with_buildprep_gone() {
   prepare
-  as_runner buildprep maximize --remove none --cuda 12.8 --arch 9.0 --cache /srv/kept
+  write_profile
+  echo 'run.profile = "/srv/kept/profile.json"' >/srv/kept/config
+  as_runner buildprep maximize --remove none --cuda 12.8 --arch 9.0 --cache /srv/kept --for torch --deadline 3h --config /srv/kept/config
   has "$(runner_file env)" BUILDPREP_CACHE=/srv/kept
   local programs
   programs=$(runner_file path)
-  as_runner "$programs/docker" run --rm "${offline[@]}" -v "$project:/src" -w /src toolchain make -j2
-  exits 0 "cache: 0 hit, $compiles missed" as_runner buildprep docker release
-  is "$(targets_of kernels)" sm_90
+  exits 75 "stopped for the job's deadline" as_runner "$programs/docker" run --rm "${offline[@]}" -v "$project:/src" -w /src toolchain make -j2
+  exits 0 "cache: 0 hit, $((compiles - 1)) missed" as_runner buildprep docker release
+  is "$(targets_of a.o)" sm_90
   rm -r /var/lib/buildprep/runc
   as_runner "$programs/docker" run --rm "${offline[@]}" toolchain test ! -e /dev/.buildprep
   buildprep undo

@@ -5,7 +5,10 @@ use crate::{
     cache::{Digests, Ingredients, Input, Manifest, Miss, MissReason::*, Place},
     host::caller,
 };
-use std::{os::unix::fs::MetadataExt, path::Path};
+use std::{os::unix::fs::MetadataExt, path::Path, thread};
+
+/// Most of a hit's time goes in asking the kernel about thousands of paths.
+const WORTH_A_THREAD: usize = 500;
 
 pub fn check(manifest: &Manifest, folders: &Folders, digests: &Digests) -> Result<(), Miss> {
     if let Some(at) =
@@ -15,10 +18,19 @@ pub fn check(manifest: &Manifest, folders: &Folders, digests: &Digests) -> Resul
         return Err(OtherFolder
             .with(format!("it was stored from {folder}, and its object or a source names that folder")));
     }
-    match manifest.inputs.iter().find(|input| !holds(input, folders, digests)) {
-        Some(input) => Err(miss_for(input, folders)),
-        None => Ok(()),
-    }
+    let first_miss = |inputs: &[Input]| {
+        inputs.iter().find(|input| !holds(input, folders, digests)).map(|input| miss_for(input, folders))
+    };
+    let (front, back) = manifest.inputs.split_at(manifest.inputs.len() / 2);
+    let miss = thread::scope(|scope| {
+        let helper = (back.len() >= WORTH_A_THREAD)
+            .then(|| thread::Builder::new().spawn_scoped(scope, || first_miss(back)));
+        first_miss(front).or_else(|| match helper {
+            Some(Ok(helper)) => helper.join().expect("a panic ends the process"),
+            _ => first_miss(back),
+        })
+    });
+    miss.map_or(Ok(()), Err)
 }
 
 /// The same for all builds that differ from the manifest in the same way.

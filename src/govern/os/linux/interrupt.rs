@@ -140,7 +140,8 @@ fn descendants(roots: &[i32]) -> Vec<i32> {
 /// The process outside a container that has started it, or has added `pid` to it.
 fn above_container(pid: i32) -> Option<i32> {
     let depth = |pid: i32| Some(Fields::of(pid, "status")?.container_depth());
-    let own = depth(pid)?;
+    // A job's client connects as a container does, and is in none.
+    let own = depth(pid).filter(|own| Some(*own) > depth(std::process::id() as i32))?;
     std::iter::successors(Some(pid), |pid| Some(Stat::of(*pid)?.parent))
         .take(256)
         .find(|above| depth(*above).is_none_or(|outer| outer < own))
