@@ -35,8 +35,8 @@ const ELF_MARK: &[u8] = b"\x7fELF";
 const COMPILER_CACHES: &[&str] = &["ccache", "cachepot", "buildcache", "firebuild"];
 const DEEPEST_TREE: usize = 256;
 
-/// It may run the builder itself, and then returns its status.
-type AroundBuilder = fn(&mut Command) -> Option<ExitCode>;
+/// It may run the builder itself, and then returns its status. The flag says that this is only nvcc.
+type AroundBuilder = fn(&mut Command, bool) -> Option<ExitCode>;
 
 /// Acts as the wrapper if that is how this process was called. It comes before all else, to be quick.
 pub fn intercept(around_builder: AroundBuilder) -> Option<ExitCode> {
@@ -65,7 +65,7 @@ fn stand_in_for(
     let mut original = Command::new(&path);
     original.arg0(name);
     if let Some(builder) = Builder::at(path.as_ref()) {
-        if let Some(status) = around_builder(Command::new(&path).arg0(name).args(arguments)) {
+        if let Some(status) = around_builder(Command::new(&path).arg0(name).args(arguments), false) {
             return status;
         }
         return builder
@@ -78,6 +78,11 @@ fn stand_in_for(
         return hand_over(&mut original);
     }
     let command = [&[path], arguments].concat();
+    if wrapper::split_after_nvcc(&command).is_some()
+        && let Some(status) = around_builder(Command::new(&command[0]).arg0(name).args(arguments), true)
+    {
+        return status;
+    }
     let status = match Connection::open(variables::COMPILES) {
         Some((connection, welcome)) => {
             // nvcc exits 255 on Ctrl-C, and bash would go on as if a feature test had failed. This process dies of the signal.

@@ -75,26 +75,28 @@ pub fn run_until_stopped(
 }
 
 /// Returns `None` if this is not the outermost builder in a claimed container, or there is nothing to guard.
-pub fn around_builder(builder: &mut Command) -> Option<ExitCode> {
+/// An nvcc with no builder above it stands for one.
+pub fn around_builder(builder: &mut Command, is_one_compile: bool) -> Option<ExitCode> {
     if !variables::is_in_a_claimed_container() || std::env::var_os(variables::GUARD).is_some() {
         return None;
     }
     let (connection, welcome) = Connection::open(variables::BUILDERS)?;
     let list = welcome.config.trim.map(|trim| trim.tag());
-    if list.is_none() && welcome.config.cache.is_none() {
+    if list.is_none() && (is_one_compile || welcome.config.cache.is_none()) {
         return None;
     }
     let notes = tempfile::NamedTempFile::new_in(variables::SCRATCH).ok()?;
     let records = Path::new(variables::SCRATCH).join(nix::unistd::geteuid().to_string());
     let started = SystemTime::now() - Duration::from_secs(1);
-    let mut folders = BuildFolders::open(Some(&records), list.as_deref(), &["/".into()]);
+    let places = Vec::from_iter((!is_one_compile).then(|| "/".into()));
+    let mut folders = BuildFolders::open(Some(&records), list.as_deref(), &places);
     let ended = run_until_stopped(builder.env(variables::GUARD, notes.path()), &connection, false).ok()?;
 
-    let compiles = compiles_on_mounts(notes.path());
+    let compiles = compiles_that_last(notes.path());
     for output in compiles.outputs.values() {
         folders.add(output.clone());
     }
-    let found = if compiles.outputs.is_empty() {
+    let found = if compiles.outputs.is_empty() || is_one_compile {
         Found::default()
     } else {
         Found::after(&BuildCommand::read(&["make".into()], ".".as_ref()), &compiles, started)
@@ -110,9 +112,10 @@ pub fn around_builder(builder: &mut Command) -> Option<ExitCode> {
     ))
 }
 
-/// What is in the container's own root is in a layer with the mark in its key, or ends with the container.
-fn compiles_on_mounts(notes: &Path) -> Compiles {
+/// What a step writes to its own root is in a layer with the mark in its key, which stays as it would be without buildprep.
+fn compiles_that_last(notes: &Path) -> Compiles {
     let device = |path: &Path| Some(path.metadata().ok()?.dev());
+    let is_a_step = std::env::var_os(variables::STEP).is_some();
     let mut compiles = Compiles::default();
     for line in std::fs::read_to_string(notes).unwrap_or_default().lines() {
         match serde_json::from_str(line) {
@@ -120,7 +123,7 @@ fn compiles_on_mounts(notes: &Path) -> Compiles {
                 compiles.add(targets.iter().map(|target| target.code.arch().capability))
             }
             Ok(WrapperEvent::Writes(output))
-                if output.path.parent().and_then(device) != device("/".as_ref()) =>
+                if !is_a_step || output.path.parent().and_then(device) != device("/".as_ref()) =>
             {
                 compiles.outputs.insert(output.path.clone(), output);
             }

@@ -1,5 +1,5 @@
-//! The mark by which a container is known to be one build's: an extra line in its /etc/hosts, or else a variable. In
-//! `podman build` it is the name of a mount.
+//! The mark by which a container is known to be one build's: an extra line in its /etc/hosts, or else a variable. Under
+//! Podman it is the name of a mount.
 //!
 //! BuildKit puts an extra host's name in each step's cache key, and leaves its address out. So for a build the name
 //! says which targets the layers have, and the address holds the token. Docker drops IPv6 hosts from an ordinary

@@ -9,6 +9,7 @@ use super::{
     spec::{self, Process},
 };
 use crate::{
+    hook::variables,
     host::files::{self, Readers},
     units::MIB,
 };
@@ -81,6 +82,7 @@ fn prepare_container(claims: &Path, bundle: &Path, id: &str) -> Option<()> {
     let trims = terms.trims() && mark.name == terms.name && !(mark.is_of_a_build && is_ordinary);
     let mounts: Vec<String> = spec::mount_points(&spec).into_iter().map(Into::into).collect();
     lead_to_the_claim(Process(&mut spec["process"]), &terms, trims, &mounts);
+    Process(&mut spec["process"]).set(variables::STEP, mark.is_of_a_build.then_some("1"));
     spec::mount_claim(&mut spec, &claim.mount())?;
     write(&file, &spec)
 }

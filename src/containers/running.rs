@@ -1,10 +1,13 @@
 //! Adds a claim's mount to a container that is running already, for `docker exec`.
 
-use super::claim::Folder;
+use super::{bundle, claim::Folder};
 use crate::{hook::variables, host::files, units::MIB};
 use rustix::{
     fs::CWD,
-    mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount_remount, move_mount, open_tree},
+    mount::{
+        MountFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount_remount, move_mount, open_tree,
+        unmount,
+    },
     thread::{LinkNameSpaceType, move_into_link_name_space},
 };
 use std::{
@@ -61,6 +64,10 @@ impl Container {
             move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount)).ok()?;
             if identity(variables::MOUNT.as_ref()) == Some(own) {
                 return Some(());
+            }
+            // Nothing can be mounted over an earlier claim whose folder has been deleted.
+            if !Path::new(variables::MOUNT).join(bundle::FOLDER).exists() {
+                let _ = unmount(variables::MOUNT, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
             }
             let _ = fs::create_dir(variables::MOUNT);
             move_mount(&tree, "", CWD, variables::MOUNT, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).ok()?;

@@ -85,6 +85,14 @@ pub fn hosts_file(spec: &Value) -> Option<&Path> {
 /// Both are under /dev, which is no part of any layer.
 pub fn mount_claim(spec: &mut Value, source: &Path) -> Option<()> {
     let mounts = spec["mounts"].as_array_mut()?;
+    // runc could make no mount point there, and the container would not start.
+    if mounts.iter().any(|mount| {
+        mount["destination"] == "/dev"
+            && mount["type"] == "bind"
+            && strings(&mount["options"]).any(|option| ["ro", "rro"].contains(&option))
+    }) {
+        return None;
+    }
     mounts.push(json!({"destination": variables::MOUNT, "type": "bind", "source": source.to_str()?, "options": ["rbind", "ro", "nosuid", "nodev"]}));
     let options = ["nosuid", "nodev", "noexec", "mode=1777", "size=64m"];
     mounts.push(

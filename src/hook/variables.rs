@@ -28,6 +28,8 @@ pub const TRIMMED: &str = "BUILDPREP_HOOK_TRIMMED";
 pub const CLAIM: &str = "BUILDPREP_HOOK_CLAIM";
 /// Set in a container whose layer has no list in its key, so that nothing may be trimmed.
 pub const WHOLE: &str = "BUILDPREP_HOOK_WHOLE";
+/// Set in a step of an image's build, whose own files end up in a layer.
+pub const STEP: &str = "BUILDPREP_HOOK_STEP";
 /// Set below a container's outermost builder. It names the file in which that one's guard learns of the compiles.
 pub const GUARD: &str = "BUILDPREP_HOOK_GUARD";
 /// In a container, `LD_PRELOAD` has this name while the wrapper loads.

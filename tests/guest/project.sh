@@ -17,6 +17,8 @@ build_toolchain() {
   add_to_image /bin/sh /bin/bash /usr/bin/make /usr/lib/*/libdl.so.2
   if [[ -n $LONG ]]; then
     cp -a /payload/cuda /srv/toolchain
+    # The guest's glibc declares these too, and is newer than this toolkit.
+    sed -Ei 's/((sin|cos)pif?\((double|float) x\));/\1 noexcept(true);/' /srv/toolchain/cuda/targets/*/include/crt/math_functions.h
     add_to_image /usr/bin/{gcc,g++,as} /usr/libexec/gcc/*/*/cc1plus /usr/lib/gcc/*/*/include /usr/include /usr/lib/*/lib{pthread.so.0,rt.so.1,stdc++.so.6,gcc_s.so.1}
   else
     touch /srv/toolchain/cuda/{bin/nvcc.profile,nvvm/libdevice,include/cuda_runtime.h}

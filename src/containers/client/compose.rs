@@ -10,6 +10,8 @@ use serde_json::Value;
 use std::path::Path;
 
 const FILE_FLAGS: [&str; 2] = ["-f", "--file"];
+/// On a container that was made with a mark.
+const LABEL: &str = "buildprep.marked";
 
 /// `folder` is private, and outlasts the command.
 pub fn mark(line: &mut Line, terms: &Terms, folder: &Path) -> Result<()> {
@@ -30,7 +32,8 @@ pub fn mark(line: &mut Line, terms: &Terms, folder: &Path) -> Result<()> {
     // A new variable makes compose replace a container, which a service that is to outlast the build must be spared.
     let marks_services = line.verb() == "up"
         && !line.after_verb().iter().any(|word| ["-d", "--detach", "--wait"].contains(&word.as_str()));
-    for service in project["services"].as_object_mut().context("it has no services")?.values_mut() {
+    let spared = if marks_services { services_from_before(line)? } else { Vec::new() };
+    for (name, service) in project["services"].as_object_mut().context("it has no services")? {
         if let Some(build) = service.get_mut("build").and_then(Value::as_object_mut) {
             let hosts = build.entry("extra_hosts").or_insert(Value::Array(Vec::new()));
             hosts
@@ -38,7 +41,9 @@ pub fn mark(line: &mut Line, terms: &Terms, folder: &Path) -> Result<()> {
                 .context("its extra hosts are no list")?
                 .push(format!("{}={}", terms.name, terms.token.address()).into());
         }
-        if marks_services && (service["environment"].is_null() || service["environment"].is_object()) {
+        let is_a_table = |key: &str| service[key].is_null() || service[key].is_object();
+        if marks_services && !spared.contains(name) && is_a_table("environment") && is_a_table("labels") {
+            service["labels"][LABEL] = "true".into();
             service["environment"][mark::VARIABLE] = value.clone().into();
         }
     }
@@ -56,4 +61,13 @@ pub fn mark(line: &mut Line, terms: &Terms, folder: &Path) -> Result<()> {
     }
     line.words.splice(line.group_at + 1..line.verb_at, options);
     Ok(())
+}
+
+/// Those that have a container which no `run` made.
+fn services_from_before(line: &Line) -> Result<Vec<String>> {
+    let listing =
+        reach::ask(&line.words[..line.verb_at], &["ps", "--all", "--format={{.Service}} {{.Labels}}"], "");
+    let listing = listing.context("`compose ps` fails")?;
+    let unmarked = listing.lines().filter(|line| !line.contains(LABEL));
+    Ok(unmarked.filter_map(|line| line.split(' ').next()).map(Into::into).collect())
 }

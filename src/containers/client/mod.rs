@@ -121,8 +121,11 @@ fn mark(line: &mut Line, claim: &Folder, terms: &Terms) -> Result<()> {
     let is_podman = line.program() == "podman";
     let takes_no_hosts = |word: &String| word.contains("container:");
     match line.action {
-        // Podman writes a container's hosts only after runc has made it.
-        Action::Container if !is_podman && !line.after_verb().iter().any(takes_no_hosts) => {
+        // Podman writes a container's hosts only after runc has made it, and `commit` would keep a variable.
+        Action::Container if is_podman => {
+            line.insert_after_verb(format!("--volume=/dev/null:/dev/{}", token.after(name)))
+        }
+        Action::Container if !line.after_verb().iter().any(takes_no_hosts) => {
             line.insert_after_verb(format!("--add-host={}:127.0.0.1", token.after(name)))
         }
         Action::Container | Action::Exec => {

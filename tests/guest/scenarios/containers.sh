@@ -62,6 +62,8 @@ test_an_exec_is_reached_and_a_deadline_ends_only_the_containers_that_the_build_s
   write_profile
   exits 75 '' run "${with_a_deadline[@]}" -- sh -c "docker run -d --name own ${offline[*]} toolchain sleep 9999 && docker exec anothers make -j2"
   is "$(targets_of a.o) $(docker ps --format '{{.Names}}')" 'sm_90 anothers'
+  run -- docker exec -w /tmp anothers nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -c /src/a.cu
+  is "$(reported .built_archs) $(docker exec anothers busybox date -r /tmp/a.o +%C)" '["9.0"] 19'
   docker rm -f anothers own
 }
 
@@ -96,7 +98,7 @@ long_test_bake_and_compose_are_reached_and_the_image_is_as_without_the_mark() {
   prepare
   install -Dt /usr/local/lib/docker/cli-plugins /payload/plugins/*
   trap 'rm -r /usr/local/lib/docker/cli-plugins' EXIT
-  printf 'services:\n  app:\n    image: app\n    network_mode: none\n    build: {context: ., target: build, network: none}\n    command: [make, -B]\n' >compose.yaml
+  printf 'services:\n  app:\n    image: app\n    network_mode: none\n    depends_on: [db]\n    build: {context: ., target: build, network: none}\n    command: [make, -B]\n  db: {image: toolchain, network_mode: none, command: [sleep, "9999"], stop_grace_period: 1s}\n' >compose.yaml
   run -- docker buildx bake --set '*.target=wheels' --set '*.output=type=local,dest=out'
   is "$(counts) $(targets_of out/kernels)" "[0,$compiles] sm_90"
   forget_layers
@@ -105,8 +107,11 @@ long_test_bake_and_compose_are_reached_and_the_image_is_as_without_the_mark() {
   is "$(counts)" "[$compiles,0]"
   local marked
   marked=$(described)
-  run -- docker compose up
-  is "$(counts)" "[$compiles,0]"
+  docker compose up --detach db
+  local db
+  db=$(docker compose ps -q db)
+  run -- docker compose up app
+  is "$(counts) $(docker compose ps -aq db)" "[$compiles,0] $db"
   docker compose down
   docker compose build
   is "$(described)" "$marked"
