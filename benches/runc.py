@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """What the wrapper around runc adds to a container's start. No container starts: the runtime is `true`.
 
 This script also plays Podman, which is how it gets the real wrapper and a real mark without changing the machine.
@@ -41,8 +42,10 @@ def main() -> None:
     buildprep, script = str(Path(sys.argv[1]).resolve()), Path(__file__).resolve()
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy("/bin/true", f"{folder}/crun")
-        Path(folder, "podman").write_text(f'#!/bin/sh\nexec {sys.executable} {script} "$@"\n')
-        Path(folder, "podman").chmod(0o755)
+        launcher = f'int execv(); int main(int n, char **v) {{ v[0] = "{script}"; return execv(v[0], v); }}'
+        subprocess.run(
+            ["cc", "-w", "-std=c99", "-xc", "-o", f"{folder}/podman", "-"], input=launcher.encode(), check=True
+        )
         variables = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}", "XDG_CACHE_HOME": folder}
         command = [buildprep, "run", "-q", "--cuda", "12.8", "--arch", "9.0", "--", "podman", "run", "image"]
         subprocess.run(command, cwd=folder, env=variables, check=True)

@@ -45,7 +45,8 @@ prepare() {
   compiles=$((2 + ${#LONG}))
 }
 
-targets_of() { grep -ao 'sm_[0-9]*' "$1" | sort -u | xargs; }
+# The small nvcc's objects are text.
+targets_of() { if [[ -n $LONG ]]; then buildprep check "$1"; else cat "$1"; fi | grep -ao 'sm_[0-9]*' | sort -u | xargs; }
 
 # An earlier build found that b takes ten hours.
 write_profile() { echo '{"version":2,"projects":{"torch":{"cicc":{"b 90":[100,50,1000,36000000,0]}}}}' | install -o runner /dev/stdin /srv/kept/profile.json; }

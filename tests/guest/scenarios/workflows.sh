@@ -93,7 +93,7 @@ long_test_the_example_for_a_shared_node_takes_its_kernels_from_s3() {
   example_is_stopped_finished_and_cached shared-node-image --env RUNNER_ENVIRONMENT=self-hosted --env AWS_ENDPOINT_URL=http://127.0.0.1:9000 \
     --env AWS_EC2_METADATA_DISABLED=true --secret AWS_ACCESS_KEY_ID=tester --secret AWS_SECRET_ACCESS_KEY=the-secret-key
   is "$(jq -c '[.cache.remote.hits, .image_size_bytes > 0]' /srv/kept/artifacts/metrics.json)" "[$compiles,true]"
-  targets_in_the_image() { targets_of <(docker run --rm "${offline[@]}" vllm:ci cat kernels); }
+  targets_in_the_image() { docker run --rm "${offline[@]}" vllm:ci cat kernels >/srv/kept/kernels && targets_of /srv/kept/kernels; }
   is "$(targets_in_the_image)" sm_90
   container/build.sh --tag vllm:ci
   is "$(targets_in_the_image)" 'sm_80 sm_90'
