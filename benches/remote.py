@@ -41,6 +41,8 @@ def with_sccache(name: str) -> Built:
         "SCCACHE_ENDPOINT": os.environ["AWS_ENDPOINT_URL"],
         "SCCACHE_SERVER_UDS": str(HOME / "socket"),
         "PYTORCH_NVCC": f"{SCCACHE} {CUDA}/bin/nvcc",
+        # sccache caches no compile that has the flags which torch adds for this.
+        "TORCH_EXTENSION_SKIP_NVCC_GEN_DEPENDENCIES": "1",
         "CXX": str(HOME / "g++"),
         "XDG_CACHE_HOME": str(HOME / "machine"),
     }

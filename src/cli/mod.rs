@@ -105,7 +105,7 @@ enum Command {
 enum Docker {
     /// Relocate all of Docker's data, containerd's included
     Move(docker_move::MoveArgs),
-    /// Remove old stopped containers, dangling images, build cache and what finished jobs left
+    /// Remove build cache and what finished jobs left, and if asked other containers and images
     Prune(docker_prune::PruneArgs),
     /// Delete what a local buildx cache's index no longer reaches
     TrimCache(docker_trim_cache::TrimArgs),

@@ -99,10 +99,11 @@ impl RunOptions {
         };
         let start = self.deadline_from.unwrap_or(deadline::Start::Now);
         let (folder, remote) = caching::sort_places(&places)?;
-        if is_read_only && (remote.is_none() || self.shard.is_some()) {
-            usage!(
-                "--cache-read-only needs a cache at a URL, and cannot go with --shard, which makes nothing but entries"
-            );
+        if is_read_only && remote.is_none() {
+            usage!("--cache-read-only needs a cache at a URL");
+        }
+        if is_read_only && self.shard.is_some() {
+            usage!("--cache-read-only cannot go with --shard, which makes nothing but entries");
         }
         let Some(folder) = folder.or_else(|| Some(caching::lasting_folder()?.join("compiles"))) else {
             usage!("a cache at a URL needs a folder on this machine too; add --cache DIR");

@@ -82,7 +82,8 @@ test_the_shown_progress_and_closing_lines_are_what_it_prints() {
     printf 'build %s.o: cc %s.cu\n pace = %s 10 10 10\n' "${name%:*}" "${name%:*}" "${name#*:}" >>build.ninja
   done
   build=(buildprep run --cuda 12.8 --arch 9.0 --cpus 3 --job-memory 20M -- ninja -j3)
-  exits 0 '' "${build[@]}"
+  # Only the second build can tell the time left.
+  output=$("${build[@]}" 2>&1 && rm ./*.o && "${build[@]}" 2>&1)
   as_in_the_manual docs/watching.md '[0-9] waiting;.*left|One long file' "$output"
   as_in_the_manual docs/cache.md ': time ' "$output"
   as_in_the_manual README.md '[0-9] waiting;|: time ' "$output"
@@ -99,6 +100,8 @@ test_probe_fits_its_schema() {
 }
 
 long_test_the_quick_start_prints_what_the_readme_shows() {
+  # As in a checkout, its folder lies inside another project.
+  touch pyproject.toml
   exits 0 'cache: 2 hit' "$repository/examples/quick-start/run" "$PWD/quick-start"
   has "$output" 'checked libkernels.so: for 9.0, 2 of 2'
   as_in_the_manual README.md '^(Plain|For an|Again)' "$output"

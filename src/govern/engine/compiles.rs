@@ -31,6 +31,8 @@ struct Compile {
     ended: Vec<EndedStage>,
     ended_work_secs: f64,
     live_stages: u32,
+    /// Its last stage so far was one of nvcc's first, so it failed, or a busy machine is slow to start the next.
+    is_cut_short: bool,
     last_end_at: f64,
 }
 
@@ -118,6 +120,7 @@ impl Compiles {
         let Some(compile) = self.live.get_mut(id) else { return };
         compile.live_stages -= 1;
         compile.last_end_at = now;
+        compile.is_cut_short = stage.is_of_the_front_end();
         compile.ended_work_secs += shape.work_secs;
         for earlier in &mut compile.ended {
             earlier.later_secs += shape.work_secs;
@@ -143,7 +146,7 @@ impl Compiles {
         self.calls.retain(|_, call| now - call.live_at < BUILD_OVER_SECS);
         let mut finished = Vec::new();
         for (id, compile) in self.live.extract_if(.., |_, compile| is_over(compile)) {
-            for stage in compile.ended {
+            for stage in compile.ended.iter().filter(|_| !compile.is_cut_short) {
                 history.note_later_work(&stage.key, stage.later_secs);
             }
             finished.push(id);

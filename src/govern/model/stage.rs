@@ -144,9 +144,14 @@ impl Identity {
         nvcc_prefix(&self.path).is_some() || self.path.ends_with(".ptx") || self.path.contains(".cudafe1.")
     }
 
-    /// Whether it is one of nvcc's stages that cannot be a compile's last.
+    /// Whether it only prepares a source for the stages that compile it.
+    pub fn is_of_the_front_end(&self) -> bool {
+        self.key.program.ends_with(" -E") || self.program == "cudafe++"
+    }
+
+    /// Whether it is one of nvcc's stages that cannot be the last on the way to an object.
     pub fn is_always_followed(&self) -> bool {
-        self.key.program.ends_with(" -E") || ["cudafe++", "cicc", "ptxas"].contains(&self.program.as_str())
+        self.is_of_the_front_end() || ["cicc", "ptxas"].contains(&self.program.as_str())
     }
 
     /// The architecture whose device code it compiles. A device link has one too, and compiles nothing.

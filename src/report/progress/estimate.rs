@@ -8,6 +8,9 @@ pub const OVERRUN: f64 = 0.15;
 const PROFILE_WEIGHT: f64 = 0.5;
 /// Files say how long others of their kind take only once this share of that kind is timed. The first are the quickest.
 const LEAST_TIMED_SHARE: f64 = 0.1;
+const FEWEST_TIMED: usize = 3;
+/// Nothing tells how long a file takes once it has worked this many times as long as any that was timed.
+const BEYOND_ALL_OTHERS: f64 = 2.0;
 
 /// The work that one file has done, and what is known of the rest.
 #[derive(Debug, Clone, Copy, Default)]
@@ -39,7 +42,13 @@ impl Work {
     pub fn seconds_left(&self) -> Option<f64> {
         let slowness = self.slowness();
         let [of_hosts, of_kernels] = [false, true].map(|is_kernel| self.usual_lengths(is_kernel));
+        let timed = self.begun.iter().chain(&self.to_come);
+        let lengths = timed.filter_map(|file| file.rest.map(|rest| file.worked + rest).or(file.before));
+        let longest = lengths.fold(0.0, f64::max);
         let by_kind = |file: &Effort| {
+            if file.worked > longest * BEYOND_ALL_OTHERS {
+                return None;
+            }
             // A host file is seldom longer than a kernel.
             let of_hosts = of_hosts.as_ref().filter(|_| !file.is_kernel);
             let usual = of_hosts.or(of_kernels.as_ref())?.beyond(file.worked)?;
@@ -69,7 +78,8 @@ impl Work {
     /// `None` while too few files of the kind have been timed, in this build or an earlier one.
     fn usual_lengths(&self, is_kernel: bool) -> Option<Lengths> {
         let all = || self.begun.iter().chain(&self.to_come).filter(|file| file.is_kernel == is_kernel);
-        let is_enough = |timed: usize| timed > 0 && timed as f64 >= all().count() as f64 * LEAST_TIMED_SHARE;
+        let is_enough =
+            |timed: usize| timed >= FEWEST_TIMED && timed as f64 >= all().count() as f64 * LEAST_TIMED_SHARE;
         if is_enough(all().filter(|file| file.rest.is_some()).count()) {
             let length = |file: &Effort| (file.worked + file.rest.unwrap_or(0.0), file.rest.is_some());
             return Some(Lengths::of(
@@ -134,6 +144,15 @@ mod tests {
     }
 
     #[test]
+    fn nothing_is_said_of_a_file_that_has_far_outlasted_all_others() {
+        let done = Effort { worked: 10.0, rest: Some(0.0), ..Effort::default() };
+        let left = |worked| {
+            seconds_left(vec![done, done, done, Effort { worked, ..Effort::default() }], Vec::new(), 1.0)
+        };
+        assert_eq!([left(15.0).is_some(), left(25.0).is_some()], [true, false]);
+    }
+
+    #[test]
     fn a_slower_machine_and_a_cache_both_count() {
         let known = Effort { before: Some(10.0), ..Effort::default() };
         let left =
@@ -148,7 +167,7 @@ mod tests {
         fn one_more_file_never_brings_the_end_nearer(
             begun in prop::collection::vec((0.0..500.0, prop::option::of(0.0..50.0)), 0..30), to_come in 0..50usize,
         ) {
-            let begun = begun.into_iter().chain([(1.0, Some(0.0)); 10]);
+            let begun = begun.into_iter().chain([(300.0, Some(0.0)); 10]);
             let begun: Vec<Effort> = begun.map(|(worked, rest)| Effort { worked, rest, ..Effort::default() }).collect();
             let left = |to_come| seconds_left(begun.clone(), vec![Effort::default(); to_come], 1.0).unwrap();
             prop_assert!(left(to_come) >= 0.0 && left(to_come + 1) >= left(to_come) && left(to_come + 1).is_finite());

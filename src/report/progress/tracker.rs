@@ -41,6 +41,8 @@ struct File {
     /// The seconds that its present stages and those after them usually take, if that is known.
     usual_rest: Option<f64>,
     is_kernel: bool,
+    /// The last of its stages to end only prepared it, so its work so far says nothing of its length.
+    is_only_prepared: bool,
     byte_seconds: f64,
     /// A ninja file lists it, and so counts it.
     is_listed: bool,
@@ -145,6 +147,7 @@ impl Tracker {
 
     pub fn stage_ended(&mut self, record: &StageRecord) {
         if let Some(file) = self.files.get_mut(&record.compile) {
+            file.is_only_prepared = record.stage.is_of_the_front_end();
             file.ended_work += record.curve.work_secs;
             file.live_work = (file.live_work - record.curve.work_secs).max(0.0);
         }
@@ -189,9 +192,12 @@ impl Tracker {
         listings: &[Listing],
     ) -> Work {
         let before = |source: &str| past_builds.costs.get(short_name(source)).map(|cost| unit.of(*cost));
+        let is_telling = |file: &&File| file.is_live || !file.is_only_prepared;
         let rest = |file: &File| if file.is_live { file.rest().map(|rest| unit.of(rest)) } else { Some(0.0) };
         let mut lengths = Lengths::default();
-        for (file, rest) in self.files.values().filter_map(|file| Some((file, rest(file)?))) {
+        for (file, rest) in
+            self.files.values().filter(is_telling).filter_map(|file| Some((file, rest(file)?)))
+        {
             lengths.add(&file.name, unit.of(file.cost()) + rest);
         }
         let effort = |file: &File| Effort {
@@ -210,7 +216,7 @@ impl Tracker {
         // Files that no ninja lists are tests of the compiler, and unlike the rest, so finished ones are left out.
         let seen = self.files.values().filter(|file| file.is_listed || file.is_live || listings.is_empty());
         Work {
-            begun: seen.map(effort).collect(),
+            begun: seen.filter(is_telling).map(effort).collect(),
             to_come: to_come.iter().map(to_come_effort).collect(),
             share_compiled: self.files.len() as f64 / (self.files.len() + supplied) as f64,
             pace: self.files.values().map(|file| unit.of(file.cost())).sum::<f64>()

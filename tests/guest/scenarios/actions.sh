@@ -21,7 +21,7 @@ test_inputs_stay_text() {
   publish_release
   # shellcheck disable=SC2016
   mkdir -p '/tmp/awkward/$(touch pwned); `touch pwned` "it'\''s"' /tmp/awkward/second
-  exits 0 'dry run: 3 steps' job awkward-inputs
+  exits 0 'dry run: 4 steps' job awkward-inputs
 }
 
 test_the_drop_ins_defaults_refuse_a_lasting_runner() {

@@ -176,9 +176,9 @@ NINJA
   flock 8
   in_container -v /srv/project:/project -w /project builder ./ninja 8>&- &
   trap 'buildprep govern status' EXIT
-  is_at_b() { [[ $(governor '.builds[] | [.files_done, .files_total, .seconds_left > 0]') == '[1,3,true]' ]]; }
+  is_at_b() { [[ $(governor '.builds[] | [.files_done, .files_total, .seconds_left]') == '[1,3,null]' ]]; }
   eventually is_at_b
-  has "$(buildprep govern status)" ': 1 of 3 files, about '
+  has "$(buildprep govern status)" ': 1 of 3 files, time left not known yet'
   as_in_the_manual docs/node-governor.md 'in sight' "$(buildprep govern status)"
   flock -u 8
   wait $!

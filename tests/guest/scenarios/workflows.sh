@@ -36,7 +36,7 @@ example_is_stopped_finished_and_cached() {
 
 uploaded_targets() { targets_of /srv/kept/artifacts/kernels; }
 
-test_a_failed_job_keeps_its_compiles_and_wheel_yml_builds_from_shards() {
+long_test_a_failed_job_keeps_its_compiles_and_wheel_yml_builds_from_shards() {
   prepare_a_job
   local in_the_job=(--env "PATH=/srv/toolchain/cuda/bin:/usr/local/bin:/usr/bin:/bin")
   on_a_fresh_runner 1 'exit status 9' /payload/steps.yml --job failing-build "${in_the_job[@]}"
