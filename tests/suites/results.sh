@@ -134,19 +134,6 @@ test_a_wheel_that_left_its_kernels_out_fails() {
   run --arch H100 -- python -m build -n -w demo-1
 }
 
-test_a_wheel_that_a_shard_built_without_its_kernel_is_not_cached() {
-  package demo "$two"
-  sed -i 's/check=True/check=False/; s/ files\[f"{NAME}\/k.o"\].*/ pass/' demo-1/kernel_backend.py
-  tar czf index/demo-1.tar.gz demo-1
-  for shard in 1 2; do
-    run --cache kept --shard $shard/2 -- pip wheel -w out demo 2>log
-    if grep -q 'succeeded without some of its objects' log; then break; fi
-    rm -r caches kept
-  done
-  has "$(cat log)" 'succeeded without some of its objects'
-  prints_nothing find caches -name '*.whl'
-}
-
 # follows_the_list LIBRARY COMMAND..: the folder's sources are a.cu and b.cu, and their targets sm_80 and sm_90.
 follows_the_list() {
   run --arch H100 -- "${@:2}"

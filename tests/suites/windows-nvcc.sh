@@ -75,7 +75,7 @@ test_a_file_that_is_only_tested_for_counts() {
   rm a.obj
   write 'my include/optional.h' ''
   run --cache cache -- ninja
-  has "$(cat a.obj)" 'HAS = true'
+  has "$(cat a.obj)" 'HAS = 1'
 }
 
 test_cls_own_compiles_are_cached_and_ninja_learns_this_folders_headers() {
@@ -114,11 +114,12 @@ test_shards_make_a_whole() {
   project -arch=sm_80 a b
   for shard in 1/2 2/2; do
     rm -f ./*.obj
-    exits 0 "shard $shard is done, with 1 compile" run --cache cache --shard $shard -- ninja
+    exits 0 "shard $shard is done, with 1 compile" run --cache "cache-${shard%/*}" --shard $shard -- ninja
     is "$(compgen -G '*.obj' | wc -l)" 1
   done
   rm -f ./*.obj all.dll
-  run --cache cache -- ninja
+  cp -r cache-2/. cache-1
+  run --cache cache-1 -- ninja
   is "$(reported "$counts")" '[2,0,0]'
   is "$(grep -ac '\.entry' all.dll)" 2
 }

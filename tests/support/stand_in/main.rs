@@ -20,7 +20,11 @@ fn main() -> Result<ExitCode> {
     match program.file_stem().and_then(|name| name.to_str()) {
         Some("make") => make::main(&arguments),
         Some("nvcc") => nvcc::main(&arguments),
-        Some("cl") if arguments.first().is_some_and(|word| word.starts_with(['-', '@'])) => {
+        Some("cl")
+            if arguments
+                .first()
+                .is_some_and(|word| word.starts_with(['-', '/', '@']) && !word.ends_with(".cu")) =>
+        {
             msvc::main(&arguments)
         }
         _ => stage::main(&arguments),

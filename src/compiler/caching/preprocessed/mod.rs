@@ -56,7 +56,11 @@ impl<'a> Lookup<'a> {
 
     pub fn find(&self, entries: &Entries) -> Result<Outputs, Missed> {
         let Entry { manifest, outputs } = entries.find(self.key, self)?;
-        let moves = Moves::between(&manifest.folders, &self.sources.paths);
+        // nvcc's dependency file has forward slashes.
+        let both_ways = |paths: &[String]| -> Vec<String> {
+            paths.iter().flat_map(|path| [path.clone(), path.replace('\\', "/")]).collect()
+        };
+        let moves = Moves::between(&both_ways(&manifest.folders), &both_ways(&self.sources.paths));
         let mut outputs =
             if moves.is_needed() { moves.in_messages_and_dependencies(outputs) } else { outputs };
         // ninja learns of a source's headers from these lines, so they must be this build's own.
