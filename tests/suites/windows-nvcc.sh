@@ -83,6 +83,8 @@ test_cls_own_compiles_are_cached_and_ninja_learns_this_folders_headers() {
     mkdir $folder && cd $folder || exit
     project -arch=sm_80
     write host.cpp '#include "value.h"'
+    # With /GL an object is known by its path, from the top of its project.
+    touch meson.build
     printf 'rule compile\n  command = cl /showIncludes /nologo /O2 /GL "-Imy include" -c $in /Fo$out\n  deps = msvc\nbuild host.obj: compile host.cpp\n' >build.ninja
     run --cache ../cache -- ninja
     cd ..
