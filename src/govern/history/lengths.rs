@@ -69,17 +69,23 @@ impl Lengths {
     /// The indexes of the `waiting` files, in the order in which they should start.
     ///
     /// Families that have not been timed come first, since one of them may be the longest. They take turns, so that
-    /// each is soon tried. The other files follow, the longest first.
+    /// each is soon tried. The other files follow, the longest first. Among equals a second twin goes last, since
+    /// the first will tell its length.
     pub fn order<'a>(&self, waiting: &[&str], running: impl Iterator<Item = &'a str>) -> Vec<usize> {
         let mut begun = HashMap::<Group, usize>::new();
+        let mut relatives_before = |name: &str| {
+            [twin_of(name), family_of(name)].map(|group| {
+                let count = begun.entry(group).or_default();
+                *count += 1;
+                *count - 1
+            })
+        };
         for name in running {
-            *begun.entry(family_of(name)).or_default() += 1;
+            relatives_before(name);
         }
-        let mut places: Vec<(usize, f64, usize)> = Vec::new();
+        let mut places: Vec<(usize, f64, [usize; 2])> = Vec::new();
         for (at, name) in waiting.iter().enumerate() {
-            let earlier = begun.entry(family_of(name)).or_default();
-            places.push((at, self.expected_secs(name).unwrap_or(f64::INFINITY), *earlier));
-            *earlier += 1;
+            places.push((at, self.expected_secs(name).unwrap_or(f64::INFINITY), relatives_before(name)));
         }
         places.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.2.cmp(&b.2)));
         places.into_iter().map(|(at, ..)| at).collect()
@@ -103,4 +109,11 @@ fn each_untimed_family_is_tried_first_and_then_the_longest_go() {
         ["fwd_64_fp16", "split_64_fp16"].map(|name| lengths.shortest_secs(name)),
         [Some(100.0), Some(50.0)]
     );
+}
+
+#[cfg(test)]
+#[test]
+fn a_file_whose_twin_has_begun_goes_after_those_that_are_still_unknown() {
+    let waiting = ["fwd_32_bf16", "fwd_64_bf16", "fwd_64_fp16", "fwd_96_bf16"];
+    assert_eq!(Lengths::default().order(&waiting, ["fwd_32_fp16"].into_iter()), [1, 3, 0, 2]);
 }

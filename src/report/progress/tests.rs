@@ -17,9 +17,28 @@ use crate::{
     units::{GIB, MIB},
 };
 
-/// For a first and a second build: the worst error of the time left, as a share of the true one. It is read every ten
-/// seconds, from when a fifth of the files are done until a fifth of the time is left. No figure counts as all wrong.
-fn worst_errors(set: &str, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
+#[derive(Debug, Default, Clone, Copy)]
+struct Accuracy {
+    /// As a share of the true time left.
+    worst_error: f64,
+    readings: u32,
+    without_a_figure: u32,
+}
+
+impl Accuracy {
+    fn add(&mut self, error: Option<f64>) {
+        self.readings += 1;
+        match error {
+            Some(error) if error.abs() > self.worst_error.abs() => self.worst_error = error,
+            Some(_) => {}
+            None => self.without_a_figure += 1,
+        }
+    }
+}
+
+/// For a first and a second build. The time left is read every ten seconds, from when a fifth of the files are
+/// done until a fifth of the time is left.
+fn accuracy(set: &str, cpus: u32, gib: u64, seed: u64) -> [Accuracy; 2] {
     let compiles = project(set, seed);
     let setup = Setup { memory: gib * GIB, cpus, jobs: 3 * cpus as usize, governed: true };
     let mut history = History::empty(if set == MAMBA { 3 * GIB } else { 6656 * MIB });
@@ -32,7 +51,7 @@ fn worst_errors(set: &str, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
         past_builds.costs.retain(|_, _| is_second);
         let known: std::rc::Rc<_> = past_builds.into();
         let mut trackers = Trackers::as_one();
-        let (mut next_look, mut worst) = (0.0, 0.0f64);
+        let (mut next_look, mut accuracy) = (0.0, Accuracy::default());
         for mut event in events {
             match &mut event {
                 Event::Tick(usage) if usage.at >= next_look && usage.at < seconds * 0.8 => {
@@ -40,8 +59,8 @@ fn worst_errors(set: &str, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
                     if let Some(standing) =
                         trackers.standing("").filter(|seen| seen.files_done * 5 >= compiles.len())
                     {
-                        let error = standing.seconds_left.unwrap_or(0) as f64 / (seconds - usage.at) - 1.0;
-                        worst = if error.abs() > worst.abs() { error } else { worst };
+                        accuracy
+                            .add(standing.seconds_left.map(|left| left as f64 / (seconds - usage.at) - 1.0));
                     }
                 }
                 Event::CompileStarted { past_builds, .. } => *past_builds = known.clone(),
@@ -49,14 +68,18 @@ fn worst_errors(set: &str, cpus: u32, gib: u64, seed: u64) -> [f64; 2] {
             }
             trackers.record(&event);
         }
-        worst
+        accuracy
     })
 }
 
 #[test]
 fn once_a_fifth_is_done_the_time_left_is_within_25_percent() {
-    let errors = worst_errors(FLASH_ATTN, 16, 32, 0);
-    assert!(errors.iter().all(|error| error.abs() <= 0.25), "{errors:?}");
+    for build in accuracy(FLASH_ATTN, 16, 32, 0) {
+        assert!(
+            build.readings > 0 && build.without_a_figure == 0 && build.worst_error.abs() <= 0.25,
+            "{build:?}"
+        );
+    }
 }
 
 #[test]
@@ -96,13 +119,17 @@ fn ninjas_outputs_count_although_no_compile_of_them_was_seen() {
 #[ignore = "a benchmark"]
 fn benchmarked_simulator_time_left() {
     let seeds = std::env::var("ORDERS").map_or(20, |orders| orders.parse().unwrap());
-    println!("| Project | CPUs | GiB | Worst error, first | Worst error, second |");
+    println!("| Project | CPUs | GiB | Worst error, first | Worst error, second | No figure, first |");
     let flash = [(4, 16), (8, 15), (16, 32), (16, 64)].map(|size| ("flash-attention", FLASH_ATTN, size));
     for (name, set, (cpus, gib)) in flash.into_iter().chain([("mamba-ssm", MAMBA, (2, 4))]) {
-        let runs: Vec<[f64; 2]> = (0..seeds).map(|seed| worst_errors(set, cpus, gib, seed)).collect();
-        let worst = |build: usize| {
-            runs.iter().map(|run| run[build] * 100.0).max_by(|a, b| a.abs().total_cmp(&b.abs()))
-        };
-        println!("| {name} | {cpus} | {gib} | {:+.0}% | {:+.0}% |", worst(0).unwrap(), worst(1).unwrap());
+        let runs: Vec<[Accuracy; 2]> = (0..seeds).map(|seed| accuracy(set, cpus, gib, seed)).collect();
+        let cells = [0, 1].map(|build| {
+            let errors = || runs.iter().map(|run| run[build].worst_error * 100.0);
+            let worst = errors().max_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap();
+            format!("{worst:+.0}% ({:.0}%)", errors().map(f64::abs).sum::<f64>() / seeds as f64)
+        });
+        let [without, readings] = [|run: &Accuracy| run.without_a_figure, |run: &Accuracy| run.readings]
+            .map(|count| runs.iter().map(|run| count(&run[0])).sum::<u32>());
+        println!("| {name} | {cpus} | {gib} | {} | {}% |", cells.join(" | "), 100 * without / readings);
     }
 }

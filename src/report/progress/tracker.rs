@@ -16,6 +16,7 @@ use crate::govern::{
 };
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
+    path::Path,
     rc::Rc,
 };
 
@@ -101,6 +102,7 @@ impl Tracker {
         file.is_live = true;
         file.is_kernel = stage.path.ends_with(".cu") || stage.is_always_followed();
         if let Some(ninja) = &origin.ninja
+            && !is_a_test_of_cmakes(&ninja.folder)
             && self.ninjas.len() < MOST_NINJAS
             && self.ninjas.iter().all(|known| known.ninja != *ninja)
         {
@@ -295,6 +297,11 @@ impl Tracker {
     }
 }
 
+/// CMake runs a ninja for each test of the compiler. Their tiny files say nothing of the project's.
+fn is_a_test_of_cmakes(folder: &Path) -> bool {
+    folder.iter().any(|name| name == "CMakeFiles")
+}
+
 impl File {
     fn cost(&self) -> Cost {
         Cost { seconds: self.ended_work + self.live_work, byte_seconds: self.byte_seconds }
@@ -320,4 +327,23 @@ fn a_last_stage_that_outlasts_the_usual_is_not_always_about_to_end() {
     let rest =
         |live_work| File { ended_work: 100.0, usual_rest: Some(10.0), live_work, ..File::default() }.rest();
     assert_eq!([4.0, 200.0].map(|worked| rest(worked).unwrap().seconds), [6.0, 30.0]);
+}
+
+#[test]
+fn ninjas_that_cmake_runs_to_test_the_compiler_are_not_followed() {
+    let followed = |folder: &str| {
+        let ninja =
+            crate::govern::os::Ninja { pid: 0, folder: folder.into(), root: "/".into(), has_targets: false };
+        let stage = Identity::of("cicc", &["a.cu".into()]).unwrap();
+        let compile = CompileId { build: "".into(), source: "a.cu".into() }.into();
+        let mut tracker = Tracker::default();
+        tracker.started(
+            &compile,
+            &stage,
+            &Origin { ninja: Some(ninja), ..Origin::default() },
+            &Default::default(),
+        );
+        tracker.ninjas.len()
+    };
+    assert_eq!(["/build", "/build/CMakeFiles/CMakeScratch/TryCompile-a"].map(followed), [1, 0]);
 }
