@@ -155,6 +155,14 @@ fn reject(mut error: clap::Error) -> ! {
         let tip = format!("did you mean `{}`?", crate::text::printable(&line));
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
+    // clap repeats the word that it refuses, which may be a cache's URL with a password.
+    let mut logins =
+        typed.iter().filter_map(|word| Some(word.split_once("://")?.1.rsplit_once('@')?.0)).peekable();
+    if logins.peek().is_some() && error.use_stderr() {
+        let hide = |message: String, login: &str| message.replace(&format!("{login}@"), "***@");
+        clap::Error::raw(error.kind(), logins.fold(error.to_string(), hide).trim_start_matches("error: "))
+            .exit();
+    }
     error.exit()
 }
 

@@ -30,3 +30,15 @@ fn a_second_word_after_keep_is_not_taken_for_something_to_remove() {
     let said = Sandbox::with(&[]).run("free --dry-run --keep android dotnet").exits(2, "dotnet").err;
     assert!(!said.contains("--remove"), "{said}");
 }
+
+#[test]
+fn a_refused_line_does_not_repeat_a_password() {
+    for line in [
+        "run --cache-read-only=https://me:secret@host/kernels -- make",
+        "cache status kernels https://me:secret@host/kernels",
+        "status https://me:secret@host/kernels",
+    ] {
+        let said = Sandbox::with(&[]).run(line).exits(2, "error: ").err;
+        assert!(!said.contains("secret"), "{said}");
+    }
+}
