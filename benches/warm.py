@@ -1,6 +1,6 @@
 """A real wheel with no cache, a cold one and a warm one, and with compilers that only copy finished objects.
 
-usage: warm.py BUILDPREP PROJECT [CACHE]. With a CACHE that has the wheel, only the last two are measured.
+usage: warm.py BUILDPREP PROJECT [CACHE]. With a CACHE, which is filled if need be, only the last two are measured.
 """
 
 import json
@@ -13,13 +13,20 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from builds import ROOT
-from kernels import CUDA
-from wheels import Built, build, fresh_source
+from kernels import CACHE, CUDA
+from wheels import VARIABLES, Built, build, fresh_source
 
 BUILDPREP, PROJECT = str(Path(sys.argv[1]).resolve()), sys.argv[2]
 HOME = ROOT / "target/bench-warm"
 KEPT = ["--cache", sys.argv[3] if len(sys.argv) > 3 else str(HOME / "kept")]
 ROUNDS = 3
+# torch-cluster needs curand's headers, and would otherwise build each extension for the CPU too.
+NEEDS = {
+    "torch-cluster": {
+        "CPATH": f"{VARIABLES['CPATH']}:{CACHE}/curand/targets/x86_64-linux/include",
+        "FORCE_ONLY_CUDA": "1",
+    }
+}.get(PROJECT, {})
 COPIER = """#!/bin/sh
 case " $* " in *" -c "*)
   until [ "$1" = -o ]; do shift; done
@@ -31,7 +38,7 @@ exec {real} "$@"
 
 def wheel(name: str, options: list[str]) -> Built:
     run = [BUILDPREP, "run", "--arch", "9.0", "--report", "report.json", *options, "--"]
-    return build(fresh_source(PROJECT, HOME / name), run, {"XDG_CACHE_HOME": str(HOME)})
+    return build(fresh_source(PROJECT, HOME / name), run, NEEDS | {"XDG_CACHE_HOME": str(HOME)})
 
 
 def without_compiling(finished: Path) -> Built:
@@ -43,7 +50,7 @@ def without_compiling(finished: Path) -> Built:
         (folder / name).write_text(COPIER.format(finished=finished / "source", real=real))
         (folder / name).chmod(0o755)
     tools = {"CUDA_HOME": f"{folder}/cuda", "CC": f"{folder}/gcc", "CXX": f"{folder}/g++"}
-    return build(folder, variables=tools | {"TORCH_CUDA_ARCH_LIST": "9.0"})
+    return build(folder, variables=NEEDS | tools | {"TORCH_CUDA_ARCH_LIST": "9.0"})
 
 
 shutil.rmtree(HOME, ignore_errors=True)
@@ -53,6 +60,8 @@ if len(sys.argv) == 3:
         plain, cold = pair.map(wheel, ["plain", "cold"], [["--cpus", "1"], ["--cpus", "1", *KEPT]])
     print(f"no cache: {plain}; cold: {cold}: {cold.cpu_seconds / plain.cpu_seconds - 1:+.1%} in CPU time", flush=True)
     print("same device code:", wheel("warm", KEPT).device_code() == plain.device_code())
+else:
+    wheel("filling", KEPT)
 pairs = []
 for number in range(ROUNDS):
     warm = wheel(f"warm-{number}", KEPT)

@@ -37,21 +37,23 @@ class Built:
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.cpu_seconds:.0f} CPU-seconds"
 
-    def dump(self, option: str) -> str:
-        """What cuobjdump says of the wheel's library."""
+    def library(self) -> str:
+        """Unpacks the wheel's largest library."""
         with zipfile.ZipFile(next(self.folder.glob("*.whl"))) as wheel:
-            library = wheel.extract(next(name for name in wheel.namelist() if name.endswith(".so")), self.folder)
-        return subprocess.check_output([CUDA / "bin/cuobjdump", option, library], text=True)
+            libraries = [entry for entry in wheel.infolist() if entry.filename.endswith(".so")]
+            return wheel.extract(max(libraries, key=lambda entry: entry.file_size), self.folder)
+
+    def dump(self, option: str) -> str:
+        return subprocess.check_output([CUDA / "bin/cuobjdump", option, self.library()], text=True)
 
     def targets(self) -> list[str]:
         return sorted(set(re.findall(r"sm_\w+", self.dump("--list-elf"))))
 
     def device_code(self) -> str:
         """A digest of every kernel's machine code."""
-        self.dump("--list-elf")
         cubins = self.folder / "cubins"
         cubins.mkdir(exist_ok=True)
-        library = next(self.folder.glob("*.so"))
+        library = self.library()
         subprocess.run([CUDA / "bin/cuobjdump", "-xelf", "all", library], cwd=cubins, check=True, capture_output=True)
         code = sorted(section for cubin in cubins.iterdir() for section in text_sections(cubin))
         if not code:
@@ -82,12 +84,11 @@ def build(
     folder: Path,
     prefix: Sequence[str] = (),
     variables: Mapping[str, str] | None = None,
-    python: Path = PYTHON,
     statuses: Sequence[int] = (0,),
 ) -> Built:
     """Runs `pip wheel` on the source in `folder`, behind `prefix`."""
     options = ["--no-build-isolation", "--no-deps", "--no-index", "--no-cache-dir"]
-    command = [*prefix, str(python), "-m", "pip", "wheel", *options, "./source"]
+    command = [*prefix, str(PYTHON), "-m", "pip", "wheel", *options, "./source"]
     started, cpu_before = time.monotonic(), cpu_seconds()
     with (folder / "log").open("w") as log:
         environment = {**os.environ, **VARIABLES, **(variables or {})}
