@@ -2,6 +2,8 @@
 
 /// What a file is taken to need when none has been timed, in judging whether time may run short.
 const UNTIMED_SECS: f64 = 600.0;
+/// How many times its timing a file may take, on a slower machine or one that others use too.
+const SLOWNESS_ALLOWED: f64 = 4.0;
 
 /// Each compile goes to the CPU that is free first.
 pub struct Schedule {
@@ -24,8 +26,16 @@ impl Schedule {
     }
 
     pub fn fits(&self, work_secs: f64, threads: u32) -> bool {
+        self.ends_in_secs(work_secs, threads) <= self.left_secs
+    }
+
+    pub fn fits_on_a_slow_machine(&self, work_secs: f64, threads: u32) -> bool {
+        self.ends_in_secs(work_secs, threads) * SLOWNESS_ALLOWED <= self.left_secs
+    }
+
+    fn ends_in_secs(&self, work_secs: f64, threads: u32) -> f64 {
         let threads = self.threads(threads);
-        self.busy_secs[threads - 1] + work_secs / threads as f64 <= self.left_secs
+        self.busy_secs[threads - 1] + work_secs / threads as f64
     }
 
     pub fn add(&mut self, work_secs: f64, threads: u32) {

@@ -340,11 +340,18 @@ impl Queue {
                 // What has not begun can still go to another shard, or be judged by better timings.
                 let is_held_back =
                     self.rules.shard.is_some() || (may_run_short && compile.known_secs.is_none());
-                if is_held_back && self.is_lifted(compile) && kernels >= self.rules.cpus {
+                let shares_a_cpu = kernels >= self.rules.cpus;
+                if is_held_back && self.is_lifted(compile) && shares_a_cpu {
                     continue;
                 }
                 if let Some((schedule, work_secs)) = schedule.as_mut().zip(self.least_secs(compile)) {
-                    if !schedule.fits(work_secs, compile.ticket.threads) {
+                    // Files that share the CPUs end together, so a timing that is too short would lose them all.
+                    let fits = if shares_a_cpu {
+                        schedule.fits_on_a_slow_machine(work_secs, compile.ticket.threads)
+                    } else {
+                        schedule.fits(work_secs, compile.ticket.threads)
+                    };
+                    if !fits {
                         continue;
                     }
                     schedule.add(work_secs, compile.ticket.threads);

@@ -97,6 +97,18 @@ fn what_cannot_finish_waits_and_is_counted_and_every_run_stores_something() {
 }
 
 #[test]
+fn near_the_deadline_no_more_files_begin_than_there_are_cpus() {
+    let timed = [("a", 12.0), ("b", 11.0), ("c", 10.0)];
+    for (deadline_at, begun) in [(50.0, ["a", "b"].as_slice()), (500.0, &["a", "b", "c"])] {
+        let mut queue = queue(None, Some(deadline_at), &timed);
+        queue.ninja(&["a", "b", "c"]);
+        assert_eq!(queue.running(), begun);
+        queue.finish("b", 0, 11.0);
+        assert_eq!(queue.running(), ["a", "c"]);
+    }
+}
+
+#[test]
 fn timings_from_a_slower_machine_are_corrected_by_the_first_file() {
     let mut queue = queue(None, Some(100.0), &[("a", 90.0), ("b", 300.0)]);
     queue.ninja(&["a", "b"]);
