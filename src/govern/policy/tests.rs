@@ -141,18 +141,18 @@ fn at_the_wall_the_youngest_goes_to_swap_or_starts_again() {
 }
 
 #[test]
-fn paused_stages_do_not_wait_minutes_for_one_that_is_past_its_peak() {
+fn paused_stages_do_not_idle_a_cpu_for_minutes_behind_one_that_is_past_its_peak() {
     let past_its_peak = |stage_left_secs| {
         let mut stage = stage(2000, 2000);
         stage.outlook.tick_growth_bytes = 0;
         stage.outlook.expected_usage.stage_left_secs = stage_left_secs;
+        stage.outlook.work_left_secs = stage_left_secs;
         stage
     };
-    let beside = |other| orders(&[other, stage(3500, 4000), stage(2490, 4000)], &[room(8000, 8)]);
-    assert_eq!(
-        [beside(past_its_peak(200.0)), beside(past_its_peak(5.0))],
-        [[Run, Pause, Redo], [Run, Pause, Pause]]
-    );
+    let beside = |other, cpus| orders(&[other, stage(3500, 4000), stage(2490, 4000)], &[room(8000, cpus)]);
+    assert_eq!(beside(past_its_peak(150.0), 8), [Run, Pause, Redo]);
+    assert_eq!(beside(past_its_peak(5.0), 8), [Run, Pause, Pause]);
+    assert_eq!(beside(past_its_peak(150.0), 1), [Run, Pause, Pause]);
 }
 
 #[test]
