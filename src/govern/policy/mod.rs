@@ -165,9 +165,10 @@ impl<'a> Scheduler<'a> {
 
     fn break_stalemate(&mut self, room: usize, referred: Option<usize>) {
         let Traffic { has_given_a_turn, cpus_taken, .. } = self.traffic[room];
-        let is_nearly_one = cpus_taken < self.rooms[room].cpus
-            && stalemate::is_nearly_one(room, &self.reservations, &self.decisions);
-        if has_given_a_turn && !is_nearly_one {
+        let is_every_cpu_busy = cpus_taken >= self.rooms[room].cpus;
+        if has_given_a_turn
+            && (is_every_cpu_busy || !stalemate::is_nearly_one(room, &self.reservations, &self.decisions))
+        {
             return;
         }
         match stalemate::resolve(room, referred, &self.reservations, &mut self.decisions) {

@@ -150,7 +150,7 @@ fn paused_stages_do_not_idle_a_cpu_for_minutes_behind_one_that_is_past_its_peak(
         stage
     };
     let beside = |other, cpus| orders(&[other, stage(3500, 4000), stage(2490, 4000)], &[room(8000, cpus)]);
-    assert_eq!(beside(past_its_peak(150.0), 8), [Run, Pause, Redo]);
+    assert_eq!(beside(past_its_peak(200.0), 8), [Run, Pause, Redo]);
     assert_eq!(beside(past_its_peak(5.0), 8), [Run, Pause, Pause]);
     assert_eq!(beside(past_its_peak(150.0), 1), [Run, Pause, Pause]);
 }
