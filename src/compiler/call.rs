@@ -67,26 +67,19 @@ impl Call<'_> {
         command
     }
 
-    /// Tells `run` where this compile's code will end up, so that no other build takes it for its own.
-    pub fn note_results(&self, source: &str, is_trimmed: bool) {
+    /// Where this compile's code will end up, so that no other build takes it for its own.
+    pub fn results(&self, source: &str, is_trimmed: bool) -> Vec<WrapperEvent> {
         let here = std::env::current_dir().unwrap_or_default();
         let source = here.join(source);
-        for output in self.line.outputs() {
-            // A build spells one file in several ways.
-            let Some(path) = files::in_real_folder(&here.join(output)) else { continue };
-            self.note(WrapperEvent::Writes(Output { path, source: source.clone(), is_trimmed }));
-        }
-        for cache in installers::caches_in_use(self.config.run_pid) {
-            self.note(WrapperEvent::InstallerCache(cache));
-        }
-    }
-
-    pub fn note(&self, what: WrapperEvent) {
-        #[cfg(target_os = "linux")]
-        if let Some(notes) = std::env::var_os(crate::hook::variables::GUARD) {
-            let file = std::fs::File::options().append(true).open(notes);
-            let _ = file.map(|mut file| super::protocol::send(&mut file, &what));
-        }
-        self.connection.note(what);
+        // A build spells one file in several ways.
+        let paths =
+            self.line.outputs().into_iter().filter_map(|output| files::in_real_folder(&here.join(output)));
+        let writes =
+            paths.map(|path| WrapperEvent::Writes(Output { path, source: source.clone(), is_trimmed }));
+        writes
+            .chain(
+                installers::caches_in_use(self.config.run_pid).into_iter().map(WrapperEvent::InstallerCache),
+            )
+            .collect()
     }
 }

@@ -36,9 +36,13 @@ impl Connection {
         }
     }
 
-    /// A coordinator that has died has no report to lose, so failures are ignored.
     pub fn note(&self, event: WrapperEvent) {
-        self.ask(&Request::Note(event));
+        self.note_all(vec![event]);
+    }
+
+    /// A coordinator that has died has no report to lose, so failures are ignored.
+    pub fn note_all(&self, events: Vec<WrapperEvent>) {
+        self.ask(&Request::Note(events));
     }
 
     /// `None` if the coordinator has gone.

@@ -13,10 +13,7 @@ use super::{
 };
 use crate::{
     hook::{self, WRAPPER_WORD, variables},
-    host::{
-        files,
-        proc::{self, Stat},
-    },
+    host::{files, proc},
 };
 use std::{
     ffi::OsString,
@@ -33,7 +30,6 @@ const ELF_MARK: &[u8] = b"\x7fELF";
 /// Programs that keep a compiler's output under a key that they make from its command line. A name
 /// counts if it has one of these in it, as sccache and ccache-4.10 do.
 const COMPILER_CACHES: &[&str] = &["ccache", "cachepot", "buildcache", "firebuild"];
-const DEEPEST_TREE: usize = 256;
 
 /// It may run the builder itself, and then returns its status. The flag says that this is only nvcc.
 type AroundBuilder = fn(&mut Command, bool) -> Option<ExitCode>;
@@ -115,10 +111,9 @@ fn compile(command: &[OsString], connection: Connection, welcome: Welcome) -> Op
 
 /// A compiler cache that started this wrapper, and so has made its key from the command line as it is.
 fn cache_above(run_pid: u32) -> Option<String> {
-    let parent = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent).filter(|_| *pid != run_pid as i32);
-    let above =
-        std::iter::successors(Some(std::os::unix::process::parent_id() as i32), parent).take(DEEPEST_TREE);
-    above.filter_map(proc::program_name).find(|name| COMPILER_CACHES.iter().any(|cache| name.contains(cache)))
+    proc::callers(run_pid)
+        .filter_map(proc::program_name)
+        .find(|name| COMPILER_CACHES.iter().any(|cache| name.contains(cache)))
 }
 
 /// A script may run nvcc out of the hook's reach, or keep its output by the command line, so it gets the trimmed one.
@@ -127,9 +122,12 @@ fn script(command: &[OsString], edited: Option<Edited>) -> Command {
     let mut script = Command::new(&command[0]);
     script.env(variables::SEEN, std::process::id().to_string());
     if let Some(edited) = &edited
-        && let Some(source) = edited.note_results()
+        && let Some(source) = edited.call.line.cuda_sources().next()
     {
-        edited.call.note(WrapperEvent::ScriptCalled { source, targets: edited.call.targets.clone() });
+        edited.announce(
+            source,
+            WrapperEvent::ScriptCalled { source: source.into(), targets: edited.call.targets.clone() },
+        );
     }
     match edited.filter(|edited| edited.is_changed) {
         Some(edited) => {

@@ -10,16 +10,15 @@ pub fn caches_in_use(run_pid: u32) -> Vec<PathBuf> {
 
 #[cfg(target_os = "linux")]
 fn on_command_lines(run_pid: u32) -> Vec<PathBuf> {
-    use procfs::process::Process;
-    let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
-    let named_cache = |process: Process| {
-        let words = process.cmdline().ok()?;
+    use crate::host::proc;
+    let named_cache = |pid: i32| {
+        let words = proc::words(pid, "cmdline")?;
+        let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
         let at = words.iter().rposition(|word| word.starts_with("--cache-dir"))?;
-        let folder = words[at].strip_prefix("--cache-dir=").or(words.get(at + 1).map(String::as_str))?;
-        Some(process.cwd().ok()?.join(folder))
+        let folder = words[at].strip_prefix("--cache-dir=").or(words.get(at + 1).map(AsRef::as_ref))?;
+        Some(std::fs::read_link(format!("/proc/{pid}/cwd")).ok()?.join(folder))
     };
-    let above = std::iter::successors(Process::new(std::os::unix::process::parent_id() as i32).ok(), parent);
-    above.take_while(|process| process.pid != run_pid as i32).filter_map(named_cache).collect()
+    proc::callers(run_pid).filter(|pid| *pid != run_pid as i32).filter_map(named_cache).collect()
 }
 
 #[cfg(windows)]

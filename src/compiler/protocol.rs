@@ -29,7 +29,7 @@ pub enum Request {
         version: u32,
         secret: Option<String>,
     },
-    Note(WrapperEvent),
+    Note(Vec<WrapperEvent>),
     /// Asks for a compile's turn.
     Admit(Ticket),
     /// After `Turn::Wait`. It is answered when the wait is over.

@@ -40,7 +40,7 @@ pub struct Edited<'a> {
 impl Edited<'_> {
     /// Returns `None` if the caller is to run the build's own command.
     pub fn run(self) -> Option<ExitCode> {
-        if let Some(source) = self.note_results() {
+        if let Some(source) = self.call.line.cuda_sources().next() {
             let Call { config, connection, line, targets, .. } = &self.call;
             let ticket = Ticket {
                 is_kernel: line.makes_an_object(),
@@ -48,11 +48,14 @@ impl Edited<'_> {
                 threads: config.threads.min(targets.len() as u32),
                 ..admission::ticket(name_in_project(source.as_ref()))
             };
-            self.call.note(WrapperEvent::Called {
+            self.announce(
                 source,
-                name: ticket.name.clone(),
-                targets: targets.clone(),
-            });
+                WrapperEvent::Called {
+                    source: source.into(),
+                    name: ticket.name.clone(),
+                    targets: targets.clone(),
+                },
+            );
             if let Some(status) = caching::compile(&self.call, &ticket) {
                 return Some(status);
             }
@@ -68,13 +71,22 @@ impl Edited<'_> {
         self.is_changed.then(|| hand_over(&mut self.call.command(&self.call.line)))
     }
 
-    /// Returns its CUDA source, if it has one.
-    pub fn note_results(&self) -> Option<String> {
-        let source = self.call.line.cuda_sources().next()?;
+    /// Tells `run` that it was `called`, and in a trimmed build what it will write. A container's guard is told too.
+    pub fn announce(&self, source: &str, called: WrapperEvent) {
+        let mut events = Vec::new();
         if self.call.config.trim.is_some() {
-            self.call.note_results(source, self.is_trimmed);
+            events = self.call.results(source, self.is_trimmed);
         }
-        Some(source.into())
+        events.push(called);
+        #[cfg(target_os = "linux")]
+        if let Some(notes) = std::env::var_os(crate::hook::variables::GUARD)
+            && let Ok(mut file) = std::fs::File::options().append(true).open(notes)
+        {
+            for event in &events {
+                let _ = super::protocol::send(&mut file, event);
+            }
+        }
+        self.call.connection.note_all(events);
     }
 }
 

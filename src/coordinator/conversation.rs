@@ -73,14 +73,16 @@ pub fn hold(shared: &Shared, entrance: &Entrance, mut stream: &Stream, number: u
         entrance.charge(&entrance.request_bytes, line.len() as u64, MOST_REQUEST_BYTES)?;
         let answer = match serde_json::from_slice(&line)? {
             Request::Hello { .. } => bail!("it said hello twice"),
-            Request::Note(WrapperEvent::Writes(_) | WrapperEvent::InstallerCache(_))
-                if entrance.config.is_in_container =>
-            {
-                Answer::Noted
-            }
-            Request::Note(event) => {
-                shared.turns.note(number, &event);
-                shared.events().push(event);
+            Request::Note(mut events) => {
+                if entrance.config.is_in_container {
+                    events.retain(|event| {
+                        !matches!(event, WrapperEvent::Writes(_) | WrapperEvent::InstallerCache(_))
+                    });
+                }
+                for event in events {
+                    shared.turns.note(number, &event);
+                    shared.events().push(event);
+                }
                 Answer::Noted
             }
             Request::Admit(ticket) => Answer::Turn(place.arrive(ticket)),

@@ -1,6 +1,6 @@
 //! The coordinator's Unix socket, and who may use it: only the descendants of this process.
 
-use crate::{compiler::protocol::Stream, host::proc::Stat};
+use crate::{compiler::protocol::Stream, host::proc};
 use anyhow::{Context, Result, ensure};
 
 use std::{
@@ -12,7 +12,6 @@ use tempfile::TempDir;
 
 /// A socket's whole path has at most 107 bytes.
 const LONGEST_FOLDER_BYTES: usize = 70;
-const DEEPEST_TREE: usize = 256;
 
 /// A private folder whose path is short enough for a socket in it.
 pub fn scratch_folder() -> Result<TempDir> {
@@ -49,11 +48,11 @@ impl Listener {
 
     /// Fails for a process that is not of this build.
     pub fn check(&self, stream: &Stream, _secret: Option<&str>) -> Result<()> {
-        let own = std::process::id() as i32;
-        let parent = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent).filter(|_| *pid != own);
-        let line: Vec<i32> =
-            std::iter::successors(Some(peer_of(stream)?), parent).take(DEEPEST_TREE).collect();
-        ensure!(line.last() == Some(&own), "it is no part of this build");
+        let own = std::process::id();
+        ensure!(
+            proc::lineage(peer_of(stream)?, own).any(|pid| pid == own as i32),
+            "it is no part of this build"
+        );
         Ok(())
     }
 }

@@ -47,7 +47,7 @@ fn is_refusal(answer: &Answer, part: &str) -> bool {
 fn a_wrapper_gets_the_config_and_its_event_is_there_once_it_is_answered() {
     let peer = Peer::new();
     assert!(matches!(peer.hello(VERSION), Answer::Welcome(welcome) if welcome.config.threads == 7));
-    assert!(matches!(peer.ask(&Request::Note(WrapperEvent::Hit)), Answer::Noted));
+    assert!(matches!(peer.ask(&Request::Note(vec![WrapperEvent::Hit])), Answer::Noted));
     assert!(matches!(peer.coordinator.take_events()[..], [WrapperEvent::Hit]));
 }
 
@@ -55,7 +55,7 @@ fn a_wrapper_gets_the_config_and_its_event_is_there_once_it_is_answered() {
 fn another_version_or_an_event_before_the_hello_is_refused() {
     assert!(is_refusal(&Peer::new().hello(VERSION + 1), "version"));
     let peer = Peer::new();
-    assert!(is_refusal(&peer.ask(&Request::Note(WrapperEvent::Hit)), "hello"));
+    assert!(is_refusal(&peer.ask(&Request::Note(vec![WrapperEvent::Hit])), "hello"));
     assert!(peer.coordinator.take_events().is_empty());
 }
 

@@ -7,17 +7,13 @@ use crate::compiler::count_flag;
 use crate::{
     compiler::config::JobCount,
     hook::variables::SAFE_PREFIX,
-    host::{
-        files,
-        proc::{self, Stat},
-    },
+    host::{files, proc},
     units::KIB,
 };
 use std::{fs, path::Path};
 
 const LARGEST_SCRIPT_BYTES: u64 = 256 * KIB;
 const MOST_WORDS: usize = 200;
-const DEEPEST_TREE: usize = 64;
 
 pub struct Callers {
     parent: i32,
@@ -28,9 +24,7 @@ pub struct Callers {
 impl Callers {
     pub fn up_to(run_pid: u32) -> Self {
         let parent = std::os::unix::process::parent_id() as i32;
-        let above = |pid: &i32| Stat::of(*pid).map(|stat| stat.parent).filter(|_| *pid != run_pid as i32);
-        let texts = std::iter::successors(Some(parent), above).take(DEEPEST_TREE).flat_map(texts_of);
-        Self { parent, texts: texts.collect() }
+        Self { parent, texts: proc::lineage(parent, run_pid).flat_map(texts_of).collect() }
     }
 
     /// Whether one of them sets the variable to the very number that it already had, in a shell, a Makefile or Python.

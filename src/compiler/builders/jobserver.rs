@@ -39,11 +39,9 @@ impl Jobserver {
                 .last()
         };
         let named = last("--jobserver-auth=").or_else(|| last("--jobserver-fds="))?;
-        let parents =
-            std::iter::successors(Some(std::process::id() as i32), |pid| Some(Stat::of(*pid)?.parent));
         let is_make =
             |pid: &i32| proc::program_name(*pid).is_some_and(|name| ["make", "gmake"].contains(&&*name));
-        let make = parents.take(DEEPEST_SEARCH).find(is_make)?;
+        let make = proc::lineage(std::process::id() as i32, 0).take(DEEPEST_SEARCH).find(is_make)?;
         // make closes the pipe in the jobs that are no makes, so it is opened anew from make's own end.
         let path = match named.strip_prefix("fifo:") {
             Some(path) => path.into(),

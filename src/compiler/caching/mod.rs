@@ -56,7 +56,7 @@ pub fn compile(call: &Call, ticket: &Ticket) -> Option<ExitCode> {
         Caching { config: call.config, connection: call.connection, entries, compile, ticket: ticket.clone() }
             .run()
     });
-    done.inspect_err(|bypass| call.note(WrapperEvent::Bypassed(bypass.clone()))).ok()
+    done.inspect_err(|bypass| call.connection.note(WrapperEvent::Bypassed(bypass.clone()))).ok()
 }
 
 /// The same for gcc, clang or cl.

@@ -12,6 +12,8 @@ use std::{
     os::unix::{ffi::OsStringExt, fs::FileExt},
 };
 
+const DEEPEST_TREE: usize = 256;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Stat {
     pub name: String,
@@ -102,6 +104,17 @@ impl Fields {
     pub fn container_depth(&self) -> usize {
         self.words("NSpid").count().saturating_sub(1)
     }
+}
+
+/// The process and those above it, nearest first. `last` is the highest, and 0 stands for none.
+pub fn lineage(pid: i32, last: u32) -> impl Iterator<Item = i32> {
+    let parent = move |pid: &i32| if *pid == last as i32 { None } else { Some(Stat::of(*pid)?.parent) };
+    std::iter::successors(Some(pid), parent).take(DEEPEST_TREE)
+}
+
+/// The processes above this one, up to and with `last`.
+pub fn callers(last: u32) -> impl Iterator<Item = i32> {
+    lineage(std::os::unix::process::parent_id() as i32, last)
 }
 
 /// The name of the file that the process runs, with links followed.

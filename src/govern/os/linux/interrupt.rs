@@ -142,9 +142,7 @@ fn above_container(pid: i32) -> Option<i32> {
     let depth = |pid: i32| Some(Fields::of(pid, "status")?.container_depth());
     // A job's client connects as a container does, and is in none.
     let own = depth(pid).filter(|own| Some(*own) > depth(std::process::id() as i32))?;
-    std::iter::successors(Some(pid), |pid| Some(Stat::of(*pid)?.parent))
-        .take(256)
-        .find(|above| depth(*above).is_none_or(|outer| outer < own))
+    proc::lineage(pid, 0).find(|above| depth(*above).is_none_or(|outer| outer < own))
 }
 
 /// That of this process's descendants, or if any compile waits in a container, that of those containers.
