@@ -2,7 +2,7 @@
 
 use super::project_name;
 use crate::{
-    build_tools::shell,
+    build_tools::{clients, shell},
     cuda::python,
     host::{caller, files},
     units::MIB,
@@ -107,7 +107,7 @@ pub struct BuildCommand {
     pub skips_dependencies: bool,
     /// It does more than call an installer.
     pub has_other_commands: bool,
-    /// It may use other tools than those that can be found now, as when one step changes what a later one finds.
+    /// It may use other tools than those that can be found now, as in a container, or when one step changes what a later one finds.
     pub changes_tools: bool,
     pub has_other_sources: bool,
     pub turns_isolation_off: bool,
@@ -128,6 +128,7 @@ impl BuildCommand {
         let names_tools = |word: &String| TOOLCHAIN_SETTINGS.iter().any(|setting| word.contains(setting));
         let is_configured = |folder: &PathBuf| CONFIGURED_MARKS.iter().any(|mark| folder.join(mark).exists());
         build.changes_tools |= words.iter().any(names_tools) || build.build_folders.iter().any(is_configured);
+        build.changes_tools |= clients::called_by(command).is_some();
         build
     }
 

@@ -17,6 +17,10 @@ impl Moves {
         self.0.iter().any(|(old, new)| old != new)
     }
 
+    pub fn change(&self, text: &[u8]) -> bool {
+        self.0.iter().any(|(old, new)| old != new && mentions(text, old).next().is_some())
+    }
+
     /// Leaves the object as it is.
     pub fn in_messages_and_dependencies(&self, outputs: Outputs) -> Outputs {
         let escape = |path: &String| path.replace(' ', "\\ ");

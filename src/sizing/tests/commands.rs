@@ -48,6 +48,8 @@ fn nothing_is_refused_where_nothing_may_be_built_or_the_tools_may_change() {
     };
     assert!(conflicts(INSTALL).concat().contains("torch refuses"));
     for command in [
+        "docker buildx build .",
+        "sudo docker run --rm image make",
         "pip install --only-binary :all: flash-attn",
         "pip install flash_attn-2.8.3-cp311-cp311-linux_x86_64.whl",
         "sh -c 'pip install torch && pip install --no-build-isolation .'",

@@ -73,8 +73,14 @@ fn edits(object: &[u8], moves: &Moves) -> Option<Edits> {
     let mut edits = Edits::default();
     // By the section's index and the string's old offset.
     let mut new_offsets = HashMap::new();
+    let mut changed_sections = Vec::new();
     for section in file.sections().filter(|section| holds_strings(section, &file)) {
         let old = section.data().ok()?;
+        // With torch's headers `.debug_str` has megabytes of names, and gcc puts no path among them.
+        if !moves.change(old) {
+            continue;
+        }
+        changed_sections.push(section.index().0);
         let start = edits.added.len();
         edits.added.extend(old);
         let mut offset = 0;
@@ -96,22 +102,24 @@ fn edits(object: &[u8], moves: &Moves) -> Option<Edits> {
     let section_of = |at: usize| {
         Some(symbols.symbol_section(Le, symbols.symbols().get(at)?, object::SymbolIndex(at)).ok()??.0)
     };
-    let is_section =
-        |at: usize| symbols.symbols().get(at).is_some_and(|symbol| symbol.st_type() == elf::STT_SECTION);
-    for (at, symbol) in symbols.symbols().iter().enumerate().filter(|(at, _)| !is_section(*at)) {
-        let new = section_of(at).and_then(|section| new_offsets.get(&(section, symbol.st_value.get(Le))));
-        edits.numbers.extend(new.map(|new| (symbols_start + at * RECORD_BYTES + SYMBOL_VALUE, *new)));
+    // For each symbol, the changed section that it stands for as a whole.
+    let mut section_by_symbol = vec![None; symbols.len()];
+    for (at, symbol) in symbols.symbols().iter().enumerate() {
+        let Some(section) = section_of(at).filter(|section| changed_sections.contains(section)) else { continue };
+        if symbol.st_type() == elf::STT_SECTION {
+            section_by_symbol[at] = Some(section);
+        } else if let Some(new) = new_offsets.get(&(section, symbol.st_value.get(Le))) {
+            edits.numbers.push((symbols_start + at * RECORD_BYTES + SYMBOL_VALUE, *new));
+        }
     }
     for header in file.elf_section_table().iter() {
         let Some((relocations, _)) = header.rela(Le, object).ok()? else { continue };
         for (at, relocation) in relocations.iter().enumerate() {
-            let symbol = relocation.r_sym(Le, false) as usize;
-            let section = section_of(symbol).filter(|_| is_section(symbol));
-            let new =
-                section.and_then(|section| new_offsets.get(&(section, relocation.r_addend.get(Le) as u64)));
-            edits.numbers.extend(
-                new.map(|new| (header.sh_offset(Le) as usize + at * RECORD_BYTES + RELOCATION_ADDEND, *new)),
-            );
+            if let Some(Some(section)) = section_by_symbol.get(relocation.r_sym(Le, false) as usize)
+                && let Some(new) = new_offsets.get(&(*section, relocation.r_addend.get(Le) as u64))
+            {
+                edits.numbers.push((header.sh_offset(Le) as usize + at * RECORD_BYTES + RELOCATION_ADDEND, *new));
+            }
         }
     }
     Some(edits)
