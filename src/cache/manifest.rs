@@ -23,9 +23,11 @@ pub enum Input {
     Variable(String, Option<String>),
     /// A name, and the real file that PATH leads to.
     Program(String, Place),
+    /// A library's name, and the real file that LD_LIBRARY_PATH leads to, if any.
+    Library(String, Option<Place>),
     Tool(Place, String),
     File(Place, String),
-    /// A path with a link in it, and the real path that the compiler then wrote in its dependency file.
+    /// A path with a link in it, or a relative one, and the real path that a program then went by.
     Link(Place, Place),
     /// Two headers with the same contents and `#pragma once`, with whether they are one file and whether they have one
     /// time. clang takes them for the same header by the first, and gcc by the second.
@@ -34,5 +36,7 @@ pub enum Input {
     Listing(Place, String),
     /// With whether it is a folder.
     Present(Place, bool),
+    /// A file that was looked at and not read, with whether it can be run.
+    Runnable(Place, bool),
     Absent(Place),
 }

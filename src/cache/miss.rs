@@ -34,14 +34,17 @@ impl MissReason {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
     compiler: String,
+    /// What may be a secret is blanked, and shows only in the digest.
     flags: Vec<String>,
+    flags_digest: String,
     source: String,
 }
 
 impl Outline {
     /// `compiler` and `source` are digests.
     pub fn new(compiler: String, flags: &[String], source: String) -> Self {
-        Self { compiler, flags: secrets::blank_command(flags), source }
+        let flags_digest = blake3::hash(flags.join("\0").as_bytes()).to_string();
+        Self { compiler, flags: secrets::blank_command(flags), flags_digest, source }
     }
 
     pub fn miss_after(&self, latest: Option<&Self>) -> Miss {
@@ -64,6 +67,9 @@ impl Outline {
             }
         } else if self.flags != latest.flags {
             MissReason::FlagChanged.with("the flags are in another order")
+        } else if self.flags_digest != latest.flags_digest {
+            MissReason::FlagChanged
+                .with("a flag has another value, which is not kept since it may be a secret")
         } else if self.source != latest.source {
             MissReason::SourceChanged.with("the source has changed")
         } else {

@@ -1,6 +1,9 @@
 //! The coordinator's Unix socket, and who may use it: only the descendants of this process.
 
-use crate::{compiler::protocol::Stream, host::proc};
+use crate::{
+    compiler::protocol::Stream,
+    host::{caller, proc},
+};
 use anyhow::{Context, Result, ensure};
 
 use std::{
@@ -15,7 +18,7 @@ const LONGEST_FOLDER_BYTES: usize = 70;
 
 /// A private folder whose path is short enough for a socket in it.
 pub fn scratch_folder() -> Result<TempDir> {
-    let places = [path::absolute(std::env::temp_dir())?, "/tmp".into(), "/dev/shm".into()];
+    let places = [path::absolute(caller::temp_folder())?, "/tmp".into(), "/dev/shm".into()];
     let mut builder = tempfile::Builder::new();
     // Compilers make their temporary files in here, and debug information names those.
     builder.prefix("run-").permissions(PermissionsExt::from_mode(0o700));

@@ -2,7 +2,7 @@
 
 use super::WRAPPER_WORD;
 use crate::{
-    host::{self, files, processes},
+    host::{self, caller, files, processes},
     text::join,
 };
 use anyhow::{Result, bail, ensure};
@@ -25,7 +25,7 @@ pub fn install(lasting_folder: Option<&Path>) -> Result<PathBuf> {
     let mut failures = Vec::new();
     let own = lasting_folder.map(|folder| Ok(folder.join("hooks")));
     let shared =
-        SHARED_FOLDERS.iter().map(PathBuf::from).chain([std::env::temp_dir()]).map(private_folder_in);
+        SHARED_FOLDERS.iter().map(PathBuf::from).chain([caller::temp_folder()]).map(private_folder_in);
     for folder in own.into_iter().chain(shared) {
         match folder.and_then(|folder| install_in(&folder)) {
             Ok(path) => return Ok(path),

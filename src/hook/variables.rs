@@ -42,9 +42,15 @@ pub const SAFE_PREFIX: &str = "BUILDPREP_HOOK_SAFE_";
 
 /// The caller's own preloads and then the hook, which replaces that of an outer `run`.
 pub fn preload_with(hook: &Path) -> String {
-    let own = caller::var("LD_PRELOAD").unwrap_or_default();
-    let others = own.split([' ', ':']).filter(|entry| !entry.is_empty() && !entry.contains(FILE_PREFIX));
-    join(others.chain([&*hook.to_string_lossy()]), ":")
+    join(other_preloads().into_iter().chain([hook.to_string_lossy().into()]), ":")
+}
+
+pub fn other_preloads() -> Vec<String> {
+    let all = caller::var("LD_PRELOAD").unwrap_or_default();
+    all.split([' ', ':'])
+        .filter(|entry| !entry.is_empty() && !entry.contains(FILE_PREFIX))
+        .map(Into::into)
+        .collect()
 }
 
 pub fn restore_preload() {

@@ -52,6 +52,11 @@ pub fn path(name: &str) -> Option<PathBuf> {
     var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// An empty `TMPDIR` counts as none.
+pub fn temp_folder() -> PathBuf {
+    if cfg!(windows) { std::env::temp_dir() } else { path("TMPDIR").unwrap_or("/tmp".into()) }
+}
+
 pub fn home() -> Option<PathBuf> {
     path(if cfg!(windows) { "USERPROFILE" } else { "HOME" })
 }

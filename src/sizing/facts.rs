@@ -142,11 +142,10 @@ impl Facts {
         });
         let (toolkit, gcc) = tools?;
         let memory = host::memory()?;
-        let temp_folder = caller::path("TMPDIR").unwrap_or_else(std::env::temp_dir);
         let mut facts = Self {
             cpus: stated.cpus.unwrap_or_else(|| host::cpu().usable),
             memory: stated.memory.unwrap_or(memory.usable()).min(memory_cap()?.unwrap_or(u64::MAX)),
-            temp_free: host::space(&temp_folder).map_or(u64::MAX, |space| space.free),
+            temp_free: host::space(&caller::temp_folder()).map_or(u64::MAX, |space| space.free),
             swap: memory.swap_available_bytes,
             gpus: gpu
                 .devices

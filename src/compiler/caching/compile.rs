@@ -1,6 +1,9 @@
 //! A compile of one source into one file, in terms that hold for every compiler.
 
-use crate::compiler::{call::Program, source_name::is_in_a_project};
+use crate::compiler::{
+    call::Program,
+    source_name::{is_in_a_project, name_in_project},
+};
 use anyhow::{Result, ensure};
 use std::{
     io::IsTerminal,
@@ -71,11 +74,15 @@ impl Compile {
     pub fn with_own_entry(mut self, is_relocatable: bool) -> Result<Self> {
         if is_relocatable || self.texts().any(|text| text.contains("-flto")) {
             let here = std::env::current_dir()?;
+            let whole = here.join(&self.output);
+            let names_each_object = ["build.ninja", "CMakeFiles"].iter().any(|name| here.join(name).exists());
             // With no project's top to go by, x/a.o and y/a.o would both be a.o.
-            let output = if is_in_a_project(&here.join(&self.source)) {
-                self.output.strip_prefix(&here).unwrap_or(&self.output).to_owned()
+            let output = if names_each_object && is_in_a_project(&here.join(&self.source)) {
+                whole.strip_prefix(&here).unwrap_or(&whole).to_owned()
+            } else if is_in_a_project(&whole) {
+                name_in_project(&whole).into()
             } else {
-                here.join(&self.output)
+                whole
             };
             self.words.push(Word::Text(format!("-o {}", output.display())));
         }

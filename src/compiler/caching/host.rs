@@ -36,6 +36,10 @@ const OTHER_FLAGS_WITH_A_VALUE: &[&str] = &[
     "-Xassembler",
     "-Xlinker",
     "-wrapper",
+    "-iprefix",
+    "-z",
+    "--std",
+    "--include",
 ];
 /// With one of these, `-c` makes no object.
 const OTHER_MODES: &[&str] = &["-E", "-S", "-M", "-MM", "-fsyntax-only", "-###", "-v", "--version", "--help"];

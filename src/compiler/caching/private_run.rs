@@ -1,6 +1,7 @@
 //! Runs a compile with its outputs in a folder of its own, so that what is stored can be no other build's.
 
 use super::compile::{Compile, TARGET_PLACEHOLDER};
+use crate::host::caller;
 use crate::{
     cache::{Bypass, BypassReason, Outputs},
     compiler::config::WrapperConfig,
@@ -21,7 +22,7 @@ pub struct PrivateRun<'a> {
 impl<'a> PrivateRun<'a> {
     pub fn prepare(compile: &'a Compile, config: &WrapperConfig) -> Result<Self> {
         // The run's own folder is cleared even after a kill. The build may have chosen a roomier disk, though.
-        let temporary = std::path::absolute(std::env::temp_dir())?;
+        let temporary = std::path::absolute(caller::temp_folder())?;
         let parent =
             if config.scratch_folder.starts_with(&temporary) { &config.scratch_folder } else { &temporary };
         let folder = tempfile::tempdir_in(parent).context("the temporary folder cannot be written")?;

@@ -46,6 +46,11 @@ static void forget_that_it_was_seen(void) {
     *kept = NULL;
 }
 
+/* `system` and `popen` start their shell where `exec.c` does not see it, with a builder's raised job count. */
+static void take_the_safe_job_counts(void) {
+    for (char **variable = environ; *variable; variable++) *variable = (char *)safe_form_of(*variable);
+}
+
 static void catch_this_program(int argument_count, Words arguments) {
     char executable[PATH_MAX];
     ssize_t length = readlink("/proc/self/exe", executable, sizeof executable - 1);
@@ -64,6 +69,8 @@ static void catch_this_program(int argument_count, Words arguments) {
         wait_for_the_governor(value_of(environ, STAGES));
     } else if (is_wanted) {
         become_the_wrapper(path_as_started(executable), arguments, environ);
+    } else if (strcmp(name_of((const char *)getauxval(AT_EXECFN)), "sh") == 0) {
+        take_the_safe_job_counts();
     }
 }
 

@@ -191,6 +191,16 @@ REPLACES(realpath, char *, const char *path, char *buffer) { return resolve_and_
 REPLACES(__realpath_chk, char *, const char *path, char *buffer) { return resolve_and_note(path, buffer); }
 REPLACES(canonicalize_file_name, char *, const char *path) { return resolve_and_note(path, NULL); }
 
+/* The programs readlink and realpath follow links by themselves. */
+static ssize_t readlink_and_note(const char *path, char *buffer, size_t bytes) {
+    ssize_t length = syscall(SYS_readlinkat, AT_FDCWD, path, buffer, bytes);
+    if (length >= 0) note_path(RESOLVED, AT_FDCWD, path);
+    return length;
+}
+
+REPLACES(readlink, ssize_t, const char *path, char *buffer, size_t bytes) { return readlink_and_note(path, buffer, bytes); }
+REPLACES(__readlink_chk, ssize_t, const char *path, char *buffer, size_t bytes) { return readlink_and_note(path, buffer, bytes); }
+
 static char *getenv_and_note(const char *name) {
     note(VARIABLE, name, NULL);
     size_t length = strlen(name);

@@ -131,3 +131,19 @@ fn a_path_that_is_not_utf_8_is_named() {
     let said = build(&sandbox, "", &inner).err;
     assert!(said.contains("x\\xFF\" is not UTF-8; rename it"), "{said}");
 }
+
+#[test]
+fn relocatable_objects_of_one_source_in_two_folders_are_each_compiled() {
+    let sandbox = project(&["a"]);
+    sandbox.write("CMakeLists.txt", "");
+    build(&sandbox, "--cache kept", "for at in p q; do mkdir $at; (cd $at; nvcc -rdc=true -c ../a.cu); done")
+        .ok();
+    assert_eq!(cached(&sandbox, "misses"), 2);
+}
+
+#[test]
+fn an_empty_tmpdir_is_none() {
+    let sandbox = project(&["a"]);
+    crate::sandbox::ran(command(&sandbox, "--cache kept", "nvcc -c a.cu").env("TMPDIR", "")).ok();
+    assert_eq!(cached(&sandbox, "misses"), 1);
+}

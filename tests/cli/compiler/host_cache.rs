@@ -260,3 +260,78 @@ fn a_change_to_the_first_or_the_last_of_many_headers_is_a_miss() {
         assert_eq!(outcome(&sandbox, &in_folder("one", "")), expected, "{edit}");
     }
 }
+
+/// Each compile must give what a fresh one gives, and the change between the two must show in the object.
+fn assert_fresh_across(sandbox: &Sandbox, first: &str, change: &str, second: &str) {
+    let mut objects = Vec::new();
+    for (before, compile) in [(":", first), (change, second)] {
+        prepare(sandbox, &format!("{before}; ({compile} -o {}/fresh.o)", sandbox.path("").display()));
+        build(sandbox, &format!("{compile} -o {}/cached.o", sandbox.path("").display()));
+        let [fresh, cached] = ["fresh.o", "cached.o"].map(|name| std::fs::read(sandbox.path(name)).unwrap());
+        assert!(fresh == cached, "stale after `{change}`: {second}");
+        objects.push(fresh);
+    }
+    assert!(objects[0] != objects[1], "`{change}` changes nothing");
+}
+
+#[test]
+fn a_sysroot_counts_by_where_it_leads() {
+    let sandbox = Sandbox::with(&[]);
+    for number in [1, 2] {
+        sandbox.write(&format!("{number}/root/usr/include/v.h"), format!("int v{number};"));
+        sandbox.write(&format!("{number}/src/a.c"), "#include <v.h>");
+    }
+    let from = |folder| format!("cd {folder}/src; cc --sysroot=../root -c a.c");
+    assert_fresh_across(&sandbox, &from(1), ":", &from(2));
+    prepare(&sandbox, "ln -s 1/root a-long-name-for-the-current-root");
+    let linked = "cc --sysroot=\"$PWD/a-long-name-for-the-current-root\" -c 1/src/a.c";
+    assert_fresh_across(&sandbox, linked, "ln -sfn 2/root a-long-name-for-the-current-root", linked);
+}
+
+#[test]
+fn what_a_script_in_the_compile_goes_by_counts() {
+    let plain = "cd one; cc -B../tools/ -c ../a.c";
+    let elsewhere = "cd two; cc -B../tools/ -c ../a.c";
+    for (line, change, second) in [
+        ("[ -s ../flag ] && z=2", "echo 1 >flag", plain),
+        ("[ $(readlink ../link) = two ] && z=2", "ln -sfn two link", plain),
+        ("case $PWD in */two) z=2;; esac", ":", elsewhere),
+        ("case $(pwd) in */two) z=2;; esac", ":", elsewhere),
+        (
+            "case $(readlink -f \"$0\") in */copy/*) z=2;; esac",
+            "mkdir copy; cp -r tools one a.c copy",
+            "cd copy/one; cc -B../tools/ -c ../a.c",
+        ),
+        ("name=A; name=${name}B; z=${!name:-1}", ":", "cd one; AB=2 cc -B../tools/ -c ../a.c"),
+        ("z=2", "chmod -x tools/as", plain),
+    ] {
+        let sandbox = Sandbox::with(&["one/none", "two/none", "flag", "setup.py"]);
+        sandbox.write("a.c", "int x;");
+        sandbox
+            .write("tools/as", format!("#!/bin/bash\nz=1\n{line}\nexec /usr/bin/as --defsym z=$z \"$@\"\n"));
+        prepare(&sandbox, ": >flag; chmod +x tools/as; ln -s one link");
+        assert_fresh_across(&sandbox, plain, change, second);
+    }
+}
+
+#[test]
+fn a_library_that_newly_hides_one_of_the_compilers_is_a_miss() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("a.c", "int x;");
+    prepare(&sandbox, "mkdir lib; cc -shared a.c -o extra.so");
+    let compile = "LD_LIBRARY_PATH=$PWD/lib cc -c a.c";
+    assert_eq!([outcome(&sandbox, "cc -c a.c"), outcome(&sandbox, compile)], ["misses", "hits"]);
+    prepare(&sandbox, "cp $(ldd /usr/bin/as | grep -o '/[^ ]*libbfd[^ ]*') lib");
+    assert_eq!(outcome(&sandbox, compile), "misses");
+    assert_eq!(outcome(&sandbox, "LD_PRELOAD=$PWD/extra.so:$LD_PRELOAD cc -c a.c"), "misses");
+}
+
+#[test]
+fn a_changed_value_that_is_kept_secret_is_still_a_changed_flag() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write("a.c", "TYPE x;");
+    prepare(&sandbox, ":");
+    build(&sandbox, "cc -DTYPE=float -c a.c");
+    build(&sandbox, "cc -DTYPE=double -c a.c");
+    assert_eq!(report(&sandbox)["cache"]["miss_reasons"]["flag_changed"], 1);
+}

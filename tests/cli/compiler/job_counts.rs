@@ -40,6 +40,10 @@ fn a_builder_gets_the_raised_count_and_what_it_starts_the_safe_one() {
         let script = format!("STEP='echo $MAX_JOBS; env | grep ^BUILDPREP_HOOK_SAFE; :' {builder}");
         assert_eq!(printed(&sandbox, &script), format!("{sees}\n1"));
     }
+    assert_eq!(
+        printed(&sandbox, "SYSTEM_STEP='echo $MAX_JOBS' python3 setup.py build"),
+        "setup.py build with 2\n1"
+    );
 }
 
 #[test]

@@ -105,7 +105,9 @@ fn edits(object: &[u8], moves: &Moves) -> Option<Edits> {
     // For each symbol, the changed section that it stands for as a whole.
     let mut section_by_symbol = vec![None; symbols.len()];
     for (at, symbol) in symbols.symbols().iter().enumerate() {
-        let Some(section) = section_of(at).filter(|section| changed_sections.contains(section)) else { continue };
+        let Some(section) = section_of(at).filter(|section| changed_sections.contains(section)) else {
+            continue;
+        };
         if symbol.st_type() == elf::STT_SECTION {
             section_by_symbol[at] = Some(section);
         } else if let Some(new) = new_offsets.get(&(section, symbol.st_value.get(Le))) {
@@ -118,7 +120,9 @@ fn edits(object: &[u8], moves: &Moves) -> Option<Edits> {
             if let Some(Some(section)) = section_by_symbol.get(relocation.r_sym(Le, false) as usize)
                 && let Some(new) = new_offsets.get(&(*section, relocation.r_addend.get(Le) as u64))
             {
-                edits.numbers.push((header.sh_offset(Le) as usize + at * RECORD_BYTES + RELOCATION_ADDEND, *new));
+                edits
+                    .numbers
+                    .push((header.sh_offset(Le) as usize + at * RECORD_BYTES + RELOCATION_ADDEND, *new));
             }
         }
     }

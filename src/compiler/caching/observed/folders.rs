@@ -27,6 +27,8 @@ const SEARCH_VARIABLES: &[&str] = &[
 pub struct Folders {
     /// None but the working folder, which is last, lies in another.
     paths: Vec<String>,
+    /// The index of the working folder, unless that cannot move.
+    working_index: Option<usize>,
     /// What else of the folders bears on the result, such as that two of them are the same.
     pub relations: Vec<String>,
 }
@@ -77,11 +79,15 @@ impl Folders {
         if let Some(at) = paths.iter().position(|path| *path == here) {
             relations.push(format!("(in FOLDER{at})"));
         } else if may_move(&here) {
-            paths.push(here);
+            paths.push(here.clone());
         } else {
             relations.push(format!("(in {here})"));
         }
-        Ok(Self { paths, relations })
+        Ok(Self { working_index: paths.iter().position(|path| *path == here), paths, relations })
+    }
+
+    pub fn working_index(&self) -> Option<usize> {
+        self.working_index
     }
 
     pub fn paths(&self) -> &[String] {
@@ -131,7 +137,9 @@ pub fn paths_in(text: &str) -> impl Iterator<Item = PathBuf> {
 pub fn overlaps(folder: &str, path: &Path) -> bool {
     let nest = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
     let real = Path::new(folder).canonicalize().ok().zip(path.canonicalize().ok());
-    nest(folder.as_ref(), path) || real.is_some_and(|(folder, path)| nest(&folder, &path))
+    // `-fdebug-prefix-map` takes /a/work for a prefix of /a/work-2.
+    let is_a_prefix = folder.starts_with(&*path.to_string_lossy());
+    is_a_prefix || nest(folder.as_ref(), path) || real.is_some_and(|(folder, path)| nest(&folder, &path))
 }
 
 fn is_of_the_build(folder: &str) -> bool {

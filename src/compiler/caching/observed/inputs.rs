@@ -3,7 +3,7 @@
 use super::folders::Folders;
 use crate::{
     cache::{Digests, Ingredients, Input, Manifest, Miss, MissReason::*, Place},
-    host::caller,
+    host::{self, caller},
 };
 use std::{os::unix::fs::MetadataExt, path::Path, thread};
 
@@ -44,12 +44,13 @@ pub fn difference(manifest: &Manifest, folders: &Folders, digests: &Digests) -> 
         let now = match input {
             Input::Variable(name, _) => digest_of_variable(name),
             Input::Program(name, _) => program_on_path(name, folders).map(|place| place.1),
+            Input::Library(name, _) => library_on_path(name, folders).map(|place| place.1),
             Input::Tool(place, _) | Input::File(place, _) | Input::Absent(place) => {
                 digests.of(&folders.path_of(place)).ok().map(|digest| digest.to_string())
             }
             Input::Listing(place, _) => Some(digest_of_listing(&folders.path_of(place))),
             Input::Link(place, _) => real_place_of(&folders.path_of(place), folders).map(|place| place.1),
-            Input::Twins(..) | Input::Present(..) => None,
+            Input::Twins(..) | Input::Present(..) | Input::Runnable(..) => None,
         };
         difference.add(format!("{at} {now:?}"));
     }
@@ -60,6 +61,8 @@ fn holds(input: &Input, folders: &Folders, digests: &Digests) -> bool {
     match input {
         Input::Variable(name, digest) => digest_of_variable(name) == *digest,
         Input::Program(name, place) => program_on_path(name, folders).as_ref() == Some(place),
+        Input::Library(name, place) => library_on_path(name, folders) == *place,
+        Input::Runnable(place, can_be_run) => host::is_program(&folders.path_of(place)) == *can_be_run,
         Input::Tool(place, digest) | Input::File(place, digest) => {
             digests.of(&folders.path_of(place)).is_ok_and(|now| now.to_hex().as_str() == digest)
         }
@@ -81,7 +84,8 @@ fn miss_for(input: &Input, folders: &Folders) -> Miss {
     match input {
         Input::Variable(name, _) => VariableChanged.with(format!("the variable {name} differs")),
         Input::Program(name, _) => ToolChanged.with(format!("PATH has another {name}")),
-        Input::Tool(place, _) | Input::Listing(place, _) => {
+        Input::Library(name, _) => ToolChanged.with(format!("LD_LIBRARY_PATH leads to another {name}")),
+        Input::Tool(place, _) | Input::Listing(place, _) | Input::Runnable(place, _) => {
             ToolChanged.with(format!("{} {}", shown(place), how(place)))
         }
         Input::File(place, _) | Input::Present(place, _) => {
@@ -103,6 +107,11 @@ pub fn digest_of_variable(name: &str) -> Option<String> {
 
 pub fn program_on_path(name: &str, folders: &Folders) -> Option<Place> {
     real_place_of(&caller::which(name)?, folders)
+}
+
+pub fn library_on_path(name: &str, folders: &Folders) -> Option<Place> {
+    std::env::split_paths(&caller::var_os("LD_LIBRARY_PATH")?)
+        .find_map(|folder| real_place_of(&folder.join(name), folders))
 }
 
 pub fn real_place_of(path: &Path, folders: &Folders) -> Option<Place> {

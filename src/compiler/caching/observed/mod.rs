@@ -115,6 +115,9 @@ fn key_of(compile: &Compile, folders: &Folders, digests: &Digests) -> Result<(Ke
     };
     let mut flags: Vec<String> = compile.words.iter().filter_map(spelled).collect();
     flags.extend(folders.relations.clone());
+    let preloads =
+        variables::other_preloads().into_iter().filter(|path| !observation::is_a_common_tool(path));
+    flags.extend(preloads.map(|path| format!("LD_PRELOAD {}", folders.shown(&path))));
     // A compiler finds its own headers and programs from where it is.
     flags.push(format!("(by {})", folders.shown(&path.canonicalize()?.to_string_lossy())));
     let mut key = Ingredients::default();

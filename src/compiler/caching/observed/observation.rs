@@ -8,7 +8,7 @@ use crate::{
     cache::{Bypass, BypassReason::*, Digests, Input},
     compiler::caching::{compile::Compile, host_options, moves::mentions},
     hook::trace::{Kind, Record, Sighting},
-    host::caller,
+    host::{self, caller},
 };
 use anyhow::anyhow;
 use memchr::memmem;
@@ -23,6 +23,7 @@ use std::{
 const BYSTANDERS: &[&str] = &["rm", "ln", "mv", "mkdir", "touch", "sleep"];
 /// Which variables a script reads cannot be seen, so every one that it names counts.
 const INTERPRETERS: &[&str] = &["sh", "dash", "bash", "zsh", "busybox", "python", "perl"];
+const RESOLVERS: &[&str] = &["readlink", "realpath"];
 /// Their versions do not change an object, and differ between machines that could share a cache.
 const COMMON_TOOLS: &[&str] = &[
     "sh",
@@ -135,7 +136,11 @@ pub fn of(
             programs.insert(record.pid, name_of(record.text.split('\0').next().unwrap_or_default()));
         }
         let program = programs.get(&record.pid).copied().unwrap_or_default();
-        let is_in_vain = record.kind == Kind::Resolved && !read.contains(&record.seen.identity);
+        // A real folder may be where headers are then sought, and a script may do anything with a real path.
+        let is_in_vain = record.kind == Kind::Resolved
+            && !(read.contains(&record.seen.identity)
+                || record.seen.is_folder()
+                || RESOLVERS.contains(&program));
         if !is_one_of(program, BYSTANDERS) && !is_in_vain {
             observer.take(record, program)?;
         }
@@ -184,6 +189,9 @@ impl<'a> Observer<'a> {
             }
             Kind::Variable => self.add_variable(text),
             Kind::Calendar if is_one_of(program, READ_THE_CALENDAR_IN_VAIN) => {}
+            Kind::Calendar if is_script => {
+                return Err(UnknownToolchain.with(anyhow!("{program} runs in it, and reads the calendar")));
+            }
             Kind::Calendar => {
                 return Err(UncacheableSource.with(anyhow!(
                     "{} uses __DATE__, __TIME__ or __TIMESTAMP__",
@@ -193,17 +201,21 @@ impl<'a> Observer<'a> {
             _ if path.starts_with(self.private_folder)
                 || (HARMLESS_PLACES.iter().any(|place| path.starts_with(place))
                     && !names_a_descriptor(record)) => {}
-            Kind::Starts | Kind::Tool
-                if is_one_of(name_of(text), COMMON_TOOLS) || is_one_of(name_of(text), BYSTANDERS) => {}
+            Kind::Starts | Kind::Tool if is_a_common_tool(text) || is_one_of(name_of(text), BYSTANDERS) => {}
             Kind::Starts => self.add_program(text)?,
-            Kind::Tool => self.add_tool(text, Some(seen))?,
+            Kind::Tool => self.add_library(text, seen)?,
             Kind::Read if seen.is_file() => self.add_file(text, seen, is_script)?,
             Kind::Resolved if seen.is_file() => self.add_link(text, seen)?,
+            Kind::Resolved if seen.is_folder() => self.add_real_path(text)?,
             Kind::Read | Kind::Resolved if !seen.is_folder() => {
                 return Err(UncacheableSource.with(anyhow!("it reads {text:.80}, which is no plain file")));
             }
             // clang refuses a precompiled header whose sources have changed, and only looks at those.
-            Kind::Found if seen.is_file() && self.has_a_precompiled_header => {
+            // A script's test of a file may be of its size.
+            Kind::Found
+                if seen.is_file()
+                    && (self.has_a_precompiled_header || (is_script && !host::is_program(path))) =>
+            {
                 self.add_file(text, seen, false)?
             }
             Kind::Read | Kind::Resolved | Kind::Found => self.add_presence(text, seen),
@@ -256,6 +268,15 @@ impl<'a> Observer<'a> {
         self.add_tool(path, None)
     }
 
+    /// A program's own executable comes here too.
+    fn add_library(&mut self, path: &str, seen: Sighting) -> Result<(), Bypass> {
+        let name = name_of(path);
+        if name.contains(".so") {
+            self.inputs.insert(Input::Library(name.into(), inputs::library_on_path(name, self.folders)));
+        }
+        self.add_tool(path, Some(seen))
+    }
+
     fn add_tool(&mut self, path: &str, seen: Option<Sighting>) -> Result<(), Bypass> {
         let digest = self.digests.of(path.as_ref()).map_err(|_| changed(path))?;
         if !seen.is_none_or(|seen| Path::new(path).metadata().is_ok_and(|now| seen.is_still(&now))) {
@@ -292,7 +313,7 @@ impl<'a> Observer<'a> {
                 self.add_twins_of(path, digest);
             }
             if is_script {
-                self.add_variables_named_in(&String::from_utf8_lossy(&bytes));
+                self.add_script(path, &String::from_utf8_lossy(&bytes))?;
             }
         }
         if seen.is_still(&self.checked[path]) { Ok(()) } else { Err(changed(path)) }
@@ -309,6 +330,26 @@ impl<'a> Observer<'a> {
             ));
         }
         twins.push(path);
+    }
+
+    /// A script can tell where it is and where it runs without opening any file.
+    fn add_script(&mut self, path: &str, script: &str) -> Result<(), Bypass> {
+        if script.contains("${!") {
+            return Err(
+                UnknownToolchain.with(anyhow!("{} reads variables whose names it computes", name_of(path)))
+            );
+        }
+        if ["PWD", "pwd", "cwd"].iter().any(|word| script.contains(word)) {
+            self.fixed_folders.extend(self.folders.working_index());
+        }
+        self.add_variables_named_in(script);
+        self.add_real_path(path)
+    }
+
+    fn add_real_path(&mut self, path: &str) -> Result<(), Bypass> {
+        let real = inputs::real_place_of(path.as_ref(), self.folders).ok_or_else(|| changed(path))?;
+        self.inputs.insert(Input::Link(self.folders.place_of(path), real));
+        Ok(())
     }
 
     fn add_variables_named_in(&mut self, script: &str) {
@@ -348,6 +389,9 @@ impl<'a> Observer<'a> {
         if !own.any(|folder| folder.starts_with(path)) {
             self.inputs.insert(Input::Present(self.folders.place_of(path), seen.is_folder()));
         }
+        if seen.is_file() && !self.checked.contains_key(path) {
+            self.inputs.insert(Input::Runnable(self.folders.place_of(path), host::is_program(path.as_ref())));
+        }
     }
 
     /// Most headers are sought in folders that lack even their first part. That one absence stands for them all.
@@ -359,6 +403,10 @@ impl<'a> Observer<'a> {
         }
         self.inputs.insert(Input::Absent(self.folders.place_of(&path.to_string_lossy())));
     }
+}
+
+pub fn is_a_common_tool(path: &str) -> bool {
+    is_one_of(name_of(path), COMMON_TOOLS)
 }
 
 pub fn asks_for_a_file_name(text: &[u8]) -> bool {

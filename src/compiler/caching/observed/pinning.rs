@@ -10,7 +10,7 @@ use memchr::memmem;
 
 /// With these, a source's path decides what code is made, or what it is called.
 const GO_BY_PATHS: &[&str] =
-    &["-fsanitize", "-fxray", "-exclude-file-list", "-funique-internal-linkage-names"];
+    &["-fsanitize", "-fxray", "-exclude-file-list", "-funique-internal-linkage-names", "-fexec-charset"];
 
 pub fn folders_to_pin(
     compile: &Compile,
