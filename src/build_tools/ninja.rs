@@ -53,6 +53,14 @@ impl Manifest {
     }
 }
 
+/// Where the ninja that runs in `folder` keeps its log.
+pub fn log_folder(folder: &Path) -> PathBuf {
+    let text = files::read_text(&folder.join("build.ninja"), LARGEST_FILE).ok().flatten().unwrap_or_default();
+    let named =
+        text.lines().rev().find_map(|line| line.strip_prefix("builddir")?.trim_start().strip_prefix('='));
+    folder.join(named.unwrap_or_default().trim())
+}
+
 impl CommandLine {
     /// `None` if it reads another file than `build.ninja`.
     pub fn parse(arguments: &[OsString]) -> Option<Self> {

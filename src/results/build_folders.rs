@@ -124,6 +124,9 @@ impl BuildFolders {
                 self.record(library, true);
             }
         }
+        for stamp in compiles.outputs.values().filter_map(stamp_of_cargo) {
+            self.record(stamp, false);
+        }
         for mut record in std::mem::take(&mut self.own).into_values() {
             record.state = record.state_now();
             if record.state.is_none() {
@@ -233,6 +236,12 @@ fn libraries(compiles: &Compiles, new_binaries: &BTreeSet<PathBuf>) -> Vec<Outpu
         .filter(|path| Artifact::read(path).is_ok_and(|library| compiles.went_into(&library)))
         .map(|path| Output { path: path.clone(), source: oldest.source.clone(), is_trimmed })
         .collect()
+}
+
+/// Cargo runs a build script again if the files that it names are newer than what it printed, which is beside `OUT_DIR`.
+fn stamp_of_cargo(object: &Output) -> Option<Output> {
+    let folder = object.path.ancestors().find(|folder| folder.join("invoked.timestamp").is_file())?;
+    Some(Output { path: folder.join("output"), ..object.clone() })
 }
 
 fn is_of_setuptools(library: &Path) -> bool {

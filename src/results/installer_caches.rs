@@ -58,6 +58,7 @@ impl InstallerCaches {
             let named = named_cache(words).filter(|_| tool.is_run_by(command) && !command.has_other_commands);
             let shared = match &named {
                 Some((_, _, folder)) => Some(folder.clone()),
+                None if tool.is_run_by(command) && uses_no_cache(command) => None,
                 None => tool.shared_cache(command).filter(|_| may_write_to_home),
             };
             let cache = match shared.and_then(|shared| Cache::inside(tool, &shared, list).ok()) {
@@ -120,6 +121,12 @@ impl InstallerCaches {
             cache.share_new_downloads();
         }
     }
+}
+
+/// Asking pip for its cache takes a third of a second. The pip that sets up an isolated build may use it all the same.
+fn uses_no_cache(command: &BuildCommand) -> bool {
+    let is_the_flag = |word: &String| ["--no-cache-dir", "--no-cache"].contains(&word.as_str());
+    command.words.iter().any(is_the_flag) && command.turns_isolation_off && !command.has_other_commands
 }
 
 /// Where `--cache-dir`'s value is among the words, what comes before it in that word, and the folder.

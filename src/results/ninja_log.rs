@@ -4,7 +4,7 @@
 //! The log is a line for each finished step, `START END MTIME OUTPUT COMMAND_HASH` with tabs between, and the last
 //! line for an output counts. So lines are only ever appended.
 
-use crate::{host::files, units::MIB};
+use crate::{build_tools::ninja, host::files, units::MIB};
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
@@ -32,7 +32,7 @@ pub fn apply(marks: &BTreeMap<PathBuf, Mark>, places: &[PathBuf]) {
     let above = marks.keys().flat_map(|output| output.ancestors().skip(1));
     let folders: BTreeSet<&Path> = above.chain(places.iter().map(PathBuf::as_path)).collect();
     for folder in folders {
-        let log = folder.join(FILE);
+        let log = ninja::log_folder(folder).join(FILE);
         let Ok(Some(text)) = files::read_text(&log, MAX_BYTES) else { continue };
         let lines = lines_to_append(&text, |output| {
             marks.get(&files::in_real_folder(&folder.join(output))?).copied()

@@ -169,8 +169,20 @@ test_so_does_ninja() {
 test_so_does_ninja_where_it_trusts_its_log_over_the_files_times() {
   kernels a b
   ninja_project "$two" a b
-  sed -i 's/^nvcc = .*/compiler = nvcc/; s/\$nvcc/$compiler/; s/^rule cuda_compile/&\n restat = 1/' build.ninja
+  sed -i 's/^nvcc = .*/compiler = nvcc/; s/\$nvcc/$compiler/; s/^rule cuda_compile/&\n restat = 1/; 1i builddir = logs' build.ninja
   follows_the_list all.so ninja
+}
+
+test_so_does_cargo() {
+  kernels a
+  mkdir src && touch src/lib.rs
+  printf '[package]\nname = "kernels"\nedition = "2021"\n[workspace]\n' >Cargo.toml
+  echo 'fn main() { println!("cargo:rerun-if-changed=a.cu"); std::process::Command::new("sh").arg("compile").status().unwrap(); }' >build.rs
+  echo "nvcc $two -c a.cu -o \$OUT_DIR/a.o" >compile
+  run --arch H100 -- cargo build -q --offline --target-dir target
+  is "$(code_in target/debug/build/*/out/a.o)" sm_90
+  cargo build -q --offline --target-dir target
+  is "$(code_in target/debug/build/*/out/a.o)" 'sm_80 sm_90'
 }
 
 test_so_does_make_where_it_generates_a_source_and_where_sources_are_from_1970() {
