@@ -78,6 +78,9 @@ workflow() {
     label=${action#*/}
     options+=(--local-repository "file:///srv/hub/$action=/payload/actions/${label%@*}")
   done
+  # act stops reading a step's output the moment that it fails, so a failing shell gives it time to catch up.
+  echo 'unset BASH_ENV; trap "((! \$?)) || sleep 1" EXIT' >/run/linger.sh
+  options+=(--env BASH_ENV=/run/linger.sh)
   runuser -u runner -- env -iC /payload/checkout HOME=/home/runner PATH=/usr/local/bin:/usr/bin:/bin ACT_DISABLE_VERSION_CHECK=1 \
     /payload/act --workflows "$1" --no-cache-server --no-skip-checkout --artifact-server-addr 127.0.0.1 --cache-server-addr 127.0.0.1 \
     --local-repository file:///srv/hub/OWNER/buildprep@v0.1.0=/payload/checkout --env GITHUB_SERVER_URL=file:///srv/hub \
