@@ -27,7 +27,26 @@ pub struct Age(pub Duration);
 pub enum Scalar {
     Text(String),
     Whole(i64),
-    Words(Vec<String>),
+    Words(Vec<Word>),
+}
+
+/// An item of a list, such as an architecture.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Word {
+    Text(String),
+    Whole(i64),
+    Decimal(f64),
+}
+
+impl fmt::Display for Word {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Whole(number) => write!(f, "{number}"),
+            Self::Decimal(number) => write!(f, "{number:?}"),
+        }
+    }
 }
 
 impl fmt::Display for Scalar {
@@ -35,7 +54,7 @@ impl fmt::Display for Scalar {
         match self {
             Self::Text(text) => f.write_str(text),
             Self::Whole(number) => write!(f, "{number}"),
-            Self::Words(words) => f.write_str(&words.join(" ")),
+            Self::Words(words) => f.write_str(&crate::text::join(words, " ")),
         }
     }
 }

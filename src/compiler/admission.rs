@@ -10,6 +10,8 @@ use super::{
     protocol::{Request, Ticket, Turn},
     wrapper::exit_like,
 };
+#[cfg(target_os = "linux")]
+use crate::host::proc;
 use std::{
     io,
     process::{ExitCode, ExitStatus},
@@ -40,9 +42,12 @@ pub fn wait<'a>(connection: &'a Connection, ticket: &Ticket) -> Option<Admitted<
     let jobserver =
         (ticket.is_kernel && ticket.key.is_some() && ticket.pool.is_none()).then(Jobserver::find).flatten();
     #[cfg(target_os = "linux")]
+    let caller = std::os::unix::process::parent_id() as i32;
+    #[cfg(target_os = "linux")]
     let ticket = &Ticket {
         make: jobserver.as_ref().map(|jobserver| jobserver.pool),
-        caller_outlives_interrupts: caller_outlives_interrupts(),
+        threaded_caller: Some(caller).filter(|caller| outlives_interrupts(*caller)),
+        has_a_time_limit: proc::Stat::of(caller).is_some_and(|stat| stat.name == "timeout"),
         is_silenced: std::fs::read_link("/proc/self/fd/2").is_ok_and(|path| path.as_os_str() == "/dev/null"),
         ..ticket.clone()
     };
@@ -65,9 +70,8 @@ pub fn wait<'a>(connection: &'a Connection, ticket: &Ticket) -> Option<Admitted<
 }
 
 #[cfg(target_os = "linux")]
-fn caller_outlives_interrupts() -> bool {
-    let status = crate::host::proc::Fields::of(std::os::unix::process::parent_id() as i32, "status");
-    status.is_some_and(|status| {
+fn outlives_interrupts(pid: i32) -> bool {
+    proc::Fields::of(pid, "status").is_some_and(|status| {
         status.number("Threads") > Some(1) && status.signals("SigCgt") >> (nix::libc::SIGINT - 1) & 1 == 1
     })
 }

@@ -96,8 +96,11 @@ pub struct Ticket {
     /// The lifted ninja above it, or else the make whose jobserver it can lend its slot to.
     pub pool: Option<Pool>,
     pub make: Option<Pool>,
-    /// A thread started it, whose process goes on after Ctrl-C. If it is a feature test, that thread would take an interrupt for a no.
-    pub caller_outlives_interrupts: bool,
+    /// The process that started it, if that has threads which go on after Ctrl-C. If it is a feature test, its thread
+    /// would take an interrupt for a no.
+    pub threaded_caller: Option<i32>,
+    /// `timeout` started it, so a wait could pass for a failure.
+    pub has_a_time_limit: bool,
     /// Nobody sees its errors, so it is a feature test.
     pub is_silenced: bool,
 }

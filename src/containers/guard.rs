@@ -3,10 +3,7 @@
 
 use crate::{
     compiler::{Connection, events::WrapperEvent, exit_like},
-    govern::os::linux::{
-        Wakeups,
-        interrupt::{self, HalfWritten},
-    },
+    govern::os::linux::{Wakeups, half_written::HalfWritten, interrupt},
     hook::variables,
     host::sys,
     results::{BuildFolders, Compiles, Found},
@@ -57,7 +54,7 @@ pub fn run_until_stopped(
         {
             news = None;
             if is_stopped {
-                interrupt::interrupt(&mut half_written);
+                interrupt::interrupt(&mut half_written, &[]);
                 stopped_at = Some(Instant::now());
             }
         }

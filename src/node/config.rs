@@ -2,6 +2,7 @@
 
 use super::settings::Settings;
 use crate::{
+    cache::remote::Location,
     failure::{Failure, usage},
     host::{self, files},
     reclaim::catalogue::Catalogue,
@@ -74,6 +75,9 @@ impl Settings {
                 "a cache rule needs older_than, max_size or both".into(),
             ));
         }
+        if let Some(problem) = self.run.cache.as_deref().and_then(problem_with_cache) {
+            return Some(("cache".into(), problem));
+        }
         // Paths must be absolute, because the working folder differs between a shell, a job and systemd.
         let paths = self
             .free
@@ -108,6 +112,16 @@ impl Settings {
     }
 }
 
+fn problem_with_cache(place: &Path) -> Option<String> {
+    let text = place.to_string_lossy();
+    if ["", "true", "false"].contains(&text.trim()) || text.starts_with('$') {
+        return Some(
+            "the cache is a folder or a URL, with ~ for the home folder; leave the key out for none".into(),
+        );
+    }
+    Location::parse(&text).err().map(|error| error.to_string())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -128,7 +142,7 @@ mod tests {
 
     #[test]
     fn values_work_as_people_type_them() {
-        let typed = "version = '1'\n[env]\ncpus = \" 8 \"\ntorch = 2.10\narch = [8.0, 9.0]\narch_policy = \"Force\"\nexplain = Yes\n[free]\nkeep = '/Data'";
+        let typed = "version = '1'\n[env]\ncpus = \" 8 \"\ntorch = 2.10\narch = [\n8.0,\n'9.0a',\n]\narch_policy = \"Force\"\nexplain = Yes\n[free]\nkeep = '/Data'";
         let Settings { env, free, .. } = parse(typed).unwrap();
         assert_eq!((env.cpus.map(u16::from), env.explain), (Some(8), Some(true)));
         assert_eq!(free.keep, ["/Data"]);
@@ -146,6 +160,8 @@ mod tests {
             ("# andriod\n[free]\nremove = [\"andriod\"]", "line 3: there is no group"),
             ("[free]\npaths = [\"build\"]", "line 2: \"build\" is relative"),
             ("[env]\ncpus = '8'\njobs = 'many'", "line 3: invalid type: string \"many\""),
+            ("[run]\ncache = false", "line 2: the cache is a folder or a URL"),
+            ("[run]\n\ncache = 'dav://host'", "line 3: a cache cannot be at a dav:// URL"),
             ("version = 2", "line 1: this buildprep reads config version 1"),
         ] {
             let error = parse(text).err().unwrap().to_string();

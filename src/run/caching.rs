@@ -98,6 +98,12 @@ impl Caching {
         Ok(Stores { folder, remote })
     }
 
+    /// Keeps a `run` inside this one's build from writing where this one may not.
+    pub fn variable_for_inner_runs(&self) -> Option<(String, String)> {
+        let named = caller::var(CACHE_VARIABLE).unwrap_or_default();
+        self.is_read_only.then(|| (CACHE_VARIABLE.into(), format!("{named} {READ_ONLY_WORD}")))
+    }
+
     pub fn in_words(&self) -> Vec<String> {
         let verb = if self.is_read_only { "take objects from" } else { "share objects through" };
         let lines = [

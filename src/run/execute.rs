@@ -44,6 +44,7 @@ pub fn execute(plan: &RunPlan) -> Result<RunOutcome> {
     let mut profiles =
         Profiles::load(&plan.profile, store, &from_remote.unwrap_or_default(), shard.is_some());
     let mut launch = Launch { words: plan.command.clone(), variables: plan.variables.clone() };
+    launch.variables.extend(plan.caching.as_ref().and_then(Caching::variable_for_inner_runs));
     let guard = ResultGuard::open(plan, &mut launch)?;
     let mut follower = Follower::new(plan);
     let mut build = match run_wrapped(plan, launch, profiles.known(), stores.clone(), &mut follower) {

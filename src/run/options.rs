@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     failure::usage,
+    flags::Switch,
     node::{EnvSettings, Settings},
     report::Progress,
     sizing::ArchPolicy,
@@ -24,8 +25,8 @@ pub struct RunOptions {
     #[arg(long)]
     pub no_govern: bool,
     /// Lower the build's CPU and I/O priority
-    #[arg(long)]
-    pub nice: bool,
+    #[arg(long, switch())]
+    pub nice: Option<bool>,
     /// Show how far the build is, and when it will end
     #[arg(long, value_name = "STYLE", default_value = "auto")]
     pub progress: Progress,
@@ -99,7 +100,7 @@ impl RunOptions {
         };
         let start = self.deadline_from.unwrap_or(deadline::Start::Now);
         let (folder, remote) = caching::sort_places(&places)?;
-        if is_read_only && remote.is_none() {
+        if self.cache_read_only && remote.is_none() {
             usage!("--cache-read-only needs a cache at a URL");
         }
         if is_read_only && self.shard.is_some() {

@@ -127,7 +127,7 @@ impl RunPlan {
                 project_in_cache: profiles::name_of(recipe, &stated_name.unwrap_or_default()),
             },
             lasting_folder,
-            nice: options.nice || settings.run.nice,
+            nice: options.nice.unwrap_or(settings.run.nice),
             progress: options.progress,
             labels: options.label.clone(),
             image: options.image.clone(),

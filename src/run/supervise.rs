@@ -114,7 +114,7 @@ impl Supervisor<'_> {
     }
 
     fn is_compiling(&self) -> bool {
-        self.driver.os.is_compiling() || self.with_queue(|queue| queue.waiting() > 0).unwrap_or(false)
+        self.driver.os.is_compiling() || self.with_queue(|queue| !queue.is_empty()).unwrap_or(false)
     }
 
     fn wait_for_command(&mut self) -> Result<ExitStatus> {
@@ -225,7 +225,8 @@ impl Supervisor<'_> {
         );
         self.driver.note_that_the_build_stops();
         self.stop_admitting();
-        self.build.interrupt(&mut self.driver.os);
+        let callers = self.with_queue(|queue| queue.callers_that_await_an_answer()).unwrap_or_default();
+        self.build.interrupt(&mut self.driver.os, &callers);
         self.stop = Some((why, left.unwrap_or_default(), Instant::now()));
     }
 

@@ -208,3 +208,25 @@ test_builds_that_are_stopped_at_seeded_moments_end_with_the_code_of_a_plain_one(
     cd ../..
   done
 }
+
+test_a_deadline_gives_a_threads_feature_test_no_answer() {
+  kernels probe
+  slow_host '*probe.cu*'
+  cat >configure.py <<PYTHON
+import concurrent.futures, pathlib, subprocess
+def probe():
+    status = subprocess.run("nvcc $one -ccbin $PWD/host-g++ -c probe.cu".split()).returncode
+    pathlib.Path("answer").write_text(str(status))
+with concurrent.futures.ThreadPoolExecutor() as pool:
+    pool.submit(probe).result()
+PYTHON
+  exits 75 'the deadline came' run --cache kept --deadline 4s -- python3 configure.py
+  absent answer
+}
+
+test_make_removes_its_half_written_target_although_its_reader_has_gone() {
+  # `true` is a tee that has died of the interrupt before make could print its message.
+  printf 'table.h:\n\techo half >$@; sleep 60\n' >Makefile
+  exits 75 'the deadline came' run --cache kept --deadline 3s -- bash -c 'make -s 2>&1 | true'
+  absent table.h
+}

@@ -76,7 +76,7 @@ test_webdav_shares_compiles_and_a_plain_server_is_only_read() {
   on_a_fresh_machine 0 'refuses writes' --cache "$web/plain/team"
   is "$(counts) $(warnings)" '[1,1,1,0] 1'
   on_a_fresh_machine 0 'does not accept the credentials' --cache "${dav/tester/nobody}"
-  SSL_CERT_FILE=/dev/null on_a_fresh_machine 0 certificate --cache "$dav"
+  SSL_CERT_FILE=/dev/null on_a_fresh_machine 0 SSL_CERT_FILE --cache "$dav"
   is "$(counts)" '[0,2,0,0]'
   BUILDPREP_CACHE_USER=tester BUILDPREP_CACHE_PASSWORD=the-password is_listed_and_trimmed "$web/dav/team"
 }
@@ -96,6 +96,21 @@ test_githubs_cache_shares_compiles_and_its_refusals_and_pauses_are_honoured() {
   # Only the first three, which go out together.
   holds "$(wc -l <calls) <= 3"
   exits 3 'cannot be listed' buildprep cache status gha://
+}
+
+test_a_run_inside_one_that_only_reads_writes_nothing() {
+  start_minio
+  host_project
+  BUILDPREP_CACHE=s3://bucket exits 0 '0 fetched, 0 stored' run --cache-read-only -- buildprep run -- cc -c a.c
+  exits 0 '0 compiles' buildprep cache status s3://bucket
+}
+
+test_an_answer_with_no_length_is_read() {
+  # nginx cannot know the length of a file that it filters.
+  nginx_settings='ssi on; ssi_types *;' start_nginx
+  host_project
+  on_a_fresh_machine 0 '2 stored' --cache "${web/\/\//\/\/tester:the-password@}/dav/team"
+  on_a_fresh_machine 0 '2 fetched' --cache "$web/plain/team"
 }
 
 test_a_file_that_is_too_large_stays_local_and_a_sign_in_page_is_no_upload() {

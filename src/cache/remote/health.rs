@@ -74,6 +74,9 @@ impl Health {
 
     pub fn note_failed_write(&mut self, trouble: Trouble) {
         match &trouble {
+            Trouble::Denied if self.denied_reads > 0 => {
+                self.say("refuses writes, and has denied a read too; check this user's rights")
+            }
             Trouble::Denied | Trouble::WrongCredentials | Trouble::NoCredentials => {
                 self.say("refuses writes, so this build only reads it")
             }

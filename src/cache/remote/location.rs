@@ -21,7 +21,8 @@ pub enum Location {
     Web {
         origin: String,
         path: String,
-        login: Option<(String, String)>,
+        user: Option<String>,
+        password: Option<String>,
     },
 }
 
@@ -31,10 +32,14 @@ impl Location {
         let text = text.trim();
         let Some((scheme, rest)) = text.split_once("://") else {
             let start = text.split(['/', '\\']).next().unwrap_or_default().to_lowercase();
-            let is_mistyped = |(before, after): (&str, &str)| {
-                ["s3", "gha", "http", "https"].contains(&before) || after.contains('@')
-            };
-            if start.split_once(':').is_some_and(is_mistyped) {
+            let has_a_login = text
+                .split(['/', '\\'])
+                .any(|part| part.split_once(':').is_some_and(|(_, rest)| rest.contains('@')));
+            if has_a_login
+                || start
+                    .split_once(':')
+                    .is_some_and(|(scheme, _)| ["s3", "gha", "http", "https"].contains(&scheme))
+            {
                 usage!("the cache looks like a URL without its `://`; {SCHEMES}, which may begin with ./");
             }
             return Ok(None);
@@ -61,7 +66,9 @@ impl Location {
             "gha" => Self::GitHub { name: rest.into() },
             "https" | "http" => {
                 let Ok(url) = Url::parse(text) else {
-                    usage!("the cache's URL is not understood; {SCHEMES}")
+                    usage!(
+                        "the cache's URL is not understood; {SCHEMES}. In a password, write / as %2F and # as %23"
+                    )
                 };
                 if url.path().contains('@') {
                     usage!(
@@ -69,11 +76,11 @@ impl Location {
                     );
                 }
                 let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
-                let login = url.password().map(|password| (decoded(url.username()), decoded(password)));
                 Self::Web {
                     origin: url.origin().ascii_serialization(),
                     path: decoded(url.path().trim_end_matches('/')),
-                    login,
+                    user: Some(decoded(url.username())).filter(|user| !user.is_empty()),
+                    password: url.password().map(decoded),
                 }
             }
             other => usage!("a cache cannot be at a {other:.20}:// URL; {SCHEMES}"),
@@ -114,6 +121,7 @@ mod tests {
             ("C:\\cache", "a folder"),
             ("s3:/bucket", "without its `://`"),
             ("me:hunter2@host/cache", "without its `://`"),
+            ("http//me:hunter2@host/cache", "without its `://`"),
             ("http://me:12/hunter2@host", "as %2F"),
             ("ftp://me:hunter2@host", "ftp:// URL"),
             ("s3://me:hunter2@host/bucket", "names no bucket"),

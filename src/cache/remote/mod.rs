@@ -38,6 +38,8 @@ const WRITES_AT_ONCE: usize = 4;
 /// What is fetched ahead waits in memory, so this much and no more.
 const MOST_BYTES_AHEAD: usize = 128 << 20;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
+/// Nothing shows whether an upload's bytes still move.
+const LONGEST_WAIT_FOR_AN_UPLOAD: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_millis(10);
 /// Each claim is an upload, so these last longer than those in a folder.
 pub const LEASE: Duration = Duration::from_secs(180);
@@ -85,6 +87,7 @@ struct State {
     hits: u32,
     offered: u32,
     stored: u32,
+    last_stored_at: Instant,
 }
 
 enum Upload {
@@ -174,6 +177,7 @@ impl Shared {
             if let Upload::Entry { key, bytes, .. } = upload {
                 if is_stored {
                     state.open_claims.remove(&key);
+                    state.last_stored_at = Instant::now();
                 }
                 state.pending_bytes -= bytes;
                 state.stored += u32::from(is_stored);
@@ -198,6 +202,7 @@ impl Remote {
             hits: 0,
             offered: 0,
             stored: 0,
+            last_stored_at: Instant::now(),
         };
         let shared = Arc::new(Shared {
             service: Service::open(location)?,
@@ -334,7 +339,8 @@ impl Remote {
             is_shard
                 || (state.health.reads
                     && state.health.write_trouble.is_none()
-                    && started.elapsed().as_secs_f64() < due_secs)
+                    && started.elapsed().as_secs_f64() < due_secs
+                    && started.max(state.last_stored_at).elapsed() < LONGEST_WAIT_FOR_AN_UPLOAD)
         };
         while Some(self.0.state()).is_some_and(|state| state.pending > 0 && is_worth_waiting(&state))
             && started.elapsed() < at_most

@@ -82,8 +82,8 @@ impl Service {
                 (Operator::new(s3(bucket, prefix)), Some(Operator::new(s3(bucket, prefix).skip_signature())))
             }
             Location::GitHub { name } => (Operator::new(github(name)?), None),
-            Location::Web { origin, path, login } => {
-                (Operator::new(webdav(origin, path, login.clone())), None)
+            Location::Web { origin, path, user, password } => {
+                (Operator::new(webdav(origin, path, user.clone(), password.clone())), None)
             }
         };
         let transport = Transport::new()?;
@@ -170,9 +170,14 @@ impl Service {
                 listed => listed
                     .map_err(|error| anyhow!("cannot list {}: {}", self.location, Trouble::from(error)))?,
             };
+        if entries.iter().any(|entry| !entry.path().starts_with(folder)) {
+            refuse!(
+                "cannot list {}, since it names its files by other paths than those asked for; use its own address, and no proxy's",
+                self.location
+            );
+        }
         let mut files = Vec::new();
-        for entry in entries.iter().filter(|entry| entry.path() != folder && entry.path().starts_with(folder))
-        {
+        for entry in entries.iter().filter(|entry| entry.path() != folder) {
             let about = entry.metadata();
             if about.is_file() {
                 let written = about.last_modified().map_or(SystemTime::now(), Into::into);
@@ -225,13 +230,20 @@ fn github(name: &str) -> Result<Ghac> {
         .runtime_token(&token))
 }
 
-fn webdav(origin: &str, path: &str, login: Option<(String, String)>) -> Webdav {
+fn webdav(origin: &str, path: &str, user: Option<String>, password: Option<String>) -> Webdav {
     let builder = Webdav::default().endpoint(origin).root(&format!("{path}/"));
-    let login =
-        login.or_else(|| caller::var("BUILDPREP_CACHE_USER").zip(caller::var("BUILDPREP_CACHE_PASSWORD")));
-    match (login, caller::var("BUILDPREP_CACHE_TOKEN")) {
-        (Some((user, password)), _) => builder.username(&user).password(&password),
-        (None, Some(token)) => builder.token(token.trim()),
-        (None, None) => builder,
+    let user = user.or_else(|| caller::var("BUILDPREP_CACHE_USER"));
+    let password = password.or_else(|| caller::var("BUILDPREP_CACHE_PASSWORD"));
+    match (user, password, caller::var("BUILDPREP_CACHE_TOKEN")) {
+        (Some(user), Some(password), _) => builder.username(&user).password(&password),
+        (_, _, Some(token)) => builder.token(token.trim()),
+        (None, None, None) => builder,
+        // A fork's pull request has the name and not the secret, and may still read.
+        _ => {
+            tracing::warn!(
+                "{origin} gets no credentials, since they lack a user or a password; set BUILDPREP_CACHE_USER and BUILDPREP_CACHE_PASSWORD, or BUILDPREP_CACHE_TOKEN"
+            );
+            builder
+        }
     }
 }

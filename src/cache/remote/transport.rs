@@ -18,6 +18,8 @@ pub const LARGEST_BYTES: u64 = crate::units::GIB;
 /// A transfer gets this long, and the time for its bytes at the slowest rate.
 const PATIENCE: Duration = Duration::from_secs(3);
 pub const SLOWEST_BYTES_PER_SEC: f64 = 500_000.0;
+/// An answer that states no length may never end.
+const MOST_EARNING_BYTES_WITH_NO_LENGTH: u64 = 2_000_000;
 /// A request is tried again only while it has taken less than this.
 const RETRYING: Duration = Duration::from_secs(2);
 const FIRST_BACKOFF: Duration = Duration::from_millis(150);
@@ -72,7 +74,7 @@ impl Transport {
         // A store may take long over a page of a listing, which no build waits for.
         let is_listing = request.extensions().get() == Some(&Operation::List);
         let patience = if is_listing { 10 * PATIENCE } else { time_for(request.body().len() as u64) };
-        let (parts, mut body) =
+        let (mut parts, mut body) =
             timeout(patience, self.inner.fetch(request)).await.map_err(|_| timed_out())??.into_parts();
         let bytes =
             parts.headers.get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -83,7 +85,8 @@ impl Transport {
         // Only the bytes that have come earn it time, and none of that may be spent in silence.
         let (started, mut pieces, mut received_bytes) = (Instant::now(), Vec::new(), 0);
         loop {
-            let left = (patience + time_for(received_bytes) - PATIENCE).saturating_sub(started.elapsed());
+            let earning_bytes = received_bytes.min(bytes.unwrap_or(MOST_EARNING_BYTES_WITH_NO_LENGTH));
+            let left = (patience + time_for(earning_bytes) - PATIENCE).saturating_sub(started.elapsed());
             let piece = timeout(left.min(patience), body.read()).await.map_err(|_| timed_out())??;
             received_bytes += piece.len() as u64;
             if piece.is_empty() {
@@ -94,6 +97,10 @@ impl Transport {
             pieces.extend(piece);
         }
         let content = Buffer::from(pieces);
+        // The library refuses an answer that came in chunks, with no length.
+        if has_body {
+            parts.headers.insert(header::CONTENT_LENGTH, content.len().into());
+        }
         Ok(Response::from_parts(parts, HttpBody::new(stream::iter([Ok(content)]), None)))
     }
 

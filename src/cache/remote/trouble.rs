@@ -5,7 +5,7 @@
 use opendal_core::{Error, ErrorKind};
 
 const WRONG_CREDENTIALS: &[&str] =
-    &["InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"];
+    &["InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "RequestTimeTooSkewed"];
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Trouble {
@@ -17,6 +17,12 @@ pub enum Trouble {
     NoBucket,
     #[error("the bucket is in another region; set AWS_REGION")]
     OtherRegion,
+    #[error(
+        "its certificate is not trusted; have an authority of your own sign it, and name that in SSL_CERT_FILE"
+    )]
+    Untrusted,
+    #[error("it does not speak TLS; begin its address with http://")]
+    NoTls,
     #[error("it denies access")]
     Denied,
     #[error("it is full")]
@@ -49,6 +55,10 @@ impl From<Error> for Trouble {
             Self::NoBucket
         } else if has(&["PermanentRedirect", "AuthorizationHeaderMalformed"]) {
             Self::OtherRegion
+        } else if has(&["InvalidCertificate", "invalid peer certificate"]) {
+            Self::Untrusted
+        } else if has(&["InvalidContentType"]) {
+            Self::NoTls
         } else if has(&["QuotaExceeded", "StorageFull"]) || status == Some(507) {
             Self::Full
         } else if has(&["EntityTooLarge"]) || status == Some(413) {

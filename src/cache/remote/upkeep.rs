@@ -24,15 +24,15 @@ fn is_ours(file: &Listed) -> bool {
     entry.is_some_and(|entry| file.path == entry || file.path == claim_path(key))
 }
 
-/// A key's other entries are found through its first, so that one counts as a little newer than all of them.
-fn date_first_entries(files: &mut [Listed]) {
+/// A key's entries are found through its earlier ones, so they are all as new as its newest, and its first a little newer.
+fn date_by_key(files: &mut [Listed]) {
     let mut newest = HashMap::<String, SystemTime>::new();
     for file in files.iter() {
         let time = newest.entry(key_of(file).into()).or_insert(file.written);
         *time = file.written.max(*time);
     }
-    for file in files.iter_mut().filter(|file| file.path.ends_with(".0")) {
-        file.written = newest[key_of(file)] + Duration::from_nanos(1);
+    for file in files.iter_mut() {
+        file.written = newest[key_of(file)] + Duration::from_nanos(file.path.ends_with(".0").into());
     }
 }
 
@@ -59,7 +59,8 @@ impl Service {
     pub fn trim(&self, limits: Limits, dry_run: bool) -> Result<Usage> {
         let is_older = |file: &Listed, limit| file.written.elapsed().is_ok_and(|age| age >= limit);
         let mut files = self.own_files("v2/objects/")?;
-        date_first_entries(&mut files);
+        files.sort_by_key(|file| std::cmp::Reverse(file.written));
+        date_by_key(&mut files);
         files.sort_by_key(|file| file.written);
         let mut total_bytes = usage_of(&files).bytes;
         files.retain(|file| {

@@ -62,11 +62,21 @@ impl Files {
         self.timings.iter().map(|(name, stages)| (name.as_str(), total_secs(stages)))
     }
 
-    /// What the file took before, in the stages that these architectures need.
+    /// What the file took before, in the stages that these architectures need. If none of them was timed, or
+    /// the compile names none, the quickest that was stands in.
     pub fn known_secs(&self, short_name: &str, archs: &[String]) -> Option<f64> {
-        let is_needed = |timing: &&Timing| timing.arch.is_none_or(|arch| archs.contains(&arch.number()));
-        let stages: Vec<&Timing> = self.timings.get(short_name)?.iter().filter(is_needed).collect();
-        stages.iter().any(|timing| timing.arch.is_some()).then(|| total_secs(stages))
+        let stages = self.timings.get(short_name)?;
+        let secs_for = |archs: &[String]| {
+            total_secs(
+                stages.iter().filter(|timing| timing.arch.is_none_or(|arch| archs.contains(&arch.number()))),
+            )
+        };
+        let timed = || stages.iter().filter_map(|timing| Some(timing.arch?.number()));
+        if timed().any(|arch| archs.contains(&arch)) {
+            Some(secs_for(archs))
+        } else {
+            timed().map(|arch| secs_for(&[arch])).min_by(f64::total_cmp)
+        }
     }
 
     pub fn add_list(&mut self, planned: &[Planned]) {

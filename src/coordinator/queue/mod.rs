@@ -1,8 +1,9 @@
 //! Decides which of the waiting compiles may start. It reads no clock and no file.
 //!
-//! A compile that is another shard's, or cannot finish before the `deadline`, just waits. `stall` decides what happens
+//! A compile that is another shard's, or cannot finish before the `deadline`, just waits for `admission`. `stall` decides what happens
 //! when nothing else is left.
 
+mod admission;
 mod deadline;
 mod files;
 mod stall;
@@ -16,14 +17,9 @@ use crate::{
     compiler::{events::WrapperEvent, protocol::Ticket},
     govern::history::{Lengths, Timings},
 };
-use deadline::Schedule;
+use admission::Wait;
 use files::{Files, short_name};
-use std::collections::{BTreeMap, HashMap};
-
-/// A lifted builder starts its compiles in a burst. They wait this long after the latest, so that the first to come are not
-/// simply the first to start, but never longer than the second figure.
-const SETTLING_SECS: f64 = 0.15;
-const LONGEST_SETTLING_SECS: f64 = 2.0;
+use std::collections::BTreeMap;
 
 pub struct Rules {
     pub cpus: u32,
@@ -68,6 +64,8 @@ struct Compile {
     is_claimed_elsewhere: bool,
     /// It is another shard's, and this one needs it in order to go on.
     is_taken_over: bool,
+    /// What the log last said of it.
+    told_wait: Option<Wait>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +90,7 @@ impl Compile {
 
     /// Only what the cache can keep is worth leaving to another run.
     fn can_be_left(&self) -> bool {
-        self.ticket.is_kernel && self.ticket.key.is_some()
+        self.ticket.is_kernel && self.ticket.key.is_some() && !self.ticket.has_a_time_limit
     }
 }
 
@@ -148,7 +146,7 @@ impl Queue {
         self.has_new_arrivals = true;
         let short_name = short_name(&ticket.name);
         // After the interrupt, such a caller first works off what it has queued, and only then releases its locks.
-        let is_let_through = self.is_stopped && ticket.caller_outlives_interrupts;
+        let is_let_through = self.is_stopped && ticket.threaded_caller.is_some();
         let compile = Compile {
             known_secs: self.files.known_secs(&short_name, &ticket.archs),
             short_name,
@@ -158,6 +156,7 @@ impl Queue {
             has_had_company: !self.compiles.is_empty(),
             is_claimed_elsewhere: false,
             is_taken_over: false,
+            told_wait: None,
         };
         self.has_met_a_lifted_kernel |= self.is_lifted(&compile);
         self.compiles.insert(number, compile);
@@ -258,7 +257,17 @@ impl Queue {
 
     /// Nothing shows that it is a file of the project, and holding it back could give a feature test the wrong answer.
     fn may_be_a_threads_test(&self, compile: &Compile) -> bool {
-        compile.ticket.caller_outlives_interrupts && !self.files.is_named_by_the_project(&compile.ticket.name)
+        compile.ticket.threaded_caller.is_some() && !self.files.is_named_by_the_project(&compile.ticket.name)
+    }
+
+    /// The processes that would take an interrupted compile for the answer to a feature test, and might save that.
+    pub fn callers_that_await_an_answer(&self) -> Vec<i32> {
+        let tests = self.compiles.values().filter(|compile| self.may_be_a_threads_test(compile));
+        tests.filter_map(|compile| compile.ticket.threaded_caller).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.compiles.is_empty()
     }
 
     fn is_for_this_run(&self, compile: &Compile) -> bool {
@@ -269,101 +278,5 @@ impl Queue {
             || self.is_cache_shared
             || (self.takes_unlifted_kernels && !self.is_lifted(compile));
         is_wanted && !compile.is_claimed_elsewhere
-    }
-
-    /// A file that was never timed counts as the quickest of its kind, so that it waits only if even that would not fit.
-    fn least_secs(&self, compile: &Compile) -> Option<f64> {
-        let (now_secs, before_secs) = self.pace_secs;
-        let slowness = if before_secs > 0.0 { now_secs / before_secs } else { 1.0 };
-        let of_others = || {
-            self.lengths
-                .shortest_secs(&compile.short_name)
-                .filter(|_| compile.ticket.is_kernel && self.stored_kernels > 0)
-        };
-        compile.known_secs.map(|seconds| seconds * slowness).or_else(of_others)
-    }
-
-    fn schedule(&self) -> Option<Schedule> {
-        let left_secs = |compile: &Compile| match compile.state {
-            State::Running { worked_secs } => Some((self.least_secs(compile)? - worked_secs).max(0.0)),
-            State::Waiting => None,
-        };
-        let running = self.compiles.values().filter_map(left_secs);
-        Some(Schedule::new(self.rules.cpus, self.rules.deadline_at? - self.now, running))
-    }
-
-    /// The compiles that this run wants, in the order in which they should start: host files, its own kernels, others'.
-    fn candidates(&self) -> Vec<u64> {
-        let is_settled = |compile: &Compile| {
-            !self.is_lifted(compile)
-                || self.now - self.last_arrival_at >= SETTLING_SECS
-                || self.now - compile.arrived_at >= LONGEST_SETTLING_SECS
-        };
-        let is_candidate =
-            |compile: &Compile| compile.is_waiting() && is_settled(compile) && self.is_for_this_run(compile);
-        let waiting: Vec<(&u64, &Compile)> =
-            self.compiles.iter().filter(|(_, compile)| is_candidate(compile)).collect();
-        let names: Vec<&str> = waiting.iter().map(|(_, compile)| compile.short_name.as_str()).collect();
-        let running = self.compiles.values().filter(|compile| !compile.is_waiting());
-        let mut order = self.lengths.order(&names, running.map(|compile| compile.short_name.as_str()));
-        order.sort_by_cached_key(|at| {
-            let Ticket { is_kernel, name, .. } = &waiting[*at].1.ticket;
-            is_kernel.then(|| !self.files.is_ours(name))
-        });
-        order.into_iter().map(|at| *waiting[at].0).collect()
-    }
-
-    /// Returns whether any compile was admitted.
-    pub fn admit(&mut self) -> bool {
-        if self.is_stopped {
-            return false;
-        }
-        let mut schedule = self.schedule();
-        let mut in_pools = HashMap::<u64, u32>::new();
-        let mut kernels = 0;
-        for compile in self.compiles.values().filter(|compile| !compile.is_waiting()) {
-            *in_pools.entry(compile.ticket.builder().map_or(0, |pool| pool.id)).or_default() += 1;
-            kernels += u32::from(compile.can_be_left());
-        }
-        let may_run_short = schedule
-            .as_ref()
-            .is_some_and(|schedule| !schedule.is_ample(self.compiles.len(), self.lengths.longest_secs()));
-        let mut has_admitted = false;
-        for number in self.candidates() {
-            let compile = &self.compiles[&number];
-            let pool = compile.ticket.builder();
-            let in_its_pool = in_pools.entry(pool.map_or(0, |pool| pool.id)).or_default();
-            if pool.is_some_and(|pool| *in_its_pool >= pool.jobs.max(1)) {
-                continue;
-            }
-            if compile.can_be_left() {
-                // What has not begun can still go to another shard, or be judged by better timings.
-                let is_held_back =
-                    self.rules.shard.is_some() || (may_run_short && compile.known_secs.is_none());
-                let shares_a_cpu = kernels >= self.rules.cpus;
-                if is_held_back && self.is_lifted(compile) && shares_a_cpu {
-                    continue;
-                }
-                if let Some((schedule, work_secs)) = schedule.as_mut().zip(self.least_secs(compile)) {
-                    // Files that share the CPUs end together, so a timing that is too short would lose them all.
-                    let fits = if shares_a_cpu {
-                        schedule.fits_on_a_slow_machine(work_secs, compile.ticket.threads)
-                    } else {
-                        schedule.fits(work_secs, compile.ticket.threads)
-                    };
-                    if !fits {
-                        continue;
-                    }
-                    schedule.add(work_secs, compile.ticket.threads);
-                }
-                kernels += 1;
-            }
-            *in_its_pool += 1;
-            has_admitted = true;
-            self.compiles
-                .entry(number)
-                .and_modify(|compile| compile.state = State::Running { worked_secs: 0.0 });
-        }
-        has_admitted
     }
 }

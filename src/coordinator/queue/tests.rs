@@ -1,4 +1,4 @@
-use super::*;
+use super::{admission::SETTLING_SECS, *};
 use crate::{
     cache::MissReason,
     compiler::{events::Planned, protocol::Pool},
@@ -195,7 +195,7 @@ fn a_shard_runs_what_may_be_a_threads_test_and_a_silenced_failure_is_none() {
         name: format!("{name}.cu"),
         is_kernel: true,
         key: Some(String::new()),
-        caller_outlives_interrupts: true,
+        threaded_caller: Some(1),
         is_silenced: true,
         ..Ticket::default()
     };

@@ -60,6 +60,19 @@ fn a_file_that_is_known_to_take_too_long_never_starts_and_its_namesake_in_anothe
 }
 
 #[test]
+fn a_files_timing_counts_for_other_targets_too_and_a_wait_is_explained() {
+    let sandbox = project(&["a", "b"]);
+    sandbox.write("CMakeLists.txt", "project(slow)");
+    sandbox.write(
+        "profile.json",
+        r#"{"version":3,"projects":{"cmake: slow":{"cicc":{"b 52":[100,50,1000,7200000,0]}}}}"#,
+    );
+    build(&sandbox, "-v --cache kept --profile profile.json --deadline 1h", &library_of(&["a", "b"]))
+        .exits(75, "b.cu waits, since its 7200 s of work would not end before the deadline");
+    assert_eq!(take_compiled(&sandbox), ["a"]);
+}
+
+#[test]
 fn a_deadline_gives_bash_no_answer_and_removes_only_what_was_being_written() {
     let sandbox = project(&[]);
     sandbox.write("probe.cu", "#pragma await go");
@@ -79,4 +92,31 @@ fn a_shard_keeps_its_share_in_a_cache_that_is_too_small() {
     let stored = take_compiled(&sandbox).len() as u64;
     build(&sandbox, "--cache kept", &library_of(&SOURCES)).ok();
     assert_eq!(cached(&sandbox, "hits"), stored);
+}
+
+#[test]
+fn a_product_from_before_the_run_is_outdated_and_not_removed() {
+    let sandbox = project(&[]);
+    sandbox.write("a.cu", "#pragma await go");
+    sandbox.write("mine.whl", "old ");
+    build(&sandbox, "--cache kept --deadline 2s", "exec 3>>mine.whl; printf new >&3; nvcc -c a.cu; :")
+        .exits(75, "");
+    let modified = |name| sandbox.path(name).metadata().unwrap().modified().unwrap();
+    assert!(sandbox.read("mine.whl") == "old new" && modified("mine.whl") < modified("a.cu"));
+}
+
+#[test]
+fn a_compile_that_the_command_left_in_the_background_is_waited_for() {
+    let sandbox = project(&[]);
+    sandbox.write("a.cu", "#pragma await go");
+    let script = "timeout 30 nvcc -c a.cu >log 2>&1 & until [ -s compiles.log ]; do sleep 0.05; done";
+    build(&sandbox, "--cache kept --deadline 3s", script).exits(75, "the deadline came");
+}
+
+#[test]
+fn a_shard_keeps_no_compile_waiting_that_has_a_time_limit() {
+    let sandbox = project(&SOURCES);
+    let script = library_of(&SOURCES).replace("nvcc", "timeout 60 nvcc");
+    build(&sandbox, "--cache kept --shard 1/2", &script).ok();
+    assert_eq!(take_compiled(&sandbox), SOURCES);
 }

@@ -4,6 +4,7 @@ mod aliases;
 mod capabilities;
 mod ceiling;
 mod gauge;
+pub mod half_written;
 mod inject;
 pub mod interrupt;
 mod ninja;

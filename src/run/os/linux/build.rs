@@ -18,7 +18,8 @@ use crate::{
         os::Activity,
         os::linux::{
             Tree, Wakeups,
-            interrupt::{self, HalfWritten},
+            half_written::HalfWritten,
+            interrupt,
             witness::{RunInfo, Witness},
         },
     },
@@ -196,7 +197,7 @@ impl<'a> Build<'a> {
         }
         // This run is to be carried on. If only Python were interrupted, it would kill make before that has cleaned up.
         if received.signal == SIGINT && !received.reached_the_group && self.plan.may_leave_compiles_out() {
-            interrupt::interrupt(&mut self.half_written);
+            interrupt::interrupt(&mut self.half_written, &[]);
         } else if let Some(command) = self.command {
             received.pass_to(command);
         }
@@ -240,8 +241,8 @@ impl<'a> Build<'a> {
         interrupt::activity(in_containers)
     }
 
-    pub fn interrupt(&mut self, tree: &mut Tree) {
-        interrupt::interrupt(&mut self.half_written);
+    pub fn interrupt(&mut self, tree: &mut Tree, to_terminate: &[i32]) {
+        interrupt::interrupt(&mut self.half_written, to_terminate);
         self.cancel = Some((Received { signal: SIGTERM, reached_the_group: false }, Instant::now()));
         tree.expect_signal();
     }

@@ -103,7 +103,7 @@ impl<'a> Build<'a> {
     }
 
     /// Windows has no gentler way to end one tree: a console's events go to all that share it.
-    pub fn interrupt(&mut self, layer: &mut JobWatch) {
+    pub fn interrupt(&mut self, layer: &mut JobWatch, _to_terminate: &[i32]) {
         self.half_written = layer.outputs();
         self.kill();
     }
