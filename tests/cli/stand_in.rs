@@ -93,15 +93,27 @@ pub fn moves(sandbox: &Sandbox) -> Vec<(String, u64)> {
     lines.map(|(source, mib)| (source.into(), mib.parse().unwrap())).collect()
 }
 
-/// The most MiB that the stages held together, by their own log and not by buildprep's word.
+/// The most MiB that the stages held together, by their own log and not by buildprep's word alone.
+///
+/// A stage that is redone cannot log when it lost its memory. From its last move on, only the snapshots count it.
 pub fn peak_mib(sandbox: &Sandbox) -> u64 {
+    let moves = moves(sandbox);
+    let first_from = |start: usize, source: &String| moves[start..].iter().find(|(other, _)| other == source);
     let mut sizes = HashMap::new();
-    let mut peak = 0;
-    for (source, mib) in moves(sandbox) {
-        sizes.insert(source, mib);
+    let (mut peak, mut was_any_redone) = (0, false);
+    for (at, (source, mib)) in moves.iter().enumerate() {
+        sizes.insert(source, *mib);
         peak = peak.max(sizes.values().sum());
+        let first = first_from(0, source);
+        if first_from(at + 1, source) == first && first != moves.get(at) {
+            was_any_redone = true;
+            sizes.remove(source);
+        }
     }
-    peak
+    let held_mib = |stages: &Vec<Value>| {
+        stages.iter().map(|stage| stage["resident_bytes"].as_u64().unwrap()).sum::<u64>() >> 20
+    };
+    snapshots(sandbox).iter().filter(|_| was_any_redone).map(held_mib).fold(peak, u64::max)
 }
 
 /// The stages in each snapshot that the governor has taken so far.
