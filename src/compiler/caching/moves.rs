@@ -17,6 +17,7 @@ impl Moves {
         self.0.iter().any(|(old, new)| old != new)
     }
 
+    #[cfg(target_os = "linux")]
     pub fn change(&self, text: &[u8]) -> bool {
         self.0.iter().any(|(old, new)| old != new && mentions(text, old).next().is_some())
     }
