@@ -82,11 +82,13 @@ test_an_error_in_any_file_that_a_shard_compiled_fails_it() {
 test_a_shard_that_is_done_takes_what_a_slow_one_has_not_begun() {
   for folder in quick slow-one; do (mkdir $folder && cd $folder && kernels a b c d e f && ninja_project "$one -ccbin ../host-g++" a b c d e f); done
   slow_host '*cudafe1*'
-  sed -i 's/^case/[ "${PWD##*\/}" = slow-one ] \&\& case/' host-g++
-  (cd slow-one && run --cache ../kept --cpus 1 --shard 2/2 -- ninja) &
+  # The cache would go by a script's working folder, by any other variable, and by the contents of a file that it tests.
+  sed -i 's/^case/[ -n "$BUILDPREP_TEST_SLOW" ] \&\& case/' host-g++
+  rm slow && mkdir slow
+  (cd slow-one && BUILDPREP_TEST_SLOW=1 run --cache ../kept --cpus 1 --shard 2/2 -- ninja) &
   eventually test -e began
   (cd quick && exits 0 'with 5 compiles in the cache; it left 1' run --cache ../kept --shard 1/2 -- ninja)
-  rm slow
+  rmdir slow
   wait $!
   is "$(jq .cache.misses slow-one/r.json)" 1
 }
