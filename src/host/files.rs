@@ -8,6 +8,10 @@ use std::{
 };
 use tempfile::NamedTempFile;
 
+/// The time, since 1970, that makes a file outdated. 1990 is before whatever a source was generated from, and a zip
+/// file can still hold it.
+pub const LONG_AGO: std::time::Duration = std::time::Duration::from_secs(631_152_000);
+
 /// How the name of a file begins until it takes the place of the one that it replaces.
 pub const STAGED: &str = ".buildprep-";
 

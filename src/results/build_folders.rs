@@ -9,7 +9,12 @@ use super::{
     Compiles,
     ninja_log::{self, Mark},
 };
-use crate::{artifact::Artifact, compiler::events::Output, host::files, units::KIB};
+use crate::{
+    artifact::Artifact,
+    compiler::events::Output,
+    host::files::{self, LONG_AGO},
+    units::KIB,
+};
 use filetime::FileTime;
 use serde::{Deserialize, Serialize};
 use std::{
@@ -22,8 +27,6 @@ use std::{
 const VERSION: u32 = 1;
 /// More than the step of any filesystem's clock.
 const AGE_GAP: Duration = Duration::from_secs(3);
-/// 1990 is before whatever a source was generated from, and a zip file can still hold it.
-const LONG_AGO: Duration = Duration::from_secs(631_152_000);
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Record {

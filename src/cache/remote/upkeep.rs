@@ -59,6 +59,7 @@ impl Service {
     pub fn trim(&self, limits: Limits, dry_run: bool) -> Result<Usage> {
         let is_older = |file: &Listed, limit| file.written.elapsed().is_ok_and(|age| age >= limit);
         let mut files = self.own_files("v2/objects/")?;
+        // The later sort keeps this order within a key, so that a variant goes before those that lead to it.
         files.sort_by_key(|file| std::cmp::Reverse(file.written));
         date_by_key(&mut files);
         files.sort_by_key(|file| file.written);

@@ -12,7 +12,7 @@ use std::{
     os::unix::{ffi::OsStringExt, fs::FileExt},
 };
 
-const DEEPEST_TREE: usize = 256;
+pub const DEEPEST_TREE: usize = 256;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Stat {

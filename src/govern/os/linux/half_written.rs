@@ -7,7 +7,6 @@ use crate::{
         proc::{self, Stat},
     },
 };
-use filetime::FileTime;
 use procfs::process::{FDPermissions, FDTarget, Process};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,7 +21,6 @@ const WRITERS: &[&str] = &["as", "ar", "ranlib", "strip", "objcopy", "fatbinary"
 /// A file of one of these kinds is a product, whatever writes it.
 const PRODUCTS: &[&str] = &["o", "so", "a", "whl", "cubin", "fatbin", "ptx"];
 const COARSEST_FILE_CLOCK: Duration = Duration::from_secs(2);
-const LONG_AGO: FileTime = FileTime::from_unix_time(631_152_000, 0);
 
 /// The products that processes were writing when they were told to end, with their inodes.
 pub struct HalfWritten {
@@ -78,7 +76,8 @@ impl HalfWritten {
             let is_older =
                 path.metadata().and_then(|about| about.created()).is_ok_and(|made| made < self.started);
             if is_older && self.of_other_programs.contains(&path) {
-                if filetime::set_file_mtime(&path, LONG_AGO).is_ok() {
+                if filetime::set_file_mtime(&path, (SystemTime::UNIX_EPOCH + files::LONG_AGO).into()).is_ok()
+                {
                     tracing::warn!(
                         "{} was being written, and may not be whole; it is dated 1990, so that a build makes it again",
                         path.display()

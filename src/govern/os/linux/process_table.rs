@@ -19,7 +19,6 @@ const FOLLOWED_INTERVAL_SECS: f64 = 2.0;
 /// Between `fork` and `exec` a process has its parent's name and memory. One that has not called `exec`
 /// after this many seconds is taken to be a lasting fork.
 const FORK_TO_EXEC_SECS: f64 = 0.3;
-const DEEPEST_TREE: usize = 256;
 
 struct Entry {
     stat: Stat,
@@ -63,7 +62,7 @@ impl ProcessTable {
 
     /// The process's parent, that one's parent, and so on.
     pub fn ancestors(&self, pid: i32) -> impl Iterator<Item = i32> {
-        std::iter::successors(Some(pid), |pid| Some(self.get(*pid)?.parent)).skip(1).take(DEEPEST_TREE)
+        std::iter::successors(Some(pid), |pid| Some(self.get(*pid)?.parent)).skip(1).take(proc::DEEPEST_TREE)
     }
 
     /// Marks the process to be read more often than others are.
